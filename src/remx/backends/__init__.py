@@ -1,0 +1,1 @@
+"""Accelerated kernels. A backend takes the nodes that it honours and declines the rest."""

@@ -1,0 +1,1 @@
+"""Storage, tensors, types, errors, settings and the bounded cache."""

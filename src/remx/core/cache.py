@@ -1,0 +1,81 @@
+"""The one cache class: every cache in the project is bounded through it."""
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Hashable
+from typing import Any, Generic, TypeVar
+
+V = TypeVar("V")
+
+_caches: "weakref.WeakSet[LRU[Any]]" = weakref.WeakSet()
+_lock = threading.RLock()
+
+
+class LRU(Generic[V]):
+    """Drops the least recently used entries once their weights exceed `capacity`.
+
+    An entry weighs 1 unless `put` is told otherwise; caches of large entries weigh them in bytes.
+    """
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self.weight = 0
+        self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
+        with _lock:
+            _caches.add(self)
+
+    def get(self, key: Hashable) -> V | None:
+        # No lock on the hot path: losing a race with an eviction is only a miss.
+        try:
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+        except KeyError:
+            return None
+
+    def put(self, key: Hashable, value: V, weight: int = 1) -> V:
+        with _lock:
+            self.pop(key)
+            self._entries[key] = (value, weight)
+            self.weight += weight
+            self.shrink_to(self.capacity)
+        return value
+
+    def pop(self, key: Hashable) -> V | None:
+        with _lock:
+            entry = self._entries.pop(key, None)
+            if entry is None:
+                return None
+            self.weight -= entry[1]
+            return entry[0]
+
+    def shrink_to(self, weight: int) -> None:
+        with _lock:
+            while self._entries and self.weight > weight:
+                self.weight -= self._entries.popitem(last=False)[1][1]
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Entries hold native handles, so a copy of their owner starts empty.
+        return LRU, (self.capacity,)
+
+
+def clear_caches() -> None:
+    with _lock:
+        for cache in list(_caches):
+            cache.shrink_to(-1)
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)

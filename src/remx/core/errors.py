@@ -1,0 +1,28 @@
+"""The errors that users see."""
+
+
+class MXNetError(RuntimeError):
+    """An operator, a graph or a file was given something that it cannot accept."""
+
+
+class MXNetValueError(MXNetError, ValueError):
+    """For faults that MXNet programs catch as ValueError."""
+
+
+class MXNetIndexError(MXNetError, IndexError):
+    """For faults that MXNet programs catch as IndexError."""
+
+
+class MXNetTypeError(MXNetError, TypeError):
+    """For faults that MXNet programs catch as TypeError."""
+
+
+def located(error: Exception, where: str) -> MXNetError:
+    """`error` as an MXNetError that says where it happened and keeps its built-in kind."""
+    kinds = (
+        (IndexError, MXNetIndexError),
+        (ValueError, MXNetValueError),
+        (TypeError, MXNetTypeError),
+    )
+    kind = next((ours for builtin, ours in kinds if isinstance(error, builtin)), MXNetError)
+    return kind(f"{where}: {error or type(error).__name__}")

@@ -1,0 +1,134 @@
+"""Aligned buffers, recycled so that a steady state takes no page faults."""
+
+import ctypes
+import os
+import threading
+from collections import deque
+
+import numpy as np
+
+from remx.core.cache import LRU
+from remx.core.dtypes import DType
+from remx.core.layout import Strides
+from remx.core.types import Shape
+
+ALIGNMENT = 64
+# Below this, malloc recycles memory itself and is quicker than the pool.
+SMALLEST_POOLED = 1 << 15
+_IDLE_LIMIT = 8 << 30
+_SLACK = 64 << 20
+
+
+def _address_by_interface(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+def _address_by_field(array: np.ndarray) -> int:
+    # The data pointer follows the object header in NumPy's ABI; this is ten times quicker.
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
+_probe = np.zeros(1)
+address_of = (
+    _address_by_field
+    if _address_by_field(_probe) == _address_by_interface(_probe)
+    else _address_by_interface
+)
+
+
+class _Block:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.memory = np.empty(size + ALIGNMENT, np.uint8)
+        self.address = -(-address_of(self.memory) // ALIGNMENT) * ALIGNMENT
+        self.interface = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (size,),
+            "data": (self.address, False),
+        }
+
+
+class _Pool:
+    """Idle blocks by size. It holds little more than the program once used at the same time."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.returned: deque[_Block] = deque()
+        self.idle: LRU[_Block] = LRU(_IDLE_LIMIT)
+        self.addresses: dict[int, list[int]] = {}
+        self.in_use = self.peak = 0
+
+    def take(self, size: int) -> _Block:
+        with self.lock:
+            self._shelve_returned()
+            block, candidates = None, self.addresses.get(size, [])
+            while candidates and block is None:
+                block = self.idle.pop((size, candidates.pop()))
+            if block is None:
+                peak = max(self.peak, self.in_use + size)
+                self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
+                block = _Block(size)
+            self.in_use += size
+            self.peak = max(self.peak, self.in_use)
+            return block
+
+    def give_back(self, block: _Block) -> None:
+        # The garbage collector can get here while this thread holds the lock.
+        self.returned.append(block)
+        if self.lock.acquire(blocking=False):
+            try:
+                self._shelve_returned()
+            finally:
+                self.lock.release()
+
+    def _shelve_returned(self) -> None:
+        while self.returned:
+            block = self.returned.popleft()
+            self.in_use -= block.size
+            self.idle.put((block.size, block.address), block, block.size)
+            self.addresses.setdefault(block.size, []).append(block.address)
+
+
+_pool = _Pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_pool, "lock", threading.Lock()))
+
+
+class _Lease:
+    """The base object of a pooled array: the block goes back when the last view of it dies."""
+
+    __slots__ = ("__array_interface__", "block", "pool")
+
+    def __init__(self, block: _Block) -> None:
+        self.block, self.pool = block, _pool
+        self.__array_interface__ = block.interface
+
+    def __del__(self) -> None:
+        self.pool.give_back(self.block)
+
+
+def allocate(nbytes: int) -> np.ndarray:
+    """At least `nbytes` of aligned, uninitialised memory."""
+    if nbytes < SMALLEST_POOLED:
+        memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+        return memory[-address_of(memory) % ALIGNMENT :]
+    step = 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
+    return np.asarray(_Lease(_pool.take(-(-nbytes // step) * step)))
+
+
+def empty(shape: Shape, dtype: DType, strides: Strides | None = None) -> np.ndarray:
+    """An uninitialised array, row-major unless other gapless strides are given."""
+    nbytes = dtype.itemsize
+    for dim in shape:
+        nbytes *= dim
+    if strides is None and nbytes < SMALLEST_POOLED:
+        return np.empty(shape, dtype)
+    steps = None if strides is None else [stride * dtype.itemsize for stride in strides]
+    return np.ndarray(shape, dtype, allocate(nbytes), 0, steps)
+
+
+def row_major_copy(array: np.ndarray, dtype: DType | None = None) -> np.ndarray:
+    copy = empty(array.shape, array.dtype if dtype is None else dtype)
+    np.copyto(copy, array, casting="unsafe")
+    return copy

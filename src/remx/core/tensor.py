@@ -1,0 +1,115 @@
+"""Dense values. Only work that the engine runs, or a caller that has waited, may touch the bytes."""
+
+import itertools
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from remx.core.cache import LRU
+from remx.core.memory import row_major_copy
+from remx.core.types import Shape, TensorType
+
+_clock = itertools.count()
+_layout_lock = threading.Lock()
+
+
+def _renew_lock() -> None:
+    global _layout_lock
+    _layout_lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Storage:
+    """A buffer and the history of writes to it.
+
+    `buffer` is a NumPy array, and so its own (memory, layout) pair: replacing it is atomic, and a
+    running call keeps the one it read. It is None until queued work has produced it.
+    """
+
+    # Something views the buffer, so it stays row-major and at one address.
+    pinned = False
+    # Foreign code may write to the buffer at any time, so versions say nothing.
+    exported = False
+    # Packed and folded forms of the contents; they die with the storage.
+    derived: LRU[Any] | None = None
+    # The threaded engine's record of the work that uses the storage.
+    queue: Any = None
+
+    def __init__(self, buffer: np.ndarray | None) -> None:
+        self.buffer: np.ndarray = buffer  # type: ignore[assignment]
+        # Unique in the process, so a version identifies both the storage and its contents.
+        self.version = next(_clock)
+
+    def flat(self) -> np.ndarray:
+        """The elements in row-major order, rearranged if this is the first time they are viewed."""
+        if not self.buffer.flags.c_contiguous:
+            with _layout_lock:
+                if not self.buffer.flags.c_contiguous:
+                    self.buffer = row_major_copy(self.buffer)
+        return self.buffer.reshape(-1)
+
+
+class Tensor:
+    """A whole storage, or with an `offset` a row-major view of a run of its elements."""
+
+    __slots__ = ("offset", "storage", "type")
+
+    def __init__(self, storage: Storage, type_: TensorType, offset: int | None = None) -> None:
+        self.storage = storage
+        self.type = type_
+        self.offset = offset
+
+    @staticmethod
+    def adopt(array: np.ndarray) -> "Tensor":
+        """Take over a row-major array that nobody else will write to."""
+        return Tensor(Storage(array), TensorType(array.shape, array.dtype))
+
+    @staticmethod
+    def share(array: np.ndarray) -> "Tensor":
+        """Use the memory of a row-major array whose owner may go on writing to it."""
+        tensor = Tensor.adopt(array)
+        tensor.storage.pinned = tensor.storage.exported = True
+        return tensor
+
+    def view(self, shape: Shape, offset: int = 0) -> "Tensor":
+        self.storage.pinned = True
+        return Tensor(self.storage, TensorType(shape, self.type.dtype), (self.offset or 0) + offset)
+
+    def read(self) -> np.ndarray:
+        if self.offset is None:
+            return self.storage.buffer
+        elements = self.storage.flat()[self.offset : self.offset + self.type.size]
+        return elements.reshape(self.type.shape)
+
+    def modify(self) -> np.ndarray:
+        """The elements, for the caller to change in place."""
+        self.storage.version = next(_clock)
+        if self.storage.pinned:
+            self.storage.flat()
+        return self.read()
+
+    def write(self, result: np.ndarray) -> None:
+        """Replace the elements with a storable array of this type, which the caller gives up."""
+        storage = self.storage
+        if storage.pinned and storage.buffer is not None:
+            np.copyto(self.modify(), result)
+        else:
+            storage.buffer = result
+            storage.version = next(_clock)
+
+    def export(self, writable: bool) -> np.ndarray:
+        """The elements, row-major and at an address that stays valid, for foreign code."""
+        self.storage.pinned = True
+        self.storage.exported |= writable
+        self.storage.flat()
+        return self.read()
+
+    def stamp(self) -> tuple[int, int | None]:
+        """Equal stamps mean equal contents."""
+        storage = self.storage
+        return next(_clock) if storage.exported else storage.version, self.offset

@@ -1,0 +1,1 @@
+"""The Op protocol, the immutable IR, type inference and differentiation."""

@@ -1,0 +1,93 @@
+"""Reverse-mode differentiation, through any emitter: the tape and the compiler share it."""
+
+from collections.abc import Mapping, Sequence
+
+from remx.core.errors import MXNetError
+from remx.core.types import TensorType
+from remx.graph.builder import GraphBuilder, expand_as, replay
+from remx.graph.emitter import Emitter, Operand, as_list
+from remx.graph.ir import Graph, Value
+from remx.graph.op import Op
+
+Gradients = list[Operand | None]
+
+
+def input_gradients(
+    F: Emitter,
+    op: Op,
+    inputs: Sequence[Operand],
+    outputs: Sequence[Operand],
+    heads: Sequence[Operand | None],
+    wanted: Sequence[bool],
+) -> Gradients:
+    """The gradient of each wanted input of one operator; None stands for zero."""
+    if not op.defines("gradient"):
+        if not op.defines("expand"):
+            raise MXNetError(f"{op} has no gradient")
+        builder = GraphBuilder()
+        graph = builder.finish(expand_as(builder, op, [builder.input(x.type) for x in inputs]))
+        return backpropagate(F, graph, replay(F, graph, inputs), heads, wanted)
+    if len(outputs) == 1:
+        head = F.constant(0, *outputs[0].type[:2]) if heads[0] is None else heads[0]
+        found = op.gradient(F, head, outputs[0], *inputs)
+    else:
+        visible = op.visible_outputs()
+        filled = [
+            F.constant(0, output.shape, output.dtype) if head is None and i < visible else head
+            for i, (head, output) in enumerate(zip(heads, outputs))
+        ]
+        found = op.gradient(F, filled, list(outputs), *inputs)
+    gradients: Gradients = [None] * len(inputs)
+    for position, entry in enumerate(as_list(found)[: len(inputs)]):
+        if wanted[position]:
+            gradient = entry() if callable(entry) else entry
+            if gradient is not None:
+                like = inputs[position].type
+                if gradient.type != like:
+                    gradient = gradient.reshape(like.shape).astype(like.dtype)
+                gradients[position] = gradient
+    return gradients
+
+
+def backpropagate(
+    F: Emitter,
+    graph: Graph,
+    operands: Mapping[Value, Operand],
+    heads: Sequence[Operand | None],
+    wanted: Sequence[bool],
+) -> Gradients:
+    """The gradients of a graph's wanted inputs, given what its values are and its outputs' gradients."""
+    varying = {value for value, flag in zip(graph.inputs, wanted) if flag}
+    for node in graph.nodes:
+        if not varying.isdisjoint(node.inputs):
+            varying.update(node.outputs)
+    totals: dict[Value, Operand] = {}
+
+    def accumulate(values: Sequence[Value], gradients: Sequence[Operand | None]) -> None:
+        for value, gradient in zip(values, gradients):
+            if gradient is not None and value in varying:
+                totals[value] = totals[value] + gradient if value in totals else gradient
+
+    accumulate(graph.outputs, heads)
+    for node in reversed(graph.nodes):
+        arrived = [totals.pop(value, None) for value in node.outputs]
+        needs = [value in varying for value in node.inputs]
+        if any(needs) and (node.op.loss_head or any(head is not None for head in arrived)):
+            if isinstance(F, GraphBuilder):
+                F.node_name = f"{node.name}_backward"
+            inputs, outputs = ([operands[v] for v in vs] for vs in (node.inputs, node.outputs))
+            accumulate(node.inputs, input_gradients(F, node.op, inputs, outputs, arrived, needs))
+    return [totals.get(value) for value in graph.inputs]
+
+
+def values_kept(op: Op, types: Sequence[TensorType]) -> list[bool]:
+    """Which inputs, and then which outputs, an operator's gradient reads: found by tracing it."""
+    F = GraphBuilder()
+    inputs = [F.input(type_) for type_ in types]
+    outputs = [F.input(result.type) for result in F.all(op, *inputs)]
+    heads = [F.input(output.type) for output in outputs]
+    gradients = input_gradients(F, op, inputs, outputs, heads, [True] * len(inputs))
+    graph = F.finish([gradient for gradient in gradients if gradient is not None])
+    return [
+        bool(graph.consumers[x.payload]) or x.payload in graph.output_set for x in inputs + outputs
+    ]

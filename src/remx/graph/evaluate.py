@@ -1,0 +1,83 @@
+"""Runs operators and graphs on their NumPy kernels: the meaning that all else is held to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.core.errors import located
+from remx.core.layout import is_storable
+from remx.core.memory import row_major_copy
+from remx.core.quiet import quietly
+from remx.core.types import TensorType
+from remx.graph.builder import expansion
+from remx.graph.ir import Graph
+from remx.graph.op import Op
+from remx.graph.rules import place
+
+_ndarray = np.ndarray
+
+
+def compute(op: Op, arrays: Sequence[np.ndarray], node: str = "") -> Sequence[Any]:
+    """An operator's raw results, which may be views, scalars or of a wider dtype."""
+    try:
+        if type(op).compute is Op.compute:
+            return evaluate(expansion(op, _types_of(arrays)), arrays)
+        results = quietly(op.compute, *arrays)
+    except Exception as error:
+        raise located(error, place(op, _types_of(arrays), node)) from error
+    return results if type(results) is list or type(results) is tuple else (results,)
+
+
+def _types_of(arrays: Sequence[np.ndarray]) -> list[TensorType]:
+    return [TensorType(array.shape, array.dtype) for array in arrays]
+
+
+def conform(result: Any, type_: TensorType) -> np.ndarray:
+    """A raw result with exactly the declared type; it may still be a view."""
+    result = np.asarray(result)
+    if result.dtype != type_.dtype:
+        result = quietly(result.astype, type_.dtype)
+    return result if result.shape == type_.shape else result.reshape(type_.shape)
+
+
+def owned(result: Any, type_: TensorType, others: Sequence[np.ndarray]) -> np.ndarray:
+    """A raw result as an array that a Storage can take, sharing no memory with `others`."""
+    if type(result) is not _ndarray or result.dtype is not type_[1] or result.shape != type_[0]:
+        result = conform(result, type_)
+    base: Any = result.base
+    if base is None:
+        for other in others:
+            if result is other or result is other.base:
+                return row_major_copy(np.asarray(result))
+        if result.flags.c_contiguous:
+            return result
+    elif (
+        not result.flags.writeable
+        or getattr(base, "nbytes", 0) > 2 * result.nbytes + 256  # would keep far more alive
+        or any(np.may_share_memory(result, other) for other in others)
+    ):
+        return row_major_copy(result)
+    return result if is_storable(result) else row_major_copy(result)
+
+
+def owned_results(
+    results: Sequence[Any], types: Sequence[TensorType], inputs: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    seen = list(inputs)
+    for result, type_ in zip(results, types, strict=True):
+        seen.append(owned(result, type_, seen))
+    return seen[len(inputs) :]
+
+
+def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """A typed graph's outputs, which may be views of the inputs or of each other."""
+    arrays = dict(zip(graph.inputs, inputs, strict=True))
+    for node in graph.nodes:
+        results = compute(node.op, [arrays[value] for value in node.inputs], node.name)
+        for value, result in zip(node.outputs, results, strict=True):
+            arrays[value] = conform(result, value.type)
+        for value in node.inputs:
+            if graph.consumers[value][-1] is node and value not in graph.output_set:
+                arrays.pop(value, None)
+    return [arrays[value] for value in graph.outputs]

@@ -1,0 +1,87 @@
+"""The immutable graph that the compiler works on."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from remx.graph.op import Op
+
+
+class Value:
+    """An input of a graph or an output of a node, compared by identity.
+
+    Its type is a TensorType, except in a Program, where inputs have a PartialType and the
+    rest None.
+    """
+
+    __slots__ = ("name", "type")
+
+    def __init__(self, type_: Any, name: str = "") -> None:
+        self.type = type_
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<{self.name or 'value'} {self.type}>"
+
+
+class Node(NamedTuple):
+    op: Op
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    name: str = ""
+
+
+class Graph:
+    """Pure: each node comes after those that it reads, and nothing is overwritten."""
+
+    def __init__(self, inputs: Iterable[Value], nodes: Iterable[Node], outputs: Iterable[Value]):
+        self.inputs = tuple(inputs)
+        self.nodes = tuple(nodes)
+        self.outputs = tuple(outputs)
+
+    @cached_property
+    def producers(self) -> dict[Value, Node]:
+        return {value: node for node in self.nodes for value in node.outputs}
+
+    @cached_property
+    def consumers(self) -> dict[Value, list[Node]]:
+        """The nodes that read each value, once for every time that they do."""
+        readers: dict[Value, list[Node]] = {value: [] for value in self.inputs}
+        for node in self.nodes:
+            for value in node.inputs:
+                readers[value].append(node)
+            readers.update((value, []) for value in node.outputs)
+        return readers
+
+    @cached_property
+    def output_set(self) -> frozenset[Value]:
+        return frozenset(self.outputs)
+
+    def only_consumer(self, value: Value) -> Node | None:
+        """The one node that uses a value, if nothing else does: such a value may be fused away."""
+        readers = self.consumers[value]
+        return readers[0] if len(readers) == 1 and value not in self.output_set else None
+
+    def pruned(self) -> "Graph":
+        """Without the nodes that no output depends on."""
+        return Graph(self.inputs, needed_nodes(self.nodes, self.outputs), self.outputs)
+
+    def __str__(self) -> str:
+        numbers = {value: f"%{i}" for i, value in enumerate(self.consumers)}
+
+        def listed(values: Sequence[Value], typed: bool = False) -> str:
+            return ", ".join(f"{numbers[v]}: {v.type}" if typed else numbers[v] for v in values)
+
+        body = [f"  {listed(n.outputs, True)} = {n.op} {listed(n.inputs)}" for n in self.nodes]
+        return "\n".join(
+            [f"graph {listed(self.inputs, True)}", *body, f"  -> {listed(self.outputs)}"]
+        )
+
+
+def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:
+    live, kept = set(outputs), []
+    for node in reversed(nodes):
+        if not live.isdisjoint(node.outputs):
+            live.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]

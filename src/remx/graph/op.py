@@ -1,0 +1,287 @@
+"""What an operator is. A subclass of Op is its definition; an instance has its attributes set."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
+
+from remx.core.cache import LRU
+from remx.core.dtypes import DType
+from remx.core.errors import MXNetError, located
+from remx.core.types import DENSE, Shape
+from remx.graph.attributes import Parser, Scalar, parser_for
+
+if TYPE_CHECKING:
+    from typing_extensions import dataclass_transform
+else:
+
+    def dataclass_transform(**_: Any) -> Callable[[Any], Any]:
+        return lambda cls: cls
+
+
+OpT = TypeVar("OpT", bound="Op")
+REQUIRED: Any = inspect.Parameter.empty
+
+registry: dict[str, type["Op"]] = {}
+
+
+class Mode(NamedTuple):
+    """The circumstances of a call, which are never read from global state below the API."""
+
+    training: bool = False
+    np_shape: bool = True
+
+
+class Attribute(NamedTuple):
+    annotation: Any
+    default: Any
+    parse: Parser
+    expects: str
+
+
+class _Schema(NamedTuple):
+    attributes: dict[str, Attribute]
+    keyed: tuple[str, ...]
+    scalars: tuple[str, ...]
+
+
+_DEFAULT_MODE = Mode()
+_parsed: LRU["Op"] = LRU(4096)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
+class Op:
+    """Annotated fields are the attributes, in the order in which MXNet takes them by position.
+
+    The field `training`, if declared, is filled from the Mode and hidden from users.
+
+    An operator gives `shapes`, `compute` and `gradient`, or only `expand`, from which the others
+    follow. docs/architecture.md has an example.
+    """
+
+    # The first name is the one written to symbol files. Without names, only code can make one.
+    names: ClassVar[tuple[str, ...]] = ()
+    # Registered for emitters, but absent from `nd` and `sym`.
+    internal: ClassVar[bool] = False
+    # Every input that it can have; `input_names` says which ones it has.
+    inputs: ClassVar[tuple[str, ...]] = ("data",)
+    # The attribute that counts the inputs, if any number may be given.
+    variadic: ClassVar[str | None] = None
+    # Inputs that a Symbol lists as auxiliary states.
+    auxiliary: ClassVar[tuple[str, ...]] = ()
+    # Inputs, such as indices, that need not have the dtype that all others share.
+    own_dtype: ClassVar[tuple[str, ...]] = ()
+    # The shared dtype must be a floating one.
+    floating: ClassVar[bool] = False
+    # The result is the first input's elements in the same row-major order.
+    view: ClassVar[bool] = False
+    # It ignores the gradient of its result, and yields its own even if none arrives.
+    loss_head: ClassVar[bool] = False
+    # It runs alone, outside any Plan: its shapes depend on the data, or it calls users' code.
+    dynamic: ClassVar[bool] = False
+    # Costly enough that a backend is worth asking even for small arrays.
+    heavy: ClassVar[bool] = False
+
+    _schema: ClassVar[_Schema]
+
+    def __init_subclass__(cls) -> None:
+        for name in vars(cls).get("names", ()):
+            if name in registry:
+                raise TypeError(f"the operator {name} is defined twice")
+            registry[name] = cls
+
+    def __init__(self, np_shape: bool = True, **values: Any) -> None:
+        schema = self.schema()
+        state = vars(self)
+        state.update(values)
+        # Off, a result of rank 0 takes the legacy shape (1,).
+        self.np_shape = np_shape
+        # Identifies everything but the run-time scalars.
+        self.key: tuple[Any, ...] = (
+            type(self),
+            np_shape,
+            *[getattr(self, n) for n in schema.keyed],
+        )
+
+    # --- attributes ---
+
+    @classmethod
+    def schema(cls) -> _Schema:
+        if "_schema" not in vars(cls):
+            declared: dict[str, Any] = {}
+            for base in reversed(cls.__mro__):
+                declared.update(inspect.get_annotations(base, eval_str=False))
+            attributes = {
+                name: Attribute(annotation, getattr(cls, name, REQUIRED), *parser_for(annotation))
+                for name, annotation in declared.items()
+                if get_origin(annotation) is not ClassVar
+            }
+            scalars = tuple(name for name, a in attributes.items() if a.annotation == Scalar)
+            keyed = tuple(name for name in attributes if name not in scalars)
+            cls._schema = _Schema(attributes, keyed, scalars)
+        return cls._schema
+
+    @classmethod
+    def attributes(cls) -> dict[str, Attribute]:
+        """The attributes that users may set."""
+        return {name: a for name, a in cls.schema().attributes.items() if name != "training"}
+
+    @classmethod
+    def parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode = _DEFAULT_MODE) -> OpT:
+        """The operator with users' attribute values, checked and converted."""
+        key = (cls, mode, *given.items())
+        try:
+            op = _parsed.get(key)
+        except TypeError:  # a list or an array among the values
+            return cls._parse(given, mode)
+        return op or _parsed.put(key, cls._parse(given, mode))  # type: ignore[return-value]
+
+    @classmethod
+    def _parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode) -> OpT:
+        title, attributes, values = cls.title(), cls.attributes(), {}
+        for name, value in given.items():
+            if name not in attributes:
+                known = ", ".join(attributes) or "none"
+                raise MXNetError(f"{title}: unknown attribute {name}={value!r}; it has {known}")
+            try:
+                values[name] = attributes[name].parse(value)
+            except (ValueError, TypeError, KeyError, OverflowError):
+                expected = attributes[name].expects
+                raise MXNetError(f"{title}: {name} must be {expected}, not {value!r}") from None
+        for name, attribute in attributes.items():
+            if attribute.default is REQUIRED and name not in values:
+                raise MXNetError(f"{title}: the attribute {name} is required")
+        if "training" in cls.schema().attributes:
+            values["training"] = mode.training
+        op = cls(np_shape=mode.np_shape, **values)  # type: ignore[call-arg]
+        try:
+            op.check()
+        except MXNetError as error:
+            raise located(error, str(op)) from None
+        return op
+
+    def check(self) -> None:
+        """Raise MXNetError for attribute values that no input could make valid."""
+
+    def replace(self: OpT, **changes: Any) -> OpT:
+        values = {name: value for name, value in vars(self).items() if name != "key"}
+        return type(self)(**values | changes)
+
+    @property
+    def scalars(self) -> tuple[float, ...]:
+        return tuple([getattr(self, name) for name in self._schema.scalars])
+
+    def with_scalars(self: OpT, *scalars: Any) -> OpT:
+        """The same operator with other run-time scalars; much quicker than parsing."""
+        twin = object.__new__(type(self))
+        state = twin.__dict__
+        state.update(self.__dict__)
+        state.update(zip(self._schema.scalars, scalars))
+        return twin
+
+    @classmethod
+    def title(cls) -> str:
+        return cls.names[0] if cls.names else cls.__name__
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{name}={getattr(self, name)}"
+            for name, attribute in self.attributes().items()
+            if attribute.default is REQUIRED or repr(getattr(self, name)) != repr(attribute.default)
+        ]
+        return f"{self.title()}({', '.join(shown)})" if shown else self.title()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Op) and self.key == other.key and self.scalars == other.scalars
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    # --- inputs and outputs ---
+
+    def input_names(self) -> tuple[str, ...]:
+        if self.variadic:
+            return tuple(f"arg{i}" for i in range(getattr(self, self.variadic)))
+        return self.inputs
+
+    def output_names(self) -> tuple[str, ...]:
+        """Visible outputs first, then those kept for backward, then one for each of `updates`."""
+        return ("output",)
+
+    def visible_outputs(self) -> int:
+        return len(self.output_names()) - len(self.updates())
+
+    def updates(self) -> tuple[int, ...]:
+        """The positions of the inputs that the runtime overwrites with the last outputs."""
+        return ()
+
+    def is_random(self) -> bool:
+        """If so, `compute`, `gradient` and `expand` get a seed after the named inputs."""
+        return False
+
+    # --- types ---
+
+    def shapes(self, *inputs: Any, **_: Any) -> Shape | Sequence[Shape | None] | None:
+        """The output shape, or a list of them, once all ranks are known; raises if they are invalid.
+
+        Dimensions may be UNKNOWN. None means that the result cannot be told yet.
+        """
+        raise NotImplementedError
+
+    def implied_shapes(
+        self, inputs: Sequence[Shape | None], outputs: Sequence[Shape | None]
+    ) -> Mapping[str, Shape | None]:
+        """What the shapes known so far demand of inputs, by name: fills in weights, or rejects them."""
+        return {}
+
+    def dtypes(self, shared: DType | None, *inputs: Any, **_: Any) -> Any:
+        """The dtype of all outputs, or a list of them, given the shared one and each input's."""
+        return shared
+
+    def implied_dtypes(self, shared: DType) -> Mapping[str, DType]:
+        """What the shared dtype demands of inputs listed in `own_dtype`."""
+        return {}
+
+    def stypes(self, *inputs: str) -> str | Sequence[str]:
+        """The storage type of all outputs, or a list of them."""
+        return DENSE
+
+    def resolved(self, shapes: Sequence[Shape | None]) -> "Op":
+        """For an operator whose attributes leave dimensions open: itself with those inferred."""
+        return self
+
+    # --- meaning ---
+
+    def compute(self, *inputs: Any, **_: Any) -> Any:
+        """The NumPy kernel, which defines the operator: an array, or a list or tuple of them.
+
+        It must not write to its inputs, which may have any strides. It may return views of them,
+        or a wider dtype: the caller copies and casts.
+        """
+        raise NotImplementedError
+
+    def compute_sparse(self, *inputs: Any, **_: Any) -> Any:
+        """Like `compute`, with Compressed values. NotImplemented has them made dense instead."""
+        return NotImplemented
+
+    def gradient(self, *arguments: Any, **_: Any) -> Any:
+        """`gradient(F, grad, output, *inputs)`: each input's gradient, in a list if several.
+
+        With several outputs, `grad` and `output` are lists, and a hidden output's grad may be None.
+        An entry is an Operand, None for zero, or a function that is called only if it is wanted.
+        Missing entries at the end are zero.
+        """
+        raise NotImplementedError
+
+    def expand(self, *arguments: Any, **_: Any) -> Any:
+        """`expand(F, *inputs)`: the outputs, written in terms of other operators."""
+        raise NotImplementedError
+
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        return getattr(cls, method) is not getattr(Op, method)
+
+
+def find_op(name: str) -> type[Op]:
+    if name not in registry:
+        raise MXNetError(f"remx has no operator named {name!r}")
+    return registry[name]

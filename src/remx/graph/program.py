@@ -1,0 +1,85 @@
+"""A user's graph, lowered but not yet typed: the work that all input shapes share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from remx.core.types import PartialType, TensorType
+from remx.graph.builder import GraphBuilder, expand_as
+from remx.graph.inference import infer_shapes
+from remx.graph.ir import Graph, Node, Value
+from remx.graph.op import Op
+from remx.graph.rules import SEED_TYPE, output_types
+
+_UNTYPED = PartialType()
+
+
+class Program(NamedTuple):
+    """A pure graph, and the effects that the runtime adds around it."""
+
+    graph: Graph
+    # How many of the last inputs are seeds, to be drawn for every call.
+    seeds: int
+    # The positions of the inputs that are overwritten with the last outputs.
+    updates: tuple[int, ...]
+
+    @property
+    def result_count(self) -> int:
+        return len(self.graph.outputs) - len(self.updates)
+
+
+class ProgramBuilder:
+    """Takes operators as users call them, and makes their randomness and mutation explicit."""
+
+    def __init__(self) -> None:
+        self._inputs: list[Value] = []
+        self._seeds: list[Value] = []
+        self._nodes: list[Node] = []
+        self._latest: dict[Value, Value] = {}
+
+    def input(self, name: str, type_: PartialType = _UNTYPED) -> Value:
+        self._inputs.append(Value(type_, name))
+        return self._inputs[-1]
+
+    def call(self, op: Op, inputs: Sequence[Value], name: str) -> tuple[Value, ...]:
+        """All the outputs of a new node, hidden ones too."""
+        current = [self._latest.get(value, value) for value in inputs]
+        if op.is_random():
+            self._seeds.append(Value(PartialType(*SEED_TYPE), f"{name}_seed"))
+            current.append(self._seeds[-1])
+        outputs = tuple(Value(None, f"{name}_{suffix}") for suffix in op.output_names())
+        self._nodes.append(Node(op, tuple(current), outputs, name))
+        for position, value in zip(reversed(op.updates()), reversed(outputs)):
+            self._latest[inputs[position]] = value
+        return outputs
+
+    def finish(self, outputs: Sequence[Value]) -> Program:
+        updates = tuple(i for i, value in enumerate(self._inputs) if value in self._latest)
+        written = [self._latest[self._inputs[position]] for position in updates]
+        graph = Graph(self._inputs + self._seeds, self._nodes, [*outputs, *written])
+        return Program(graph, len(self._seeds), updates)
+
+
+def resolve_open_dimensions(graph: Graph, types: Sequence[TensorType]) -> Graph:
+    """Fills in attributes such as `zeros(shape=(0, 10))` from how their results are used."""
+    if not any(node.op.defines("resolved") for node in graph.nodes):
+        return graph
+    shapes = infer_shapes(graph, {value: type_.shape for value, type_ in zip(graph.inputs, types)})
+    nodes = [n._replace(op=n.op.resolved([shapes[v] for v in n.outputs])) for n in graph.nodes]
+    return Graph(graph.inputs, nodes, graph.outputs)
+
+
+def specialize(graph: Graph, types: Sequence[TensorType]) -> Graph:
+    """The typed graph for these inputs, with pure compositions written out."""
+    graph = resolve_open_dimensions(graph, types)
+    F = GraphBuilder()
+    operands = {v: F.input(t, v.name) for v, t in zip(graph.inputs, types, strict=True)}
+    for node in graph.nodes:
+        F.node_name = node.name
+        op, inputs = node.op, [operands[value] for value in node.inputs]
+        if op.defines("compute") or op.defines("gradient") or not op.defines("expand"):
+            results = F.all(op, *inputs)
+        else:
+            output_types(op, [operand.type for operand in inputs], node.name)
+            results = expand_as(F, op, inputs)
+        operands.update(zip(node.outputs, results))
+    return F.finish([operands[value] for value in graph.outputs])

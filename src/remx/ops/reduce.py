@@ -1,0 +1,186 @@
+"""Reductions over any set of axes."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from remx.core.dtypes import DType, float64, int64, is_floating
+from remx.core.errors import MXNetError
+from remx.core.types import Shape, normalize_axis
+from remx.graph.attributes import Ints
+from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
+
+
+def distinct_axes(axes: Ints, rank: int) -> tuple[int, ...]:
+    chosen = sorted(normalize_axis(axis, rank) for axis in axes)
+    if len(set(chosen)) < len(chosen):
+        raise MXNetError(f"the axes {axes} name a dimension twice")
+    return tuple(chosen)
+
+
+def reduced_shape(shape: Shape, axes: Ints, keepdims: bool) -> Shape:
+    if keepdims:
+        return tuple(1 if axis in axes else dim for axis, dim in enumerate(shape))
+    return tuple(dim for axis, dim in enumerate(shape) if axis not in axes)
+
+
+def accumulator(dtype: DType) -> DType:
+    """NumPy adds along an outer axis one term at a time, which loses float32 sums of many terms."""
+    return float64 if is_floating(dtype) else int64
+
+
+class Reduction(Op):
+    # How backends may accumulate it: "sum", "mean", "max", "min" or "moments".
+    reducer: ClassVar[str | None] = None
+
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    def restored(self, result: Operand, data: Operand) -> Operand:
+        """A result with the reduced axes back in place, so that it broadcasts against the input."""
+        return result.reshape(reduced_shape(data.shape, self.reduced_axes(data.ndim), True))
+
+    def count(self, shape: Shape) -> int:
+        return math.prod(shape[axis] for axis in self.reduced_axes(len(shape)))
+
+
+class AxisReduction(Reduction):
+    axis: Ints | None = None
+    keepdims: bool = False
+    exclude: bool = False
+
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        if not self.axis:
+            return tuple(range(rank))
+        named = distinct_axes(self.axis, rank)
+        return tuple(axis for axis in range(rank) if (axis in named) != self.exclude)
+
+    def shapes(self, data: Shape) -> Shape:
+        return reduced_shape(data, self.reduced_axes(len(data)), self.keepdims)
+
+
+class Sum(AxisReduction):
+    """The sum over `axis`, or with `exclude` over the other axes; by default over all."""
+
+    names = ("sum", "sum_axis")
+    reducer = "sum"
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return np.add.reduce(data, self.reduced_axes(data.ndim), accumulator(data.dtype))
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        return self.restored(grad, data).broadcast_to(data.shape)
+
+
+class Mean(Sum):
+    """The mean over `axis`, or with `exclude` over the other axes; by default over all."""
+
+    names = ("mean",)
+    reducer = "mean"
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return super().compute(data) / self.count(data.shape)
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        return super().gradient(F, grad / self.count(data.shape), output, data)
+
+
+class NanSum(Sum):
+    """The sum, counting NaN as 0."""
+
+    names = ("nansum",)
+    reducer = None
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return super().compute(np.where(data == data, data, data.dtype.type(0)))
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        return self.restored(grad, data) * data.equals(data)
+
+
+class Prod(AxisReduction):
+    """The product over `axis`, or with `exclude` over the other axes; by default over all."""
+
+    names = ("prod",)
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return np.multiply.reduce(data, self.reduced_axes(data.ndim), accumulator(data.dtype))
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        # The product of the other factors; dividing the result by each factor fails at a zero.
+        is_zero = data.equals(0)
+        nonzero = data + is_zero
+        other_zeros = is_zero.sum(self.reduced_axes(data.ndim), keepdims=True) - is_zero
+        others = self.restored(F(self, nonzero), data) / nonzero
+        return self.restored(grad, data) * others * other_zeros.equals(0)
+
+
+class NanProd(AxisReduction):
+    """The product, counting NaN as 1."""
+
+    names = ("nanprod",)
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        factors = F._select(data.equals(data), data, F.constant(1, (), data.dtype))
+        return F(Prod(axis=self.axis, keepdims=self.keepdims, exclude=self.exclude), factors)
+
+
+class Max(AxisReduction):
+    """The maximum over `axis`, or with `exclude` over the other axes; by default over all."""
+
+    names = ("max", "max_axis")
+    reducer = "max"
+
+    def shapes(self, data: Shape) -> Shape:
+        if self.count(data) == 0:
+            raise MXNetError("an empty axis has no extreme")
+        return super().shapes(data)
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return np.maximum.reduce(data, self.reduced_axes(data.ndim))
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        return self.restored(grad, data) * data.equals(self.restored(output, data))
+
+
+class Min(Max):
+    """The minimum over `axis`, or with `exclude` over the other axes; by default over all."""
+
+    names = ("min", "min_axis")
+    reducer = "min"
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return np.minimum.reduce(data, self.reduced_axes(data.ndim))
+
+
+class Moments(Reduction):
+    """The mean and the biased variance over `axes`; by default over all."""
+
+    names = ("moments",)
+    reducer = "moments"
+    floating = True
+    axes: Ints | None = None
+    keepdims: bool = False
+
+    def reduced_axes(self, rank: int) -> tuple[int, ...]:
+        return distinct_axes(self.axes, rank) if self.axes else tuple(range(rank))
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output0", "output1")
+
+    def shapes(self, data: Shape) -> list[Shape]:
+        return [reduced_shape(data, self.reduced_axes(len(data)), self.keepdims)] * 2
+
+    def compute(self, data: np.ndarray) -> Any:
+        axes, count = self.reduced_axes(data.ndim), self.count(data.shape)
+        mean = np.add.reduce(data, axes, float64, keepdims=True) / count
+        deviation = data - mean.astype(np.promote_types(data.dtype, np.float32))
+        return mean, np.add.reduce(deviation * deviation, axes, float64) / count
+
+    def gradient(
+        self, F: Emitter, grads: list[Operand], outputs: list[Operand], data: Operand
+    ) -> Operand:
+        by_mean, by_variance, mean = (self.restored(x, data) for x in (*grads, outputs[0]))
+        return (by_mean + by_variance * 2 * (data - mean)) / self.count(data.shape)

@@ -1,0 +1,1 @@
+"""Eager dispatch, the gradient tape, the engines and compiled functions."""

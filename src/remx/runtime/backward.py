@@ -1,0 +1,133 @@
+"""Walks the tape backwards."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from remx.core.errors import MXNetError
+from remx.graph.differentiate import Gradients
+from remx.graph.emitter import Operand
+from remx.runtime.array import Array, store
+from remx.runtime.eager import EagerEmitter, Temporary
+from remx.runtime.tape import Entry, Leaf, TapeNode, live_entry
+
+
+def backward(
+    heads: Sequence[Array],
+    head_gradients: Sequence[Array | None],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+) -> None:
+    """Write or add the heads' gradient to every leaf that they depend on. None stands for ones."""
+    F, nodes = EagerEmitter(create_graph), _history(heads)
+    leaves = [node for node in nodes if isinstance(node, Leaf) and node.request != "null"]
+    if not leaves:
+        raise MXNetError("backward: nothing that the result depends on asks for a gradient")
+    found = _propagate(F, nodes, heads, head_gradients, [(n, 0) for n in leaves], retain_graph)
+    # One value can be the gradient of several leaves, and then none may take its memory.
+    uses = Counter(found)
+    for leaf, gradient in zip(leaves, found):
+        assert leaf.gradient is not None
+        shape, dtype, _ = leaf.gradient.tensor.type
+        if leaf.request == "add" and gradient is not None:
+            gradient = F.operand(leaf.gradient.tensor) + gradient.astype(dtype)
+        elif leaf.request == "write" and gradient is None:
+            gradient = F.constant(0, shape, dtype)
+        if gradient is not None:
+            give = isinstance(gradient.payload, Temporary) and uses[gradient] <= 1
+            store(leaf.gradient, gradient.payload.tensor, give=give)
+        leaf.fresh = True
+
+
+def gradients(
+    heads: Sequence[Array],
+    head_gradients: Sequence[Array | None],
+    variables: Sequence[Array],
+    retain_graph: bool = False,
+    create_graph: bool = False,
+) -> list[Array]:
+    """The heads' gradient with respect to each variable, as new arrays. No leaf is written to."""
+    F, nodes = EagerEmitter(create_graph), _history(heads)
+    reached, targets = set(nodes), []
+    for position, variable in enumerate(variables):
+        entry = live_entry(variable)
+        if entry is None:
+            raise MXNetError(
+                f"grad: variable {position} was not recorded; call attach_grad() first"
+            )
+        if entry[0] not in reached:
+            raise MXNetError(f"grad: the result does not depend on variable {position}")
+        targets.append(entry)
+    found = _propagate(F, nodes, heads, head_gradients, targets, retain_graph)
+    return [
+        F.constant(0, *x.tensor.type[:2]).payload if gradient is None else F._copy(gradient).payload
+        for x, gradient in zip(variables, found)
+    ]
+
+
+def _history(heads: Sequence[Array]) -> list[TapeNode]:
+    """The nodes that the heads depend on, in the order in which they ran."""
+    nodes: set[TapeNode] = set()
+    for head in heads:
+        entry = live_entry(head)
+        if entry is None:
+            raise MXNetError(
+                "cannot differentiate an array that is not in a recorded graph: compute it under "
+                "autograd.record(), and to go backward twice pass retain_graph=True the first time"
+            )
+        nodes.add(entry[0])
+    unvisited = list(nodes)
+    while unvisited:
+        for parent in unvisited.pop().parents:
+            if parent is not None and parent[0] not in nodes:
+                if parent[0].released:
+                    raise MXNetError(
+                        "part of this graph was released by an earlier backward pass; "
+                        "pass retain_graph=True to that one"
+                    )
+                nodes.add(parent[0])
+                unvisited.append(parent[0])
+    return sorted(nodes, key=lambda node: node.number)
+
+
+def _propagate(
+    F: EagerEmitter,
+    nodes: Sequence[TapeNode],
+    heads: Sequence[Array],
+    head_gradients: Sequence[Array | None],
+    targets: Sequence[Entry],
+    retain_graph: bool,
+) -> Gradients:
+    totals: dict[Entry, Operand] = {}
+    for head, given in zip(heads, head_gradients, strict=True):
+        entry, start = head.tape_entry, _head_gradient(F, head, given)
+        assert entry is not None
+        totals[entry] = totals[entry] + start if entry in totals else start
+    useful, wishes = {node for node, _ in targets}, []
+    for node in nodes:
+        wanted = [parent is not None and parent[0] in useful for parent in node.parents]
+        wishes.append(wanted)
+        if True in wanted:
+            useful.add(node)
+    asked = set(targets)
+    for node, wanted in zip(reversed(nodes), reversed(wishes)):
+        if True in wanted:
+            entries = [(node, i) for i in range(node.output_count)]
+            arrived = [totals.get(e) if e in asked else totals.pop(e, None) for e in entries]
+            if node.loss_head or arrived.count(None) < len(arrived):
+                for parent, gradient in zip(node.parents, node.backward(F, arrived, wanted)):
+                    if gradient is not None and parent is not None:
+                        totals[parent] = totals[parent] + gradient if parent in totals else gradient
+        if not retain_graph and not isinstance(node, Leaf):
+            node.release()
+    return [totals.get(entry) for entry in targets]
+
+
+def _head_gradient(F: EagerEmitter, head: Array, given: Array | None) -> Operand:
+    shape, dtype, _ = head.tensor.type
+    if given is None:
+        return F.constant(1, shape, dtype)
+    if given.tensor.type.shape != shape:
+        raise MXNetError(
+            f"backward: a result of {head.tensor.type} got the gradient {given.tensor.type}"
+        )
+    return F.operand(given.tensor, live_entry(given)).astype(dtype)

@@ -1,0 +1,108 @@
+"""One operator on one set of input types: checked once, cached, and run through the engine."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from remx.compiler.single import SingleOperator, is_worth_compiling
+from remx.core.cache import LRU
+from remx.core.sparse import Compressed, SparseTensor
+from remx.core.tensor import Storage, Tensor
+from remx.core.types import DENSE, TensorType
+from remx.graph.differentiate import values_kept
+from remx.graph.evaluate import compute, owned, owned_results
+from remx.graph.op import Op
+from remx.graph.rules import output_types
+from remx.runtime.array import AnyTensor, read
+from remx.runtime.engine import engine
+
+# Below this many bytes, finding out what a gradient reads costs more than keeping everything.
+_WORTH_RELEASING = 1 << 16
+
+_calls: LRU["Call"] = LRU(4096)
+
+
+class Call:
+    def __init__(self, op: Op, types: Sequence[TensorType]) -> None:
+        self.op = op
+        self.input_types = types
+        self.output_types = output_types(op, types)
+        self.updates = op.updates()
+        self.visible = op.visible_outputs()
+        self.compiled = None
+        if op.dynamic or any(t.stype != DENSE for t in (*types, *self.output_types)):
+            self.run = self._run_now  # type: ignore[method-assign]
+        elif is_worth_compiling(op, types, self.output_types):
+            self.compiled = SingleOperator(op, types)
+        elif len(self.output_types) == 1:
+            self.run = self._run_small  # type: ignore[method-assign]
+
+    def run(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+        """Every output of `op`, which may differ from the cached one in its run-time scalars."""
+        outputs = [Tensor(Storage(None), type_) for type_ in self.output_types]
+
+        def work() -> None:
+            results = None if self.compiled is None else self.compiled.run(op, inputs)
+            if results is None:
+                arrays = [tensor.read() for tensor in inputs]
+                results = owned_results(compute(op, arrays), self.output_types, arrays)
+            for output, result in zip(outputs, results):
+                output.storage.buffer = result
+
+        engine.push(work, inputs, outputs)
+        return outputs
+
+    def _run_small(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+        # The common eager case, in which Python's overhead is most of the time.
+        storage, type_ = Storage(None), self.output_types[0]
+        outputs = (Tensor(storage, type_),)
+
+        def work() -> None:
+            arrays = list(map(Tensor.read, inputs))
+            storage.buffer = owned(compute(op, arrays)[0], type_, arrays)
+
+        engine.push(work, inputs, outputs)
+        return outputs
+
+    def _run_now(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+        """For results whose size is not known before they exist."""
+        contents = [read(tensor) for tensor in inputs]
+        results = NotImplemented if op.dynamic else op.compute_sparse(*contents)
+        if results is NotImplemented:
+            results = compute(op, [x.dense() if isinstance(x, Compressed) else x for x in contents])
+        elif not isinstance(results, list):
+            results = [results]
+        return [_as_tensor(x, type_) for x, type_ in zip(results, self.output_types, strict=True)]
+
+    @cached_property
+    def kept(self) -> list[bool] | None:
+        """Which inputs and outputs the tape must keep; None for all of them."""
+        types = (*self.input_types, *self.output_types)
+        if self.op.dynamic or not (self.op.defines("gradient") or self.op.defines("expand")):
+            return None
+        if any(t.stype != DENSE for t in types) or sum(t.nbytes for t in types) < _WORTH_RELEASING:
+            return None
+        return values_kept(self.op, self.input_types)
+
+
+def _as_tensor(result: Any, type_: Any) -> AnyTensor:
+    if isinstance(result, Compressed):
+        return SparseTensor(result)
+    array = np.array(result, type_.dtype, order="C")
+    if isinstance(type_, TensorType):
+        array = array.reshape(type_.shape)
+    if type_.stype != DENSE:
+        return SparseTensor(Compressed.of(array, type_.stype))
+    return Tensor.adopt(array)
+
+
+def find_call(op: Op, inputs: Sequence[AnyTensor]) -> Call:
+    if len(inputs) == 1:
+        key: tuple[Any, ...] = (op.key, inputs[0].type)
+    elif len(inputs) == 2:
+        key = (op.key, inputs[0].type, inputs[1].type)
+    else:
+        key = (op.key, *[tensor.type for tensor in inputs])
+    return _calls.get(key) or _calls.put(key, Call(op, key[1:]))

@@ -1,0 +1,207 @@
+"""Compiled functions: what hybridized blocks, executors and modules run."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from remx.compiler.function import Specialization
+from remx.core.cache import LRU
+from remx.core.tensor import Storage, Tensor
+from remx.core.types import DENSE, TensorType
+from remx.graph.builder import replay
+from remx.graph.differentiate import Gradients, backpropagate
+from remx.graph.emitter import Operand
+from remx.graph.ir import Graph, Node
+from remx.graph.program import Program, resolve_open_dimensions
+from remx.graph.segments import Segment, split_at
+from remx.runtime.array import Array, dense, store
+from remx.runtime.eager import A, EagerEmitter, Temporary, Wrap
+from remx.runtime.engine import engine
+from remx.runtime.seeds import seeds
+from remx.runtime.tape import Entry, TapeNode, leaf_of, live_entry
+
+# Gets each node that has run, with its inputs and all its outputs.
+Observer = Callable[[Node, Sequence[Array], Sequence[Array]], None]
+
+_SPECIALIZATIONS = 64
+
+
+class CompiledFunction:
+    """A Program that is compiled for each set of input types that it meets. Threads may share it."""
+
+    def __init__(self, program: Program, weights: Collection[int] = ()) -> None:
+        """`weights` are the positions of inputs that seldom change, and so are worth packing."""
+        self.program = program
+        self._root = _Callable(program.graph, frozenset(weights), program.result_count)
+
+    def __call__(
+        self,
+        inputs: Sequence[Array],
+        wrap: Wrap[A],
+        recording: bool,
+        observer: Observer | None = None,
+    ) -> list[A]:
+        """The program's results. With an observer it runs node by node, without rewrites."""
+        program = self.program
+        if program.seeds:
+            inputs = [*inputs, *(Array(seeds.draw()) for _ in range(program.seeds))]
+        if observer is None:
+            results = self._root(inputs, recording)
+        else:
+            results = _observe(program.graph, inputs, recording, observer)
+        for position, result in zip(program.updates, results[program.result_count :]):
+            store(inputs[position], result.tensor, give=isinstance(result, Temporary))
+        return [wrap(x.tensor, x.tape_entry) for x in results[: program.result_count]]
+
+
+class _Callable:
+    """Runs a pure graph: as one Plan, or as static segments between the nodes that need to be alone."""
+
+    def __init__(self, graph: Graph, weights: frozenset[int], differentiable: int) -> None:
+        self.graph, self.weights = graph, weights
+        # Outputs after this many carry no gradient.
+        self.differentiable = differentiable
+        self.variants: LRU[Specialization | list[tuple[Segment, _Callable | None]]]
+        self.variants = LRU(_SPECIALIZATIONS)
+
+    def __call__(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
+        tensors = [array.tensor for array in inputs]
+        types = tuple([tensor.type for tensor in tensors])
+        variant = self.variants.get(types) or self.variants.put(types, self._prepare(types))
+        if isinstance(variant, list):
+            return self._run_segments(variant, inputs, recording)
+        outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
+        parents = list(map(live_entry, inputs)) if recording else []
+        if not any(parents):
+            engine.push(lambda: _deliver(variant.infer(tensors), outputs), tensors, outputs)
+            return list(map(Temporary, outputs))
+        node = _CompiledNode(variant, parents, tensors, tuple(map(_may_want_gradient, inputs)))
+        node.forward(outputs)
+        return [
+            Array(tensor, (node, i)) if i < self.differentiable else Temporary(tensor)
+            for i, tensor in enumerate(outputs)
+        ]
+
+    def _prepare(self, types: Sequence[TensorType]) -> Any:
+        segments = split_at(self.graph, [type_.stype for type_ in types])
+        if segments is None:
+            return Specialization(self.graph, types, self.weights, self.differentiable)
+        weights = {self.graph.inputs[position] for position in self.weights}
+        return [(segment, self._callable_for(segment, weights)) for segment in segments]
+
+    @staticmethod
+    def _callable_for(segment: Segment, weights: Collection[Any]) -> "_Callable | None":
+        if not segment.static:
+            return None
+        positions = frozenset(i for i, v in enumerate(segment.graph.inputs) if v in weights)
+        return _Callable(segment.graph, positions, len(segment.graph.outputs))
+
+    def _run_segments(
+        self,
+        segments: Sequence[tuple[Segment, "_Callable | None"]],
+        inputs: Sequence[Array],
+        recording: bool,
+    ) -> list[Array]:
+        F, arrays = EagerEmitter(recording), dict(zip(self.graph.inputs, inputs))
+        for segment, function in segments:
+            given = [arrays[value] for value in segment.graph.inputs]
+            if function is not None:
+                arrays.update(zip(segment.graph.outputs, function(given, recording)))
+            else:
+                operands = replay(F, segment.graph, [_operand(F, array) for array in given])
+                arrays.update((value, operands[value].payload) for value in segment.graph.outputs)
+        return _distinct_results(F, self.graph, arrays)
+
+
+def _operand(F: EagerEmitter, array: Array) -> Operand:
+    return F.operand(array.tensor, live_entry(array))
+
+
+def _may_want_gradient(array: Array) -> bool:
+    leaf = leaf_of(array)
+    return live_entry(array) is not None and (leaf is None or leaf.request != "null")
+
+
+def _deliver(results: Sequence[Any], outputs: Sequence[Tensor]) -> None:
+    for output, result in zip(outputs, results):
+        output.storage.buffer = result
+
+
+def _observe(
+    graph: Graph, inputs: Sequence[Array], recording: bool, observer: Observer
+) -> list[Array]:
+    graph = resolve_open_dimensions(graph, [array.tensor.type for array in inputs])
+    F, arrays = EagerEmitter(recording), dict(zip(graph.inputs, inputs))
+    for node in graph.nodes:
+        given = [arrays[value] for value in node.inputs]
+        results = [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
+        arrays.update(zip(node.outputs, results))
+        observer(node, given, results)
+    return _distinct_results(F, graph, arrays)
+
+
+def _distinct_results(F: EagerEmitter, graph: Graph, arrays: dict[Any, Array]) -> list[Array]:
+    """Results belong to the caller, so an input or a repeated output is returned as a copy."""
+    seen, results = set(graph.inputs), []
+    for value in graph.outputs:
+        array = arrays[value]
+        if value in seen:
+            stype = array.tensor.type.stype
+            copy = F._copy if stype == DENSE else lambda x, s=stype: F.cast_storage(x, stype=s)
+            array = copy(_operand(F, array)).payload
+        seen.add(value)
+        results.append(Array(array.tensor, array.tape_entry))
+    return results
+
+
+class _CompiledNode(TapeNode):
+    """A whole compiled call as one entry on the tape."""
+
+    def __init__(
+        self,
+        variant: Specialization,
+        parents: Sequence[Entry | None],
+        inputs: Sequence[Tensor],
+        wanted: tuple[bool, ...],
+    ) -> None:
+        super().__init__(parents, variant.differentiable)
+        self.variant, self.inputs, self.wanted = variant, inputs, wanted
+        self.loss_head = variant.has_loss_head
+        self.training = variant.for_gradients(wanted)
+        # Its buffer is what the forward Plan keeps for the backward one; the engine orders the two.
+        self.saved: Any = Tensor(Storage(None), self.training.SAVED_TYPE)
+
+    def forward(self, outputs: Sequence[Tensor]) -> None:
+        training, inputs, saved = self.training, self.inputs, self.saved
+
+        def work() -> None:
+            results, saved.storage.buffer = training.forward(inputs)
+            _deliver(results, outputs)
+
+        engine.push(work, inputs, [*outputs, saved])
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        if F.recording or any(now and not before for now, before in zip(wanted, self.wanted)):
+            # A gradient that is itself differentiated needs every step on the tape.
+            graph = self.variant.graph
+            operands = replay(F, graph, list(map(F.operand, self.inputs, self.parents)))
+            return backpropagate(F, graph, operands, heads, wanted)
+        training, inputs, saved = self.training, self.inputs, self.saved
+        given = [
+            dense((F.constant(0, *type_[:2]) if head is None else head).payload.tensor)
+            for head, type_ in zip(heads, self.variant.output_types)
+        ]
+        outputs = [Tensor(Storage(None), inputs[i].type) for i in training.gradient_positions]
+        engine.push(
+            lambda: _deliver(training.backward(inputs, saved.read(), given), outputs),
+            [*inputs, saved, *given],
+            outputs,
+        )
+        gradients: Gradients = [None] * len(inputs)
+        for position, tensor in zip(training.gradient_positions, outputs):
+            if wanted[position]:
+                gradients[position] = Operand(F, Temporary(tensor), tensor.type)
+        return gradients
+
+    def release(self) -> None:
+        super().release()
+        self.inputs, self.saved = (), None

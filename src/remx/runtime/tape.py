@@ -1,0 +1,99 @@
+"""What recording leaves behind: nodes that know how to pass a gradient back."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from remx.core.types import TensorType
+from remx.graph.differentiate import Gradients, input_gradients
+from remx.graph.op import Op
+from remx.runtime.array import AnyTensor, Array
+
+Entry = tuple["TapeNode", int]
+GradRequest = Literal["write", "add", "null"]
+
+_sequence = itertools.count()
+
+
+class TapeNode:
+    """A recorded call. It refers to no array that it produced, so the tape has no cycles."""
+
+    # Runs in a backward pass even if no gradient arrives.
+    loss_head = False
+    # A backward pass has let go of what it kept.
+    released = False
+
+    def __init__(self, parents: Sequence[Entry | None], output_count: int) -> None:
+        self.parents = parents
+        self.output_count = output_count
+        self.number = next(_sequence)
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        """A gradient or None for each parent. `F` is an EagerEmitter."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        self.parents = ()
+        self.released = True
+
+
+class Leaf(TapeNode):
+    """An array whose gradient the user asked for."""
+
+    def __init__(self, gradient: Array | None, request: GradRequest) -> None:
+        super().__init__((), 1)
+        self.gradient = gradient
+        self.request = request
+        # Set by a backward pass; a Trainer clears it to notice stale gradients.
+        self.fresh = False
+
+
+class NotKept:
+    """Stands on the tape for a value of which the gradient needs only the type."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type_: TensorType) -> None:
+        self.type = type_
+
+
+class OpNode(TapeNode):
+    def __init__(
+        self,
+        op: Op,
+        parents: Sequence[Entry | None],
+        inputs: Sequence[AnyTensor | NotKept],
+        outputs: Sequence[AnyTensor | NotKept],
+    ) -> None:
+        self.op = op
+        self.parents = parents
+        self.inputs = inputs
+        self.outputs = outputs
+        self.output_count = len(outputs)
+        self.number = next(_sequence)
+        if op.loss_head:
+            self.loss_head = True
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        inputs = list(map(F.operand, self.inputs, self.parents))
+        outputs = [F.operand(tensor, (self, i)) for i, tensor in enumerate(self.outputs)]
+        return input_gradients(F, self.op, inputs, outputs, heads, wanted)
+
+    def release(self) -> None:
+        self.parents = self.inputs = self.outputs = ()
+        self.released = True
+
+
+def live_entry(array: Array) -> Entry | None:
+    """An array's place on the tape, unless a backward pass has released it."""
+    entry = array.tape_entry
+    return None if entry is None or entry[0].released else entry
+
+
+def mark_leaf(array: Array, gradient: Array | None, request: GradRequest) -> None:
+    array.tape_entry = (Leaf(gradient, request), 0)
+
+
+def leaf_of(array: Array) -> Leaf | None:
+    entry = array.tape_entry
+    return entry[0] if entry is not None and isinstance(entry[0], Leaf) else None
