@@ -32,7 +32,7 @@ def _float(value: Any) -> float:
     if isinstance(value, str) and value.strip() in ("True", "False"):
         return float(value.strip() == "True")
     if isinstance(value, str | numbers.Real | np.generic):
-        return float(value)  # type: ignore[arg-type]
+        return float(value)
     raise ValueError
 
 

@@ -152,7 +152,7 @@ class Op:
                 raise MXNetError(f"{title}: the attribute {name} is required")
         if "training" in cls.schema().attributes:
             values["training"] = mode.training
-        op = cls(np_shape=mode.np_shape, **values)  # type: ignore[call-arg]
+        op = cls(np_shape=mode.np_shape, **values)
         try:
             op.check()
         except MXNetError as error:

@@ -1,0 +1,151 @@
+"""Matrix products."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from remx.core.dtypes import working_dtype
+from remx.core.errors import MXNetError
+from remx.core.types import DENSE, UNKNOWN, Shape, same_dim, same_shape
+from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
+
+
+def swap_last(x: Operand) -> Operand:
+    return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+class MatMul(Op):
+    """(*batch, rows, depth) times (*batch, depth, columns)."""
+
+    inputs = ("lhs", "rhs")
+    heavy = True
+
+    def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
+        same_dim(lhs[-1], rhs[-2], "the lengths that are summed over")
+        return (*(same_shape(lhs[:-2], rhs[:-2]) or ()), lhs[-2], rhs[-1])
+
+    def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
+        dtype = working_dtype(lhs.dtype)
+        return np.matmul(lhs.astype(dtype, copy=False), rhs.astype(dtype, copy=False))
+
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand
+    ) -> Any:
+        return [lambda: F(self, grad, swap_last(rhs)), lambda: F(self, swap_last(lhs), grad)]
+
+
+class FullyConnected(Op):
+    """data times the transpose of a (num_hidden, inputs) weight, plus a bias.
+
+    With `flatten`, all axes after the first are the inputs; without, only the last one is.
+    """
+
+    names = ("FullyConnected",)
+    inputs = ("data", "weight", "bias")
+    heavy = True
+    num_hidden: int
+    no_bias: bool = False
+    flatten: bool = True
+
+    def check(self) -> None:
+        if self.num_hidden < 1:
+            raise MXNetError("num_hidden must be positive")
+
+    def input_names(self) -> tuple[str, ...]:
+        return self.inputs[: 3 - self.no_bias]
+
+    def _split(self, data: Shape) -> tuple[Shape, int]:
+        """The leading axes, which are kept, and the number of inputs."""
+        if not data:
+            raise MXNetError("data must have at least one dimension")
+        return (data[:1], math.prod(data[1:])) if self.flatten else (data[:-1], data[-1])
+
+    def implied_shapes(
+        self, inputs: Sequence[Shape | None], outputs: Sequence[Shape | None]
+    ) -> Mapping[str, Shape | None]:
+        data, result = inputs[0], outputs[0]
+        width = UNKNOWN if data is None else self._split(data)[1]
+        implied = {"weight": (self.num_hidden, width), "bias": (self.num_hidden,)}
+        if inputs[-1] == (self.num_hidden, 1) and not self.no_bias:  # as MXNet's sparse bias has
+            del implied["bias"]
+        if data and result:
+            implied["data"] = (*result[:-1], *[UNKNOWN] * (len(data) - len(result) + 1))
+        return implied
+
+    def shapes(self, data: Shape, *_: Shape) -> Shape:
+        return (*self._split(data)[0], self.num_hidden)
+
+    def expand(self, F: Emitter, data: Operand, weight: Operand, *bias: Operand) -> Operand:
+        leading, width = self._split(data.shape)
+        rows = data.reshape((math.prod(leading), width))
+        result = F(MatMul(), rows, swap_last(weight))
+        if bias:
+            result = result + bias[0].reshape((self.num_hidden,))
+        return result.reshape((*leading, self.num_hidden))
+
+
+class _Product(Op):
+    inputs = ("lhs", "rhs")
+    heavy = True
+    transpose_a: bool = False
+    transpose_b: bool = False
+    forward_stype: Literal["default", "csr", "row_sparse"] | None = None
+
+    def stypes(self, lhs: str, rhs: str) -> str:
+        return self.forward_stype or DENSE
+
+
+class Dot(_Product):
+    """Sums the products over the last axis of lhs and the first of rhs.
+
+    transpose_a takes the first axis of lhs instead, and transpose_b the last of rhs.
+    """
+
+    names = ("dot",)
+
+    def _outer_axes(self, lhs: Shape, rhs: Shape) -> tuple[Shape, int, Shape]:
+        if not lhs or not rhs:
+            raise MXNetError("both arrays must have at least one dimension")
+        left, depth = (lhs[1:], lhs[0]) if self.transpose_a else (lhs[:-1], lhs[-1])
+        right, other = (rhs[:-1], rhs[-1]) if self.transpose_b else (rhs[1:], rhs[0])
+        return left, same_dim(depth, other, "the lengths that are summed over"), right
+
+    def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
+        left, _, right = self._outer_axes(lhs, rhs)
+        return left + right
+
+    def expand(self, F: Emitter, lhs: Operand, rhs: Operand) -> Operand:
+        left, depth, right = self._outer_axes(lhs.shape, rhs.shape)
+        rows, columns = math.prod(left), math.prod(right)
+        a = (
+            swap_last(lhs.reshape((depth, rows)))
+            if self.transpose_a
+            else lhs.reshape((rows, depth))
+        )
+        if self.transpose_b:
+            b = swap_last(rhs.reshape((columns, depth)))
+        else:
+            b = rhs.reshape((depth, columns))
+        return F(MatMul(), a, b).reshape(left + right)
+
+
+class BatchDot(_Product):
+    """Multiplies the matrices in the last two axes, for each position in the axes before them."""
+
+    names = ("batch_dot",)
+
+    def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
+        if len(lhs) != len(rhs) or len(lhs) < 3:
+            raise MXNetError("both arrays must have the same number of dimensions, at least 3")
+        a, b = (
+            (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
+            for shape, transposed in ((lhs, self.transpose_a), (rhs, self.transpose_b))
+        )
+        return MatMul().shapes(a, b)
+
+    def expand(self, F: Emitter, lhs: Operand, rhs: Operand) -> Operand:
+        a = swap_last(lhs) if self.transpose_a else lhs
+        return F(MatMul(), a, swap_last(rhs) if self.transpose_b else rhs)

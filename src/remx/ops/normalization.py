@@ -1,0 +1,323 @@
+"""Normalisation over a batch, a layer, an instance, a group or neighbouring channels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from remx.core.dtypes import DType, working_dtype
+from remx.core.errors import MXNetError
+from remx.core.types import Shape, normalize_axis
+from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
+from remx.ops.pooling import SumPool
+from remx.ops.reduce import reduced_shape
+from remx.ops.windows import Windows
+
+Shapes = Sequence[Shape | None]
+
+
+def along(vector: Operand, axis: int, rank: int) -> Operand:
+    """A vector shaped to broadcast along one axis."""
+    return vector.reshape([vector.size if i == axis else 1 for i in range(rank)])
+
+
+def _widened(*operands: Operand) -> list[Operand]:
+    return [x.astype(working_dtype(x.dtype)) for x in operands]
+
+
+def _standardize(
+    F: Emitter, data: Operand, axes: Sequence[int], eps: float
+) -> tuple[Operand, Operand, Operand]:
+    """The data with mean 0 and variance 1 over `axes`, then the mean and the standard deviation."""
+    mean, variance = F.moments(data, axes=tuple(axes), keepdims=True)
+    deviation = F.sqrt(variance + eps)
+    return (data - mean) * (1 / deviation), mean, deviation
+
+
+class _Affine(Op):
+    inputs = ("data", "gamma", "beta")
+    floating = True
+    heavy = True
+
+    def parameter_count(self, data: Shape) -> int:
+        raise NotImplementedError
+
+    def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Mapping[str, Shape | None]:
+        if inputs[0] is None:
+            return {"data": outputs[0]}
+        vector = (self.parameter_count(inputs[0]),)
+        return {"data": outputs[0]} | dict.fromkeys(self.inputs[1:], vector)
+
+
+class BatchNorm(_Affine):
+    """(data - mean) / sqrt(var + eps) * gamma + beta, with statistics for each index of `axis`.
+
+    In training they are the batch's own, and the moving ones step towards them by 1 - momentum.
+    Otherwise, or with use_global_stats, the moving ones are used. fix_gamma takes gamma as 1.
+    output_mean_var adds the mean and 1 / sqrt(var + eps) as outputs.
+    """
+
+    names = ("BatchNorm", "BatchNorm_v1")
+    inputs = ("data", "gamma", "beta", "moving_mean", "moving_var")
+    auxiliary = inputs[3:]
+    own_dtype = inputs[1:]
+    eps: float = 0.001
+    momentum: float = 0.9
+    fix_gamma: bool = True
+    use_global_stats: bool = False
+    output_mean_var: bool = False
+    axis: int = 1
+    cudnn_off: bool = False
+    min_calib_range: float | None = None
+    max_calib_range: float | None = None
+    training: bool = False
+
+    def uses_batch_statistics(self) -> bool:
+        return self.training and not self.use_global_stats
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output", "mean", "var", "moving_mean", "moving_var")[: 3 + len(self.updates())]
+
+    def visible_outputs(self) -> int:
+        return 3 if self.output_mean_var else 1
+
+    def updates(self) -> tuple[int, ...]:
+        return (3, 4) if self.uses_batch_statistics() else ()
+
+    def parameter_count(self, data: Shape) -> int:
+        return data[normalize_axis(self.axis, len(data))]
+
+    def shapes(self, data: Shape, *_: Shape) -> list[Shape]:
+        return [data] + [(self.parameter_count(data),)] * (len(self.output_names()) - 1)
+
+    def implied_dtypes(self, shared: DType) -> Mapping[str, DType]:
+        return dict.fromkeys(self.own_dtype, working_dtype(shared))
+
+    def dtypes(self, shared: DType | None, *_: DType | None) -> list[DType | None]:
+        statistics = None if shared is None else working_dtype(shared)
+        return [shared] + [statistics] * (len(self.output_names()) - 1)
+
+    def scale(self, gamma: Operand, inverse_deviation: Operand) -> Operand:
+        return inverse_deviation if self.fix_gamma else gamma * inverse_deviation
+
+    def expand(self, F: Emitter, data: Operand, *vectors: Operand) -> list[Operand]:
+        rank, axis = data.ndim, normalize_axis(self.axis, data.ndim)
+        (x,) = _widened(data)
+        gamma, beta, mean, variance = (along(vector, axis, rank) for vector in vectors)
+        moved = []
+        if self.uses_batch_statistics():
+            old = mean, variance
+            others = tuple(i for i in range(rank) if i != axis)
+            mean, variance = F.moments(x, axes=others, keepdims=True) if others else (x, x * 0)
+            step = 1 - self.momentum
+            moved = [a * self.momentum + b * step for a, b in zip(old, (mean, variance))]
+        inverse = F.rsqrt(variance + self.eps)
+        result = (x - mean) * self.scale(gamma, inverse) + beta
+        return [result.astype(data.dtype), *(v.reshape((v.size,)) for v in (mean, inverse, *moved))]
+
+    def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
+        (data, gamma), (mean, inverse) = inputs[:2], outputs[1:3]
+        axis, from_batch = normalize_axis(self.axis, data.ndim), self.uses_batch_statistics()
+        factor = F.constant(1, gamma.shape, gamma.dtype) if self.fix_gamma else gamma
+        op = BatchNormGradient(axis=axis, from_batch=from_batch, eps=self.eps)
+        by_data, by_gamma, by_beta = F(op, grads[0], data, factor, mean, inverse)
+        count = data.size // max(gamma.size, 1)
+        if from_batch and grads[1] is not None:
+            by_data = by_data + along(grads[1] / count, axis, data.ndim).astype(data.dtype)
+        if from_batch and grads[2] is not None:
+            slope = along(grads[2] * inverse**3 / -count, axis, data.ndim)
+            centred = _widened(data)[0] - along(mean, axis, data.ndim)
+            by_data = by_data + (centred * slope).astype(data.dtype)
+        return [by_data, None if self.fix_gamma else by_gamma, by_beta]
+
+
+class _NormGradient(Op):
+    """The gradients of data, gamma and beta, given the statistics that the forward pass found."""
+
+    inputs = ("grad", "data", "gamma", "mean", "spread")
+    own_dtype = inputs[2:]
+    heavy = True
+    axis: int
+    eps: float
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("data", "gamma", "beta")
+
+    def shapes(self, grad: Shape, data: Shape, gamma: Shape, *_: Shape) -> list[Shape]:
+        return [data, gamma, gamma]
+
+    def dtypes(self, shared: DType, grad: DType, data: DType, gamma: DType, *_: DType) -> Any:
+        return [shared, gamma, gamma]
+
+
+class BatchNormGradient(_NormGradient):
+    """Here `spread` is 1 / sqrt(var + eps)."""
+
+    from_batch: bool
+
+    def expand(self, F: Emitter, grad: Operand, data: Operand, *vectors: Operand) -> Any:
+        g, x = _widened(grad, data)
+        gamma, mean, inverse = (along(vector, self.axis, x.ndim) for vector in vectors)
+        others = [i for i in range(x.ndim) if i != self.axis]
+        by_beta = g.sum(others, keepdims=True)
+        by_gamma = (g * (x - mean)).sum(others, keepdims=True) * inverse
+        if self.from_batch:
+            count = math.prod(x.shape[i] for i in others)
+            g = g - by_beta / count - (x - mean) * (by_gamma * inverse / count)
+        by_data = (g * (gamma * inverse)).astype(data.dtype)
+        return [by_data, by_gamma.reshape((gamma.size,)), by_beta.reshape((gamma.size,))]
+
+
+class LayerNorm(_Affine):
+    """(data - mean) / sqrt(var + eps) * gamma + beta, with statistics taken along `axis`."""
+
+    names = ("LayerNorm",)
+    axis: int = -1
+    eps: float = 1e-5
+    output_mean_var: bool = False
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output", "mean", "std")
+
+    visible_outputs = BatchNorm.visible_outputs
+    parameter_count = BatchNorm.parameter_count
+
+    def shapes(self, data: Shape, *_: Shape) -> list[Shape]:
+        return [data] + [reduced_shape(data, (normalize_axis(self.axis, len(data)),), True)] * 2
+
+    def expand(self, F: Emitter, *inputs: Operand) -> list[Operand]:
+        x, gamma, beta = _widened(*inputs)
+        axis = normalize_axis(self.axis, x.ndim)
+        standard, mean, deviation = _standardize(F, x, [axis], self.eps)
+        result = standard * along(gamma, axis, x.ndim) + along(beta, axis, x.ndim)
+        return [output.astype(inputs[0].dtype) for output in (result, mean, deviation)]
+
+    def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
+        (data, gamma, _), (_, mean, deviation) = inputs, outputs
+        op = LayerNormGradient(axis=normalize_axis(self.axis, data.ndim), eps=self.eps)
+        by_data, by_gamma, by_beta = F(op, grads[0], data, gamma, mean, deviation)
+        if grads[1] is not None:
+            by_data = by_data + grads[1] / gamma.size
+        if grads[2] is not None:
+            by_data = by_data + (data - mean) * (grads[2] / deviation / gamma.size)
+        return [by_data, by_gamma, by_beta]
+
+
+class LayerNormGradient(_NormGradient):
+    """Here `spread` is sqrt(var + eps)."""
+
+    def expand(self, F: Emitter, *inputs: Operand) -> list[Operand]:
+        g, x, gamma, mean, deviation = _widened(*inputs)
+        others = [i for i in range(x.ndim) if i != self.axis]
+        inverse = 1 / deviation
+        standard, scaled = (x - mean) * inverse, g * along(gamma, self.axis, x.ndim)
+        level = F.mean(scaled, axis=self.axis, keepdims=True)
+        slope = F.mean(scaled * standard, axis=self.axis, keepdims=True)
+        by_data = (scaled - level - standard * slope) * inverse
+        results = by_data, (g * standard).sum(others), g.sum(others)
+        return [result.astype(inputs[0].dtype) for result in results]
+
+
+class InstanceNorm(_Affine):
+    """Normalises each channel of each sample of (batch, channels, *sizes) data by itself."""
+
+    names = ("InstanceNorm",)
+    eps: float = 0.001
+
+    def parameter_count(self, data: Shape) -> int:
+        if len(data) < 3:
+            raise MXNetError("data must have at least 3 dimensions")
+        return data[1]
+
+    def shapes(self, data: Shape, *_: Shape) -> Shape:
+        return data
+
+    def expand(self, F: Emitter, *inputs: Operand) -> Operand:
+        x, gamma, beta = _widened(*inputs)
+        standard = _standardize(F, x, range(2, x.ndim), self.eps)[0]
+        return (standard * along(gamma, 1, x.ndim) + along(beta, 1, x.ndim)).astype(inputs[0].dtype)
+
+
+class GroupNorm(_Affine):
+    """Normalises each group of channels of each sample; gamma and beta have one value a group."""
+
+    names = ("GroupNorm",)
+    num_groups: int = 1
+    eps: float = 1e-5
+    output_mean_var: bool = False
+
+    output_names = LayerNorm.output_names
+    visible_outputs = BatchNorm.visible_outputs
+
+    def parameter_count(self, data: Shape) -> int:
+        if len(data) < 2 or self.num_groups < 1 or data[1] % self.num_groups > 0:
+            raise MXNetError("data must have a second axis that num_groups divides")
+        return self.num_groups
+
+    def shapes(self, data: Shape, *_: Shape) -> list[Shape]:
+        return [data] + [(data[0], self.num_groups)] * 2
+
+    def expand(self, F: Emitter, *inputs: Operand) -> list[Operand]:
+        x, gamma, beta = _widened(*inputs)
+        groups = (x.shape[0], self.num_groups)
+        grouped = x.reshape((*groups, x.shape[1] // self.num_groups, *x.shape[2:]))
+        rank = grouped.ndim
+        standard, mean, deviation = _standardize(F, grouped, range(2, rank), self.eps)
+        result = (standard * along(gamma, 1, rank) + along(beta, 1, rank)).reshape(x.shape)
+        outputs = result, mean.reshape(groups), deviation.reshape(groups)
+        return [output.astype(inputs[0].dtype) for output in outputs]
+
+
+class _SameShape(Op):
+    floating = True
+
+    def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Mapping[str, Shape | None]:
+        return {"data": outputs[0]}
+
+
+class L2Normalization(_SameShape):
+    """data / sqrt(sum(data**2) + eps), over each instance, across channels or over space."""
+
+    names = ("L2Normalization",)
+    eps: float = 1e-10
+    mode: Literal["instance", "channel", "spatial"] = "instance"
+
+    def shapes(self, data: Shape) -> Shape:
+        least = {"instance": 1, "channel": 2, "spatial": 3}[self.mode]
+        if len(data) < least:
+            raise MXNetError(f"data must have at least {least} dimensions")
+        return data
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        (x,) = _widened(data)
+        axes = [1] if self.mode == "channel" else range(1 if self.mode == "instance" else 2, x.ndim)
+        return (x / F.sqrt((x * x).sum(axes, keepdims=True) + self.eps)).astype(data.dtype)
+
+
+class LRN(_SameShape):
+    """data / (knorm + alpha / nsize * the sum of squares over nsize neighbouring channels)**beta."""
+
+    names = ("LRN",)
+    alpha: float = 1e-4
+    beta: float = 0.75
+    knorm: float = 2.0
+    nsize: int
+
+    def check(self) -> None:
+        if self.nsize < 1 or self.nsize % 2 == 0:
+            raise MXNetError("nsize must be odd and positive")
+
+    def shapes(self, data: Shape) -> Shape:
+        if len(data) < 3:
+            raise MXNetError("data must have at least 3 dimensions")
+        return data
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        (x,) = _widened(data)
+        batch, channels = x.shape[:2]
+        windows = Windows((channels,), (channels,), (self.nsize,), (1,), (1,), (self.nsize // 2,))
+        squares = (x * x).reshape((batch, channels, math.prod(x.shape[2:]))).transpose((0, 2, 1))
+        sums = F(SumPool(windows=windows), squares).transpose((0, 2, 1)).reshape(x.shape)
+        return (x * (sums * (self.alpha / self.nsize) + self.knorm) ** -self.beta).astype(
+            data.dtype
+        )
