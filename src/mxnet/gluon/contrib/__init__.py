@@ -1,0 +1,5 @@
+"""Gluon's less common blocks."""
+
+from mxnet.gluon.contrib import nn
+
+__all__ = ["nn"]
