@@ -1,0 +1,368 @@
+"""Random operators. Each distribution has three: by shape, like an array, and from parameter arrays."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from remx.core.dtypes import DType, float32, float64, int32, is_floating
+from remx.core.errors import MXNetError
+from remx.core.types import Shape
+from remx.graph.attributes import Ints, Scalar
+from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
+from remx.ops.creation import Shaped
+from remx.ops.indexing import check_holds_positions
+from remx.ops.joining import common_shape, numbered_outputs
+from remx.ops.primitives import Identity
+from remx.ops.reshaping import Implied, Shapes
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+else:
+    Generator = Any  # NumPy loads its random module on first use
+
+
+def generator(seed: np.ndarray) -> Generator:
+    """The random numbers that a kernel's seed stands for."""
+    return np.random.Generator(np.random.SFC64(np.ascontiguousarray(seed).view(np.uint32)))
+
+
+class Random(Op):
+    """A random operator whose result has no gradient."""
+
+    def is_random(self) -> bool:
+        return True
+
+    def gradient(self, *_: Any) -> Any:
+        return None
+
+
+def _require(condition: Any, demand: str) -> None:
+    if not np.all(condition):
+        raise MXNetError(demand)
+
+
+def _precision(dtype: DType) -> Any:
+    return float64 if dtype == float64 else float32
+
+
+def _scaled(values: np.ndarray, factor: Any, offset: Any = None) -> np.ndarray:
+    values *= factor
+    if offset is not None:
+        values += offset
+    return values
+
+
+class Distribution(Random):
+    """The attributes of a subclass are its parameters, which its methods take as numbers or arrays."""
+
+    @staticmethod
+    def validate(*parameters: Any, **_: Any) -> None:
+        """Raises MXNetError for parameters outside the distribution's domain."""
+
+    @staticmethod
+    def draw(*arguments: Any, **_: Any) -> np.ndarray:
+        """`draw(rng, shape, dtype, *parameters)`."""
+        raise NotImplementedError
+
+
+class Uniform(Distribution):
+    """Samples spread evenly from `low` up to but excluding `high`"""
+
+    low: Scalar = 0.0
+    high: Scalar = 1.0
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, low: Any, high: Any) -> np.ndarray:
+        values = _scaled(rng.random(shape, _precision(dtype)), high - low, low)
+        values = values.astype(dtype, copy=False)
+        # Rounding can reach the upper end; wrapping it round keeps the distribution even.
+        start, end = np.asarray(low).astype(dtype), np.asarray(high).astype(dtype)
+        np.copyto(values, start, where=values == end)
+        return values
+
+
+class Normal(Distribution):
+    """Samples of a normal distribution with the given mean and standard deviation"""
+
+    loc: Scalar = 0.0
+    scale: Scalar = 1.0
+
+    @staticmethod
+    def validate(loc: Any, scale: Any) -> None:
+        _require(scale >= 0, "the standard deviation cannot be negative")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, loc: Any, scale: Any) -> np.ndarray:
+        return _scaled(rng.standard_normal(shape, _precision(dtype)), scale, loc)
+
+
+class Gamma(Distribution):
+    """Samples of a gamma distribution with the shape `alpha` and the scale `beta`"""
+
+    alpha: Scalar = 1.0
+    beta: Scalar = 1.0
+
+    @staticmethod
+    def validate(alpha: Any, beta: Any) -> None:
+        _require((alpha > 0) & (beta > 0), "alpha and beta must be positive")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, alpha: Any, beta: Any) -> np.ndarray:
+        precision = _precision(dtype)
+        return _scaled(rng.standard_gamma(np.asarray(alpha, precision), shape, precision), beta)
+
+
+class Exponential(Distribution):
+    """Samples of an exponential distribution with the rate `lam`"""
+
+    lam: Scalar = 1.0
+
+    @staticmethod
+    def validate(lam: Any) -> None:
+        _require(lam > 0, "lam must be positive")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
+        return _scaled(rng.standard_exponential(shape, _precision(dtype)), 1 / lam)
+
+
+class Poisson(Distribution):
+    """Samples of a Poisson distribution with the mean `lam`"""
+
+    lam: Scalar = 1.0
+
+    @staticmethod
+    def validate(lam: Any) -> None:
+        _require(lam >= 0, "lam cannot be negative")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
+        return rng.poisson(lam, shape)
+
+
+class NegativeBinomial(Distribution):
+    """Counts of the failures before `k` successes, each of probability `p`"""
+
+    k: int = 1
+    p: Scalar = 1.0
+
+    @staticmethod
+    def validate(k: Any, p: Any) -> None:
+        _require((k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, k: Any, p: Any) -> np.ndarray:
+        return rng.negative_binomial(k, p, shape)
+
+
+class GeneralizedNegativeBinomial(Distribution):
+    """Counts with the mean `mu` and the variance mu + alpha * mu**2"""
+
+    mu: Scalar = 1.0
+    alpha: Scalar = 1.0
+
+    @staticmethod
+    def validate(mu: Any, alpha: Any) -> None:
+        _require((mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
+
+    @staticmethod
+    def draw(rng: Generator, shape: Shape, dtype: DType, mu: Any, alpha: Any) -> np.ndarray:
+        spread = np.where(alpha > 0, alpha, 1)
+        return rng.poisson(mu * np.where(alpha > 0, rng.gamma(1 / spread, spread, shape), 1), shape)
+
+
+def _floating_result(dtype: DType | None) -> DType:
+    if dtype is not None and not is_floating(dtype):
+        raise MXNetError(f"dtype must be a floating-point type, not {dtype}")
+    return float32 if dtype is None else dtype
+
+
+class _FromAttributes(Random):
+    distribution: ClassVar[type[Distribution]]
+
+    def parameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.distribution.attributes()}
+
+    def check(self) -> None:
+        self.distribution.validate(*self.parameters().values())
+
+    def sample(self, seed: np.ndarray, shape: Shape, dtype: DType) -> np.ndarray:
+        flat = (math.prod(shape),)
+        return self.distribution.draw(generator(seed), flat, dtype, *self.parameters().values())
+
+
+class _ByShape(_FromAttributes, Shaped):
+    shape: Ints | None = None
+    ctx: str = ""
+    dtype: DType | None = None
+
+    def check(self) -> None:
+        _FromAttributes.check(self)
+        Shaped.check(self)
+        _floating_result(self.dtype)
+
+    def dtypes(self, shared: None) -> DType:
+        return _floating_result(self.dtype)
+
+    def compute(self, seed: np.ndarray) -> np.ndarray:
+        return self.sample(seed, self.shape or (), self.dtypes(None))
+
+
+class _Like(_FromAttributes):
+    floating = True
+    by_shape: ClassVar[Any]
+
+    shapes = Identity.shapes
+    implied_shapes = Identity.implied_shapes
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        return self.sample(seed, data.shape, data.dtype)
+
+    def expand(self, F: Emitter, data: Operand, seed: Operand) -> Operand:
+        return F(self.by_shape(shape=data.shape, dtype=data.dtype, **self.parameters()), seed)
+
+
+def _check_sample_shape(shape: Ints) -> None:
+    if any(dim < 0 for dim in shape):
+        raise MXNetError("a dimension cannot be negative")
+
+
+class _FromArrays(Random):
+    distribution: ClassVar[type[Distribution]]
+    shape: Ints = ()
+    dtype: DType | None = None
+
+    def check(self) -> None:
+        _check_sample_shape(self.shape)
+        _floating_result(self.dtype)
+
+    def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
+        return dict.fromkeys(self.inputs, common_shape(inputs))
+
+    def shapes(self, *parameters: Shape) -> Shape:
+        return parameters[0] + self.shape
+
+    def dtypes(self, shared: DType | None, *parameters: DType | None) -> DType:
+        return _floating_result(self.dtype)
+
+    def compute(self, *inputs: np.ndarray) -> np.ndarray:
+        columns = [x.astype(float64).reshape(-1, 1) for x in inputs[:-1]]
+        self.distribution.validate(*columns)
+        shape = (inputs[0].size, math.prod(self.shape))
+        return self.distribution.draw(generator(inputs[-1]), shape, self.dtypes(None), *columns)
+
+
+def _define(distribution: type[Distribution], name: str, inputs: str, *aliases: str) -> None:
+    def form(bases: tuple[type, ...], names: tuple[str, ...], words: str, **traits: Any) -> type:
+        members = {"__doc__": f"{distribution.__doc__}{words}.", "__module__": __name__}
+        return type(
+            names[0], bases, members | {"names": names, "distribution": distribution} | traits
+        )
+
+    names = (f"_random_{name}", f"random_{name}", *aliases)
+    by_shape = form((_ByShape, distribution), names, "")
+    like = (f"_random_{name}_like",)
+    form((_Like, distribution), like, ", with the input's shape and dtype", by_shape=by_shape)
+    words = ": `shape` of them for each element of the parameter arrays"
+    form((_FromArrays,), (f"_sample_{name}", f"sample_{name}"), words, inputs=tuple(inputs.split()))
+
+
+_define(Uniform, "uniform", "low high", "uniform")
+_define(Normal, "normal", "mu sigma", "normal")
+_define(Gamma, "gamma", "alpha beta")
+_define(Exponential, "exponential", "lam")
+_define(Poisson, "poisson", "lam")
+_define(NegativeBinomial, "negative_binomial", "k p")
+_define(GeneralizedNegativeBinomial, "generalized_negative_binomial", "mu alpha")
+
+
+class RandInt(Random, Shaped):
+    """Integers spread evenly from `low` up to but excluding `high`."""
+
+    names = ("_random_randint", "random_randint")
+    low: int
+    high: int
+    shape: Ints | None = None
+    ctx: str = ""
+    dtype: DType | None = None
+
+    def check(self) -> None:
+        super().check()
+        dtype = self.dtypes(None)
+        if dtype.kind not in "iu":
+            raise MXNetError(f"dtype must be an integer type, not {dtype}")
+        if not np.iinfo(dtype).min <= self.low < self.high <= np.iinfo(dtype).max + 1:
+            raise MXNetError(f"low must be below high, and both within the range of {dtype}")
+
+    def dtypes(self, shared: None) -> DType:
+        return int32 if self.dtype is None else self.dtype
+
+    def compute(self, seed: np.ndarray) -> np.ndarray:
+        return generator(seed).integers(self.low, self.high, self.shape, self.dtypes(None))
+
+
+class Multinomial(Random):
+    """Positions drawn with the probabilities along the last axis; with get_prob, their logarithms too."""
+
+    names = ("_sample_multinomial", "sample_multinomial")
+    floating = True
+    shape: Ints = ()
+    get_prob: bool = False
+    dtype: DType = int32
+
+    def check(self) -> None:
+        _check_sample_shape(self.shape)
+
+    def output_names(self) -> tuple[str, ...]:
+        return numbered_outputs(1 + self.get_prob)
+
+    def shapes(self, data: Shape) -> list[Shape]:
+        if not data or data[-1] == 0:
+            raise MXNetError("the last axis must hold at least one probability")
+        check_holds_positions(self.dtype, data[-1])
+        return [data[:-1] + self.shape] * (1 + self.get_prob)
+
+    def dtypes(self, shared: DType | None, data: DType | None) -> list[DType | None]:
+        return [self.dtype, shared][: 1 + self.get_prob]
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> list[np.ndarray]:
+        rows = data.astype(float64).reshape(-1, data.shape[-1])
+        bounds = rows.cumsum(1)
+        totals = bounds[:, -1:]
+        valid = np.all(rows >= 0) and np.all((totals > 0) & (totals < np.inf))
+        _require(valid, "probabilities must be finite, not negative, and not all zero")
+        draws = generator(seed).random((len(rows), math.prod(self.shape))) * totals
+        # A binary search in every row at once, for the number of bounds at or below each draw.
+        chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
+        for power in reversed(range(last.bit_length())):
+            further = np.minimum(chosen + (1 << power), last)
+            chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
+        return [chosen, np.log(np.take_along_axis(rows, chosen, 1))] if self.get_prob else [chosen]
+
+    def gradient(self, F: Emitter, grads: Any, outputs: Any, data: Operand, seed: Operand) -> Any:
+        if not self.get_prob:
+            return None
+        count, depth = math.prod(data.shape[:-1]), data.shape[-1]
+        drawn = (count, math.prod(self.shape))
+        hits = F.one_hot(outputs[0].reshape(drawn), depth=depth, dtype=data.dtype)
+        return (hits * (grads[1] * F.exp(-outputs[1])).reshape((*drawn, 1))).sum([1])
+
+
+class Shuffle(Random):
+    """The slices along the first axis in a random order."""
+
+    names = ("_shuffle", "shuffle")
+
+    shapes = Identity.shapes
+    implied_shapes = Identity.implied_shapes
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        return data[generator(seed).permutation(len(data))] if data.ndim else data
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
+        if not grad.ndim:
+            return grad
+        order = F(self, F._arange(start=grad.shape[0], dtype="int64"), inputs[1])
+        return F.scatter_nd(grad, order.reshape((1, order.size)), shape=grad.shape)
