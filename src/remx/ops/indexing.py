@@ -16,7 +16,7 @@ from remx.ops.reshaping import Implied, Shapes, with_dim, without_axis
 
 
 def valid_positions(indices: np.ndarray, size: int, mode: str) -> np.ndarray:
-    """Indices of any dtype as a vector of positions on an axis; "raise" counts negatives from the end."""
+    """Indices of any dtype as a vector of positions; with "raise", negatives count from the end."""
     if size == 0 and indices.size:
         raise MXNetIndexError("an empty axis has no elements to index")
     if mode == "clip" and indices.dtype.kind == "f":  # a huge float has no integer to be cast to
@@ -52,16 +52,16 @@ def around(shape: Shape, axis: int) -> tuple[int, int, int]:
 class Gather(Linear):
     """Sees its first input as three axes, and takes positions along the middle one."""
 
-    def locate(self, data: Shape, indices: np.ndarray) -> tuple[tuple[int, int, int], np.ndarray]:
-        """The three sizes, and the vector of valid positions."""
+    def locate(self, *arguments: Any, **_: Any) -> tuple[tuple[int, int, int], np.ndarray]:
+        """`locate(shape, *indices)`: the three sizes, and the vector of valid positions."""
         raise NotImplementedError
 
-    def compute(self, data: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        sizes, positions = self.locate(data.shape, indices)
+    def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        sizes, positions = self.locate(data.shape, *indices)
         return data.reshape(sizes).take(positions, 1)
 
-    def transposed(self, grad: np.ndarray, shape: Shape, indices: np.ndarray) -> np.ndarray:
-        (outer, length, inner), positions = self.locate(shape, indices)
+    def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
+        (outer, length, inner), positions = self.locate(shape, *indices)
         return scatter_add(grad.reshape(outer, positions.size, inner), positions, length)
 
 

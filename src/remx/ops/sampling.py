@@ -304,7 +304,7 @@ class RandInt(Random, Shaped):
 
 
 class Multinomial(Random):
-    """Positions drawn with the probabilities along the last axis; with get_prob, their logarithms too."""
+    """Positions drawn by the probabilities along the last axis; get_prob adds their logarithms."""
 
     names = ("_sample_multinomial", "sample_multinomial")
     floating = True

@@ -1,0 +1,140 @@
+"""Resizes two adjacent axes, each by a sparse matrix of weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from remx.core.cache import LRU
+from remx.core.dtypes import DType, float32, float64, is_floating
+from remx.core.errors import MXNetError
+from remx.core.types import Shape
+from remx.graph.attributes import Ints
+from remx.ops.linear import Linear
+
+# For each result, the positions that it reads and their weights: two arrays of (results, taps).
+Taps = tuple[np.ndarray, np.ndarray]
+
+
+def _around(centres: np.ndarray, reach: int, kernel: Callable[[np.ndarray], Any]) -> Taps:
+    positions = np.floor(centres)[:, None] + np.arange(1 - reach, reach + 1)
+    return positions, kernel(np.abs(positions - centres[:, None]))
+
+
+def _centres(old: int, new: int) -> np.ndarray:
+    return (np.arange(new) + 0.5) * (old / new) - 0.5
+
+
+def _tent(distance: np.ndarray) -> np.ndarray:
+    return 1 - distance
+
+
+def _cubic(d: np.ndarray) -> np.ndarray:
+    # Keys' kernel with a = -0.75.
+    return np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (d - 1) * (d - 2) ** 2)
+
+
+def _lanczos(distance: np.ndarray) -> np.ndarray:
+    return np.sinc(distance) * np.sinc(distance / 4)
+
+
+def _nearest(old: int, new: int) -> Taps:
+    return np.floor(np.arange(new) * (1 / (new / old)))[:, None], np.ones((new, 1))
+
+
+def _covered(old: int, new: int) -> Taps:
+    """Weighs each element by how much of it the result's cell covers, in units of 1 / new."""
+    starts = np.arange(new)[:, None] * old
+    positions = starts // new + np.arange(-(-old // new) + 1)
+    overlap = np.minimum((positions + 1) * new, starts + old) - np.maximum(positions * new, starts)
+    return positions, np.maximum(overlap, 0)
+
+
+def _touched(old: int, new: int) -> Taps:
+    positions, overlap = _covered(old, new)
+    return positions, overlap > 0
+
+
+def _covered_pair(old: int, new: int) -> Taps:
+    """OpenCV's "area" when an axis grows: two neighbours, even along an axis that shrinks."""
+    first = np.floor(np.arange(new) * (1 / (new / old)))
+    spill = np.arange(1, new + 1) - (first + 1) * (new / old)
+    return _around(first + np.where(spill > 0, spill % 1, 0), 1, _tent)
+
+
+_METHODS: dict[str, Callable[[int, int], Taps]] = {
+    "nearest": _nearest,
+    "linear": lambda old, new: _around(_centres(old, new), 1, _tent),
+    "corners": lambda old, new: _around(np.linspace(0, old - 1, new), 1, _tent),
+    "cubic": lambda old, new: _around(_centres(old, new), 2, _cubic),
+    "lanczos": lambda old, new: _around(_centres(old, new), 4, _lanczos),
+    "area": _covered,
+    "area_pair": _covered_pair,
+    "window": _touched,
+}
+_matrices: LRU[Any] = LRU(256)
+
+
+def _matrix(method: str, old: int, new: int, dtype: DType) -> Any:
+    """The (new, old) weights; positions beyond an end read the element at that end."""
+    key = (method, old, new, dtype)
+    matrix = _matrices.get(key)
+    if matrix is None:
+        import scipy.sparse
+
+        positions, weights = _METHODS[method](old, new)
+        weights = (weights / weights.sum(1, keepdims=True)).astype(dtype)
+        # A weight of 0 is left out, or an infinity next to it would become NaN.
+        used = weights != 0
+        columns = positions.clip(0, old - 1).astype(np.intp)[used]
+        rows = np.concatenate([[0], used.sum(1).cumsum()])
+        matrix = scipy.sparse.csr_matrix((weights[used], columns, rows), (new, old))
+        _matrices.put(key, matrix)
+    return matrix
+
+
+def _applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
+    lines = data.swapaxes(0, axis)
+    product = matrix @ lines.reshape(len(lines), lines[0].size)
+    return product.reshape(len(product), *lines.shape[1:]).swapaxes(0, axis)
+
+
+def saturated(values: np.ndarray, dtype: DType) -> np.ndarray:
+    """Limits values to what an integer dtype can hold."""
+    if is_floating(dtype) or dtype.kind == "b":
+        return values
+    return values.clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def precision_for(dtype: DType) -> DType:
+    """The floating dtype in which to compute with values of this one."""
+    return float32 if dtype.itemsize < 4 or dtype == float32 else float64
+
+
+class Resample(Linear):
+    """Resizes the non-negative `axis` and the next one to `size`. Integers are rounded."""
+
+    names = ("_resample",)
+    internal = True
+    axis: int
+    size: Ints
+    method: str
+
+    def shapes(self, data: Shape) -> Shape:
+        if any(dim < 1 for dim in (*self.size, *data[self.axis : self.axis + 2])):
+            raise MXNetError(f"heights and widths must be positive; the result's are {self.size}")
+        return data[: self.axis] + self.size + data[self.axis + 2 :]
+
+    def _run(self, values: np.ndarray, shape: Shape, transposed: bool) -> np.ndarray:
+        dtype, precision = values.dtype, precision_for(values.dtype)
+        values = values.astype(precision, copy=False)
+        for axis, new in enumerate(self.size, self.axis):
+            matrix = _matrix(self.method, shape[axis], new, precision)
+            values = _applied(matrix.T if transposed else matrix, values, axis)
+        return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return self._run(data, data.shape, transposed=False)
+
+    def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
+        return self._run(grad, shape, transposed=True)

@@ -1,0 +1,152 @@
+"""One step of an optimizer: the new weight is the result, and the states are updated in place."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from remx.core.dtypes import DType, float32
+from remx.core.sparse import Compressed
+from remx.core.types import ROW_SPARSE
+from remx.graph.attributes import Scalar
+from remx.ops.elementwise import Elementwise, Math, Number
+
+
+class Update(Elementwise):
+    """The inputs after `weight` and `grad` are the states."""
+
+    floating = True
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output", *self.inputs[2:])
+
+    def updates(self) -> tuple[int, ...]:
+        return tuple(range(2, len(self.inputs)))
+
+    def clipped(self: Any, m: Math, grad: Number) -> Number:
+        limit = self.clip_gradient
+        return m.minimum(m.maximum(grad, -limit), limit) if limit >= 0 else grad
+
+    def compute_sparse(self, *inputs: Any) -> Any:
+        """With lazy_update, rows for which a row_sparse gradient stores nothing stay as they are."""
+        grad = inputs[1]
+        if getattr(grad, "stype", None) != ROW_SPARSE or not getattr(self, "lazy_update", False):
+            return NotImplemented
+        kept = (inputs[0], *inputs[2:])
+        whole = [x.dense() if isinstance(x, Compressed) else np.array(x) for x in kept]
+        weight, *states = (x[grad.indices] for x in whole)
+        changed = self.compute(weight, grad.values, *states)
+        for array, rows in zip(whole, changed if states else [changed]):
+            array[grad.indices] = rows
+        return whole
+
+
+class SgdUpdate(Update):
+    """weight - lr * (grad + wd * weight), with the gradient rescaled and clipped first."""
+
+    names = ("sgd_update",)
+    inputs = ("weight", "grad")
+    lr: Scalar
+    wd: Scalar = 0.0
+    rescale_grad: Scalar = 1.0
+    clip_gradient: float = -1.0
+    lazy_update: bool = True
+
+    def formula(self, m: Math, weight: Number, grad: Number) -> Number:
+        return weight - self.lr * (self.clipped(m, self.rescale_grad * grad) + self.wd * weight)
+
+
+class _WithMomentum(Update):
+    inputs = ("weight", "grad", "mom")
+    lr: Scalar
+    momentum: Scalar = 0.0
+    wd: Scalar = 0.0
+    rescale_grad: Scalar = 1.0
+    clip_gradient: float = -1.0
+
+    def descent(self, m: Math, weight: Number, grad: Number) -> Number:
+        return self.lr * (self.clipped(m, self.rescale_grad * grad) + self.wd * weight)
+
+
+class SgdMomUpdate(_WithMomentum):
+    """A step of SGD with momentum: mom = momentum * mom - lr * (grad + wd * weight)."""
+
+    names = ("sgd_mom_update",)
+    lazy_update: bool = True
+
+    def formula(self, m: Math, weight: Number, grad: Number, mom: Number) -> Any:
+        mom = self.momentum * mom - self.descent(m, weight, grad)
+        return weight + mom, mom
+
+
+class NagMomUpdate(_WithMomentum):
+    """A step of SGD with Nesterov's momentum."""
+
+    names = ("nag_mom_update",)
+
+    def formula(self, m: Math, weight: Number, grad: Number, mom: Number) -> Any:
+        descent = self.descent(m, weight, grad)
+        mom = self.momentum * mom - descent
+        return weight + self.momentum * mom - descent, mom
+
+
+class AdamUpdate(Update):
+    """A step of Adam. The caller folds the bias correction into `lr`."""
+
+    names = ("adam_update",)
+    inputs = ("weight", "grad", "mean", "var")
+    lr: Scalar
+    beta1: Scalar = 0.9
+    beta2: Scalar = 0.999
+    epsilon: Scalar = 1e-8
+    wd: Scalar = 0.0
+    rescale_grad: Scalar = 1.0
+    clip_gradient: float = -1.0
+    lazy_update: bool = True
+
+    def formula(self, m: Math, weight: Number, grad: Number, mean: Number, var: Number) -> Any:
+        grad = self.clipped(m, self.rescale_grad * grad + self.wd * weight)
+        mean = self.beta1 * mean + (1 - self.beta1) * grad
+        var = self.beta2 * var + (1 - self.beta2) * grad * grad
+        return weight - self.lr * mean / (m.sqrt(var) + self.epsilon), mean, var
+
+
+class _MultiPrecision(Update):
+    """The step is taken on the last input, a float32 master copy of the weight."""
+
+    own_dtype = ("mom", "weight32")
+    plain: ClassVar[type[Update]]
+
+    def implied_dtypes(self, shared: DType) -> Mapping[str, DType]:
+        return dict.fromkeys(self.own_dtype, float32)
+
+    def dtypes(self, shared: DType | None, *inputs: DType | None) -> list[DType | None]:
+        return [shared, *[float32] * len(self.updates())]
+
+    def formula(self, m: Math, weight: Number, grad: Number, *states: Number) -> Any:
+        results = self.plain.formula(self, m, states[-1], grad, *states[:-1])
+        return (*results, results[0]) if len(states) > 1 else (results, results)
+
+
+class MpSgdUpdate(_MultiPrecision, SgdUpdate):
+    """sgd_update on a float32 master copy of the weight."""
+
+    names = ("mp_sgd_update",)
+    inputs = ("weight", "grad", "weight32")
+    plain = SgdUpdate
+
+
+class MpSgdMomUpdate(_MultiPrecision, SgdMomUpdate):
+    """sgd_mom_update on a float32 master copy of the weight."""
+
+    names = ("mp_sgd_mom_update",)
+    inputs = ("weight", "grad", "mom", "weight32")
+    plain = SgdMomUpdate
+
+
+class MpNagMomUpdate(_MultiPrecision, NagMomUpdate):
+    """nag_mom_update on a float32 master copy of the weight."""
+
+    names = ("mp_nag_mom_update",)
+    inputs = ("weight", "grad", "mom", "weight32")
+    plain = NagMomUpdate
