@@ -1,0 +1,85 @@
+"""Runs a block's graph on its parameters, with no work for each parameter at each call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from mxnet.context import Context
+from mxnet.gluon.parameter import Parameter
+from mxnet.gluon.parameter.changes import changes
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.symbol import Symbol
+from mxnet.symbol.lowering import lower
+from remx.core.cache import LRU
+from remx.graph.ir import Node
+from remx.graph.op import Mode
+from remx.runtime.array import Array
+from remx.runtime.compiled import CompiledFunction, Observer
+from remx.runtime.state import state
+
+_CONTEXTS = 64
+
+
+class CompiledGraph:
+    """A symbol whose variables are each a block's argument or a parameter. Threads may share it."""
+
+    def __init__(
+        self, output: Symbol, argument_names: Sequence[str], params: Mapping[str, Parameter]
+    ) -> None:
+        self.output = output
+        arguments = {name: index for index, name in enumerate(argument_names)}
+        names = output.list_inputs()
+        for name in names:
+            if name not in arguments and name not in params:
+                raise AssertionError(
+                    f"the graph needs {name!r}, which is neither an input of the block nor a "
+                    "parameter of it or of its children"
+                )
+        # Where the graph takes each argument and each parameter.
+        self._arguments = [(i, arguments[n]) for i, n in enumerate(names) if n in arguments]
+        self.params = {i: params[n] for i, n in enumerate(names) if n not in arguments}
+        self._input_count = len(names)
+        self._functions: dict[Mode, CompiledFunction] = {}
+        self._bound: LRU[tuple[object, list[Any]]] = LRU(_CONTEXTS)
+
+    def __call__(
+        self,
+        arguments: Sequence[NDArray],
+        ctx: Context,
+        hook: Callable[..., Any] | None,
+        hook_inputs: bool,
+    ) -> list[NDArray]:
+        bound = self._bound.get(ctx.device_id)
+        if bound is None or bound[0] is not changes.latest:
+            bound = self._bind(ctx)
+        inputs = bound[1].copy()
+        for position, index in self._arguments:
+            inputs[position] = arguments[index]
+        function = self._functions.get(state.mode) or self._compile(state.mode)
+        observer = None if hook is None else _observer(hook, hook_inputs, ctx)
+        return function(inputs, wrapper_for(ctx), state.recording, observer)
+
+    def _bind(self, ctx: Context) -> tuple[object, list[Any]]:
+        """The graph's inputs on a context, with gaps for the arguments."""
+        latest = changes.latest
+        inputs: list[Any] = [None] * self._input_count
+        for position, param in self.params.items():
+            inputs[position] = param.data(ctx)
+        return self._bound.put(ctx.device_id, (latest, inputs))
+
+    def _compile(self, mode: Mode) -> CompiledFunction:
+        function = CompiledFunction(lower(self.output, mode), weights=self.params.keys())
+        return self._functions.setdefault(mode, function)
+
+
+def _observer(hook: Callable[..., Any], with_inputs: bool, ctx: Context) -> Observer:
+    wrap = wrapper_for(ctx)
+
+    def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+        op = node.op
+        seen = list(zip(op.input_names(), inputs)) if with_inputs else []
+        seen += zip(op.output_names()[: op.visible_outputs()], outputs)
+        for role, array in seen:
+            hook(f"{node.name}_{role}".encode(), op.title().encode(), wrap(array.tensor, None))
+
+    return observe

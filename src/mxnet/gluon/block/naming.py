@@ -1,0 +1,56 @@
+"""Name scopes: the prefixes that blocks, their parameters and their symbols get."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from mxnet.gluon.parameter import ParameterDict
+from mxnet.name import NameManager, Prefix
+
+if TYPE_CHECKING:
+    from mxnet.gluon.block.base import Block
+
+
+class _OpenScopes(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[tuple[Block, Prefix]] = []
+
+
+_open = _OpenScopes()
+
+
+class NameScope:
+    """While it is open, new blocks and symbols are named after its block."""
+
+    def __init__(self, block: "Block") -> None:
+        self._block = block
+
+    def __enter__(self) -> "NameScope":
+        # A block with prefix="" is transparent: its children are numbered with its siblings.
+        if not self._block._empty_prefix:
+            symbols = Prefix(self._block.prefix)
+            symbols.__enter__()
+            _open.stack.append((self._block, symbols))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._block._empty_prefix:
+            _open.stack.pop()[1].__exit__(None, None, None)
+
+
+def name_new_block(
+    prefix: str | None, shared: ParameterDict | None, kind: str
+) -> tuple[str, ParameterDict]:
+    """The full prefix and the parameter dictionary of a block that is being created."""
+    if _open.stack:
+        parent = _open.stack[-1][0]
+        if prefix is None:
+            prefix = f"{kind}{parent._kinds_named[kind]}_"
+            parent._kinds_named[kind] += 1
+        # The two prefixes differ where the parent borrows another block's parameters.
+        own = ParameterDict(parent.params.prefix + prefix, parent.params._shared)
+        prefix = parent.prefix + prefix
+    else:
+        if prefix is None:
+            prefix = f"{NameManager.current.get(None, kind)}_"
+        own = ParameterDict(prefix)
+    return prefix, own if shared is None else ParameterDict(shared.prefix, shared)

@@ -1,0 +1,39 @@
+"""Calls an update operator without parsing its attributes again for every parameter."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from mxnet.ndarray import NDArray
+from remx.core.cache import LRU
+from remx.graph.op import find_op
+from remx.runtime.eager import invoke_into
+
+if TYPE_CHECKING:
+    from mxnet.optimizer.base import Optimizer
+
+
+class FusedUpdate:
+    """An update operator with everything set but the rate and the decay."""
+
+    def __init__(self, name: str, settings: dict[str, float]) -> None:
+        self._op = find_op(name).parse({"lr": 0.0, **settings})
+        self._scalars = list(self._op.scalars)
+        self._lr_at, self._wd_at = map(self._op.schema().scalars.index, ("lr", "wd"))
+
+    def __call__(self, lr: float, wd: float, arrays: Sequence[NDArray]) -> None:
+        """Update the first array, the weight, and the states among the others."""
+        scalars = self._scalars.copy()
+        scalars[self._lr_at], scalars[self._wd_at] = float(lr), float(wd)
+        invoke_into(self._op.with_scalars(*scalars), arrays, arrays[:1])
+
+
+_updates: LRU[FusedUpdate] = LRU(64)
+
+
+def fused_update(name: str, optimizer: "Optimizer", **settings: float) -> FusedUpdate:
+    """The operator for an optimizer's present settings, which users may change between steps."""
+    settings["rescale_grad"] = float(optimizer.rescale_grad)
+    if optimizer.clip_gradient:
+        settings["clip_gradient"] = float(optimizer.clip_gradient)
+    key = (name, *settings.items())
+    return _updates.get(key) or _updates.put(key, FusedUpdate(name, settings))
