@@ -1,1 +1,51 @@
-"""Apache MXNet 1.x's Python API, on the remx engine."""
+"""Apache MXNet's API, on the remx engine. Sub-packages load when they are first used."""
+
+import importlib
+import importlib.util
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from mxnet.base import MXNetError
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+
+if TYPE_CHECKING:
+    from mxnet import ndarray as nd  # noqa: F401
+
+# The version of the API, which libraries built on MXNet check. remx.__version__ is the release.
+__version__ = "1.9.1"
+
+_ALIASES = {
+    "img": "image",
+    "init": "initializer",
+    "kv": "kvstore",
+    "mod": "module",
+    "mon": "monitor",
+    "nd": "ndarray",
+    "np": "numpy",
+    "npx": "numpy_extension",
+    "rnd": "random",
+    "sym": "symbol",
+    "viz": "visualization",
+}
+_HOMES = {
+    "AttrScope": "attribute",
+    **dict.fromkeys(("is_np_array", "is_np_shape", "np_array", "np_shape", "set_np_shape"), "util"),
+    **dict.fromkeys(("use_np", "use_np_array", "use_np_shape"), "util"),
+}
+_EAGER = (MXNetError, Context, cpu, cpu_pinned, current_context, gpu)
+
+
+def __dir__() -> list[str]:
+    modules = {module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"}
+    aliases = [alias for alias, module in _ALIASES.items() if module in modules]
+    return sorted({*modules, *aliases, *_HOMES, *(member.__name__ for member in _EAGER)})
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    path = f"{__name__}.{_HOMES.get(name) or _ALIASES.get(name, name)}"
+    if name.startswith("__") or not name.isidentifier() or not importlib.util.find_spec(path):
+        raise AttributeError(f"remx does not have mxnet.{name}")
+    module = importlib.import_module(path)
+    return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)

@@ -1,0 +1,67 @@
+"""Which registered operator appears in which module, and under which name."""
+
+from collections.abc import Callable
+from typing import Any
+
+import remx.ops  # noqa: F401  (registers the operators)
+from remx.graph.op import Op, registry
+
+# Makes the function for an operator, given the name that it is published under.
+Make = Callable[[str, type[Op]], Callable[..., Any]]
+
+_PREFIXES = {f"_{space}_": space for space in ("contrib", "image", "linalg", "random", "sparse")}
+# MXNet also offers these in `sparse`. Without a sparse kernel they work on dense copies.
+_ALSO_IN_SPARSE = """
+    ElementWiseSum Embedding FullyConnected LinearRegressionOutput LogisticRegressionOutput
+    MAERegressionOutput abs adam_update add_n arccos arccosh arcsin arcsinh arctan arctanh
+    broadcast_add broadcast_div broadcast_minus broadcast_mul broadcast_plus broadcast_sub
+    cast_storage cbrt ceil clip concat cos cosh degrees dot elemwise_add elemwise_div elemwise_mul
+    elemwise_sub exp expm1 fix floor ftrl_update gamma gammaln log log10 log1p log2 make_loss mean
+    negative norm radians relu rint round rsqrt sgd_mom_update sgd_update sigmoid sign sin sinh
+    slice sqrt square stop_gradient sum tan tanh trunc where zeros_like
+"""
+
+
+def _homes(name: str) -> dict[str, str]:
+    """An operator's name in each namespace that has it."""
+    for prefix, space in _PREFIXES.items():
+        if name.startswith(prefix):
+            short = name.removeprefix(prefix)
+            # `random` has front ends of these names, which choose between two operators.
+            if space == "random" and not short.endswith("_like"):
+                return {"op": name[1:]} if short.startswith("pdf_") else {"_internal": name}
+            return {space: short}
+    return {"_internal" if name.startswith("_") else "op": name}
+
+
+def operators_in(namespace: str) -> dict[str, type[Op]]:
+    """The operators of "op", "_internal", "contrib", "image", "linalg", "random" or "sparse"."""
+    shared = _ALSO_IN_SPARSE.split() if namespace == "sparse" else []
+    found = {name: registry[name] for name in shared if name in registry}
+    for name, definition in registry.items():
+        if not definition.internal and (published := _homes(name).get(namespace)):
+            found[published] = definition
+    return found
+
+
+def publish(
+    module: dict[str, Any], namespace: str, make: Make
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` that give a module, by its `globals()`, a namespace.
+
+    Functions are made when first used, and the module's own names win. `__all__` is computed too:
+    a list of that name that the module has by now is extended with the operators.
+    """
+    own = module.pop("__all__", [])
+    operators = operators_in(namespace)
+
+    def find(name: str) -> Any:
+        if name == "__all__":
+            return sorted({*own, *operators})
+        if name not in operators:
+            raise AttributeError(f"remx does not have {module['__name__']}.{name}")
+        function = make(name, operators[name])
+        function.__module__ = module["__name__"]
+        return module.setdefault(name, function)
+
+    return find, lambda: sorted({*module, *operators})

@@ -1,0 +1,90 @@
+"""Errors, type groups and small helpers that the whole API uses."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from remx.core.errors import MXNetError
+
+__all__ = [
+    "MXNetError",
+    "NotImplementedForSymbol",
+    "NotSupportedForSparseNDArray",
+    "data_dir",
+    "data_dir_default",
+    "integer_types",
+    "mx_real_t",
+    "numeric_types",
+    "py_str",
+    "string_types",
+]
+
+integer_types = (int, np.integer)
+numeric_types = (float, int, np.generic)
+string_types = (str,)
+mx_real_t = np.float32
+
+
+class _NullType:
+    """The default of an operator's attribute in a signature: "not given"."""
+
+    def __repr__(self) -> str:
+        return "_Null"
+
+    def __reduce__(self) -> str:
+        return "_Null"
+
+
+_Null: Any = _NullType()
+
+
+class _Unavailable(MXNetError):
+    reason = ""
+
+    def __init__(self, function: Callable[..., Any], alias: str | None, *args: Any) -> None:
+        sign = f" ({alias})" if alias else ""
+        given = f" given {', '.join(type(arg).__name__ for arg in args)}" if args else ""
+        super().__init__(f"{function.__name__}{sign}{given} {self.reason}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return MXNetError, self.args
+
+
+class NotImplementedForSymbol(_Unavailable):
+    """A method that needs values was called on a Symbol."""
+
+    reason = "is not implemented for Symbol: it needs the values that only an NDArray has"
+
+
+class NotSupportedForSparseNDArray(_Unavailable):
+    """A method that needs dense storage was called on a sparse array."""
+
+    reason = "is not supported for sparse arrays: convert with tostype('default') first"
+
+
+def py_str(x: bytes) -> str:
+    """UTF-8 bytes as text."""
+    return x.decode()
+
+
+def data_dir_default() -> str:
+    """Where data sets and models are kept unless MXNET_HOME is set."""
+    if sys.platform == "win32" and "APPDATA" in os.environ:
+        return os.path.join(os.environ["APPDATA"], "mxnet")
+    return os.path.expanduser(os.path.join("~", ".mxnet"))
+
+
+def data_dir() -> str:
+    """Where data sets and models are kept."""
+    return os.environ.get("MXNET_HOME") or data_dir_default()
+
+
+def _as_list(obj: Any) -> Any:
+    return obj if isinstance(obj, list | tuple) else [obj]
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"remx does not have {__name__}.{name}")

@@ -1,0 +1,103 @@
+"""Contexts name where arrays live. Every cpu context is the same main memory."""
+
+import operator
+import threading
+from typing import Any, ClassVar
+
+from remx.core.cache import clear_caches
+from remx.core.errors import MXNetError, MXNetValueError
+
+
+class _Scopes(threading.local):
+    def __init__(self) -> None:
+        self.entered: list[Context] = []
+
+
+_scopes = _Scopes()
+
+
+class _Current:
+    def __get__(self, instance: Any, owner: type) -> "Context":
+        return current_context()
+
+
+class Context:
+    """A kind of device and its number. `with context:` makes it the thread's default."""
+
+    devtype2str: ClassVar = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
+    devstr2type: ClassVar = {kind: number for number, kind in devtype2str.items()}
+    default_ctx = _Current()
+
+    def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
+        if isinstance(device_type, Context):
+            device_type, device_id = device_type.device_type, device_type.device_id
+        if device_type not in self.devstr2type:
+            kinds = ", ".join(self.devstr2type)
+            raise MXNetValueError(f"the device type must be one of {kinds}, not {device_type!r}")
+        self.device_typeid: int = self.devstr2type[device_type]
+        self.device_id: int = operator.index(device_id)
+
+    @property
+    def device_type(self) -> str:
+        """The kind of device, such as "cpu"."""
+        return self.devtype2str[self.device_typeid]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Context):
+            return False
+        return (self.device_typeid, self.device_id) == (other.device_typeid, other.device_id)
+
+    def __hash__(self) -> int:
+        return self.device_id * 8 + self.device_typeid
+
+    def __repr__(self) -> str:
+        return f"{self.device_type}({self.device_id})"
+
+    def __enter__(self) -> "Context":
+        _scopes.entered.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _scopes.entered.pop()
+
+    def empty_cache(self) -> None:
+        """Free idle buffers and cached kernels. Arrays are unaffected."""
+        clear_caches()
+
+
+def cpu(device_id: int = 0) -> Context:
+    """A context in main memory. The number is only a label."""
+    return Context("cpu", device_id)
+
+
+def cpu_pinned(device_id: int = 0) -> Context:
+    """The context of page-locked memory, which without a GPU is ordinary memory."""
+    return Context("cpu_pinned", device_id)
+
+
+def gpu(device_id: int = 0) -> Context:
+    """A GPU context. It can be named, but putting an array there is an error."""
+    return Context("gpu", device_id)
+
+
+def num_gpus() -> int:
+    """How many GPUs can be used: none."""
+    return 0
+
+
+def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
+    """Raises MXNetError, as there is no GPU to ask."""
+    raise _no_gpu(gpu(device_id))
+
+
+def _no_gpu(ctx: Context) -> MXNetError:
+    return MXNetError(f"remx runs on the CPU only, so there is no {ctx}; use mx.cpu()")
+
+
+_MAIN = cpu()
+
+
+def current_context() -> Context:
+    """The innermost context that this thread has entered, or cpu(0)."""
+    entered = _scopes.entered
+    return entered[-1] if entered else _MAIN
