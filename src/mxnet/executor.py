@@ -1,0 +1,307 @@
+"""Runs a bound symbol forwards and backwards."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mxnet.context import Context
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.symbol.execution import Executable, Record, new_array, reused
+from mxnet.symbol.inference import given_shape
+from mxnet.symbol.nodes import qualified
+from remx.core.errors import MXNetError, MXNetValueError
+from remx.core.tensor import Tensor
+from remx.core.types import PartialType, is_known
+from remx.graph.ir import Node, Value
+from remx.runtime.array import AnyTensor, Array, store
+from remx.runtime.compiled import Observer
+from remx.runtime.tape import GradRequest, Leaf
+
+if TYPE_CHECKING:
+    from mxnet.symbol.core import Symbol
+
+__all__ = ["Executor"]
+
+
+class Executor:
+    """A symbol with arrays for its inputs, outputs and gradients; `bind` and `simple_bind` make one.
+
+    The arrays last as long as the executor does, and each pass overwrites them.
+    """
+
+    def __init__(
+        self,
+        executable: Executable,
+        ctx: Context,
+        arguments: list[NDArray],
+        gradients: list[NDArray | None] | None,
+        requests: Sequence[GradRequest],
+        states: list[NDArray],
+        types: Mapping[Value, PartialType] | None = None,
+    ) -> None:
+        self.arg_arrays, self.grad_arrays, self.aux_arrays = arguments, gradients, states
+        self._executable, self._ctx, self._requests = executable, ctx, requests
+        self._symbol = executable.symbol
+        interface = self._interface = executable.interface
+        bound = dict(zip([*interface.arguments, *interface.states], [*arguments, *states]))
+        self._inputs = [bound[value] for value in interface.variables.values()]
+        if types is None:
+            parts = ({v: array.tensor.type[i] for v, array in bound.items()} for i in range(3))
+            types = interface.complete(*parts)
+        self._outputs = [new_array(types[value], ctx) for value in interface.outputs]
+        self.outputs = list(self._outputs)
+        # Outputs whose shape depends on the data.
+        self._resizable = {
+            i for i, v in enumerate(interface.outputs) if not is_known(types[v].shape)
+        }
+        self._leaves = self._make_leaves(bound)
+        self._observer: Observer | None = None
+        self._record: Record | None = None
+        self._has_run = False
+
+    def _make_leaves(self, bound: Mapping[Value, NDArray]) -> dict[int, Leaf]:
+        """A leaf for each input that wants a gradient, by its position."""
+        positions = {value: i for i, value in enumerate(self._interface.variables.values())}
+        leaves: dict[int, Leaf] = {}
+        # Variables that are bound to the same arrays are one, so that their gradients add up.
+        shared: dict[tuple[int, int], Leaf] = {}
+        wishes = zip(self._interface.arguments, self.grad_arrays or (), self._requests)
+        for value, gradient, request in wishes:
+            if gradient is None or request == "null":
+                continue
+            array = bound[value]
+            if gradient.shape != array.shape:
+                raise MXNetError(
+                    f"bind: {value.name} is {array.tensor.type}, "
+                    f"but its gradient is {gradient.tensor.type}"
+                )
+            key = id(array), id(gradient)
+            leaves[positions[value]] = shared.setdefault(key, Leaf(gradient, request))
+        return leaves
+
+    # --- the arrays by name ---
+
+    @cached_property
+    def arg_dict(self) -> dict[str, NDArray]:
+        """The arguments by name."""
+        return _by_name(self._symbol.list_arguments(), self.arg_arrays)
+
+    @cached_property
+    def grad_dict(self) -> dict[str, NDArray | None]:
+        """The arguments' gradients by name, with None for those that have no array."""
+        gradients = self.grad_arrays or [None] * len(self.arg_arrays)
+        return _by_name(self._symbol.list_arguments(), gradients)
+
+    @cached_property
+    def aux_dict(self) -> dict[str, NDArray]:
+        """The auxiliary states by name."""
+        return _by_name(self._symbol.list_auxiliary_states(), self.aux_arrays)
+
+    @cached_property
+    def output_dict(self) -> dict[str, NDArray]:
+        """The outputs by name."""
+        return _by_name(self._symbol.list_outputs(), self.outputs)
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray],
+        aux_params: Mapping[str, NDArray] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the arguments and auxiliary states, converting their dtypes."""
+        copies = []
+        for kind, given, arrays in (
+            ("argument", arg_params, self.arg_dict),
+            ("auxiliary state", aux_params or {}, self.aux_dict),
+        ):
+            for name, values in given.items():
+                if name in arrays:
+                    copies.append((arrays[name], _fitting(name, values, arrays[name])))
+                elif not allow_extra_params:
+                    raise MXNetValueError(f"the executor has no {kind} named {name!r}")
+        for array, tensor in copies:
+            store(array, tensor)
+
+    # --- passes ---
+
+    def forward(self, is_train: bool = False, **kwargs: NDArray | np.ndarray) -> list[NDArray]:
+        """Copy the given values into the arguments of those names, then compute `outputs`."""
+        if kwargs:
+            unknown = kwargs.keys() - self.arg_dict.keys()
+            if unknown:
+                raise TypeError(f"forward: the executor has no argument named {min(unknown)!r}")
+            self.copy_params_from(kwargs)  # type: ignore[arg-type]
+        # A prediction keeps nothing if `backward` could just as well run it again.
+        recording = bool(self._leaves) and (is_train or not self._executable.repeatable)
+        self._deliver(self._run(bool(is_train), recording, self._observer))
+        return self.outputs
+
+    def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
+        """Write or add the gradients of what the last forward pass computed.
+
+        `out_grads` has the outputs' gradients, as an array, a list or a dict by name. A missing one
+        is all ones, and a loss ignores its own. `is_train` is the mode of the forward pass that
+        runs first if there has been none.
+        """
+        if not self._leaves:
+            return
+        given = self._listed_gradients(out_grads)
+        if not self._has_run:
+            self._deliver(self._run(bool(is_train), True, self._observer))
+        elif self._record is None:
+            self._run(False, True, None)
+        assert self._record is not None
+        self._record.backward([self._head_gradient(i, x) for i, x in enumerate(given)])
+
+    def _run(self, training: bool, recording: bool, observer: Observer | None) -> list[Array]:
+        self._record = None  # its memory is free before the next is needed
+        inputs = [Array(array.tensor) for array in self._inputs]
+        if recording:
+            for position, leaf in self._leaves.items():
+                inputs[position].tape_entry = (leaf, 0)
+        function = self._executable.function(training)
+        results = function(inputs, Array, recording, observer)
+        for position in function.program.updates:
+            # Writing to a sparse array replaces its value.
+            self._inputs[position].tensor = inputs[position].tensor
+        if recording:
+            self._record = Record(results, list(dict.fromkeys(self._leaves.values())))
+        self._has_run = True
+        return results
+
+    def _deliver(self, results: Sequence[Array]) -> None:
+        unshared = self._record is None and self._observer is None
+        for position, (output, result) in enumerate(zip(self._outputs, results)):
+            if position in self._resizable and output.tensor.type != result.tensor.type:
+                output.tensor = new_array(result.tensor.type, self._ctx).tensor
+            store(output, result.tensor, give=unshared)
+
+    def _listed_gradients(self, out_grads: Any) -> list[NDArray | None]:
+        if isinstance(out_grads, Mapping):
+            out_grads = [out_grads[name] for name in self._symbol.list_outputs()]
+        elif not isinstance(out_grads, list | tuple):
+            out_grads = [out_grads]
+        for gradient in out_grads:
+            if gradient is not None and not isinstance(gradient, NDArray):
+                raise TypeError(
+                    f"backward: out_grads holds NDArrays, not {type(gradient).__name__}"
+                )
+        # As in MXNet, any beyond the visible outputs are passed over.
+        count = len(self._outputs)
+        return [*out_grads, *[None] * count][:count]
+
+    def _head_gradient(self, position: int, given: NDArray | None) -> Array | None:
+        if given is None:
+            return None
+        op = self._symbol._heads[position][0].op
+        if op is not None and op.loss_head and given.shape != self._outputs[position].shape:
+            return None
+        return Array(given.tensor)
+
+    # --- other shapes ---
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **kwargs: Any
+    ) -> "Executor":
+        """An executor for the shapes given by name, whose arrays share this one's memory.
+
+        `partial_shaping` lets other inputs change shape too; `allow_up_sizing` lets arrays grow,
+        and those are new.
+        """
+        interface = self._interface
+        bound = dict(zip(interface.variables.values(), self._inputs))
+        given = interface.by_name(kwargs)
+        types = interface.complete(
+            {v: given_shape(v.name, shape, interface.np_shape) for v, shape in given.items()},
+            {value: array.tensor.type.dtype for value, array in bound.items()},
+            {value: array.tensor.type.stype for value, array in bound.items()},
+        )
+        for value, array in bound.items():
+            shape: Any = types[value].shape
+            change = f"reshape: {value.name} would go from {array.shape} to {shape}"
+            if shape != array.shape and value not in given and not partial_shaping:
+                raise MXNetError(f"{change}, but was not named; pass partial_shaping=True")
+            if math.prod(shape) > array.size and not allow_up_sizing:
+                raise MXNetError(f"{change}, which is larger; pass allow_up_sizing=True")
+        made: dict[tuple[int, Any], NDArray] = {}
+
+        def resized(value: Value, array: NDArray) -> NDArray:
+            type_ = array.tensor.type._replace(shape=types[value].shape)
+            key = id(array), type_
+            if key not in made:
+                view = reused(array, type_)
+                made[key] = new_array(type_, array.context) if view is None else view
+            return made[key]
+
+        gradients = self.grad_arrays and [
+            None if gradient is None else resized(value, gradient)
+            for value, gradient in zip(interface.arguments, self.grad_arrays)
+        ]
+        arguments = [resized(value, bound[value]) for value in interface.arguments]
+        states = [resized(value, bound[value]) for value in interface.states]
+        twin = Executor(
+            self._executable, self._ctx, arguments, gradients, self._requests, states, types
+        )
+        for position, (old, new) in enumerate(zip(self._outputs, twin._outputs)):
+            view = None if position in twin._resizable else reused(old, new.tensor.type)
+            if view is not None:
+                new.tensor = view.tensor
+        twin._observer = self._observer
+        return twin
+
+    # --- looking inside ---
+
+    def set_monitor_callback(
+        self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False
+    ) -> None:
+        """Have forward passes run unfused, and call `callback(name, array)` for each output of each
+        operator; with `monitor_all`, for its inputs too. As in MXNet, the name is bytes.
+        """
+        wrap = wrapper_for(self._ctx)
+
+        def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+            seen = []
+            if monitor_all:
+                for role, value, array in zip(node.op.input_names(), node.inputs, inputs):
+                    if value.type is not None:  # in a Program, only variables have types
+                        seen.append((value.name, array))
+                    seen.append((qualified(node.name, role), array))
+            suffixes = node.op.output_names()[: len(outputs) - len(node.op.updates())]
+            seen += [(qualified(node.name, suffix), x) for suffix, x in zip(suffixes, outputs)]
+            for name, array in seen:
+                callback(name.encode(), wrap(array.tensor, None))
+
+        self._observer = observe
+
+    def debug_str(self) -> str:
+        """A listing of the bound graph."""
+        return self._symbol.debug_str()
+
+    def get_optimized_symbol(self) -> "Symbol":
+        """The bound graph. Fusion happens below it, and does not show in a Symbol."""
+        return self._symbol.__copy__()
+
+
+def _by_name(names: Sequence[str], arrays: Sequence[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, array in zip(names, arrays):
+        if found.setdefault(name, array) is not array:
+            raise MXNetValueError(f"several arrays are named {name!r}; take them from the list")
+    return found
+
+
+def _fitting(name: str, values: Any, target: NDArray) -> AnyTensor:
+    """Values that are checked to be right for an executor's array."""
+    if not isinstance(values, NDArray | np.ndarray):
+        raise MXNetValueError(
+            f"{name} must be an NDArray or a NumPy array, not {type(values).__name__}"
+        )
+    if values.shape != target.shape:
+        raise MXNetValueError(f"{name} has shape {target.shape}, but was given {values.shape}")
+    if isinstance(values, NDArray):
+        return values.tensor
+    return Tensor.adopt(np.array(values, target.tensor.type.dtype, order="C"))

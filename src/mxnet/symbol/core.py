@@ -1,0 +1,367 @@
+"""The Symbol class."""
+
+import operator
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from mxnet.base import NotImplementedForSymbol
+from mxnet.context import Context, current_context
+from mxnet.symbol import attributes, composition, inference, serialization
+from mxnet.symbol.arithmetic import Arithmetic, Spelling
+from mxnet.symbol.creation import new_operator
+from mxnet.symbol.inference import Inferred
+from mxnet.symbol.nodes import (
+    Output,
+    SymbolNode,
+    copied,
+    ordered,
+    output_names,
+    split_variables,
+)
+from remx.core.errors import MXNetError
+from remx.formats.atomic import atomic_write
+from remx.graph.op import find_op
+
+if TYPE_CHECKING:
+    from mxnet.executor import Executor
+    from mxnet.ndarray import NDArray
+
+_BACKENDS = ("MKLDNN", "default")
+
+
+class Symbol(Arithmetic):
+    """One or more outputs of a graph of operators. It holds no data until it is bound."""
+
+    # Where pickles look for it.
+    __module__ = "mxnet.symbol.symbol"
+    __slots__ = ("__weakref__", "_heads")
+
+    def __init__(self, handle: Sequence[Output] | None) -> None:
+        self._heads: tuple[Output, ...] = tuple(handle or ())
+
+    if TYPE_CHECKING:
+        # The fluent methods, such as `x.sum()`, are generated from the operators.
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _apply(self, spelling: Spelling, *others: Any, **settings: Any) -> "Symbol":
+        inputs = [only_output(x, spelling.operator) for x in (self, *others)]
+        node = new_operator(find_op(spelling.operator), spelling.hint, inputs, {}, settings)
+        return Symbol(node.outputs())
+
+    def _only_node(self) -> SymbolNode | None:
+        node = self._heads[0][0]
+        return node if all(other is node for other, _ in self._heads) else None
+
+    # --- outputs ---
+
+    @property
+    def name(self) -> str | None:
+        """The name of the node that gives the outputs; None for a group of several nodes."""
+        node = self._only_node()
+        return None if node is None else node.name
+
+    def __repr__(self) -> str:
+        group = f"group [{', '.join(node.name for node, _ in self._heads)}]"
+        return f"<{type(self).__name__} {group if self.name is None else self.name}>"
+
+    def __len__(self) -> int:
+        return len(self._heads)
+
+    def __iter__(self) -> Iterator["Symbol"]:
+        return (Symbol((head,)) for head in self._heads)
+
+    def __getitem__(self, index: int | str | slice) -> "Symbol":
+        """An output by its position or name, or a group of them by a slice."""
+        if isinstance(index, slice):
+            if not self._heads[index]:
+                raise IndexError(f"{index} selects none of the symbol's {len(self)} outputs")
+            return Symbol(self._heads[index])
+        if isinstance(index, str):
+            names = self.list_outputs()
+            if names.count(index) != 1:
+                raise ValueError(f"the symbol has {names.count(index)} outputs named {index!r}")
+            index = names.index(index)
+        try:
+            return Symbol((self._heads[operator.index(index)],))
+        except TypeError:
+            raise TypeError(
+                f"indexing a Symbol chooses among its outputs, which {index!r} cannot do; "
+                "for elements use slice or slice_axis"
+            ) from None
+        except IndexError:
+            raise IndexError(f"the symbol has {len(self)} outputs, so none is {index}") from None
+
+    def get_internals(self) -> "Symbol":
+        """A group of every variable and every operator's outputs."""
+        return Symbol([output for node in ordered(self._heads) for output in node.outputs()])
+
+    def get_children(self) -> "Symbol | None":
+        """A group of the inputs of the nodes that give the outputs, or None if there are none."""
+        nodes = dict.fromkeys(node for node, _ in self._heads)
+        children = [output for node in nodes for output in node.inputs]
+        return Symbol(children) if children else None
+
+    def list_outputs(self) -> list[str]:
+        """The outputs' names."""
+        return output_names(self._heads)
+
+    def list_inputs(self) -> list[str]:
+        """The names of all variables: arguments and auxiliary states."""
+        return [node.name for node in ordered(self._heads) if node.op is None]
+
+    def list_arguments(self) -> list[str]:
+        """The names of the variables that are data or parameters."""
+        return [node.name for node in split_variables(ordered(self._heads))[0]]
+
+    def list_auxiliary_states(self) -> list[str]:
+        """The names of the variables that operators overwrite, such as moving statistics."""
+        return [node.name for node in split_variables(ordered(self._heads))[1]]
+
+    # --- fluent methods that differ from their operator's function ---
+
+    def astype(self, dtype: Any, copy: bool = True, **kwargs: Any) -> "Symbol":
+        """The values in another dtype."""
+        return _operator("cast")(self, dtype, **kwargs)
+
+    # `inplace` lets an array's result share its memory; in a graph the compiler decides that.
+
+    def flatten(self, inplace: bool = False, **kwargs: Any) -> "Symbol":
+        """A matrix with a row for each index of the first axis."""
+        return _operator("flatten")(self, **kwargs)
+
+    def expand_dims(self, axis: int, inplace: bool = False, **kwargs: Any) -> "Symbol":
+        """With a new axis of length 1."""
+        return _operator("expand_dims")(self, axis, **kwargs)
+
+    def squeeze(self, axis: Any = None, inplace: bool = False, **kwargs: Any) -> "Symbol":
+        """Without the given axes of length 1, or without all such."""
+        return _operator("squeeze")(self, axis, **kwargs)
+
+    def split_v2(self, *args: Any, **kwargs: Any) -> "Symbol":
+        """See `mx.sym.split_v2`."""
+        return _operator("split_v2")(self, *args, **kwargs)
+
+    # --- attributes ---
+
+    def attr(self, key: str) -> str | None:
+        """An attribute of the output's node, or None."""
+        node = self._only_node()
+        if node is None:
+            return None
+        built_in = {"name": node.name, "op_name": "null" if node.op is None else node.op.title()}
+        return (attributes.shown(node) | built_in).get(key)
+
+    def list_attr(self, recursive: bool = False) -> dict[str, str]:
+        """All attributes of the first output's node."""
+        if recursive:
+            raise DeprecationWarning("list_attr(recursive=True) is gone; use attr_dict()")
+        return attributes.shown(self._heads[0][0])
+
+    def attr_dict(self) -> dict[str, dict[str, str]]:
+        """The attributes of every node that has any, by its name."""
+        found: dict[str, dict[str, str]] = {}
+        for node in ordered(self._heads):
+            if node.attrs:
+                found.setdefault(node.name, {}).update(attributes.shown(node))
+        return found
+
+    def _set_attr(self, **kwargs: str) -> None:
+        node = self._only_node()
+        if node is None:
+            raise MXNetError("attributes can be set on one node, but not on a group")
+        attributes.update(node, kwargs)
+
+    # --- composition and copies ---
+
+    def __call__(self, *args: "Symbol", **kwargs: Any) -> "Symbol":
+        """A copy in which the given symbols replace variables. `name` renames the last node."""
+        result = self.__copy__()
+        result._compose(*args, **kwargs)
+        return result
+
+    def _compose(self, *args: "Symbol", name: str | None = None, **kwargs: "Symbol") -> None:
+        if args and kwargs:
+            raise TypeError("give a symbol its inputs either by position or by name, not both")
+        positional = [only_output(x, "composition") for x in args]
+        named = {key: only_output(x, "composition") for key, x in kwargs.items()}
+        last = self._heads[0][0]
+        if composition.is_unconnected(last):
+            last.name = name or last.name
+            composition.connect(last, positional, named)
+            return
+        self._heads = composition.substitute(self._heads, positional, named)
+        last.name = name or last.name
+
+    def _gen_atomic_symbol(self) -> "Symbol":
+        node = self._only_node()
+        if node is None or node.op is None:
+            raise MXNetError(f"{self} is not a single operator")
+        return Symbol(SymbolNode(node.op, "", dict(node.attrs)).outputs())
+
+    def __copy__(self) -> "Symbol":
+        return type(self)(copied(self._heads))
+
+    def __deepcopy__(self, _: Any) -> "Symbol":
+        return self.__copy__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (None,), self.__getstate__()
+
+    def __getstate__(self) -> dict[str, str | None]:
+        return {"handle": self.tojson(remove_amp_cast=False) if self._heads else None}
+
+    def __setstate__(self, state: Mapping[str, str | None]) -> None:
+        self._heads = () if state["handle"] is None else serialization.from_json(state["handle"])
+
+    def as_nd_ndarray(self) -> "Symbol":
+        """The symbol itself."""
+        return self
+
+    def get_backend_symbol(self, backend: str) -> "Symbol":
+        """An equal graph: every bound symbol is fused and compiled without being asked."""
+        if backend not in _BACKENDS:
+            raise MXNetError(f"remx has no backend {backend!r}; use {' or '.join(_BACKENDS)}")
+        return self.__copy__()
+
+    def optimize_for(
+        self,
+        backend: str,
+        args: Any = None,
+        aux: Any = None,
+        ctx: Context | None = None,
+        shape_dict: Any = None,
+        type_dict: Any = None,
+        stype_dict: Any = None,
+        skip_infer: bool = False,
+        **kwargs: Any,
+    ) -> "Symbol":
+        """Like `get_backend_symbol`. The other arguments are hints that the compiler does not need."""
+        return self.get_backend_symbol(backend)
+
+    # --- inference ---
+
+    def infer_shape(self, *args: Any, **kwargs: Any) -> Inferred:
+        """The shapes of the arguments, outputs and auxiliary states that follow from those given.
+
+        If some remain unknown, it warns and returns three Nones.
+        """
+        return inference.infer_shape(self, False, args, kwargs)
+
+    def infer_shape_partial(self, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_shape`, with () and 0 for what is unknown, or None and -1 under np_shape."""
+        return inference.infer_shape(self, True, args, kwargs)
+
+    def infer_type(self, *args: Any, **kwargs: Any) -> Inferred:
+        """The same as `infer_shape`, for dtypes."""
+        return inference.infer_type(self, False, args, kwargs)
+
+    def infer_type_partial(self, *args: Any, **kwargs: Any) -> Inferred:
+        """Like `infer_type`, with None for what is unknown."""
+        return inference.infer_type(self, True, args, kwargs)
+
+    # --- text ---
+
+    def tojson(self, remove_amp_cast: bool = True) -> str:
+        """The graph in MXNet's format, by default without the casts of mixed precision."""
+        return serialization.to_json(self._heads, remove_amp_cast)
+
+    def save(self, fname: str | os.PathLike[str], remove_amp_cast: bool = True) -> None:
+        """Write `tojson()` to a file, which `mx.sym.load` reads."""
+        if not isinstance(fname, str | os.PathLike):
+            raise TypeError(f"fname must be a path, not {fname!r}")
+        contents = self.tojson(remove_amp_cast).encode()
+        with atomic_write(fname) as file:
+            file.write(contents)
+
+    def debug_str(self) -> str:
+        """A listing of the graph, node by node."""
+        return serialization.listing(self._heads)
+
+    # --- running ---
+
+    def bind(
+        self,
+        ctx: Context,
+        args: Any,
+        args_grad: Any = None,
+        grad_req: Any = "write",
+        aux_states: Any = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_exec: "Executor | None" = None,
+    ) -> "Executor":
+        """An Executor that works on these arrays, each given as a list or as a dict by name.
+
+        `grad_req` is "write", "add" or "null", for all arguments or in a list or dict. An argument
+        without an array in `args_grad` gets no gradient.
+        """
+        from mxnet.symbol.binding import bind
+
+        return bind(self, ctx, args, args_grad, grad_req, aux_states, group2ctx, shared_exec)
+
+    def simple_bind(
+        self,
+        ctx: Context,
+        grad_req: Any = "write",
+        type_dict: Mapping[str, Any] | None = None,
+        stype_dict: Mapping[str, str] | None = None,
+        group2ctx: Mapping[str, Context] | None = None,
+        shared_arg_names: Sequence[str] | None = None,
+        shared_exec: "Executor | None" = None,
+        shared_buffer: "dict[str, NDArray] | None" = None,
+        **kwargs: Any,
+    ) -> "Executor":
+        """An Executor with new arrays of zeros, whose shapes follow from those given by name.
+
+        The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
+        `shared_exec`. Other arrays reuse memory from `shared_buffer`, or are added to it.
+        """
+        from mxnet.symbol.binding import Sharing, simple_bind
+
+        sharing = Sharing(shared_exec, frozenset(shared_arg_names or ()), shared_buffer)
+        return simple_bind(self, ctx, grad_req, kwargs, type_dict, stype_dict, group2ctx, sharing)
+
+    def eval(self, ctx: Context | None = None, **kwargs: "NDArray") -> "list[NDArray]":
+        """The outputs for inputs given by name."""
+        ctx = current_context() if ctx is None else ctx
+        return self.bind(ctx, kwargs, aux_states=kwargs).forward()
+
+    # --- what only an array can do ---
+
+    def wait_to_read(self) -> NoReturn:
+        raise NotImplementedForSymbol(self.wait_to_read, None)
+
+    def asnumpy(self) -> NoReturn:
+        raise NotImplementedForSymbol(self.asnumpy, None)
+
+    def asscalar(self) -> NoReturn:
+        raise NotImplementedForSymbol(self.asscalar, None)
+
+    def copy(self) -> NoReturn:
+        raise NotImplementedForSymbol(self.copy, None)
+
+    def as_in_context(self, *_: Any) -> NoReturn:
+        raise NotImplementedForSymbol(self.as_in_context, None)
+
+    def detach(self) -> NoReturn:
+        raise NotImplementedForSymbol(self.detach, None)
+
+    def backward(self, *_: Any) -> NoReturn:
+        raise NotImplementedForSymbol(self.backward, None)
+
+
+def _operator(name: str) -> Any:
+    import mxnet.symbol  # its functions return Symbols in turn
+
+    return getattr(mxnet.symbol, name)
+
+
+def only_output(symbol: Any, user: str) -> Output:
+    """What a symbol contributes as an input of `user`."""
+    if not isinstance(symbol, Symbol):
+        raise TypeError(f"{user}: an input must be a Symbol, not {type(symbol).__name__}")
+    if len(symbol._heads) != 1:
+        raise MXNetError(
+            f"{user}: an input must have one output, but {symbol} has {len(symbol)}; index it first"
+        )
+    return symbol._heads[0]

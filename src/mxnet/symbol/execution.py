@@ -1,0 +1,88 @@
+"""What an Executor runs: a symbol's compiled functions, and the record of a forward pass."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from mxnet.context import Context
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.symbol.inference import Interface
+from mxnet.symbol.lowering import lower
+from remx.core.dtypes import float32
+from remx.core.sparse import Compressed, SparseTensor
+from remx.core.tensor import Tensor
+from remx.core.types import DENSE, AnyType, TensorType, is_known
+from remx.graph.op import Mode
+from remx.runtime.array import Array, store
+from remx.runtime.backward import backward
+from remx.runtime.compiled import CompiledFunction
+from remx.runtime.eager import EagerEmitter
+from remx.runtime.state import state
+from remx.runtime.tape import Leaf
+
+if TYPE_CHECKING:
+    from mxnet.symbol.core import Symbol
+
+
+class Executable:
+    """A symbol as it was when bound. It holds no arrays, so reshaped executors share it."""
+
+    def __init__(self, symbol: "Symbol") -> None:
+        self.symbol = symbol.__copy__()
+        self.interface = Interface(self.symbol, state.mode.np_shape)
+        program = self.interface.program
+        # Running the prediction again gives the same values and has no further effect.
+        self.repeatable = not (
+            program.seeds or program.updates or any(node.op.dynamic for node in program.graph.nodes)
+        )
+        self._functions: dict[bool, CompiledFunction] = {}
+
+    def function(self, training: bool) -> CompiledFunction:
+        if training not in self._functions:
+            interface = self.interface
+            mode = Mode(training, interface.np_shape)
+            program = lower(self.symbol, mode) if training else interface.program
+            self._functions[training] = CompiledFunction(program, range(len(interface.variables)))
+        return self._functions[training]
+
+
+class Record(NamedTuple):
+    """A recorded forward pass. Its arrays are private, so autograd never meets them."""
+
+    results: Sequence[Array]
+    leaves: Sequence[Leaf]
+
+    def backward(self, gradients: Sequence[Array | None]) -> None:
+        """May be repeated. None stands for ones."""
+        for leaf in self.leaves:
+            leaf.fresh = False
+        recorded = [i for i, result in enumerate(self.results) if result.tape_entry is not None]
+        if recorded:
+            heads = [self.results[i] for i in recorded]
+            backward(heads, [gradients[i] for i in recorded], retain_graph=True)
+        for leaf in self.leaves:
+            if not leaf.fresh and leaf.request == "write":
+                assert leaf.gradient is not None
+                zeros = EagerEmitter(False).constant(0, *leaf.gradient.tensor.type[:2])
+                store(leaf.gradient, zeros.payload.tensor)
+
+
+def new_array(type_: AnyType, ctx: Context) -> NDArray:
+    """Zeros; empty if the shape is not known yet."""
+    shape = type_.shape if type_.shape is not None and is_known(type_.shape) else (0,)
+    zeros = np.zeros(shape, float32 if type_.dtype is None else type_.dtype)
+    if type_.stype is None or type_.stype == DENSE:
+        return wrapper_for(ctx)(Tensor.adopt(zeros), None)
+    return wrapper_for(ctx)(SparseTensor(Compressed.of(zeros, type_.stype)), None)
+
+
+def reused(array: NDArray | None, type_: TensorType) -> NDArray | None:
+    """An array of this type in the memory of another, if it fits there."""
+    if array is None or array.tensor.type == type_:
+        return array
+    old = array.tensor.type
+    if old.size < type_.size or old.dtype != type_.dtype or {old.stype, type_.stype} != {DENSE}:
+        return None
+    return wrapper_for(array.context)(array.tensor.view(type_.shape), None)

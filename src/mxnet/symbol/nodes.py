@@ -1,0 +1,107 @@
+"""The graph behind a Symbol, and the walks over it. None of them recurses."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from remx.graph.op import Op
+
+
+class SymbolNode:
+    """An operator, or without one a variable. Symbols share nodes, and so see each other's edits."""
+
+    __slots__ = ("attrs", "inputs", "name", "op")
+
+    def __init__(
+        self, op: Op | None, name: str, attrs: dict[str, str], inputs: tuple["Output", ...] = ()
+    ) -> None:
+        # Parsed from `attrs`, which keeps the user's spelling for files.
+        self.op = op
+        self.name = name
+        self.attrs = attrs
+        self.inputs = inputs
+
+    def outputs(self) -> tuple["Output", ...]:
+        """The visible ones."""
+        count = 1 if self.op is None else self.op.visible_outputs()
+        return ((self, 0),) if count == 1 else tuple([(self, i) for i in range(count)])
+
+
+Output = tuple[SymbolNode, int]
+
+
+def ordered(heads: Iterable[Output]) -> list[SymbolNode]:
+    """The nodes that the heads depend on, depth first: the order of arguments and of files."""
+    order: list[SymbolNode] = []
+    seen: set[SymbolNode] = set()
+    path: list[SymbolNode] = []
+    unvisited = [iter(heads)]
+    while unvisited:
+        for node, _ in unvisited[-1]:
+            if node not in seen:
+                seen.add(node)
+                if node.inputs:
+                    path.append(node)
+                    unvisited.append(iter(node.inputs))
+                    break
+                order.append(node)
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
+    return order
+
+
+def split_variables(nodes: Sequence[SymbolNode]) -> tuple[list[SymbolNode], list[SymbolNode]]:
+    """The arguments and the auxiliary states among ordered nodes."""
+    states = {
+        source
+        for node in nodes
+        if node.op is not None and node.op.auxiliary
+        for role, (source, _) in zip(node.op.input_names(), node.inputs)
+        if role in node.op.auxiliary
+    }
+    variables = [node for node in nodes if node.op is None]
+    return [v for v in variables if v not in states], [v for v in variables if v in states]
+
+
+def output_names(heads: Iterable[Output]) -> list[str]:
+    suffixes: dict[SymbolNode, Sequence[str]] = {}
+    names = []
+    for node, index in heads:
+        if node.op is None:
+            names.append(node.name)
+            continue
+        if node not in suffixes:
+            suffixes[node] = node.op.output_names()
+        names.append(qualified(node.name, suffixes[node][index]))
+    return names
+
+
+def qualified(node_name: str, part: str) -> str:
+    """The name of a node's output, or of a variable made for one of its inputs."""
+    return f"{node_name}_{part}" if node_name else part
+
+
+def copied(heads: Sequence[Output]) -> tuple[Output, ...]:
+    """The heads of an equal graph that shares no node with this one."""
+    twins: dict[SymbolNode, SymbolNode] = {}
+    for node in ordered(heads):
+        inputs = tuple([(twins[source], index) for source, index in node.inputs])
+        twins[node] = SymbolNode(node.op, node.name, dict(node.attrs), inputs)
+    return tuple([(twins[node], index) for node, index in heads])
+
+
+def bypassed(heads: Sequence[Output], titles: Sequence[str]) -> tuple[Output, ...]:
+    """A graph without the named operators, each of whose outputs stands for the matching input."""
+    stand_ins: dict[SymbolNode, Mapping[int, Output] | SymbolNode] = {}
+
+    def find(output: Output) -> Output:
+        found = stand_ins[output[0]]
+        return (found, output[1]) if isinstance(found, SymbolNode) else found[output[1]]
+
+    for node in ordered(heads):
+        inputs = tuple(map(find, node.inputs))
+        if node.op is not None and node.op.title() in titles:
+            stand_ins[node] = dict(enumerate(inputs))
+        else:
+            stand_ins[node] = SymbolNode(node.op, node.name, node.attrs, inputs)
+    return tuple(map(find, heads))
