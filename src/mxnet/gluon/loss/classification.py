@@ -1,0 +1,181 @@
+"""Losses for predicted classes and distributions."""
+
+from typing import Any
+
+from mxnet.gluon.loss.base import Loss, _apply_weighting, softplus
+
+# Keeps the logarithm of a probability finite.
+_TINY = 1e-12
+
+
+def _one_of(what: str, value: str, *options: str) -> str:
+    if value not in options:
+        raise ValueError(f"{what} must be {' or '.join(map(repr, options))}, not {value!r}")
+    return value
+
+
+def _surprises(F: Any, logit: Any) -> tuple[Any, Any]:
+    """`-log(p)` and `-log(1 - p)` for `p = sigmoid(logit)`."""
+    return softplus(F, -logit), softplus(F, logit)
+
+
+class SigmoidBinaryCrossEntropyLoss(Loss):
+    """The mean of `-(pos_weight * label * log(p) + (1 - label) * log(1 - p))`.
+
+    p is `sigmoid(pred)`, or with `from_sigmoid` `pred` itself.
+    """
+
+    def __init__(
+        self,
+        from_sigmoid: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_sigmoid = from_sigmoid
+
+    def hybrid_forward(
+        self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None
+    ) -> Any:
+        if self._from_sigmoid:
+            if_true, if_false = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+        else:
+            if_true, if_false = _surprises(F, pred)
+        truth = F.reshape_like(label, pred)
+        positive = _apply_weighting(F, truth * if_true, sample_weight=pos_weight)
+        return self._per_sample(F, positive + (1 - truth) * if_false, sample_weight)
+
+
+class LogisticLoss(Loss):
+    """The mean of `log(1 + exp(-pred * label))` for labels of -1 and 1, or "binary" 0 and 1."""
+
+    def __init__(
+        self,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        label_format: str = "signed",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._label_format = _one_of("label_format", label_format, "signed", "binary")
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        given = F.reshape_like(label, pred)
+        truth = given if self._label_format == "binary" else (given + 1) / 2
+        if_true, if_false = _surprises(F, pred)
+        return self._per_sample(F, truth * if_true + (1 - truth) * if_false, sample_weight)
+
+
+class SoftmaxCrossEntropyLoss(Loss):
+    """`-log(softmax(pred))` along `axis`, at the label's class.
+
+    Without `sparse_label`, labels are distributions. With `from_logits`, `pred` already holds
+    log-probabilities.
+    """
+
+    def __init__(
+        self,
+        axis: int = -1,
+        sparse_label: bool = True,
+        from_logits: bool = False,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._axis, self._sparse_label, self._from_logits = axis, sparse_label, from_logits
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+        over_classes = {"axis": self._axis, "keepdims": True}
+        if self._sparse_label:
+            likelihood = F.pick(log_p, label, **over_classes)
+        else:
+            likelihood = F.sum(log_p * F.reshape_like(label, log_p), **over_classes)
+        return self._per_sample(F, -likelihood, sample_weight)
+
+
+class KLDivLoss(Loss):
+    """The sum of `label * (log(label) - pred)`, where `pred` holds log-probabilities.
+
+    Without `from_logits`, `pred` first goes through log_softmax along `axis`.
+    """
+
+    def __init__(
+        self,
+        from_logits: bool = True,
+        axis: int = -1,
+        weight: float | None = None,
+        batch_axis: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._from_logits, self._axis = from_logits, axis
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
+        terms = _apply_weighting(
+            F, (F.log(label + _TINY) - log_p) * label, self._weight, sample_weight
+        )
+        return F.sum(terms, axis=self._batch_axis, exclude=True)
+
+
+class CTCLoss(Loss):
+    """Connectionist temporal classification, for labels that are not aligned with the time steps.
+
+    The last class is the blank. Labels are padded with -1, unless `label_lengths` is given.
+    """
+
+    def __init__(
+        self,
+        layout: str = "NTC",
+        label_layout: str = "NT",
+        weight: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self._layout = _one_of("layout", layout, "NTC", "TNC")
+        self._label_layout = _one_of("label_layout", label_layout, "NT", "TN")
+        super().__init__(weight, label_layout.index("N"), **kwargs)
+
+    def hybrid_forward(
+        self,
+        F: Any,
+        pred: Any,
+        label: Any,
+        pred_lengths: Any = None,
+        label_lengths: Any = None,
+        sample_weight: Any = None,
+    ) -> Any:
+        by_time = pred if self._layout == "TNC" else F.swapaxes(pred, dim1=0, dim2=1)
+        by_sample = label if self._label_layout == "NT" else F.swapaxes(label, dim1=0, dim2=1)
+        lengths = {"data_lengths": pred_lengths, "label_lengths": label_lengths}
+        given = {name: value for name, value in lengths.items() if value is not None}
+        flags = {f"use_{name}": name in given for name in lengths}
+        costs = F.CTCLoss(by_time, by_sample, blank_label="last", **given, **flags)
+        return _apply_weighting(F, costs, self._weight, sample_weight)
+
+
+class _MarginLoss(Loss):
+    def __init__(
+        self, margin: float = 1, weight: float | None = None, batch_axis: int = 0, **kwargs: Any
+    ) -> None:
+        super().__init__(weight, batch_axis, **kwargs)
+        self._margin = margin
+
+    def _shortfall(self, F: Any, pred: Any, label: Any) -> Any:
+        return F.relu(self._margin - pred * F.reshape_like(label, pred))
+
+
+class HingeLoss(_MarginLoss):
+    """The mean of `max(0, margin - pred * label)`, for labels of -1 and 1."""
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        return self._per_sample(F, self._shortfall(F, pred, label), sample_weight)
+
+
+class SquaredHingeLoss(_MarginLoss):
+    """The mean of `max(0, margin - pred * label) ** 2`, for labels of -1 and 1."""
+
+    def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
+        return self._per_sample(F, F.square(self._shortfall(F, pred, label)), sample_weight)

@@ -1,0 +1,62 @@
+"""Rotation of float32 images of (channels, height, width), or of batches of them."""
+
+import math
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mxnet import ndarray
+from mxnet.ndarray import NDArray
+
+
+def _rotated(image: np.ndarray, degrees: float, zoom_in: bool, zoom_out: bool) -> np.ndarray:
+    from scipy.ndimage import affine_transform
+
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    turn = np.array([[cos, sin], [-sin, cos]])
+    sides = np.array(image.shape[1:])
+    overhang = max(abs(turn) @ sides / sides)  # of the turned image's bounding box
+    to_source = turn * (overhang if zoom_out else 1 / overhang if zoom_in else 1)
+    centre = (sides - 1) / 2
+    offset = centre - to_source @ centre
+    return np.stack(
+        [
+            affine_transform(plane, to_source, offset, order=1, mode="grid-constant")
+            for plane in image
+        ]
+    )
+
+
+def imrotate(
+    src: NDArray, rotation_degrees: Any, zoom_in: bool = False, zoom_out: bool = False
+) -> NDArray:
+    """The images turned anticlockwise, by one angle or by an array with one for each.
+
+    `zoom_in` enlarges them until no blank corner shows; `zoom_out` shrinks them until all shows.
+    """
+    if zoom_in and zoom_out:
+        raise ValueError("choose zoom_in or zoom_out, not both")
+    if src.dtype != np.float32:
+        raise TypeError(f"only float32 images can be rotated, not {np.dtype(src.dtype)}")
+    if src.ndim not in (3, 4):
+        raise ValueError(f"expected an image of three axes or a batch of four, not {src.shape}")
+    if src.ndim == 3 and not isinstance(rotation_degrees, Real):
+        raise TypeError("the angle for a single image must be a number")
+    images = src.asnumpy().reshape(-1, *src.shape[-3:])
+    angles = np.asarray(rotation_degrees, np.float64)
+    if angles.shape not in ((), (len(images),)):
+        raise ValueError(f"{len(images)} images need as many angles, not {angles.shape}")
+    pairs = zip(images, np.broadcast_to(angles, len(images)))
+    turned = np.stack([_rotated(image, angle, zoom_in, zoom_out) for image, angle in pairs])
+    return ndarray.array(turned.reshape(src.shape), ctx=src.context)
+
+
+def random_rotate(
+    src: NDArray, angle_limits: Sequence[float], zoom_in: bool = False, zoom_out: bool = False
+) -> NDArray:
+    """`imrotate`, by an angle drawn for each image from between the limits."""
+    low, high = angle_limits
+    angles = np.random.uniform(low, high, len(src) if src.ndim == 4 else None)
+    return imrotate(src, angles, zoom_in, zoom_out)
