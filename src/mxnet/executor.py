@@ -108,8 +108,8 @@ class Executor:
 
     def copy_params_from(
         self,
-        arg_params: Mapping[str, NDArray],
-        aux_params: Mapping[str, NDArray] | None = None,
+        arg_params: Mapping[str, NDArray | np.ndarray],
+        aux_params: Mapping[str, NDArray | np.ndarray] | None = None,
         allow_extra_params: bool = False,
     ) -> None:
         """Copy values into the arguments and auxiliary states, converting their dtypes."""
@@ -134,7 +134,7 @@ class Executor:
             unknown = kwargs.keys() - self.arg_dict.keys()
             if unknown:
                 raise TypeError(f"forward: the executor has no argument named {min(unknown)!r}")
-            self.copy_params_from(kwargs)  # type: ignore[arg-type]
+            self.copy_params_from(kwargs)
         # A prediction keeps nothing if `backward` could just as well run it again.
         recording = bool(self._leaves) and (is_train or not self._executable.repeatable)
         self._deliver(self._run(bool(is_train), recording, self._observer))

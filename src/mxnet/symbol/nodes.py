@@ -1,6 +1,6 @@
 """The graph behind a Symbol, and the walks over it. None of them recurses."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from remx.graph.op import Op
 
@@ -91,17 +91,14 @@ def copied(heads: Sequence[Output]) -> tuple[Output, ...]:
 
 
 def bypassed(heads: Sequence[Output], titles: Sequence[str]) -> tuple[Output, ...]:
-    """A graph without the named operators, each of whose outputs stands for the matching input."""
-    stand_ins: dict[SymbolNode, Mapping[int, Output] | SymbolNode] = {}
+    """A graph in which no node reads the named operators' outputs, but their matching inputs."""
+    twins: dict[SymbolNode, SymbolNode] = {}
 
-    def find(output: Output) -> Output:
-        found = stand_ins[output[0]]
-        return (found, output[1]) if isinstance(found, SymbolNode) else found[output[1]]
+    def find(source: SymbolNode, index: int) -> Output:
+        skipped = source.op is not None and source.op.title() in titles
+        return twins[source].inputs[index] if skipped else (twins[source], index)
 
     for node in ordered(heads):
-        inputs = tuple(map(find, node.inputs))
-        if node.op is not None and node.op.title() in titles:
-            stand_ins[node] = dict(enumerate(inputs))
-        else:
-            stand_ins[node] = SymbolNode(node.op, node.name, node.attrs, inputs)
-    return tuple(map(find, heads))
+        inputs = tuple([find(*output) for output in node.inputs])
+        twins[node] = SymbolNode(node.op, node.name, node.attrs, inputs)
+    return tuple([(twins[node], index) for node, index in heads])
