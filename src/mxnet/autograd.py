@@ -1,0 +1,231 @@
+"""Automatic differentiation: record a computation, then go backward through it."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from mxnet._operators.calls import ArgumentError
+from mxnet.base import _as_list
+from mxnet.ndarray.dense import NDArray, grad_request
+from remx.core.errors import MXNetError
+from remx.graph.differentiate import Gradients
+from remx.graph.op import Mode
+from remx.runtime import backward as tape_walk
+from remx.runtime.state import state
+from remx.runtime.tape import TapeNode, live_entry, mark_leaf
+
+Arrays = NDArray | Sequence[NDArray]
+Scope = AbstractContextManager[None]
+
+
+def is_recording() -> bool:
+    """Whether this thread's operators are being recorded."""
+    return state.recording
+
+
+def is_training() -> bool:
+    """Whether operators such as Dropout and BatchNorm behave as in training."""
+    return state.mode.training
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Turn recording on or off; returns the earlier setting."""
+    before, state.recording = state.recording, bool(is_recording)
+    return before
+
+
+def set_training(train_mode: bool) -> bool:
+    """Choose between training and predicting; returns the earlier setting."""
+    before = state.mode
+    state.mode = Mode(bool(train_mode), before.np_shape)
+    return before.training
+
+
+class _Scope:
+    """Changes the settings that are not None, and puts them back."""
+
+    def __init__(self, recording: bool | None, training: bool | None) -> None:
+        self._changes = [
+            (setter, value)
+            for setter, value in ((set_recording, recording), (set_training, training))
+            if value is not None
+        ]
+        self._earlier: list[bool] = []
+
+    def __enter__(self) -> None:
+        self._earlier += [setter(value) for setter, value in self._changes]
+
+    def __exit__(self, *_: object) -> None:
+        for setter, _value in reversed(self._changes):
+            setter(self._earlier.pop())
+
+
+def record(train_mode: bool = True) -> Scope:
+    """A scope whose operators are recorded, so that their results can be differentiated."""
+    return _Scope(True, train_mode)
+
+
+def pause(train_mode: bool = False) -> Scope:
+    """A scope in which nothing is recorded."""
+    return _Scope(False, train_mode)
+
+
+def train_mode() -> Scope:
+    """A scope in which operators behave as in training. Recording is unaffected."""
+    return _Scope(None, True)
+
+
+def predict_mode() -> Scope:
+    """A scope in which operators behave as in prediction. Recording is unaffected."""
+    return _Scope(None, False)
+
+
+def _arrays(given: Any, what: str, count: int | None = None, optional: bool = False) -> list[Any]:
+    arrays = list(_as_list(given))
+    for array in arrays:
+        if not (isinstance(array, NDArray) or (optional and array is None)):
+            raise ArgumentError(f"{what} must be NDArrays, not {type(array).__name__}")
+    if count not in (None, len(arrays)):
+        raise ArgumentError(f"{what} must be {count} arrays, not {len(arrays)}")
+    return arrays
+
+
+def mark_variables(
+    variables: Arrays, gradients: Arrays, grad_reqs: str | Sequence[str] = "write"
+) -> None:
+    """Have backward passes "write" or "add" each variable's gradient to an array, or not ("null")."""
+    marked = _arrays(variables, "variables")
+    buffers = _arrays(gradients, "gradients", len(marked))
+    given = [grad_reqs] * len(marked) if isinstance(grad_reqs, str) else grad_reqs
+    requests = list(map(grad_request, given))
+    if len(requests) != len(marked):
+        raise ArgumentError(f"{len(marked)} variables cannot have {len(requests)} grad_reqs")
+    for variable, buffer, request in zip(marked, buffers, requests):
+        if request != "null" and variable.shape != buffer.shape:
+            raise MXNetError(
+                f"a variable of shape {variable.shape} got a gradient of {buffer.shape}"
+            )
+    for variable, buffer, request in zip(marked, buffers, requests):
+        mark_leaf(variable, buffer, request)
+
+
+def _heads(heads: Arrays, head_grads: Any) -> tuple[list[NDArray], list[NDArray | None]]:
+    arrays = _arrays(heads, "heads")
+    if head_grads is None:
+        return arrays, [None] * len(arrays)
+    return arrays, _arrays(head_grads, "head_grads", len(arrays), optional=True)
+
+
+def backward(
+    heads: Arrays, head_grads: Any = None, retain_graph: bool = False, train_mode: bool = True
+) -> None:
+    """Give every marked variable that the heads depend on its gradient.
+
+    Each head is weighted by its entry in `head_grads`, where None stands for ones. The recorded
+    graph is released unless `retain_graph` is set.
+    """
+    with _Scope(False, train_mode):
+        tape_walk.backward(*_heads(heads, head_grads), retain_graph)
+
+
+def grad(
+    heads: Arrays,
+    variables: Arrays,
+    head_grads: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> list[NDArray]:
+    """A list of each variable's gradient, as new arrays; no `grad` attribute changes.
+
+    With `create_graph` they are recorded in turn, for higher orders, and the graph is retained.
+    """
+    wanted = _arrays(variables, "variables")
+    retain = create_graph if retain_graph is None else retain_graph
+    with _Scope(create_graph, train_mode):
+        found = tape_walk.gradients(*_heads(heads, head_grads), wanted, retain, create_graph)
+    return [x._placement.wrap_result(g.tensor, g.tape_entry) for x, g in zip(wanted, found)]
+
+
+class Function:
+    """A computation with a gradient of your own: subclass it, and define `forward` and `backward`.
+
+    An instance keeps what one call saved, so it can be called only once.
+    """
+
+    _used = False
+    saved_tensors: tuple[Any, ...] = ()
+
+    def save_for_backward(self, *args: Any) -> None:
+        """Keep values in `saved_tensors`."""
+        self.saved_tensors = args
+
+    def forward(self, *inputs: Any) -> Any:
+        """An NDArray, or a tuple of them. Nothing that it does is recorded."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward")
+
+    def backward(self, *output_grads: Any) -> Any:
+        """The gradient of each input, given that of each output."""
+        raise NotImplementedError(f"{type(self).__name__} must define backward")
+
+    def __call__(self, *inputs: Any) -> Any:
+        if self._used:
+            raise ArgumentError(f"this {type(self).__name__} was called before; make another")
+        self._used = True
+        with _Scope(False, None):
+            returned = self.forward(*inputs)
+        parents = [live_entry(x) if isinstance(x, NDArray) else None for x in inputs]
+        if not state.recording or not any(parents):
+            return returned
+        outputs = _arrays(returned, f"the results of {type(self).__name__}.forward")
+        node = _FunctionNode(self, parents, inputs, outputs)
+        # New arrays, as an output may be an input, or be saved by the function that the node holds.
+        results = [x._placement.wrap(x.tensor, (node, i)) for i, x in enumerate(outputs)]
+        node.aliases = [(x, i) for i, x in enumerate(outputs) if x.tape_entry is None]
+        if isinstance(returned, NDArray):
+            return results[0]
+        return results if isinstance(returned, list) else tuple(results)
+
+
+class _FunctionNode(TapeNode):
+    def __init__(
+        self, function: Function, parents: list[Any], inputs: Sequence[Any], outputs: list[NDArray]
+    ) -> None:
+        super().__init__(parents, len(outputs))
+        self.function: Any = function
+        self.input_types = [x.tensor.type if isinstance(x, NDArray) else None for x in inputs]
+        self.outputs = [(x.tensor.type, x._placement.wrap) for x in outputs]
+        # The arrays that `forward` returned, and may have saved, with their positions.
+        self.aliases: list[tuple[NDArray, int]] = []
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        given = []
+        for head, (type_, wrap) in zip(heads, self.outputs):
+            # A copy, as the user's code may write to it while other nodes still need it.
+            own = (F.constant(0, *type_[:2]) if head is None else F._copy(head)).payload
+            given.append(wrap(own.tensor, own.tape_entry))
+        # For a higher order, a saved output must lead back to the inputs.
+        for array, position in self.aliases if F.recording else ():
+            array.tape_entry = (self, position)
+        try:
+            returned = self.function.backward(*given)
+        finally:
+            for array, _ in self.aliases:
+                array.tape_entry = None
+        what = f"the results of {type(self.function).__name__}.backward"
+        found = _arrays(returned, what, len(wanted), optional=True)
+        gradients: Gradients = [None] * len(found)
+        for position, (array, type_) in enumerate(zip(found, self.input_types)):
+            if wanted[position] and array is not None and type_ is not None:
+                if array.shape != type_.shape:
+                    raise MXNetError(f"{what} must have shape {type_.shape}, not {array.shape}")
+                gradients[position] = F.operand(array.tensor, live_entry(array)).astype(type_.dtype)
+        return gradients
+
+    def release(self) -> None:
+        super().release()
+        self.function, self.aliases = None, []
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"remx does not have {__name__}.{name}")

@@ -1,0 +1,28 @@
+"""Arrays, and operators that run at the call: `mx.nd`."""
+
+# ruff: noqa: F401
+
+from typing import Any
+
+# The class comes first: the operators' modules make functions for it.
+from mxnet.ndarray.dense import NDArray
+
+# isort: split
+from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
+from mxnet.ndarray.ndarray import *  # noqa: F403
+from mxnet.ndarray.ndarray import _DTYPE_MX_TO_NP, _DTYPE_NP_TO_MX, _GRAD_REQ_MAP
+from mxnet.ndarray.utils import array, empty, load, load_frombuffer, save, zeros  # type: ignore[assignment]
+
+_OWN = [*ndarray.__all__, *utils.__all__, "contrib", "image", "linalg", "random", "sparse"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return sorted({*_OWN, *op.__all__})
+    if name not in op.__all__:
+        raise AttributeError(f"remx does not have {__name__}.{name}")
+    return globals().setdefault(name, getattr(op, name))
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *op.__all__})

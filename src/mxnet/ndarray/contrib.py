@@ -1,0 +1,27 @@
+"""Operators that MXNet keeps apart from its stable ones."""
+
+import math
+
+from mxnet._operators.namespaces import publish
+from mxnet.ndarray.dense import NDArray
+from mxnet.ndarray.generated import make_function
+
+__all__ = ["isfinite", "isinf", "isnan"]
+
+
+def isnan(data: NDArray) -> NDArray:
+    """1 where an element is NaN, otherwise 0."""
+    return 1 - (data == data)
+
+
+def isinf(data: NDArray) -> NDArray:
+    """1 where an element is infinite, of either sign, otherwise 0."""
+    return abs(data) == math.inf
+
+
+def isfinite(data: NDArray) -> NDArray:
+    """1 where an element is neither infinite nor NaN, otherwise 0."""
+    return abs(data) < math.inf
+
+
+__getattr__, __dir__ = publish(globals(), "contrib", make_function)

@@ -1,0 +1,46 @@
+"""Functions of arrays that are not operators themselves."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet.ndarray import op
+from mxnet.ndarray.dense import NDArray
+from remx.core.errors import MXNetValueError
+from remx.runtime.engine import engine
+
+
+def waitall() -> None:
+    """Wait for all queued work, and raise the first failure that has not been seen."""
+    engine.wait_for_all()
+
+
+def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = True) -> NDArray:
+    """The arrays joined along `axis`. Without `always_copy`, a single one is returned itself."""
+    if len(arrays) == 1 and not always_copy:
+        return arrays[0]
+    return op.concat(*arrays, dim=axis)
+
+
+def moveaxis(tensor: NDArray, source: Any, destination: Any) -> NDArray:
+    """A copy with the axes `source` at the positions `destination`, and the others in order."""
+    # Each axis of the probe has its own number as its stride, so NumPy moves the numbers.
+    probe = np.ndarray((1,) * tensor.ndim, np.uint8, bytearray(1), 0, tuple(range(tensor.ndim)))
+    try:
+        order = np.moveaxis(probe, source, destination).strides
+    except ValueError as error:
+        raise MXNetValueError(f"moveaxis on an array of shape {tensor.shape}: {error}") from None
+    return op.transpose(tensor, axes=order)
+
+
+def split_v2(
+    ary: NDArray, indices_or_sections: Any, axis: int = 0, squeeze_axis: bool = False
+) -> Any:
+    """The parts along `axis`: that many equal ones, or those between the given positions."""
+    return ary.split_v2(indices_or_sections, axis, squeeze_axis)
+
+
+def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
+    """Fill each row of the matrix `out` with zeros, and a 1 in the column that `indices` gives."""
+    return op.one_hot(indices, depth=out.shape[-1], dtype=out.dtype, out=out)

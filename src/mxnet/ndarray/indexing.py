@@ -1,0 +1,99 @@
+"""`x[key]` and `x[key] = value`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet.ndarray.conversion import tensor_from
+from mxnet.ndarray.keys import Selection, position, select
+from mxnet.ndarray.wrapping import PlacedArray
+from remx.core.errors import MXNetError, MXNetValueError
+from remx.core.quiet import quietly
+from remx.core.tensor import Tensor
+from remx.core.types import Shape
+from remx.ops.primitives import ReshapeTo
+from remx.ops.subscript import Overwrite, Subscript, numpy_key
+from remx.runtime.array import Array, dense, modify, store
+from remx.runtime.eager import invoke, view
+from remx.runtime.state import state
+from remx.runtime.tape import OpNode, live_entry
+
+
+def _visible(shape: Shape) -> Shape:
+    return shape or (() if state.mode.np_shape else (1,))
+
+
+def get_item(array: PlacedArray, key: Any) -> Any:
+    """A view if a key without arrays selects consecutive elements, otherwise a copy."""
+    tensor, placement = array.tensor, array._placement
+    shape = tensor.type.shape
+    recorded = state.recording and array.tape_entry is not None
+    if type(key) is int and shape and not recorded:
+        offset = position(key, 0, shape[0]) * math.prod(shape[1:])
+        return placement.wrap(tensor.view(_visible(shape[1:]), offset), None)
+    if shape and type(key) is slice and key.start is key.stop is key.step is None:
+        return array
+    part = select(key, shape)
+    if part.offset is not None and not recorded:
+        return placement.wrap(tensor.view(_visible(part.shape), part.offset), None)
+    # Under the legacy rules, the selection of one element gets an axis.
+    extra = (None,) * (len(_visible(part.shape)) - len(part.shape))
+    op = Subscript(pattern=part.pattern + extra, selected=_visible(part.shape))
+    if part.offset is not None:
+        return view(op, array, placement.wrap, part.offset)
+    return invoke(op, [array, *_index_arrays(part)], placement.wrap_result)[0]
+
+
+def _index_arrays(part: Selection) -> Sequence[Array]:
+    return [Array(Tensor.adopt(index)) for index in part.indices]
+
+
+def _fitted(shape: Shape, part: Selection) -> Shape:
+    """A value's shape without leading axes of length 1 that the selection lacks."""
+    extra = max(len(shape) - len(part.shape), 0)
+    fitted = shape[extra:]
+    dims = zip(reversed(fitted), reversed(part.shape))
+    if math.prod(shape[:extra]) != 1 or any(dim not in (1, wanted) for dim, wanted in dims):
+        raise MXNetValueError(
+            f"a value of shape {shape} cannot be broadcast to the selected shape {part.shape}"
+        )
+    return fitted
+
+
+def set_item(array: PlacedArray, key: Any, value: Any) -> None:
+    """Write in place, converting to the array's dtype. Nothing is written if the call is invalid."""
+    tensor = array.tensor
+    part = select(key, tensor.type.shape)
+    is_array = isinstance(value, Array)
+    source = dense(value.tensor) if is_array else tensor_from(value, tensor.type.dtype)
+    shape = _fitted(source.type.shape, part)
+    if state.recording and (live_entry(array) or (is_array and live_entry(value))):
+        _set_recorded(array, part, value if is_array else Array(source), shape)
+    elif part.offset is not None and source.type.shape == tensor.type.shape == part.shape:
+        store(array, source, give=not is_array)
+    else:
+        where = numpy_key(part.pattern, part.indices)
+        overlaps = source.storage is tensor.storage
+
+        def assign(elements: np.ndarray, new: np.ndarray) -> None:
+            new = new.reshape(shape)
+            quietly(elements.__setitem__, where, new.copy() if overlaps else new)
+
+        modify(tensor, assign, [source])
+
+
+def _set_recorded(array: PlacedArray, part: Selection, value: Array, shape: Shape) -> None:
+    """An array that is filled piece by piece passes its gradient on to the pieces."""
+    entry = live_entry(array)
+    if entry and not (isinstance(entry[0], OpNode) and isinstance(entry[0].op, Overwrite)):
+        raise MXNetError(
+            "assigning to an array that is being differentiated is not supported while autograd "
+            "is recording; build a new array, or use autograd.pause()"
+        )
+    (value,) = invoke(ReshapeTo(shape=shape), [value], Array)
+    op = Overwrite(pattern=part.pattern, selected=part.shape)
+    (result,) = invoke(op, [array, value, *_index_arrays(part)], Array)
+    store(array, result.tensor)
+    array.tape_entry = result.tape_entry

@@ -1,0 +1,12 @@
+"""Random arrays. `mx.random.seed` makes them repeatable."""
+
+from mxnet._operators.namespaces import publish
+from mxnet._operators.sampling import Sampling
+from mxnet.ndarray import _internal
+from mxnet.ndarray.dense import NDArray
+from mxnet.ndarray.generated import make_function
+
+_front_ends = Sampling(_internal, NDArray).functions()
+globals().update(_front_ends)
+__all__ = list(_front_ends)
+__getattr__, __dir__ = publish(globals(), "random", make_function)

@@ -1,0 +1,28 @@
+"""Seeding, and the functions of `mx.nd.random`."""
+
+from typing import Any
+
+from mxnet.base import integer_types
+from mxnet.context import Context
+from mxnet.ndarray import random as _arrays
+from mxnet.ndarray.wrapping import placement_for
+from remx.core.errors import MXNetValueError
+from remx.runtime.seeds import seeds
+
+globals().update(_arrays._front_ends)
+
+
+def seed(seed_state: int, ctx: Context | str = "all") -> None:
+    """Make all later random arrays, dropout masks and initial weights repeatable.
+
+    Every cpu context draws from one stream. NumPy's and Python's generators are separate.
+    """
+    if not isinstance(seed_state, integer_types):
+        raise MXNetValueError(f"the seed must be an integer, not {seed_state!r}")
+    if ctx != "all":
+        placement_for(ctx)  # refuses a GPU
+    seeds.reset(int(seed_state))
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"remx does not have {__name__}.{name}")
