@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from mxnet import ndarray
 from mxnet.gluon.block.naming import NameScope, name_new_block
 from mxnet.gluon.block.summary import summarize
+from mxnet.gluon.block.whole_model import hybridized_blocks, write_model
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.files import FileName, load_into, read_named_arrays
 from mxnet.gluon.parameter.single import DEFAULT_INIT, Contexts
@@ -193,6 +194,18 @@ class Block:
         """The old name of `load_parameters`."""
         warnings.warn("load_params is deprecated; use load_parameters", stacklevel=2)
         self.load_parameters(filename, ctx, allow_missing, ignore_extra)
+
+    def save(self, prefix: FileName) -> None:
+        """Write the parameters and the tree of blocks, as `prefix-model.params` and `.json`."""
+        self.save_parameters(f"{prefix}-model.params")
+        write_model(self, f"{prefix}-model.json")
+
+    def load(self, prefix: FileName) -> None:
+        """Read what `save` wrote into a network built the same way, and hybridize it as it was."""
+        hybridized = hybridized_blocks(self, f"{prefix}-model.json")
+        self.load_parameters(f"{prefix}-model.params")
+        for block in hybridized:
+            block.hybridize()
 
     # --- running ---
 

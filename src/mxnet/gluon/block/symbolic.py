@@ -60,7 +60,7 @@ class SymbolBlock(HybridBlock):
             else:
                 self._params.get(name)
         # These are the names in the files of `save_parameters`.
-        common = os.path.commonprefix(list(self._params))
+        common = os.path.commonprefix(list(self._params))  # noqa: RUF071 (names, not paths)
         self._reg_params = {name.removeprefix(common): p for name, p in self._params.items()}
 
     @staticmethod
