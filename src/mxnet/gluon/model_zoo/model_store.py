@@ -7,7 +7,6 @@ import zipfile
 from pathlib import Path
 
 from mxnet.base import data_dir
-
 from mxnet.gluon import utils
 
 __all__ = ["get_model_file", "purge"]

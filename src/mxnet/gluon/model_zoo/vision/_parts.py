@@ -8,9 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from mxnet.context import cpu
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.contrib.nn import HybridConcurrent
 from mxnet.gluon.model_zoo import model_store
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.vision._parts import Classifier, branches, chain, norm_relu, with_weights
 
 # Modules are written as recipes, so that their layers can be created inside their name scope.

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.vision._parts import (
     Classifier,
     chain,

@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.vision._parts import (
     Classifier,
     chain,
@@ -20,6 +19,9 @@ from mxnet.gluon.model_zoo.vision._parts import (
 
 class _PostActivationUnit(HybridBlock):
     """`relu(body(x) + x)`; with `downsample`, x is first projected to the body's shape."""
+
+    # The order of the sum's terms decides the order of the graph's arguments.
+    _shortcut_first = False
 
     def __init__(
         self,
@@ -45,7 +47,8 @@ class _PostActivationUnit(HybridBlock):
     def hybrid_forward(self, F: Any, x: Any) -> Any:
         change = self.body(x)
         shortcut = x if self.downsample is None else self.downsample(x)
-        return F.Activation(change + shortcut, act_type="relu")
+        total = shortcut + change if self._shortcut_first else change + shortcut
+        return F.Activation(total, act_type="relu")
 
 
 class _PreActivationUnit(HybridBlock):
@@ -92,6 +95,8 @@ def _two_3x3(channels: int, stride: int, in_channels: int) -> list[nn.Conv2D]:
 
 class BasicBlockV1(_PostActivationUnit):
     """Version 1's unit of two 3x3 convolutions."""
+
+    _shortcut_first = True
 
     def _convolutions(self, channels: int, stride: int, in_channels: int) -> list[nn.Conv2D]:
         return _two_3x3(channels, stride, in_channels)

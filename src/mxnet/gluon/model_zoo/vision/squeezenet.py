@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.vision._parts import (
     Classifier,
     branches,

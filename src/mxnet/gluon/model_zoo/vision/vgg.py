@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-from mxnet.initializer import Xavier
-
 from mxnet.gluon import nn
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.model_zoo.vision._parts import (
     Classifier,
     chain,
@@ -16,6 +14,7 @@ from mxnet.gluon.model_zoo.vision._parts import (
     variant,
     with_weights,
 )
+from mxnet.initializer import Xavier
 
 
 def _features(stages: Iterator[tuple[int, int]], batch_norm: bool) -> Iterator[HybridBlock]:
