@@ -40,6 +40,13 @@ def test_batches_hold_the_samples_in_order(mode, convert, by_sample):
         rows[0][:] = -1  # a batch is the caller's own
 
 
+@pytest.mark.parametrize("convert", [np.asarray, mx.nd.array, list])
+def test_a_bare_array_is_a_data_set(convert):
+    np.testing.assert_array_equal(
+        joined(DataLoader(convert(ROWS), 4, sampler=[9, 0, 3])), ROWS[[9, 0, 3]]
+    )
+
+
 def test_a_subclass_is_asked_for_each_sample():
     class Doubled(ArrayDataset):
         def __getitem__(self, index):
@@ -48,6 +55,7 @@ def test_a_subclass_is_asked_for_each_sample():
     np.testing.assert_array_equal(joined(DataLoader(Doubled(ROWS), 4)), 2 * ROWS)
 
 
+@pytest.mark.filterwarnings("ignore:Creating an ndarray from ragged")
 def test_samples_that_do_not_stack():
     with pytest.raises(ValueError, match=r"\(1,\), \(2,\)"):
         list(DataLoader([mx.nd.ones(1), mx.nd.ones(2)], 2))

@@ -51,7 +51,8 @@ class Accuracy(_Average):
         self.axis = axis
 
     def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
-        chosen = pred if pred.shape == label.shape or pred.ndim == 1 else pred.argmax(self.axis)
+        are_classes = pred.shape in (label.shape, (label.size,))
+        chosen = pred if are_classes else pred.argmax(self.axis)
         truth, guess = check_label_shapes(label.ravel(), chosen.ravel())
         return truth.astype(np.int64) == guess.astype(np.int64)
 

@@ -22,7 +22,7 @@ def adopt(values: np.ndarray, ctx: Any = None) -> NDArray:
     """An NDArray that takes over `values`, which nobody else may hold."""
     if values.dtype.kind in "OSU":
         raise TypeError(f"samples of dtype {values.dtype} need a batchify_fn of their own")
-    owned = np.require(values, as_dtype(values.dtype.newbyteorder("=")), "CW")
+    owned = np.require(values, as_dtype(values.dtype.newbyteorder("=")), ["C", "W"])
     return wrapper_for(current_context() if ctx is None else ctx)(Tensor.adopt(owned), None)
 
 
@@ -65,7 +65,7 @@ def _columns(dataset: Any) -> list[Any]:
         return [dataset._data]
     if lookup is _DownloadedDataset.__getitem__ and dataset._transform is None:
         return [dataset._data, dataset._label]
-    return []
+    return [dataset] if type(dataset) in (np.ndarray, NDArray) else []
 
 
 def _can_gather(column: Any) -> bool:

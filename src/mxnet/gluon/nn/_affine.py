@@ -3,7 +3,6 @@
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon.nn.activations import Activation
 
 

@@ -10,7 +10,7 @@ Sizes = int | Sequence[int]
 
 def per_axis(what: str, sizes: Any, rank: int) -> tuple[int, ...]:
     """`sizes` as a tuple of `rank` Python integers."""
-    given = (sizes,) * rank if isinstance(sizes, Real) else tuple(sizes)
+    given: tuple[Any, ...] = (sizes,) * rank if isinstance(sizes, Real) else tuple(sizes)
     if len(given) != rank or any(size != int(size) for size in given):
         raise ValueError(f"{what} must be an integer or {rank} of them, not {sizes!r}")
     return tuple(int(size) for size in given)

@@ -3,9 +3,8 @@
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
-from mxnet.initializer import Constant
-
 from mxnet.gluon.nn._arguments import describe
+from mxnet.initializer import Constant
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 

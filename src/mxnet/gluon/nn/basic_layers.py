@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from mxnet.gluon.block import Block, HybridBlock
-
 from mxnet import ndarray, symbol
+from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn._affine import AffineLayer
 from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.nn.activations import Activation as Activation
@@ -113,7 +112,7 @@ class Embedding(HybridBlock):
         return F.Embedding(x, weight, name="fwd", **self._kwargs)
 
     def __repr__(self) -> str:
-        rows, width = self.weight.shape
+        rows, width = self._kwargs["input_dim"], self._kwargs["output_dim"]
         return describe(self, f"{rows} -> {width}", self._kwargs["dtype"])
 
 

@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon.nn._affine import AffineLayer
 from mxnet.gluon.nn._arguments import Sizes, checked_layout, describe, per_axis
 from mxnet.gluon.nn.pool_layers import (

@@ -6,7 +6,6 @@
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
-
 from mxnet.gluon.nn._arguments import Sizes, checked_layout, describe, per_axis
 
 

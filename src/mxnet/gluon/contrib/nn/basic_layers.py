@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from mxnet.gluon.block import HybridBlock
-
 from mxnet import ndarray
+from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._arguments import Sizes, describe, per_axis
 from mxnet.gluon.nn.containers import HybridSequential, Sequential
 
