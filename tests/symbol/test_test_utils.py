@@ -129,9 +129,19 @@ def test_files_that_are_there_are_not_fetched(tmp_path, monkeypatch):
     mnist = tu.get_mnist()
     assert tu.same(mnist["test_data"], np.ones((1, 1, 28, 28)))
     assert tu.same(mnist["train_label"], [7])
+    os.mkdir("data")
+    for path in tmp_path.glob("*.gz"):
+        path.rename(tmp_path / "data" / path.name)
+    tu.get_mnist_ubyte()
+    assert (tmp_path / "data" / "t10k-labels-idx1-ubyte").read_bytes() == labels
     with zipfile.ZipFile("a.zip", "w") as archive:
         archive.writestr("a.txt", "zipped")
     (tmp_path / "b.bz2").write_bytes(bz2.compress(b"packed"))
     tu.get_zip_data(".", "unused", "a.zip")
     tu.get_bz2_data(".", "b.txt", "unused", "b.bz2")
     assert [(tmp_path / name).read_text() for name in ("a.txt", "b.txt")] == ["zipped", "packed"]
+
+
+def test_check_speed_runs_both_kinds_of_pass():
+    assert tu.check_speed(x * 2, N=1, x=(2,)) > 0
+    assert tu.check_speed(x * 2, {"x": ONE}, N=1, typ="forward") > 0

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mxnet.base import NotImplementedForSymbol
@@ -326,28 +326,18 @@ class Symbol(Arithmetic):
         ctx = current_context() if ctx is None else ctx
         return self.bind(ctx, kwargs, aux_states=kwargs).forward()
 
-    # --- what only an array can do ---
 
-    def wait_to_read(self) -> NoReturn:
-        raise NotImplementedForSymbol(self.wait_to_read, None)
+def _needing_values(name: str) -> Callable[..., NoReturn]:
+    def method(*_: Any, **__: Any) -> NoReturn:
+        """Raises NotImplementedForSymbol: only an NDArray has the values that this needs."""
+        raise NotImplementedForSymbol(method, None)
 
-    def asnumpy(self) -> NoReturn:
-        raise NotImplementedForSymbol(self.asnumpy, None)
+    method.__name__ = name
+    return method
 
-    def asscalar(self) -> NoReturn:
-        raise NotImplementedForSymbol(self.asscalar, None)
 
-    def copy(self) -> NoReturn:
-        raise NotImplementedForSymbol(self.copy, None)
-
-    def as_in_context(self, *_: Any) -> NoReturn:
-        raise NotImplementedForSymbol(self.as_in_context, None)
-
-    def detach(self) -> NoReturn:
-        raise NotImplementedForSymbol(self.detach, None)
-
-    def backward(self, *_: Any) -> NoReturn:
-        raise NotImplementedForSymbol(self.backward, None)
+for _name in ("as_in_context", "asnumpy", "asscalar", "backward", "copy", "detach", "wait_to_read"):
+    setattr(Symbol, _name, _needing_values(_name))
 
 
 def _operator(name: str) -> Any:
