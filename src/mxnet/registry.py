@@ -69,7 +69,7 @@ def get_create_func(base_class: type, nickname: str) -> Callable[..., Any]:
             raise AssertionError(f"{wanted!r} is a whole {nickname}, and takes no more arguments")
         if isinstance(wanted, base_class):
             return wanted
-        description = json.loads(wanted) if isinstance(wanted, str) else wanted
+        description: Any = json.loads(wanted) if isinstance(wanted, str) else wanted
         if isinstance(description, dict):
             return create(**description)
         name, arguments = description

@@ -85,10 +85,10 @@ class Initializer:
         raise NotImplementedError(f"{type(self).__name__} must define _init_weight")
 
     def _init_zero(self, _: str, arr: NDArray) -> None:
-        arr[:] = 0
+        arr[...] = 0
 
     def _init_one(self, _: str, arr: NDArray) -> None:
-        arr[:] = 1
+        arr[...] = 1
 
     _init_bias = _init_beta = _init_quantized_bias = _init_zero
     _init_gamma = _init_one
@@ -96,7 +96,7 @@ class Initializer:
     def _init_quantized_weight(self, _: str, arr: NDArray) -> None:
         from mxnet.ndarray import random
 
-        arr[:] = random.randint(-127, 127, shape=arr.shape).asnumpy()
+        arr[...] = random.randint(-127, 127, shape=arr.shape).asnumpy()
 
     def _init_bilinear(self, name: str, arr: NDArray) -> None:
         if arr.ndim != 4:
@@ -105,10 +105,10 @@ class Initializer:
         factor = (width + 1) // 2
         centre = (2 * factor - 1 - factor % 2) / (2 * factor)
         rows, columns = (1 - abs(np.arange(size) / factor - centre) for size in (height, width))
-        arr[:] = np.broadcast_to(np.outer(rows, columns), arr.shape)
+        arr[...] = np.broadcast_to(np.outer(rows, columns), arr.shape)
 
     def _init_loc_bias(self, _: str, arr: NDArray) -> None:
-        arr[:] = np.eye(2, 3).ravel()  # the affine map that changes nothing
+        arr[...] = np.eye(2, 3).ravel()  # the affine map that changes nothing
 
     def _init_default(self, name: str, _: NDArray) -> None:
         raise ValueError(

@@ -31,7 +31,7 @@ class Load:
         if saved is not None:
             if saved.shape != arr.shape:
                 raise AssertionError(f"{name} is {arr.shape}, but was saved as {saved.shape}")
-            arr[:] = saved
+            arr[...] = saved
         elif self.default_init is not None:
             self.default_init(name, arr)
         else:

@@ -1,5 +1,6 @@
 """Initializers that draw no random numbers."""
 
+import json
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,8 @@ class Zero(Initializer):
     def __init__(self) -> None:
         super().__init__()
 
-    _init_weight = Initializer._init_zero
+    def _init_weight(self, _: str, arr: NDArray) -> None:
+        arr[...] = 0
 
 
 @register
@@ -27,7 +29,8 @@ class One(Initializer):
     def __init__(self) -> None:
         super().__init__()
 
-    _init_weight = Initializer._init_one
+    def _init_weight(self, _: str, arr: NDArray) -> None:
+        arr[...] = 1
 
 
 @register
@@ -39,7 +42,13 @@ class Constant(Initializer):
         self.value = value
 
     def _init_weight(self, _: str, arr: NDArray) -> None:
-        arr[:] = self.value
+        arr[...] = self.value
+
+    def dumps(self) -> str:
+        """The JSON from which `create` makes an equal initializer, with arrays as lists."""
+        # As in MXNet, _kwargs holds only JSON's types from here on.
+        self._kwargs = json.loads(super().dumps())[1]
+        return super().dumps()
 
 
 @register
@@ -63,4 +72,4 @@ class LSTMBias(Initializer):
     def _init_weight(self, name: str, arr: NDArray) -> None:
         values, gate = np.zeros(arr.shape), arr.shape[0] // 4
         values[gate : 2 * gate] = self.forget_bias
-        arr[:] = values
+        arr[...] = values

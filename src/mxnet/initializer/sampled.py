@@ -30,7 +30,7 @@ class Uniform(Initializer):
         self.scale = scale
 
     def _init_weight(self, _: str, arr: NDArray) -> None:
-        arr[:] = _draw(arr, True, self.scale)
+        arr[...] = _draw(arr, True, self.scale)
 
 
 @register
@@ -42,7 +42,7 @@ class Normal(Initializer):
         self.sigma = sigma
 
     def _init_weight(self, _: str, arr: NDArray) -> None:
-        arr[:] = _draw(arr, False, self.sigma)
+        arr[...] = _draw(arr, False, self.sigma)
 
 
 @register
@@ -58,7 +58,7 @@ class Orthogonal(Initializer):
         noise = _draw(arr, self.rand_type == "uniform", 1).asnumpy().reshape(arr.shape[0], -1)
         left, _values, right = np.linalg.svd(noise, full_matrices=False)
         basis = left if left.shape == noise.shape else right
-        arr[:] = self.scale * basis.reshape(arr.shape)
+        arr[...] = self.scale * basis.reshape(arr.shape)
 
 
 @register
@@ -82,7 +82,7 @@ class Xavier(Initializer):
         outputs, inputs, *kernel = arr.shape
         channels = {"in": inputs, "out": outputs, "avg": (inputs + outputs) / 2}[self.factor_type]
         spread = math.sqrt(self.magnitude / (channels * math.prod(kernel)))
-        arr[:] = _draw(arr, self.rnd_type == "uniform", spread)
+        arr[...] = _draw(arr, self.rnd_type == "uniform", spread)
 
 
 @register

@@ -51,7 +51,7 @@ def read_states(data: bytes, current: Optimizer) -> tuple[dict[Index, Any], Opti
     raise MXNetError("the pickle does not hold optimizer states")
 
 
-def _family(klass: type) -> Iterator[type]:
+def _family(klass: Any) -> Iterator[type]:
     yield klass
     for subclass in klass.__subclasses__():
         yield from _family(subclass)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from mxnet import ndarray
 from mxnet.gluon.block.naming import NameScope, name_new_block
 from mxnet.gluon.block.summary import summarize
-from mxnet.gluon.block.whole_model import hybridized_blocks, write_model
+from mxnet.gluon.block.whole_model import read_model, write_model
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.files import FileName, load_into, read_named_arrays
 from mxnet.gluon.parameter.single import DEFAULT_INIT, Contexts
@@ -202,10 +202,12 @@ class Block:
 
     def load(self, prefix: FileName) -> None:
         """Read what `save` wrote into a network built the same way, and hybridize it as it was."""
-        hybridized = hybridized_blocks(self, f"{prefix}-model.json")
-        self.load_parameters(f"{prefix}-model.params")
-        for block in hybridized:
-            block.hybridize()
+        saved, filename = read_model(self, f"{prefix}-model.json"), f"{prefix}-model.params"
+        paths = {x.path + name: p for x in saved for name, p in x.block._reg_params.items()}
+        load_into(paths, read_named_arrays(filename), filename)
+        for block, _, hybridized in saved:
+            if hybridized:
+                block.hybridize()
 
     # --- running ---
 

@@ -235,7 +235,7 @@ class HybridBlock(Block):
             inputs, output = self._get_graph(*args)
             graph = self._cached_op
             if graph is None:
-                names, params = [x.name for x in inputs], dict(self.collect_params().items())
+                names, params = [str(x.name) for x in inputs], dict(self.collect_params().items())
                 self._cached_op = graph = CompiledGraph(output, names, params)
                 used = set(output.list_inputs())
                 if unused := [name for name in (*names, *params) if name not in used]:
@@ -263,7 +263,7 @@ class HybridBlock(Block):
             if not self._active and self._in_format != _flatten(args, "inputs")[1]:
                 self._forget_trace()
             inputs, output = self._get_graph(*args)
-            return output, {x.name: a for x, a in zip(inputs, self._arrays_for_graph(args))}
+            return output, {str(x.name): a for x, a in zip(inputs, self._arrays_for_graph(args))}
 
     def _forget_trace(self) -> None:
         self._cached_graph = ()

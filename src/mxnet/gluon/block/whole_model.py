@@ -3,7 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from remx.formats.atomic import atomic_write
 
@@ -35,17 +35,28 @@ def write_model(network: "Block", path: str) -> None:
         file.write(json.dumps(_describe(network, itertools.count())).encode())
 
 
-def hybridized_blocks(network: "Block", path: str) -> list["Block"]:
-    """Those of the network's blocks that were hybridized when the file was written."""
+class SavedBlock(NamedTuple):
+    block: "Block"
+    # How the parameter file's names for it start: children's keys may differ from run to run.
+    path: str
+    hybridized: bool
+
+
+def read_model(network: "Block", path: str) -> list[SavedBlock]:
+    """Each of the network's blocks, with what the file says of the block in its place."""
     with open(path, encoding="utf-8") as file:
-        return list(_hybridized(network, json.load(file), itertools.count()))
+        return list(_paired(network, "", json.load(file), itertools.count()))
 
 
-def _hybridized(block: "Block", outer: dict[str, Any], numbers: Iterator[int]) -> Iterator["Block"]:
-    key = _key(block, numbers)
-    if key not in outer or len(outer[key]["children"]) > len(block._children):
+def _paired(
+    block: "Block", path: str, outer: dict[str, Any], numbers: Iterator[int]
+) -> Iterator[SavedBlock]:
+    record = outer.get(_key(block, numbers))
+    if record is None or len(record["children"]) > len(block._children):
         raise ValueError(f"the saved model is another network; they differ at {block.name}")
-    if outer[key].get("hybridized"):
-        yield block
-    for child in block._children.values():
-        yield from _hybridized(child, outer[key], numbers)
+    yield SavedBlock(block, path, bool(record.get("hybridized")))
+    # Children that shared a name have one entry between them, and then keep their present keys.
+    complete = len(record["children"]) == len(block._children)
+    keys = record["children"].values() if complete else block._children
+    for key, child in zip(keys, block._children.values()):
+        yield from _paired(child, f"{path}{key}.", record, numbers)

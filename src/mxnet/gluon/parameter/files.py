@@ -25,11 +25,11 @@ def load_into(
     params: Mapping[str, Parameter],
     arrays: Mapping[str, NDArray],
     source: Any,
-    ctx: Contexts,
-    allow_missing: bool,
-    ignore_extra: bool,
-    cast_dtype: bool,
-    dtype_source: str,
+    ctx: Contexts = None,
+    allow_missing: bool = False,
+    ignore_extra: bool = False,
+    cast_dtype: bool = False,
+    dtype_source: str = "current",
 ) -> None:
     """A shared parameter has several keys in `params`, of which the arrays need only one."""
     found = {params[key]: array for key, array in arrays.items() if key in params}
