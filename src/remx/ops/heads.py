@@ -1,7 +1,7 @@
 """Loss heads, which predict going forward and start a loss's gradient going back."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 

@@ -115,6 +115,8 @@ class UpSampling(Op):
         if self.scale < 1 or self.num_args < 1:
             raise MXNetError("scale and num_args must be positive")
 
+    floating = property(lambda self: self.sample_type == "bilinear")
+
     def input_names(self) -> tuple[str, ...]:
         return ("data", "weight") if self.sample_type == "bilinear" else super().input_names()
 
@@ -128,6 +130,8 @@ class UpSampling(Op):
         batch, channels, height, width = require_rank(inputs[0], 4, "NCHW")
         size = (height * self.scale, width * self.scale)
         if self.sample_type == "bilinear":
+            if 0 in (channels, height, width):
+                raise MXNetError("bilinear sampling needs at least one channel and one pixel")
             same_dim(self.num_filter or UNKNOWN, channels, "num_filter and the channels")
             return (batch, channels, *size)
         for other in inputs[1:]:
