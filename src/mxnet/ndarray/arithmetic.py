@@ -21,7 +21,7 @@ def _number(value: Any) -> float:
         whole = int(value)
         return whole if 2**53 <= abs(whole) < 2**63 else float(whole)
     if isinstance(value, float | np.generic) and not isinstance(value, np.flexible):
-        return float(value)  # type: ignore[arg-type]
+        return float(value)
     raise MXNetTypeError(
         f"an NDArray can be combined with an NDArray or a number, not with {type(value).__name__};"
         " convert it with mx.nd.array"

@@ -59,7 +59,7 @@ class NDArray(Arithmetic):
             raise MXNetTypeError("make an NDArray with mx.nd.array(data), not NDArray(data)")
         if not writable:
             raise MXNetError("remx does not have read-only arrays")
-        super().__init__(handle)
+        self.tensor, self.tape_entry = handle, None
         self._placement = placement_for(cpu())
 
     # --- what it is ---
