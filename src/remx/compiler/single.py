@@ -4,19 +4,64 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from remx.backends.selection import is_acceleratable
+from remx.compiler.executable import Interpreted, Planned, executable
+from remx.compiler.pipeline import compiles
+from remx.compiler.views import is_view
+from remx.core.cache import LRU
+from remx.core.dtypes import float32
+from remx.core.settings import settings
 from remx.core.tensor import Tensor
 from remx.core.types import TensorType
+from remx.graph.builder import GraphBuilder
 from remx.graph.op import Op
+from remx.ops.elementwise import Elementwise
+from remx.ops.fused import ScalarsAsInputs
+from remx.ops.joining import Concat
+from remx.ops.reduce import Reduction
+
+# Below this many elements, NumPy has finished before a Plan has started.
+_LARGE = 1 << 14
+_WEIGHT_NAMES = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var")
 
 
-def is_worth_compiling(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
-    return op.heavy
+def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
+    sizes = [type_.size for type_ in types if is_acceleratable(type_)]
+    if not settings.accelerate or not sizes:
+        return False
+    if op.heavy or max(sizes) < _LARGE:
+        return op.heavy
+    if isinstance(op, Elementwise) and op.scalars:
+        return compiles(op) and all(map(is_acceleratable, types))
+    return op.defines("expand") or isinstance(op, Elementwise | Reduction | Concat) or is_view(op)
 
 
 class SingleOperator:
-    def __init__(self, op: Op, types: Sequence[TensorType]) -> None:
-        self.types = types
+    """Runs an operator that is either worth planning or has no NumPy kernel of its own."""
 
-    def run(self, op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray] | None:
-        """The results, or None if the NumPy kernel is the best there is."""
-        return None
+    def __init__(self, op: Op, types: Sequence[TensorType], planned: bool) -> None:
+        self._types, self._planned = types, planned
+        self._by_scalars: LRU[Interpreted | Planned] = LRU(4)
+        # A learning rate changes at every step, and must not cause a new plan each time.
+        self._passes_scalars = planned and isinstance(op, Elementwise) and bool(op.scalars)
+
+    def run(self, op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray]:
+        scalars = op.scalars
+        key = () if self._passes_scalars else scalars
+        found = self._by_scalars.get(key) or self._by_scalars.put(key, self._compile(op))
+        if self._passes_scalars:
+            return found.run(inputs, [np.array(scalar, float32) for scalar in scalars])
+        return found.run(inputs)
+
+    def _compile(self, op: Op) -> Interpreted | Planned:
+        F, types = GraphBuilder(), list(self._types)
+        if self._passes_scalars:
+            assert isinstance(op, Elementwise)
+            types += [TensorType((), float32)] * len(op.scalars)
+            op = ScalarsAsInputs(op=op.with_scalars(*[0.0] * len(op.scalars)))
+        graph = F.finish(F.all(op, *map(F.input, types)))
+        if not self._planned:
+            return Interpreted(graph)
+        names = op.input_names() if op.heavy and not op.updates() else ()
+        weights = frozenset(i for i, name in enumerate(names) if name in _WEIGHT_NAMES)
+        return executable(graph, weights, eager=True)

@@ -1,5 +1,6 @@
 """Strides, counted in elements. An axis of length 1 has stride 0, so equal layouts compare equal."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,3 +38,35 @@ def strides_of(array: np.ndarray) -> Strides:
 def is_storable(array: np.ndarray) -> bool:
     """Whether a Storage may hold the array as it is: row-major or channels-last."""
     return array.flags.c_contiguous or strides_of(array) == channels_last(array.shape)
+
+
+def axis_order(strides: Strides) -> list[int]:
+    """The axes from the outermost in memory to the innermost."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]) or -math.inf)
+
+
+def is_gapless(shape: Shape, strides: Strides) -> bool:
+    """Whether each element is stored once, with nothing between them."""
+    return strides == dense_strides(shape, axis_order(strides))
+
+
+def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Strides | None:
+    """The strides with which the same memory has another shape, if there are any."""
+    runs: list[list[int]] = []  # [length, stride] of each stretch of axes that acts as one
+    for dim, stride in zip(shape, strides):
+        if runs and dim != 1 and runs[-1][1] == stride * dim:
+            runs[-1] = [runs[-1][0] * dim, stride]
+        elif dim != 1:
+            runs.append([dim, stride])
+    result = []
+    for dim in new_shape:
+        if dim == 1:
+            result.append(0)
+            continue
+        if runs[0][0] % dim:
+            return None
+        runs[0][0] //= dim
+        result.append(runs[0][0] * runs[0][1])
+        if runs[0][0] == 1:
+            runs.pop(0)
+    return tuple(result)

@@ -38,6 +38,10 @@ class Settings:
         self.onednn = _switch("REMX_ONEDNN", True)
         self.onednn_library = os.environ.get("REMX_ONEDNN_LIBRARY")
         self.llvm = _switch("REMX_LLVM", True)
+        self.winograd = _switch("REMX_WINOGRAD", True)
+        self.max_isa = os.environ.get("REMX_MAX_ISA", "").strip().upper()
+        self.cache_folder = os.environ.get("REMX_CACHE_DIR")
+        self.check_graphs = _switch("REMX_CHECK_GRAPHS", False)
 
     @contextmanager
     def override(self, **values: Any) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Dense values. Only work that the engine runs, or a caller that has waited, may touch the bytes."""
 
 import itertools
+import operator
 import os
 import threading
 from typing import Any
@@ -33,8 +34,6 @@ class Storage:
 
     # Something views the buffer, so it stays row-major and at one address.
     pinned = False
-    # Foreign code may write to the buffer at any time, so versions say nothing.
-    exported = False
     # Packed and folded forms of the contents; they die with the storage.
     derived: LRU[Any] | None = None
     # The threaded engine's record of the work that uses the storage.
@@ -52,6 +51,13 @@ class Storage:
                 if not self.buffer.flags.c_contiguous:
                     self.buffer = row_major_copy(self.buffer)
         return self.buffer.reshape(-1)
+
+
+class _ExportedStorage(Storage):
+    """Foreign code may write to the buffer at any time, so no two looks see the same version."""
+
+    pinned = True
+    version = property(lambda self: next(_clock), lambda self, _: None)  # type: ignore[assignment]
 
 
 class Tensor:
@@ -73,7 +79,7 @@ class Tensor:
     def share(array: np.ndarray) -> "Tensor":
         """Use the memory of a row-major array whose owner may go on writing to it."""
         tensor = Tensor.adopt(array)
-        tensor.storage.pinned = tensor.storage.exported = True
+        tensor.storage.__class__ = _ExportedStorage
         return tensor
 
     def view(self, shape: Shape, offset: int = 0) -> "Tensor":
@@ -105,11 +111,11 @@ class Tensor:
     def export(self, writable: bool) -> np.ndarray:
         """The elements, row-major and at an address that stays valid, for foreign code."""
         self.storage.pinned = True
-        self.storage.exported |= writable
+        if writable:
+            self.storage.__class__ = _ExportedStorage
         self.storage.flat()
         return self.read()
 
-    def stamp(self) -> tuple[int, int | None]:
-        """Equal stamps mean equal contents."""
-        storage = self.storage
-        return next(_clock) if storage.exported else storage.version, self.offset
+
+# Equal stamps mean equal contents.
+stamp_of = operator.attrgetter("storage.version", "offset")

@@ -1,6 +1,7 @@
 """Reverse-mode differentiation, through any emitter: the tape and the compiler share it."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from remx.core.errors import MXNetError
 from remx.core.types import TensorType
@@ -80,14 +81,26 @@ def backpropagate(
     return [totals.get(value) for value in graph.inputs]
 
 
-def values_kept(op: Op, types: Sequence[TensorType]) -> list[bool]:
-    """Which inputs, and then which outputs, an operator's gradient reads: found by tracing it."""
+class Pullback(NamedTuple):
+    """One operator's gradient as a graph of its own."""
+
+    graph: Graph
+    # What the graph takes, as positions among the operator's inputs, its outputs and their heads.
+    operands: list[int]
+    # The inputs whose gradients it gives.
+    positions: list[int]
+
+
+def trace_pullback(
+    op: Op, types: Sequence[TensorType], wanted: Sequence[bool], arrived: Sequence[bool]
+) -> Pullback:
     F = GraphBuilder()
     inputs = [F.input(type_) for type_ in types]
     outputs = [F.input(result.type) for result in F.all(op, *inputs)]
     heads = [F.input(output.type) for output in outputs]
-    gradients = input_gradients(F, op, inputs, outputs, heads, [True] * len(inputs))
-    graph = F.finish([gradient for gradient in gradients if gradient is not None])
-    return [
-        bool(graph.consumers[x.payload]) or x.payload in graph.output_set for x in inputs + outputs
-    ]
+    given = [head if present else None for head, present in zip(heads, arrived)]
+    gradients = input_gradients(F, op, inputs, outputs, given, wanted)
+    whole = F.finish([gradient for gradient in gradients if gradient is not None])
+    used = [i for i, v in enumerate(whole.inputs) if whole.consumers[v] or v in whole.output_set]
+    graph = Graph([whole.inputs[i] for i in used], whole.nodes, whole.outputs)
+    return Pullback(graph, used, [i for i, g in enumerate(gradients) if g is not None])

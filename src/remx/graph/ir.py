@@ -1,6 +1,6 @@
 """The immutable graph that the compiler works on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -66,6 +66,19 @@ class Graph:
         """Without the nodes that no output depends on."""
         return Graph(self.inputs, needed_nodes(self.nodes, self.outputs), self.outputs)
 
+    @cached_property
+    def wiring(self) -> tuple[Any, ...]:
+        """Equal for graphs with the same operators, but for run-time scalars, connected alike."""
+        numbers = {value: i for i, value in enumerate(self.consumers)}
+        nodes = [(node.op.key, *[numbers[v] for v in node.inputs]) for node in self.nodes]
+        return len(self.inputs), *nodes, tuple(numbers[value] for value in self.outputs)
+
+    @cached_property
+    def fingerprint(self) -> tuple[Any, ...]:
+        """Equal for graphs that compute the same from inputs of the same types."""
+        types = tuple(value.type for value in self.inputs)
+        return types, self.wiring, tuple(node.op.scalars for node in self.nodes)
+
     def __str__(self) -> str:
         numbers = {value: f"%{i}" for i, value in enumerate(self.consumers)}
 
@@ -76,6 +89,21 @@ class Graph:
         return "\n".join(
             [f"graph {listed(self.inputs, True)}", *body, f"  -> {listed(self.outputs)}"]
         )
+
+
+def subgraph(nodes: Sequence[Node], is_output: Callable[[Value], bool]) -> Graph:
+    """Some nodes of a graph, with whatever they read from outside as inputs."""
+    defined = dict.fromkeys(value for node in nodes for value in node.outputs)
+    inputs = dict.fromkeys(v for node in nodes for v in node.inputs if v not in defined)
+    return Graph(inputs, nodes, filter(is_output, defined))
+
+
+def cut_out(graph: Graph, nodes: Sequence[Node]) -> Graph:
+    """The subgraph whose outputs are the values that the rest of the graph uses."""
+    inside = set(map(id, nodes))
+    return subgraph(
+        nodes, lambda v: v in graph.output_set or not inside.issuperset(map(id, graph.consumers[v]))
+    )
 
 
 def needed_nodes(nodes: Sequence[Node], outputs: Iterable[Value]) -> list[Node]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from remx.core.types import DENSE
 from remx.graph.inference import infer_stypes
-from remx.graph.ir import Graph, Node
+from remx.graph.ir import Graph, Node, cut_out
 
 
 class Segment(NamedTuple):
@@ -25,16 +25,5 @@ def split_at(graph: Graph, input_stypes: Sequence[str]) -> list[Segment] | None:
 
     if set(input_stypes) <= {DENSE} and all(map(is_static, graph.nodes)):
         return None
-    segments = []
-    for static, run in itertools.groupby(graph.nodes, is_static):
-        nodes = list(run)
-        inside = set(map(id, nodes))
-        defined = dict.fromkeys(value for node in nodes for value in node.outputs)
-        inputs = dict.fromkeys(v for node in nodes for v in node.inputs if v not in defined)
-        outputs = [
-            value
-            for value in defined
-            if value in graph.output_set or not inside.issuperset(map(id, graph.consumers[value]))
-        ]
-        segments.append(Segment(Graph(inputs, nodes, outputs), static))
-    return segments
+    runs = itertools.groupby(graph.nodes, is_static)
+    return [Segment(cut_out(graph, list(nodes)), static) for static, nodes in runs]

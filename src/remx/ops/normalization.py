@@ -11,14 +11,10 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.pooling import SumPool
 from remx.ops.reduce import reduced_shape
+from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradient, along
 from remx.ops.windows import Windows
 
 Shapes = Sequence[Shape | None]
-
-
-def along(vector: Operand, axis: int, rank: int) -> Operand:
-    """A vector shaped to broadcast along one axis."""
-    return vector.reshape([vector.size if i == axis else 1 for i in range(rank)])
 
 
 def _widened(*operands: Operand) -> list[Operand]:
@@ -97,75 +93,34 @@ class BatchNorm(_Affine):
         statistics = None if shared is None else working_dtype(shared)
         return [shared] + [statistics] * (len(self.output_names()) - 1)
 
-    def scale(self, gamma: Operand, inverse_deviation: Operand) -> Operand:
-        return inverse_deviation if self.fix_gamma else gamma * inverse_deviation
+    def _factor(self, F: Emitter, gamma: Operand) -> Operand:
+        return F.constant(1, gamma.shape, gamma.dtype) if self.fix_gamma else gamma
 
-    def expand(self, F: Emitter, data: Operand, *vectors: Operand) -> list[Operand]:
-        rank, axis = data.ndim, normalize_axis(self.axis, data.ndim)
-        (x,) = _widened(data)
-        gamma, beta, mean, variance = (along(vector, axis, rank) for vector in vectors)
-        moved = []
+    def expand(self, F: Emitter, data: Operand, gamma: Operand, *vectors: Operand) -> Any:
+        (x,), (beta, mean, variance) = _widened(data), vectors
+        axis, gamma, moved = normalize_axis(self.axis, x.ndim), self._factor(F, gamma), []
         if self.uses_batch_statistics():
-            old = mean, variance
-            others = tuple(i for i in range(rank) if i != axis)
-            mean, variance = F.moments(x, axes=others, keepdims=True) if others else (x, x * 0)
+            result, *found = F(Standardize(axis=axis, across=True, eps=self.eps), x, gamma, beta)
+            old, (mean, variance) = (mean, variance), (s.reshape(gamma.shape) for s in found)
             step = 1 - self.momentum
             moved = [a * self.momentum + b * step for a, b in zip(old, (mean, variance))]
-        inverse = F.rsqrt(variance + self.eps)
-        result = (x - mean) * self.scale(gamma, inverse) + beta
-        return [result.astype(data.dtype), *(v.reshape((v.size,)) for v in (mean, inverse, *moved))]
+        else:
+            result = F(ApplyStatistics(axis=axis, eps=self.eps), x, gamma, beta, mean, variance)
+        return [result.astype(data.dtype), mean, F.rsqrt(variance + self.eps), *moved]
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
-        (data, gamma), (mean, inverse) = inputs[:2], outputs[1:3]
-        axis, from_batch = normalize_axis(self.axis, data.ndim), self.uses_batch_statistics()
-        factor = F.constant(1, gamma.shape, gamma.dtype) if self.fix_gamma else gamma
-        op = BatchNormGradient(axis=axis, from_batch=from_batch, eps=self.eps)
-        by_data, by_gamma, by_beta = F(op, grads[0], data, factor, mean, inverse)
-        count = data.size // max(gamma.size, 1)
+        (g, x), gamma, (mean, inverse) = _widened(grads[0], inputs[0]), inputs[1], outputs[1:3]
+        axis, from_batch = normalize_axis(self.axis, x.ndim), self.uses_batch_statistics()
+        op = StandardizeGradient(axis=axis, across=True, fixed=not from_batch)
+        spread = 1 / (inverse * inverse)
+        by_data, by_gamma, by_beta = F(op, g, x, self._factor(F, gamma), mean, spread)
+        count = x.size // max(gamma.size, 1)
         if from_batch and grads[1] is not None:
-            by_data = by_data + along(grads[1] / count, axis, data.ndim).astype(data.dtype)
+            by_data = by_data + along(grads[1] / count, axis, x.ndim)
         if from_batch and grads[2] is not None:
-            slope = along(grads[2] * inverse**3 / -count, axis, data.ndim)
-            centred = _widened(data)[0] - along(mean, axis, data.ndim)
-            by_data = by_data + (centred * slope).astype(data.dtype)
+            slope = along(grads[2] * inverse**3 / -count, axis, x.ndim)
+            by_data = by_data + (x - along(mean, axis, x.ndim)) * slope
         return [by_data, None if self.fix_gamma else by_gamma, by_beta]
-
-
-class _NormGradient(Op):
-    """The gradients of data, gamma and beta, given the statistics that the forward pass found."""
-
-    inputs = ("grad", "data", "gamma", "mean", "spread")
-    own_dtype = inputs[2:]
-    heavy = True
-    axis: int
-    eps: float
-
-    def output_names(self) -> tuple[str, ...]:
-        return ("data", "gamma", "beta")
-
-    def shapes(self, grad: Shape, data: Shape, gamma: Shape, *_: Shape) -> list[Shape]:
-        return [data, gamma, gamma]
-
-    def dtypes(self, shared: DType, grad: DType, data: DType, gamma: DType, *_: DType) -> Any:
-        return [shared, gamma, gamma]
-
-
-class BatchNormGradient(_NormGradient):
-    """Here `spread` is 1 / sqrt(var + eps)."""
-
-    from_batch: bool
-
-    def expand(self, F: Emitter, grad: Operand, data: Operand, *vectors: Operand) -> Any:
-        g, x = _widened(grad, data)
-        gamma, mean, inverse = (along(vector, self.axis, x.ndim) for vector in vectors)
-        others = [i for i in range(x.ndim) if i != self.axis]
-        by_beta = g.sum(others, keepdims=True)
-        by_gamma = (g * (x - mean)).sum(others, keepdims=True) * inverse
-        if self.from_batch:
-            count = math.prod(x.shape[i] for i in others)
-            g = g - by_beta / count - (x - mean) * (by_gamma * inverse / count)
-        by_data = (g * (gamma * inverse)).astype(data.dtype)
-        return [by_data, by_gamma.reshape((gamma.size,)), by_beta.reshape((gamma.size,))]
 
 
 class LayerNorm(_Affine):
@@ -186,36 +141,19 @@ class LayerNorm(_Affine):
         return [data] + [reduced_shape(data, (normalize_axis(self.axis, len(data)),), True)] * 2
 
     def expand(self, F: Emitter, *inputs: Operand) -> list[Operand]:
-        x, gamma, beta = _widened(*inputs)
-        axis = normalize_axis(self.axis, x.ndim)
-        standard, mean, deviation = _standardize(F, x, [axis], self.eps)
-        result = standard * along(gamma, axis, x.ndim) + along(beta, axis, x.ndim)
-        return [output.astype(inputs[0].dtype) for output in (result, mean, deviation)]
+        op = Standardize(axis=normalize_axis(self.axis, inputs[0].ndim), across=False, eps=self.eps)
+        result, mean, variance = F(op, *_widened(*inputs))
+        return [x.astype(inputs[0].dtype) for x in (result, mean, F.sqrt(variance + self.eps))]
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
-        (data, gamma, _), (_, mean, deviation) = inputs, outputs
-        op = LayerNormGradient(axis=normalize_axis(self.axis, data.ndim), eps=self.eps)
-        by_data, by_gamma, by_beta = F(op, grads[0], data, gamma, mean, deviation)
+        g, x, gamma, mean, deviation = _widened(grads[0], *inputs[:2], *outputs[1:])
+        op = StandardizeGradient(axis=normalize_axis(self.axis, x.ndim), across=False)
+        by_data, by_gamma, by_beta = F(op, g, x, gamma, mean, deviation * deviation)
         if grads[1] is not None:
-            by_data = by_data + grads[1] / gamma.size
+            by_data = by_data + grads[1].astype(x.dtype) / gamma.size
         if grads[2] is not None:
-            by_data = by_data + (data - mean) * (grads[2] / deviation / gamma.size)
+            by_data = by_data + (x - mean) * (grads[2].astype(x.dtype) / deviation / gamma.size)
         return [by_data, by_gamma, by_beta]
-
-
-class LayerNormGradient(_NormGradient):
-    """Here `spread` is sqrt(var + eps)."""
-
-    def expand(self, F: Emitter, *inputs: Operand) -> list[Operand]:
-        g, x, gamma, mean, deviation = _widened(*inputs)
-        others = [i for i in range(x.ndim) if i != self.axis]
-        inverse = 1 / deviation
-        standard, scaled = (x - mean) * inverse, g * along(gamma, self.axis, x.ndim)
-        level = F.mean(scaled, axis=self.axis, keepdims=True)
-        slope = F.mean(scaled * standard, axis=self.axis, keepdims=True)
-        by_data = (scaled - level - standard * slope) * inverse
-        results = by_data, (g * standard).sum(others), g.sum(others)
-        return [result.astype(inputs[0].dtype) for result in results]
 
 
 class InstanceNorm(_Affine):

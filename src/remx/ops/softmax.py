@@ -79,6 +79,7 @@ class Softmax(Op):
     inputs = ("data", "length")
     own_dtype = ("length",)
     floating = True
+    heavy = True
     axis: int = -1
     temperature: float | None = None
     dtype: DType | None = None

@@ -73,7 +73,8 @@ row("radians", "Degrees as radians.",
 
 row("sinh", "The hyperbolic sine.", lambda m, x: m.sinh(x), lambda F, g, y, x: g * F.cosh(x))
 row("cosh", "The hyperbolic cosine.", lambda m, x: m.cosh(x), lambda F, g, y, x: g * F.sinh(x))
-row("tanh", "The hyperbolic tangent.", lambda m, x: m.tanh(x), lambda F, g, y, x: g * (1 - y * y))
+row("tanh", "The hyperbolic tangent.", lambda m, x: m.tanh(x),
+    lambda F, g, y, x: F._tanh_gradient(g, y))
 row("arcsinh", "The inverse hyperbolic sine.",
     lambda m, x: m.arcsinh(x), lambda F, g, y, x: g * F.rsqrt(x * x + 1))
 row("arccosh", "The inverse hyperbolic cosine.",
@@ -81,8 +82,8 @@ row("arccosh", "The inverse hyperbolic cosine.",
 row("arctanh", "The inverse hyperbolic tangent.",
     lambda m, x: m.arctanh(x), lambda F, g, y, x: g / (1 - x * x))
 
-row("relu", "max(x, 0).", lambda m, x: m.maximum(x, 0), lambda F, g, y, x: g * (y > 0))
-row("sigmoid", "1 / (1 + exp(-x)).", sigmoid, lambda F, g, y, x: g * y * (1 - y))
+row("relu", "max(x, 0).", lambda m, x: m.maximum(x, 0), lambda F, g, y, x: F._relu_gradient(g, y))
+row("sigmoid", "1 / (1 + exp(-x)).", sigmoid, lambda F, g, y, x: F._sigmoid_gradient(g, y))
 row("softsign", "x / (1 + |x|).",
     lambda m, x: x / (1 + m.abs(x)), lambda F, g, y, x: g / F.square(F.abs(x) + 1))
 
@@ -94,6 +95,15 @@ row("gamma", "The gamma function.",
     lambda m, x: m.special.gamma(x), lambda F, g, y, x: g * y * F._polygamma(x, order=0))
 row("gammaln", "log |gamma(x)|.",
     lambda m, x: m.special.gammaln(x), lambda F, g, y, x: g * F._polygamma(x, order=0))
+
+# The commonest gradients are single operators: quicker when eager, and primitives of oneDNN.
+gradient_row = partial(define, Elementwise, inputs=("grad", "output"), internal=True)
+gradient_row("_relu_gradient", "The gradient of relu.", lambda m, g, y: g * (y > 0),
+             lambda F, h, _, g, y: [F._relu_gradient(h, y)])
+gradient_row("_sigmoid_gradient", "The gradient of sigmoid.", lambda m, g, y: g * y * (1 - y),
+             lambda F, h, _, g, y: [F._sigmoid_gradient(h, y), h * g * (1 - y * 2)])
+gradient_row("_tanh_gradient", "The gradient of tanh.", lambda m, g, y: g * (1 - y * y),
+             lambda F, h, _, g, y: [F._tanh_gradient(h, y), h * g * y * -2])
 # fmt: on
 
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from remx.compiler.single import SingleOperator, is_worth_compiling
+from remx.compiler.single import SingleOperator, is_worth_planning
 from remx.core.cache import LRU
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import DENSE, TensorType
-from remx.graph.differentiate import values_kept
+from remx.graph.differentiate import trace_pullback
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_types
+from remx.ops.fused import Subgraph
 from remx.runtime.array import AnyTensor, read
 from remx.runtime.engine import engine
 
@@ -34,8 +35,10 @@ class Call:
         self.compiled = None
         if op.dynamic or any(t.stype != DENSE for t in (*types, *self.output_types)):
             self.run = self._run_now  # type: ignore[method-assign]
-        elif is_worth_compiling(op, types, self.output_types):
-            self.compiled = SingleOperator(op, types)
+            return
+        planned = is_worth_planning(op, (*types, *self.output_types))
+        if planned or not op.defines("compute"):
+            self.compiled = SingleOperator(op, types, planned)
         elif len(self.output_types) == 1:
             self.run = self._run_small  # type: ignore[method-assign]
 
@@ -44,8 +47,9 @@ class Call:
         outputs = [Tensor(Storage(None), type_) for type_ in self.output_types]
 
         def work() -> None:
-            results = None if self.compiled is None else self.compiled.run(op, inputs)
-            if results is None:
+            if self.compiled is not None:
+                results = self.compiled.run(op, inputs)
+            else:
                 arrays = [tensor.read() for tensor in inputs]
                 results = owned_results(compute(op, arrays), self.output_types, arrays)
             for output, result in zip(outputs, results):
@@ -84,7 +88,24 @@ class Call:
             return None
         if any(t.stype != DENSE for t in types) or sum(t.nbytes for t in types) < _WORTH_RELEASING:
             return None
-        return values_kept(self.op, self.input_types)
+        everything = [True] * len(types)
+        read = trace_pullback(self.op, self.input_types, everything, everything).operands
+        return [position in read for position in range(len(types))]
+
+    def pullback(self, op: Op, wanted: Sequence[bool], arrived: Sequence[bool]) -> Any:
+        """The gradient as one operator to be compiled, with a Pullback's two lists; or None if it
+        is a single step at most, and so better run as it is."""
+        key = (op.scalars, *wanted, *arrived)
+        found = self._pullbacks.get(key)
+        if found is None:
+            graph, *lists = trace_pullback(op, self.input_types, wanted, arrived)
+            fused = (Subgraph(body=graph), *lists) if len(graph.nodes) > 1 else ()
+            found = self._pullbacks.put(key, fused)
+        return found or None
+
+    @cached_property
+    def _pullbacks(self) -> LRU[Any]:
+        return LRU(4)
 
 
 def _as_tensor(result: Any, type_: Any) -> AnyTensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 from remx.compiler.function import Specialization
 from remx.core.cache import LRU
+from remx.core.dtypes import uint8
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import DENSE, TensorType
 from remx.graph.builder import replay
@@ -23,6 +24,7 @@ from remx.runtime.tape import Entry, TapeNode, leaf_of, live_entry
 Observer = Callable[[Node, Sequence[Array], Sequence[Array]], None]
 
 _SPECIALIZATIONS = 64
+_OPAQUE = TensorType((0,), uint8)
 
 
 class CompiledFunction:
@@ -72,7 +74,7 @@ class _Callable:
         outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
         parents = list(map(live_entry, inputs)) if recording else []
         if not any(parents):
-            engine.push(lambda: _deliver(variant.infer(tensors), outputs), tensors, outputs)
+            engine.push(lambda: _deliver(variant.inference.run(tensors), outputs), tensors, outputs)
             return list(map(Temporary, outputs))
         node = _CompiledNode(variant, parents, tensors, tuple(map(_may_want_gradient, inputs)))
         node.forward(outputs)
@@ -166,9 +168,9 @@ class _CompiledNode(TapeNode):
         super().__init__(parents, variant.differentiable)
         self.variant, self.inputs, self.wanted = variant, inputs, wanted
         self.loss_head = variant.has_loss_head
-        self.training = variant.for_gradients(wanted)
+        self.training = variant.training(wanted)
         # Its buffer is what the forward Plan keeps for the backward one; the engine orders the two.
-        self.saved: Any = Tensor(Storage(None), self.training.SAVED_TYPE)
+        self.saved: Any = Tensor(Storage(None), _OPAQUE)
 
     def forward(self, outputs: Sequence[Tensor]) -> None:
         training, inputs, saved = self.training, self.inputs, self.saved

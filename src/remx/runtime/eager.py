@@ -5,7 +5,6 @@ from typing import Any, TypeVar
 
 import remx.ops  # noqa: F401  (registers the operators)
 from remx.core.errors import MXNetError
-from remx.graph.builder import expand_as
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.primitives import Identity
@@ -99,7 +98,7 @@ def _record(
     if kept is not None:
         values = [x if keep else NotKept(x.type) for x, keep in zip((*tensors, *results), kept)]
         tensors, results = values[: len(tensors)], values[len(tensors) :]
-    return OpNode(op, parents, tensors, results)
+    return OpNode(op, call, parents, tensors, results)
 
 
 class Temporary(Array):
@@ -120,9 +119,7 @@ class EagerEmitter(Emitter):
     def all(self, op: Op, *inputs: Operand) -> list[Operand]:
         tensors = [operand.payload.tensor for operand in inputs]
         call = find_call(op, tensors)
-        if NotKept in map(type, tensors):  # as in zeros_like(x), where only the type is used
-            if op.defines("expand"):
-                return expand_as(self, op, inputs)
+        if NotKept in map(type, tensors):  # a step whose result the gradient will not use
             return [self.operand(NotKept(type_)) for type_ in call.output_types]
         results = call.run(op, tensors)
         if not self.recording:

@@ -8,6 +8,7 @@ from remx.core.types import TensorType
 from remx.graph.differentiate import Gradients, input_gradients
 from remx.graph.op import Op
 from remx.runtime.array import AnyTensor, Array
+from remx.runtime.calls import Call
 
 Entry = tuple["TapeNode", int]
 GradRequest = Literal["write", "add", "null"]
@@ -61,11 +62,13 @@ class OpNode(TapeNode):
     def __init__(
         self,
         op: Op,
+        call: Call,
         parents: Sequence[Entry | None],
         inputs: Sequence[AnyTensor | NotKept],
         outputs: Sequence[AnyTensor | NotKept],
     ) -> None:
         self.op = op
+        self.call = call
         self.parents = parents
         self.inputs = inputs
         self.outputs = outputs
@@ -77,7 +80,15 @@ class OpNode(TapeNode):
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         inputs = list(map(F.operand, self.inputs, self.parents))
         outputs = [F.operand(tensor, (self, i)) for i, tensor in enumerate(self.outputs)]
-        return input_gradients(F, self.op, inputs, outputs, heads, wanted)
+        fused = None
+        if self.call.compiled is not None and not F.recording:
+            fused = self.call.pullback(self.op, wanted, [head is not None for head in heads])
+        if fused is None:
+            return input_gradients(F, self.op, inputs, outputs, heads, wanted)
+        op, reads, positions = fused
+        operands = [*inputs, *outputs, *heads]
+        found = dict(zip(positions, F.all(op, *[operands[i] for i in reads])))
+        return [found.get(position) for position in range(len(inputs))]
 
     def release(self) -> None:
         self.parents = self.inputs = self.outputs = ()

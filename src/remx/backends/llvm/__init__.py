@@ -1,0 +1,1 @@
+"""Our own kernels, written as Python arithmetic on vectors and compiled by LLVM at run time."""

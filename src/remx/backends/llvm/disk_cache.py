@@ -1,0 +1,58 @@
+"""Object code kept between processes. If it is damaged or cannot be written, only time is lost."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from remx.core.settings import settings
+
+_MOST_BYTES = 256 << 20
+_CHECKSUM_BYTES = 32
+_stores = 0
+
+
+def folder() -> Path:
+    if settings.cache_folder:
+        return Path(settings.cache_folder)
+    return Path(
+        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "remx", "kernels"
+    )
+
+
+def _checksum(key: str, code: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + code).digest()
+
+
+def load(key: str) -> bytes | None:
+    try:
+        with open(folder() / f"{key}.kernel", "rb") as file:
+            # The contents will be executed, so another user's file is not trusted.
+            if hasattr(os, "geteuid") and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
+                return None
+            checksum, code = file.read(_CHECKSUM_BYTES), file.read()
+    except OSError:
+        return None
+    return code if checksum == _checksum(key, code) else None
+
+
+def store(key: str, code: bytes) -> None:
+    global _stores
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=folder(), suffix=".kernel", delete=False) as file:
+            file.write(_checksum(key, code) + code)
+        os.replace(file.name, folder() / f"{key}.kernel")
+        if _stores % 256 == 0:
+            trim(_MOST_BYTES)
+        _stores += 1
+
+
+def trim(most_bytes: int) -> None:
+    """Removes the oldest kernels beyond the limit."""
+    files = [(path.stat(), path) for path in folder().glob("*.kernel")]
+    for status, path in sorted(files, key=lambda entry: -entry[0].st_mtime):
+        most_bytes -= status.st_size
+        if most_bytes < 0:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,117 @@
+"""Compiles kernels, loads them, and wraps them for Plans."""
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from remx.backends.kernel import Kernel, Launch, Layout
+from remx.backends.llvm import disk_cache
+from remx.backends.llvm.builder import OPENMP_FUNCTIONS, Builder
+from remx.backends.llvm.target import host
+from remx.backends.threads import openmp, thread_count
+from remx.core.cache import LRU
+from remx.core.memory import address_of
+
+# Waking the pool takes about as long as this many simple operations on vectors' elements.
+_WORTH_SHARING = 1 << 15
+
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
+_loaded: LRU["Compiled"] = LRU(2048)
+_lock = threading.RLock()
+_library_numbers = itertools.count()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
+    os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+
+
+@functools.cache
+def _machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, cpu, features, *_ = host()
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small")
+
+
+@functools.cache
+def _linker() -> Any:
+    _machine()
+    return llvm.create_lljit_compiler(use_jit_link=True)
+
+
+def _object_code(text: str) -> bytes:
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = host().triple, str(_machine().target_data)
+    module.verify()
+    # Kernels are already vectorised and unrolled as they are meant to be.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
+    passes = llvm.create_pass_builder(_machine(), tuning)
+    passes.getModulePassManager().run(module, passes)
+    return _machine().emit_object(module)
+
+
+class Compiled:
+    """A loaded kernel; its code is unloaded when this dies."""
+
+    def __init__(self, text: str) -> None:
+        key = hashlib.sha256(f"{llvmlite.__version__}{host()}{text}".encode()).hexdigest()
+        with _lock:
+            code = disk_cache.load(key)
+            if code is None:
+                code = _object_code(text)
+                disk_cache.store(key, code)
+            library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+            name = f"kernel{next(_library_numbers)}"
+            self._library = library.export_symbol("entry").link(_linker(), name)
+        self.address: int = self._library["entry"]
+        self.function = _ENTRY(self.address)
+
+    def launcher(self, words: np.ndarray) -> Launch:
+        return _Launch(self, words)
+
+
+class _Launch:
+    def __init__(self, compiled: Compiled, words: np.ndarray) -> None:
+        self.compiled, self.words = compiled, words
+        self.function, self.argument = compiled.function, address_of(words)
+
+    def __call__(self) -> None:
+        self.function(self.argument)
+
+
+def compiled(key: Hashable, write: Callable[[], Builder]) -> Compiled:
+    """`key` must determine all that `write` writes."""
+    return _loaded.get(key) or _loaded.put(key, Compiled(write().module()))
+
+
+def threads_for(work: int) -> int:
+    return thread_count() if work >= _WORTH_SHARING else 1
+
+
+@functools.cache
+def _openmp_addresses() -> list[int]:
+    functions = (getattr(openmp(), name, None) for name in OPENMP_FUNCTIONS)
+    return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]  # type: ignore[arg-type]
+
+
+def kernel(
+    name: str,
+    code: Compiled,
+    inputs: Sequence[Layout],
+    outputs: Sequence[Layout],
+    threads: int,
+    arguments: Sequence[int],
+    **options: Any,
+) -> Kernel:
+    constants = [threads, *_openmp_addresses(), *arguments]
+    return Kernel(f"llvm:{name}", inputs, outputs, code.launcher, constants=constants, **options)

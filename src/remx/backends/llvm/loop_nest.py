@@ -1,0 +1,108 @@
+"""Arranges a Loop for memory: the order of its axes, which of them merge, and the layouts."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from remx.backends.kernel import Slot
+from remx.core.layout import Strides, axis_order, dense_strides
+from remx.core.types import Shape
+from remx.ops.fused import Loop
+from remx.ops.reduce import reduced_shape
+
+
+class Dimension(NamedTuple):
+    length: int
+    reduced: bool
+    # One for each input, then for each output.
+    strides: tuple[int, ...]
+
+
+class Nest(NamedTuple):
+    input_layouts: list[Strides]
+    output_layouts: list[Strides]
+    # From the outermost. Along the last, every operand's stride is 0 or 1.
+    dimensions: list[Dimension]
+
+
+def _aligned(strides: Strides, rank: int) -> Strides:
+    return (0,) * (rank - len(strides)) + strides
+
+
+def _steps_by_one(strides: Strides, axis: int) -> bool:
+    return strides[axis] in (0, 1)
+
+
+def _choose_order(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> list[int]:
+    """The order of the axes longer than 1 that makes the fewest bytes change their layout."""
+    rank = len(loop.space)
+    long_axes = [axis for axis in range(rank) if loop.space[axis] > 1]
+    given = [(_aligned(slot.strides, rank), slot.type.size) for slot in inputs]
+    wished = [(slot.strides, slot.type.size) for slot in outputs if slot.type.shape == loop.space]
+    whole = [strides for strides, _ in given + wished if all(strides[a] for a in long_axes)]
+    candidates = [[a for a in axis_order(strides) if a in long_axes] for strides in whole]
+    candidates.append(long_axes)
+    if feeds_on_reductions(loop):
+        candidates = [[a for a in order if a != rank - 1] + [rank - 1] for order in candidates]
+
+    def cost(order: list[int]) -> float:
+        converted = sum(size for s, size in given if order and not _steps_by_one(s, order[-1]))
+        return converted + sum(size for s, size in wished if order and s[order[-1]] != 1) / 2
+
+    return min(candidates, key=cost)
+
+
+def feeds_on_reductions(loop: Loop) -> bool:
+    body = loop.body
+    results = (v for node in body.nodes if hasattr(node.op, "reducer") for v in node.outputs)
+    row_shape = (*loop.space[:-1], 1)
+    return any(body.consumers[value] for value in results) or any(
+        not hasattr(node.op, "reducer") and node.outputs[0].type.shape == row_shape != loop.space
+        for node in body.nodes
+    )
+
+
+def _dense_in(order: Sequence[int], shape: Shape) -> Strides:
+    return dense_strides(shape, [a for a in range(len(shape)) if a not in order] + list(order))
+
+
+def arrange(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest:
+    space, rank = loop.space, len(loop.space)
+    order = _choose_order(loop, inputs, outputs)
+    aligned, input_layouts, output_layouts = [], [], []
+    for slot in inputs:
+        strides = _aligned(slot.strides, rank)
+        if order and not _steps_by_one(strides, order[-1]):
+            strides = _dense_in(order, (1,) * (rank - len(slot.strides)) + slot.type.shape)
+        aligned.append(strides)
+        input_layouts.append(strides[rank - len(slot.strides) :])
+    for slot in outputs:
+        if slot.type.shape == space:
+            suits = not order or slot.strides[order[-1]] == 1
+            strides = layout = slot.strides if suits else _dense_in(order, space)
+        else:
+            strides = layout = _dense_in(order, reduced_shape(space, loop.axes, keepdims=True))
+            if len(slot.strides) != rank or slot.type.shape != reduced_shape(
+                space, loop.axes, True
+            ):
+                kept = tuple(s for axis, s in enumerate(strides) if axis not in loop.axes)
+                layout = kept if len(kept) == len(slot.strides) else (0,)
+        aligned.append(strides)
+        output_layouts.append(layout)
+    dimensions = [Dimension(space[a], a in loop.axes, tuple(s[a] for s in aligned)) for a in order]
+    return Nest(input_layouts, output_layouts, _merged(dimensions, len(aligned)))
+
+
+def _merged(dimensions: Sequence[Dimension], operands: int) -> list[Dimension]:
+    merged: list[Dimension] = []
+    for inner in dimensions:
+        outer = merged[-1] if merged else None
+        if outer and outer[1:] == (inner.reduced, tuple(s * inner.length for s in inner.strides)):
+            merged[-1] = inner._replace(length=outer.length * inner.length)
+        else:
+            merged.append(inner)
+    return merged or [Dimension(1, False, (0,) * operands)]
+
+
+def volume(dimensions: Sequence[Dimension]) -> int:
+    return math.prod(dimension.length for dimension in dimensions)

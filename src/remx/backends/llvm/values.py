@@ -1,0 +1,268 @@
+"""The values in a kernel. Python's operators on them write LLVM instructions."""
+
+import struct
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from remx.backends.llvm.target import host
+
+WIDTH = host().width
+E = TypeVar("E", bound="Expression")
+
+
+class Source:
+    """The text of the function that is being written."""
+
+    def __init__(self, contracts: bool) -> None:
+        self.lines: list[str] = []
+        self.declarations: dict[str, str] = {}
+        self.count = 0
+        # Fusing a * b + c changes its rounding, so kernels ask for it only where that is harmless.
+        self.math_flags = "contract " if contracts else ""
+
+    def emit(self, kind: type[E], instruction: str) -> E:
+        self.count += 1
+        self.lines.append(f"%v{self.count} = {instruction}")
+        return kind(self, f"%v{self.count}")
+
+    def call(self, kind: Any, name: str, *arguments: Any) -> Any:
+        """Calls an intrinsic. An argument is an Expression or "type text"; no kind means void."""
+        texts, result = list(map(str, arguments)), kind.TYPE if kind else "void"
+        types = [a.TYPE if isinstance(a, Expression) else a.rsplit(" ", 1)[0] for a in arguments]
+        self.declarations[name] = f"declare {result} @{name}({', '.join(types)})"
+        instruction = f"call {result} @{name}({', '.join(texts)})"
+        return self.emit(kind, instruction) if kind else self.lines.append(instruction)
+
+
+class Expression:
+    TYPE: str
+
+    def __init__(self, source: Source, name: str) -> None:
+        self.source = source
+        self.name = name
+
+    def __str__(self) -> str:
+        return f"{self.TYPE} {self.name}"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel's value is not known while the kernel is being written")
+
+    @classmethod
+    def of(cls: type[E], source: Source, value: Any) -> E:
+        """A Python number, or a value that converts without loss, as this type."""
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, Expression):
+            return value.to(cls)
+        return cls(source, cls.literal(value))
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return str(int(value))
+
+    def to(self, kind: type[E]) -> E:
+        return self.source.emit(kind, f"{_CONVERSIONS[type(self), kind]} {self} to {kind.TYPE}")
+
+    def reinterpret(self, kind: type[E]) -> E:
+        return self.source.emit(kind, f"bitcast {self} to {kind.TYPE}")
+
+
+def _binary(opcode: str, reflected: bool = False, result: Any = None) -> Callable[[Any, Any], Any]:
+    def method(self: Any, other: Any) -> Any:
+        left, right = self, self.of(self.source, other)
+        if reflected:
+            left, right = right, left
+        flags = self.source.math_flags if opcode in ("fadd", "fsub", "fmul") else ""
+        return self.source.emit(result or type(self), f"{opcode} {flags}{left}, {right.name}")
+
+    return method
+
+
+class Condition(Expression):
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+
+    def __invert__(self) -> Any:
+        return self ^ True
+
+    def choose(self, if_true: Any, if_false: Any) -> Any:
+        known = [type(x) for x in (if_true, if_false) if isinstance(x, Expression)]
+        kind = known[0] if known else Int if isinstance(self, Flag) else Vector
+        options = ", ".join(str(kind.of(self.source, x)) for x in (if_true, if_false))
+        return self.source.emit(kind, f"select {self}, {options}")
+
+
+class Flag(Condition):
+    TYPE = "i1"
+
+
+class Mask(Condition):
+    """A Flag for each lane."""
+
+    TYPE = f"<{WIDTH} x i1>"
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return f"splat (i1 {int(value)})"
+
+    def __mul__(self, other: Any) -> "Vector":
+        return self.to(Vector) * other
+
+
+class Int(Expression):
+    """A signed 64-bit integer. Division is only for those that are not negative."""
+
+    TYPE = "i64"
+    __add__ = __radd__ = _binary("add nsw")
+    __mul__ = __rmul__ = _binary("mul nsw")
+    __sub__, __rsub__ = _binary("sub nsw"), _binary("sub nsw", True)
+    __floordiv__, __mod__, __and__ = _binary("udiv"), _binary("urem"), _binary("and")
+    __lt__, __le__ = _binary("icmp slt", result=Flag), _binary("icmp sle", result=Flag)
+    __gt__, __ge__ = _binary("icmp sgt", result=Flag), _binary("icmp sge", result=Flag)
+    equals = _binary("icmp eq", result=Flag)
+
+    def min(self, other: Any) -> "Int":
+        return (self < other).choose(self, other)
+
+    def max(self, other: Any) -> "Int":
+        return (self > other).choose(self, other)
+
+    def in_all_lanes(self) -> "Words":
+        return splat(self.source, Words, self.source.emit(Expression, f"trunc {self} to i32").name)
+
+
+class Lanes(Expression):
+    ELEMENT: str
+    SUFFIX: str
+
+    def first(self) -> str:
+        return self.source.emit(Expression, f"extractelement {self}, i32 0").name
+
+    def shuffle(self: E, other: E, lanes: Any) -> E:
+        picks = ", ".join(f"i32 {lane}" for lane in lanes)
+        return self.source.emit(
+            type(self), f"shufflevector {self}, {other}, {Words.TYPE} <{picks}>"
+        )
+
+
+L = TypeVar("L", bound=Lanes)
+
+
+def splat(source: Source, kind: type[L], scalar: str) -> L:
+    lone = source.emit(kind, f"insertelement {kind.TYPE} poison, {kind.ELEMENT} {scalar}, i32 0")
+    return source.emit(
+        kind, f"shufflevector {lone}, {kind.TYPE} poison, {Words.TYPE} zeroinitializer"
+    )
+
+
+class Words(Lanes):
+    """32-bit integers that wrap around. They shift and compare as unsigned."""
+
+    ELEMENT, SUFFIX, TYPE = "i32", f"v{WIDTH}i32", f"<{WIDTH} x i32>"
+    __add__ = __radd__ = _binary("add")
+    __sub__, __mul__ = _binary("sub"), _binary("mul")
+    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __lshift__, __rshift__, shift_signed = _binary("shl"), _binary("lshr"), _binary("ashr")
+    __lt__, __ge__ = _binary("icmp ult", result=Mask), _binary("icmp uge", result=Mask)
+    equals, below_signed = _binary("icmp eq", result=Mask), _binary("icmp slt", result=Mask)
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return f"splat (i32 {(int(value) + 2**31) % 2**32 - 2**31})"
+
+
+class _Floats(Lanes):
+    __add__ = __radd__ = _binary("fadd")
+    __mul__ = __rmul__ = _binary("fmul")
+    __sub__, __rsub__ = _binary("fsub"), _binary("fsub", True)
+    __truediv__, __rtruediv__ = _binary("fdiv"), _binary("fdiv", True)
+    __lt__, __le__ = _binary("fcmp olt", result=Mask), _binary("fcmp ole", result=Mask)
+    __gt__, __ge__ = _binary("fcmp ogt", result=Mask), _binary("fcmp oge", result=Mask)
+    __eq__ = _binary("fcmp oeq", result=Mask)  # type: ignore[assignment]
+    __ne__ = _binary("fcmp une", result=Mask)  # type: ignore[assignment]
+
+    def __neg__(self: E) -> E:
+        return self.source.emit(type(self), f"fneg {self}")
+
+    def intrinsic(self, name: str, *others: Any) -> Any:
+        arguments = [self.of(self.source, other) for other in others]
+        return self.source.call(type(self), f"llvm.{name}.{self.SUFFIX}", self, *arguments)
+
+    def multiply_add(self, factor: Any, term: Any) -> Any:
+        return self.intrinsic("fmuladd", factor, term)
+
+
+def _hexadecimal(value: float) -> str:
+    return "0x" + struct.pack(">d", value).hex().upper()
+
+
+class Vector(_Floats):
+    ELEMENT, SUFFIX, TYPE = "float", f"v{WIDTH}f32", f"<{WIDTH} x float>"
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        with np.errstate(over="ignore"):
+            return f"splat (float {_hexadecimal(float(np.float32(value)))})"
+
+
+class Doubles(_Floats):
+    """As many lanes as a Vector, for sums of many terms."""
+
+    ELEMENT, SUFFIX, TYPE = "double", f"v{WIDTH}f64", f"<{WIDTH} x double>"
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return f"splat (double {_hexadecimal(float(value))})"
+
+
+_CONVERSIONS: dict[tuple[type, type], str] = {
+    (Mask, Vector): "uitofp",
+    (Vector, Doubles): "fpext",
+    (Doubles, Vector): "fptrunc",
+    (Words, Vector): "sitofp",
+    (Flag, Int): "zext",
+}
+
+
+class Pointer(Expression):
+    """The address of float32 elements. A Mask of None means every lane."""
+
+    TYPE = "ptr"
+
+    def __add__(self, elements: Any) -> "Pointer":
+        if isinstance(elements, int) and not elements:
+            return self
+        offset = Int.of(self.source, elements)
+        return self.source.emit(Pointer, f"getelementptr float, {self}, {offset}")
+
+    def load(self, mask: Mask | None = None, kind: Any = Vector) -> Any:
+        """Lanes that are masked out read nothing and give zero."""
+        if mask is None:
+            return self.source.emit(kind, f"load {kind.TYPE}, {self}, align 4")
+        name = f"llvm.masked.load.{kind.SUFFIX}.p0"
+        return self.source.call(kind, name, self, "i32 4", mask, f"{kind.TYPE} zeroinitializer")
+
+    def store(self, value: Lanes, mask: Mask | None = None) -> None:
+        if mask is None:
+            self.source.lines.append(f"store {value}, {self}, align 4")
+        else:
+            self.source.call(
+                None, f"llvm.masked.store.{value.SUFFIX}.p0", value, self, "i32 4", mask
+            )
+
+    def broadcast(self, kind: Any = Vector) -> Any:
+        """One element, in every lane."""
+        scalar = self.source.emit(Expression, f"load {kind.ELEMENT}, {self}, align 4")
+        return splat(self.source, kind, scalar.name)
+
+    def store_first(self, value: Lanes) -> None:
+        self.source.lines.append(f"store {value.ELEMENT} {value.first()}, {self}, align 4")
+
+    def load_int32(self) -> Int:
+        narrow = self.source.emit(Expression, f"load i32, {self}, align 4")
+        return self.source.emit(Int, f"sext i32 {narrow.name} to i64")
+
+    def prefetch(self, level: int = 1) -> None:
+        """A hint that the line will soon be read, into the given level of cache."""
+        self.source.call(None, "llvm.prefetch.p0", self, "i32 0", f"i32 {4 - level}", "i32 1")

@@ -1,0 +1,60 @@
+"""Chooses the primitive for an operator."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.onednn import activations, normalization, pooling, products
+from remx.backends.onednn.binding import Descriptor, RefusedError
+from remx.backends.onednn.primitive import reorder
+from remx.core.layout import Strides, is_gapless
+from remx.core.types import TensorType
+from remx.graph.op import Op
+from remx.ops.correlation import Correlate, Spread, WeightGradient
+from remx.ops.elementwise import Elementwise
+from remx.ops.fused import WithEpilogue
+from remx.ops.matmul import MatMul
+from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
+from remx.ops.softmax import Normalize, NormalizeGradient
+from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradient
+
+LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel]] = {
+    Correlate: products.correlate,
+    Spread: products.spread,
+    WeightGradient: products.weight_gradient,
+    MatMul: products.matmul,
+    MaxPool: pooling.pool,
+    SumPool: pooling.pool,
+    MaxPoolGradient: pooling.maximum_gradient,
+    SumPoolGradient: pooling.average_gradient,
+    ApplyStatistics: normalization.apply_statistics,
+    Standardize: normalization.standardize,
+    StandardizeGradient: normalization.standardize_gradient,
+    Normalize: normalization.softmax,
+    NormalizeGradient: normalization.softmax_gradient,
+}
+
+
+def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+    if isinstance(op, WithEpilogue):
+        takes_post_ops = isinstance(op.product, Correlate | MatMul)
+        lowering = LOWERINGS[type(op.product)] if takes_post_ops else None
+    else:
+        lowering = (
+            activations.activation if isinstance(op, Elementwise) else LOWERINGS.get(type(op))
+        )
+    try:
+        return None if lowering is None else lowering(op, inputs, outputs)
+    except RefusedError:
+        return None
+
+
+def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
+    # A reorder takes the gaps in its target for padding, which it may fill with zeros.
+    if not is_gapless(type_.shape, target):
+        return None
+    try:
+        ends = (Descriptor.strided(type_.shape, strides) for strides in (source, target))
+        return reorder(next(ends), next(ends), (source, target))
+    except RefusedError:
+        return None

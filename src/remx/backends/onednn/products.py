@@ -1,0 +1,117 @@
+"""Convolutions and matrix products."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from remx.backends.kernel import Kernel, Layout, Slot
+from remx.backends.onednn.binding import (
+    ENGINE,
+    INFERENCE,
+    TRAINING,
+    Algorithm,
+    Arg,
+    Description,
+    Descriptor,
+    new_attributes,
+)
+from remx.backends.onednn.post_ops import PostOps
+from remx.backends.onednn.primitive import Blocked, kernel_of
+from remx.core.layout import Strides, channels_last, dense_strides, row_major
+from remx.core.types import Shape
+from remx.ops.fused import WithEpilogue
+
+
+def activations(shape: Shape) -> Descriptor:
+    return Descriptor.strided(shape, channels_last(shape))
+
+
+class _Convolution:
+    """What the forward primitive and both gradients have in common."""
+
+    def __init__(self, op: Any, data: Slot, weight: Slot, maps: Slot) -> None:
+        filters, *rest = shape = weight.type.shape
+        self.weight_shape = (op.groups, filters // op.groups, *rest) if op.groups > 1 else shape
+        self.data, self.maps = activations(data.type.shape), activations(maps.type.shape)
+        self.weight = Descriptor.open(self.weight_shape)
+        self.data_strides = channels_last(data.type.shape)
+        self.maps_strides = channels_last(maps.type.shape)
+        windows = op.windows
+        gaps = [dilation - 1 for dilation in windows.dilations]
+        self.geometry = windows.strides, gaps, windows.before, [max(n, 0) for n in windows.after]
+
+    def forward(self, kind: int, bias: Descriptor | None, attributes: Any) -> Description:
+        operands = self.data, self.weight, bias, self.maps
+        arguments = ENGINE, kind, Algorithm.DIRECT, *operands, *self.geometry, attributes
+        return Description("convolution_forward", *arguments)
+
+    def backward(self, kind: str, *operands: Descriptor | None) -> Description:
+        hint = self.forward(TRAINING, None, new_attributes())
+        arguments = ENGINE, Algorithm.DIRECT, *operands, *self.geometry, hint, new_attributes()
+        return Description(f"convolution_backward_{kind}", *arguments)
+
+    def packed(self, description: Description, argument: int) -> Blocked:
+        return Blocked(description.operand(argument), self.weight_shape)
+
+
+def correlate(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    product = op.product if isinstance(op, WithEpilogue) else op
+    problem = _Convolution(product, inputs[0], inputs[1], outputs[0])
+    post_ops = PostOps(op, inputs, 2 + product.has_bias, problem.maps_strides)
+    positions = {Arg.SRC: 0, Arg.WEIGHTS: 1, Arg.DST: len(inputs), **post_ops.positions}
+    bias, bias_layouts = None, []
+    if product.has_bias:
+        bias_layouts = [row_major(inputs[2].type.shape)]
+        bias, positions[Arg.BIAS] = Descriptor.strided(inputs[2].type.shape, bias_layouts[0]), 2
+    description = problem.forward(INFERENCE, bias, post_ops.attributes)
+    weight = problem.packed(description, Arg.WEIGHTS)
+    layouts = [problem.data_strides, weight, *bias_layouts, *post_ops.layouts]
+    stages = [(description, positions)]
+    return kernel_of(stages, layouts, [problem.maps_strides], overwrites=post_ops.overwrites)
+
+
+def spread(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    problem = _Convolution(op, outputs[0], inputs[1], inputs[0])
+    description = problem.backward("data", problem.data, problem.weight, problem.maps)
+    return kernel_of(
+        [(description, {Arg.DIFF_DST: 0, Arg.WEIGHTS: 1, Arg.DIFF_SRC: 2})],
+        [problem.maps_strides, problem.packed(description, Arg.WEIGHTS)],
+        [problem.data_strides],
+    )
+
+
+def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    problem = _Convolution(op, inputs[1], outputs[0], inputs[0])
+    description = problem.backward("weights", problem.data, problem.weight, None, problem.maps)
+    return kernel_of(
+        [(description, {Arg.DIFF_DST: 0, Arg.SRC: 1, Arg.DIFF_WEIGHTS: 2})],
+        [problem.maps_strides, problem.data_strides],
+        [problem.packed(description, Arg.DIFF_WEIGHTS)],
+    )
+
+
+def _matrix_strides(slot: Slot) -> Strides:
+    """The operand's own strides if its matrices are plain or transposed, otherwise row-major."""
+    shape, rank = slot.type.shape, len(slot.type.shape)
+    transposed = dense_strides(shape, (*range(rank - 2), rank - 1, rank - 2))
+    return transposed if slot.strides == transposed else row_major(shape)
+
+
+def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    lhs, rhs, shape = inputs[0], inputs[1], outputs[0].type.shape
+    post_ops = PostOps(op, inputs, 2, row_major(shape))
+    pack = rhs.steady and len(shape) == 2
+    layouts: list[Layout] = [left := _matrix_strides(lhs), right := _matrix_strides(rhs)]
+    description = Description(
+        "matmul",
+        ENGINE,
+        Descriptor.strided(lhs.type.shape, left),
+        Descriptor.open(rhs.type.shape) if pack else Descriptor.strided(rhs.type.shape, right),
+        None,
+        Descriptor.strided(shape, row_major(shape)),
+        post_ops.attributes,
+    )
+    if pack:
+        layouts[1] = Blocked(description.operand(Arg.WEIGHTS), rhs.type.shape)
+    positions = {Arg.SRC: 0, Arg.WEIGHTS: 1, Arg.DST: len(inputs), **post_ops.positions}
+    stages, layouts = [(description, positions)], layouts + post_ops.layouts
+    return kernel_of(stages, layouts, [row_major(shape)], overwrites=post_ops.overwrites)

@@ -1,0 +1,94 @@
+"""The one thread pool: OpenMP's, which oneDNN and our own kernels share."""
+
+import ctypes
+import functools
+import math
+import os
+import threading
+from pathlib import Path
+
+from remx.backends.onednn.library import load_onednn
+from remx.core.cache import clear_caches
+from remx.core.errors import MXNetError
+
+_SOFT_PAUSE = 1
+_forked = False
+_calling_thread = threading.local()
+
+
+@functools.cache
+def openmp() -> ctypes.CDLL | None:
+    """A library through which OpenMP's functions resolve: oneDNN's own runtime if there is one."""
+    library = load_onednn()
+    if library is not None and hasattr(library, "GOMP_parallel"):
+        return library
+    for name in ("libgomp.so.1", "libomp.dylib", "libomp.so"):
+        try:
+            return ctypes.CDLL(name)
+        except OSError:
+            continue
+    return None
+
+
+def thread_count() -> int:
+    return 1 if _forked or openmp() is None else _configured_count()
+
+
+@functools.cache
+def _configured_count() -> int:
+    requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if not requested:
+        return max(1, min(_physical_cores(), cpu_quota(Path("/sys/fs/cgroup")) or 1 << 30))
+    if not requested.isdigit() or int(requested) < 1:
+        raise MXNetError(f"OMP_NUM_THREADS must be a positive whole number, not {requested!r}")
+    return int(requested)
+
+
+def _physical_cores() -> int:
+    """Two hyper-threads share one set of arithmetic units, so they count once."""
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    allowed = os.sched_getaffinity(0)
+    try:
+        folders = (Path(f"/sys/devices/system/cpu/cpu{cpu}/topology") for cpu in allowed)
+        return len({(folder / "thread_siblings_list").read_text() for folder in folders})
+    except OSError:
+        return len(allowed)
+
+
+def cpu_quota(cgroup: Path) -> int | None:
+    """How many cores a container may keep busy. More threads than that would be throttled."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
+        except (OSError, ValueError):  # absent, or "max"
+            continue
+        if quota > 0 and period > 0:
+            return max(1, math.floor(quota / period))
+    return None
+
+
+def use_pool() -> None:
+    """OpenMP keeps a thread count for each calling thread, so each must set its own."""
+    if not getattr(_calling_thread, "ready", False):
+        runtime = openmp()
+        if runtime is not None:
+            runtime.omp_set_num_threads(thread_count())
+        _calling_thread.ready = True
+
+
+def _release_pool() -> None:
+    # A child would wait forever for pool threads that it did not inherit.
+    if getattr(_calling_thread, "ready", False) and hasattr(openmp(), "omp_pause_resource_all"):
+        openmp().omp_pause_resource_all(_SOFT_PAUSE)  # type: ignore[union-attr]
+
+
+def _become_single_threaded() -> None:
+    global _forked
+    _forked = True
+    _calling_thread.ready = False
+    clear_caches()  # kernels were planned for the parent's thread count
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_release_pool, after_in_child=_become_single_threaded)

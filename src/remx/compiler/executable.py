@@ -1,0 +1,85 @@
+"""A typed graph made runnable: on a Plan for each set of input layouts, or on NumPy alone."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from remx.backends import selection
+from remx.compiler.pipeline import fuse, make_plan, to_primitives
+from remx.compiler.plan import Plan
+from remx.compiler.rewrite import inline_compositions
+from remx.core.cache import LRU
+from remx.core.layout import Strides, channels_last, row_major
+from remx.core.tensor import Tensor
+from remx.graph.evaluate import evaluate, owned_results
+from remx.graph.ir import Graph, Value
+
+T = TypeVar("T")
+
+
+class ByLayout(Generic[T]):
+    """Makes something for each mix of row-major and channels-last inputs that turns up."""
+
+    def __init__(self, inputs: Sequence[Value], make: Callable[[list[Strides]], T]) -> None:
+        self._shapes = [value.type.shape for value in inputs]
+        self._ambiguous = [
+            i for i, s in enumerate(self._shapes) if channels_last(s) != row_major(s)
+        ]
+        self._make = make
+        self._made: LRU[T] = LRU(8)
+
+    def find(self, arrays: Sequence[np.ndarray]) -> T:
+        last = tuple([i for i in self._ambiguous if not arrays[i].flags.c_contiguous])
+        found = self._made.get(last)
+        if found is None:
+            strides = [
+                (channels_last if i in last else row_major)(s) for i, s in enumerate(self._shapes)
+            ]
+            found = self._made.put(last, self._make(strides))
+        return found
+
+
+def result_strides(results: Sequence[Value], any_layout: bool) -> list[Strides | None]:
+    return [None if any_layout else row_major(value.type.shape) for value in results]
+
+
+def has_channels_last(inputs: Sequence[Value], strides: Sequence[Strides]) -> bool:
+    """A caller that passes such arrays is probably between layers, and can take them back."""
+    return any(own != row_major(value.type.shape) for value, own in zip(inputs, strides))
+
+
+class Interpreted:
+    """NumPy kernels only, and no rewrites."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = inline_compositions(graph)
+        self._types = [value.type for value in graph.outputs]
+
+    def run(self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
+        arrays = [*map(Tensor.read, tensors), *extra]
+        return owned_results(evaluate(self.graph, arrays), self._types, arrays)
+
+
+class Planned:
+    def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
+        optimized = fuse(to_primitives(graph, weights), weights, keeps_nan=eager)
+
+        def plan_for(strides: list[Strides]) -> Plan:
+            any_layout = eager or has_channels_last(graph.inputs, strides)
+            return make_plan(optimized, strides, result_strides(graph.outputs, any_layout))[0]
+
+        self.plans = ByLayout(graph.inputs, plan_for)
+
+    def run(self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
+        arrays = [*map(Tensor.read, tensors), *extra]
+        return self.plans.find(arrays).run(tensors, arrays)
+
+
+def is_accelerated(graph: Graph) -> bool:
+    values = (value for node in graph.nodes for value in node.inputs + node.outputs)
+    return any(selection.is_acceleratable(v.type) for v in values) and bool(selection.backends())
+
+
+def executable(graph: Graph, weights: frozenset[int], eager: bool = False) -> Interpreted | Planned:
+    return Planned(graph, weights, eager) if is_accelerated(graph) else Interpreted(graph)

@@ -1,0 +1,117 @@
+"""The order of the compiler's passes, from a typed graph to a Plan."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from remx.backends import selection
+from remx.compiler.arena import aligned, plan_arena
+from remx.compiler.epilogues import fuse_epilogues
+from remx.compiler.folding import fold_statistics
+from remx.compiler.loops import fuse_loops
+from remx.compiler.plan import Plan
+from remx.compiler.rewrite import decompose, share_common, simplify
+from remx.compiler.scheduler import Scheduler, fills_its_buffer, new_place
+from remx.compiler.steps import KEPT, Buffer, Input, Output, Place
+from remx.compiler.weights import Recipe, hoist
+from remx.core.layout import Strides, channels_last, row_major
+from remx.graph.ir import Graph
+from remx.graph.op import Op
+from remx.ops.correlation import Correlate, Spread
+from remx.ops.elementwise import Elementwise
+from remx.ops.fused import WithEpilogue
+from remx.ops.standardize import ApplyStatistics
+
+
+class Optimized(NamedTuple):
+    """A graph after all rewrites. Its last inputs are the recipes' results."""
+
+    graph: Graph
+    recipes: Sequence[Recipe] = ()
+    weights: frozenset[int] = frozenset()
+
+
+def compiles(op: Op) -> bool:
+    """Whether an operator can be part of a Loop."""
+    llvm = selection.llvm()
+    return llvm is not None and llvm.compiles(op)
+
+
+def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
+    """Writes out compositions, but for those that only oneDNN is there to take."""
+    onednn = selection.onednn()
+    whole = set(onednn.LOWERINGS) if onednn is not None and selection.llvm() is None else set()
+    if weights:
+        graph = fold_statistics(decompose(graph, whole | {ApplyStatistics}), weights)
+    graph = simplify(decompose(graph, whole))
+    return share_common(graph, lambda op: isinstance(op, Elementwise))
+
+
+def fuse(graph: Graph, weights: frozenset[int] = frozenset(), keeps_nan: bool = True) -> Optimized:
+    graph, recipes = hoist(graph, weights) if weights else (graph, [])
+    if selection.llvm() is None:
+        graph = fuse_epilogues(graph, lambda op: True, keeps_nan)
+    else:
+        graph = fuse_loops(fuse_epilogues(graph, compiles, keeps_nan), compiles)
+    return Optimized(graph, recipes, weights)
+
+
+def make_plan(
+    optimized: Optimized,
+    inputs: Sequence[Strides | Place],
+    results: Sequence[Strides | None],
+) -> tuple[Plan, list[Place]]:
+    """The plan, and the places of the outputs after `results`, which are kept for a backward plan.
+
+    An input is an array with the given strides, or a value that a forward plan kept. A result has
+    the given strides, or with None any that a Storage can hold.
+    """
+    graph, recipes, weights = optimized
+    places = [
+        given._replace(buffer=Buffer(0, KEPT, given.buffer.offset))
+        if isinstance(given, Place)
+        else Place(Buffer(value.type.nbytes, Input(i, i in weights)), 0, value.type, given)
+        for i, (value, given) in enumerate(zip(graph.inputs, inputs))
+    ]
+    for value, recipe in zip(graph.inputs[len(inputs) :], recipes, strict=True):
+        buffer = Buffer(value.type.nbytes, recipe)
+        places.append(Place(buffer, 0, value.type, row_major(value.type.shape)))
+    scheduler = Scheduler([place.layout for place in places], _has_convolutions(graph))
+    wishes = {value: strides for value, strides in zip(graph.outputs, results) if strides}
+    found = scheduler.schedule(graph, places, wishes)
+    outputs = [_as_output(scheduler, *pair) for pair in enumerate(zip(found, results))]
+    kept, kept_bytes = [], 0
+    for place in found[len(results) :]:
+        if place.buffer.region not in (None, KEPT):
+            place = _copied(scheduler, place, _storable_strides(place))
+        if place.buffer.region is None:
+            place.buffer.region, place.buffer.offset = KEPT, kept_bytes
+            kept_bytes += aligned(place.buffer.nbytes)
+        kept.append(place)
+    return Plan(scheduler.steps, outputs, plan_arena(scheduler.steps), kept_bytes), kept
+
+
+def _has_convolutions(graph: Graph) -> bool:
+    ops = (n.op.product if isinstance(n.op, WithEpilogue) else n.op for n in graph.nodes)
+    return any(isinstance(op, Correlate | Spread) for op in ops)
+
+
+def _storable_strides(place: Place) -> Strides:
+    shape = place.type.shape
+    return channels_last(shape) if place.layout[1:2] == (1,) else row_major(shape)
+
+
+def _copied(scheduler: Scheduler, place: Place, strides: Strides) -> Place:
+    copy = new_place(place.type, strides)
+    if place.type.size:
+        scheduler.copy(place, copy)
+    return copy
+
+
+def _as_output(scheduler: Scheduler, position: int, result: tuple[Place, Strides | None]) -> Place:
+    """Results belong to the caller, so each needs a whole buffer to itself."""
+    place, strides = result
+    strides = _storable_strides(place) if strides is None else strides
+    if place.buffer.region is not None or place.layout != strides or not fills_its_buffer(place):
+        place = _copied(scheduler, place, strides)
+    place.buffer.region = Output(position)
+    return place

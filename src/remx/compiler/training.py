@@ -1,0 +1,111 @@
+"""A forward pass that keeps values, and the backward pass that uses them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.compiler.executable import ByLayout, has_channels_last, result_strides
+from remx.compiler.loops import can_loop
+from remx.compiler.pipeline import compiles, fuse, make_plan, to_primitives
+from remx.compiler.plan import Plan
+from remx.compiler.recompute import split_kept
+from remx.compiler.rewrite import inline_compositions
+from remx.core.layout import Strides
+from remx.core.memory import allocate
+from remx.core.tensor import Tensor
+from remx.graph.builder import GraphBuilder
+from remx.graph.differentiate import backpropagate
+from remx.graph.evaluate import evaluate, owned_results
+from remx.graph.ir import Graph
+
+
+class Passes(NamedTuple):
+    """`forward` gives its results and then the values that `backward` takes before the heads."""
+
+    forward: Graph
+    backward: Graph
+    result_count: int
+    # The inputs whose gradients `backward` gives; the others' are zero or unwanted.
+    gradient_positions: list[int]
+
+
+def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> Passes:
+    F = GraphBuilder()
+    heads = [F.input(value.type) for value in graph.outputs[:differentiable]]
+    operands = {value: F.operand(value) for value in graph.consumers}
+    found = backpropagate(F, graph, operands, heads, wanted)
+    gradients = F.finish([gradient for gradient in found if gradient is not None])
+    read = [value for node in gradients.nodes for value in node.inputs] + list(gradients.outputs)
+    kept = list(dict.fromkeys(value for value in read if value in operands))
+    return Passes(
+        Graph(graph.inputs, graph.nodes, [*graph.outputs, *kept]),
+        Graph([*kept, *gradients.inputs], gradients.nodes, gradients.outputs),
+        len(graph.outputs),
+        [position for position, gradient in enumerate(found) if gradient is not None],
+    )
+
+
+class InterpretedTraining:
+    """NumPy kernels only, and no rewrites."""
+
+    def __init__(self, passes: Passes) -> None:
+        self.gradient_positions, self._result_count = passes.gradient_positions, passes.result_count
+        forward, backward = map(inline_compositions, passes[:2])
+        self._forward, self._backward = split_kept(forward, backward, passes[2], lambda _: False)
+
+    def forward(self, inputs: Sequence[Tensor]) -> tuple[list[np.ndarray], Any]:
+        arrays = [tensor.read() for tensor in inputs]
+        types = [value.type for value in self._forward.outputs]
+        results = owned_results(evaluate(self._forward, arrays), types, arrays)
+        return results[: self._result_count], results[self._result_count :]
+
+    def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
+        arrays = [*map(Tensor.read, inputs), *kept, *map(Tensor.read, heads)]
+        types = [value.type for value in self._backward.outputs]
+        return owned_results(evaluate(self._backward, arrays), types, arrays)
+
+
+class _Kept(NamedTuple):
+    memory: np.ndarray
+    backward_plans: ByLayout[Plan]
+
+
+class PlannedTraining:
+    def __init__(self, passes: Passes) -> None:
+        self.gradient_positions = passes.gradient_positions
+        forward, backward = split_kept(
+            to_primitives(passes.forward),
+            to_primitives(passes.backward),
+            passes.result_count,
+            lambda node: can_loop(node, compiles),
+        )
+        self._forward, self._backward = fuse(forward), fuse(backward)
+        self._results = forward.outputs[: passes.result_count]
+        self.plans = ByLayout(forward.inputs, self._plan_forward)
+
+    def _plan_forward(self, strides: list[Strides]) -> tuple[Plan, ByLayout[Plan]]:
+        count, values = len(strides), self._backward.graph.inputs
+        any_layout = has_channels_last(self._forward.graph.inputs, strides)
+        plan, kept = make_plan(self._forward, strides, result_strides(self._results, any_layout))
+        backward, positions = self._backward, self.gradient_positions
+
+        def plan_backward(given: list[Strides]) -> Plan:
+            # A gradient is laid out like its input, so an update reads both in step.
+            results = [given[position] for position in positions]
+            return make_plan(backward, [*given[:count], *kept, *given[count:]], results)[0]
+
+        return plan, ByLayout(values[:count] + values[count + len(kept) :], plan_backward)
+
+    def forward(self, inputs: Sequence[Tensor]) -> tuple[list[np.ndarray], Any]:
+        arrays = list(map(Tensor.read, inputs))
+        plan, backward_plans = self.plans.find(arrays)
+        kept = _Kept(allocate(plan.kept_bytes), backward_plans)
+        return plan.run(inputs, arrays, kept.memory), kept
+
+    def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
+        originals, gradients = list(map(Tensor.read, inputs)), list(map(Tensor.read, heads))
+        plan = kept.backward_plans.find(originals + gradients)
+        # Kept values are inputs of the graph too, but are found through their region.
+        gap = [kept.memory] * (len(self._backward.graph.inputs) - len(originals) - len(gradients))
+        return plan.run(inputs, originals + gap + gradients, kept.memory)

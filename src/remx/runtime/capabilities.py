@@ -1,0 +1,26 @@
+"""What accelerates this process."""
+
+from remx.backends import selection
+
+
+def uses_onednn() -> bool:
+    return selection.onednn() is not None
+
+
+def uses_compiled_kernels() -> bool:
+    return selection.llvm() is not None
+
+
+def uses_openmp() -> bool:
+    from remx.backends.threads import openmp
+
+    return bool(selection.backends()) and openmp() is not None
+
+
+def instruction_sets() -> set[str]:
+    """The processor's features that compiled kernels may use, by LLVM's names."""
+    if not uses_compiled_kernels():
+        return set()
+    from remx.backends.llvm.target import host
+
+    return {name[1:] for name in host().features.split(",") if name.startswith("+")}
