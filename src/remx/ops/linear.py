@@ -57,7 +57,7 @@ def scatter_add(values: np.ndarray, positions: np.ndarray, length: int) -> np.nd
     values = values.astype(working_dtype(values.dtype), copy=False)
     if values.size <= _FEW_ELEMENTS:
         total = np.zeros((outer, length, inner), values.dtype)
-        np.add.at(total, (slice(None), positions), values)
+        np.add.at(total.swapaxes(0, 1), positions, values.swapaxes(0, 1))
         return total
     if outer == inner == 1 and values.dtype.kind == "f":
         return np.bincount(positions, values.reshape(count), length).reshape(1, length, 1)

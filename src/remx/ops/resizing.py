@@ -136,7 +136,8 @@ class UpSampling(Op):
             return (batch, channels, *size)
         for other in inputs[1:]:
             batch = same_dim(batch, require_rank(other, 4, "NCHW")[0], "batch sizes")
-            same_dim(*map(exact_quotient, size, other[2:]), "the factors for height and width")
+            down, across = map(exact_quotient, size, other[2:])
+            same_dim(down, across, "the factors for height and width")
             if self.multi_input_mode == "sum":
                 channels = same_dim(channels, other[1], "channels")
             else:
