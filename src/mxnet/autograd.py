@@ -144,7 +144,20 @@ def grad(
     retain = create_graph if retain_graph is None else retain_graph
     with _Scope(create_graph, train_mode):
         found = tape_walk.gradients(*_heads(heads, head_grads), wanted, retain, create_graph)
+    if create_graph:
+        for gradient in found:
+            gradient.tape_entry = gradient.tape_entry or (
+                _Constant([*map(live_entry, wanted)], 1),
+                0,
+            )
     return [x._placement.wrap_result(g.tensor, g.tape_entry) for x, g in zip(wanted, found)]
+
+
+class _Constant(TapeNode):
+    """The origin of a gradient that does not vary with its variables: the next order is zero."""
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        return [None] * len(wanted)
 
 
 class Function:

@@ -82,6 +82,15 @@ def test_higher_orders_leave_the_attached_gradient_alone():
     assert_allclose(x.grad, np.sin(X))
 
 
+def test_a_linear_function_has_a_second_derivative_of_zero():
+    x = variable()
+    x.grad[:] = 7
+    with autograd.record():
+        (slope,) = autograd.grad(3 * x, x, create_graph=True)
+    slope.backward()
+    assert slope.asnumpy().tolist() == [3] * 3 and not x.grad.asnumpy().any()
+
+
 def test_bad_requests():
     x = variable()
     with pytest.raises(ValueError, match="grad_req"):

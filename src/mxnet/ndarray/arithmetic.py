@@ -13,11 +13,12 @@ from remx.graph.op import find_op
 from remx.runtime.eager import invoke, invoke_into
 
 Method = Callable[[Any, Any], Any]
+_WHOLE = (int, np.integer)
 
 
 def _number(value: Any) -> float:
     """A Python number, since a NumPy scalar would take part in choosing the dtype."""
-    if isinstance(value, int | np.integer):
+    if isinstance(value, _WHOLE):
         whole = int(value)
         return whole if 2**53 <= abs(whole) < 2**63 else float(whole)
     if isinstance(value, float | np.generic) and not isinstance(value, np.flexible):
@@ -31,19 +32,19 @@ def _number(value: Any) -> float:
 def _sign(name: str, scalar_name: str, reflected: bool = False) -> Method:
     pairwise = find_op(f"broadcast_{name}").parse({})
     with_scalar = find_op(f"_{scalar_name}_scalar").parse({}).with_scalars
+    # In a loop the number is usually the same object each time, and then so is the operator.
+    latest: tuple[Any, Any] = (0.0, with_scalar(0.0))
 
     def method(self: Any, other: Any) -> Any:
-        kind = type(other)
-        if kind is float:
-            pass
-        elif kind is int and -1_000_000_000 < other < 1_000_000_000:
-            other = float(other)
-        elif isinstance(other, PlacedArray):
+        nonlocal latest
+        if isinstance(other, PlacedArray):
             inputs = (other, self) if reflected else (self, other)
             return invoke(pairwise, inputs, inputs[0]._placement.wrap_result)[0]
-        else:
-            other = _number(other)
-        return invoke(with_scalar(other), (self,), self._placement.wrap_result)[0]
+        number, op = latest
+        if other is not number:
+            op = with_scalar(other if type(other) is float else _number(other))
+            latest = other, op
+        return invoke(op, (self,), self._placement.wrap_result)[0]
 
     return method
 

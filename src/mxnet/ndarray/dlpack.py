@@ -1,5 +1,6 @@
 """Shares memory with other libraries, through DLPack or as NumPy arrays."""
 
+import contextlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,12 +72,19 @@ def from_dlpack(dlpack: Any) -> Any:
 def from_numpy(ndarray: np.ndarray, zero_copy: bool = True) -> Any:
     """An NDArray that takes over a NumPy array's memory and dtype; that array becomes read-only.
 
-    An array that is read-only already is copied, as is any without `zero_copy`.
+    Memory that can never be written to is copied, as is any without `zero_copy`.
     """
     if not isinstance(ndarray, np.ndarray):
         raise MXNetTypeError(f"from_numpy needs a NumPy array, not {type(ndarray).__name__}")
+    frozen = not ndarray.flags.writeable
+    if zero_copy:
+        with contextlib.suppress(ValueError):
+            ndarray.flags.writeable = True
     if not zero_copy or not ndarray.flags.writeable:
         return wrapper_for(cpu())(tensor_from(ndarray, as_dtype(ndarray.dtype)), None)
-    result = _shared(ndarray.view(np.ndarray))
-    ndarray.flags.writeable = False
+    try:
+        result = _shared(ndarray.view(np.ndarray))
+        frozen = True
+    finally:
+        ndarray.flags.writeable = not frozen
     return result

@@ -73,3 +73,5 @@ _DTYPE_NP_TO_MX = {dtype: flag for flag, dtype in _DTYPE_MX_TO_NP.items()}
 _STORAGE_TYPE_ID_TO_STR = dict(enumerate(("undefined", "default", "row_sparse", "csr"), -1))
 _STORAGE_TYPE_STR_TO_ID = {stype: number for number, stype in _STORAGE_TYPE_ID_TO_STR.items()}
 _GRAD_REQ_MAP = {"null": 0, "write": 1, "add": 3}
+# The built-in, for programs in which the operator `slice` hides it.
+py_slice = slice
