@@ -1,6 +1,7 @@
 """Which backends there are, and the order in which they are asked."""
 
 import functools
+import importlib
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -20,20 +21,17 @@ def _onednn() -> Any:
     if load_onednn() is None:
         warnings.warn(f"remx runs without oneDNN, which is slower. {why_missing()}", stacklevel=2)
         return None
-    from remx.backends.onednn import backend
-
-    return backend
+    return importlib.import_module("remx.backends.onednn.backend")
 
 
 @functools.cache
 def _llvm() -> Any:
     try:
-        from remx.backends.llvm import backend
+        return importlib.import_module("remx.backends.llvm.backend")
     except (ImportError, OSError) as error:
         advice = "`pip install llvmlite` brings them"
         warnings.warn(f"remx runs without its compiled kernels ({error}); {advice}.", stacklevel=2)
         return None
-    return backend
 
 
 def onednn() -> Any:

@@ -44,7 +44,8 @@ class _Fuser:
         self.emitted.append(node)
 
     def add(self, node: Node) -> None:
-        op, space, axes = node.op, node.outputs[0].type.shape, ()
+        op, space = node.op, node.outputs[0].type.shape
+        axes: tuple[int, ...] = ()
         if isinstance(op, Reduction):
             space = node.inputs[0].type.shape
             axes = op.reduced_axes(len(space))

@@ -81,7 +81,7 @@ def split_kept(
             inputs.append(value)
         again.nodes.append(node._replace(inputs=tuple(inputs)))
     outputs = [again.fetch(links[v]) if v in links else v for v in backward.outputs]
-    originals = [again.given.pop(value, None) or Value(value.type) for value in forward.inputs]
+    originals = [again.given.pop(value, Value(value.type)) for value in forward.inputs]
     results = forward.outputs[:result_count]
     return (
         checked(Graph(forward.inputs, forward.nodes, [*results, *again.given]).pruned()),

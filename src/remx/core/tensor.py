@@ -57,7 +57,7 @@ class _ExportedStorage(Storage):
     """Foreign code may write to the buffer at any time, so no two looks see the same version."""
 
     pinned = True
-    version = property(lambda self: next(_clock), lambda self, _: None)  # type: ignore[assignment]
+    version = property(lambda self: next(_clock), lambda self, _: None)
 
 
 class Tensor:

@@ -130,10 +130,15 @@ class Op:
         """The operator with users' attribute values, checked and converted."""
         key = (cls, mode, *given.items())
         try:
-            op = _parsed.get(key)
+            op: Any = _parsed.get(key)
+            if op is not None:
+                return op
+            hash(key)
         except TypeError:  # a list or an array among the values
             return cls._parse(given, mode)
-        return op or _parsed.put(key, cls._parse(given, mode))  # type: ignore[return-value]
+        op = cls._parse(given, mode)
+        _parsed.put(key, op)
+        return op
 
     @classmethod
     def _parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode) -> OpT:

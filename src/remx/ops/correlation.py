@@ -29,7 +29,7 @@ class _Correlation(Op):
         """Every window as a column: (batch, group, channel and tap, window)."""
         batch, channels = data.shape[:2]
         kernel, counts = self.windows.kernel, self.windows.counts
-        columns = np.zeros((batch, channels, *kernel, *counts), working_dtype(data.dtype))
+        columns: Any = np.zeros((batch, channels, *kernel, *counts), working_dtype(data.dtype))
         for tap, windows, cells in self.windows.taps():
             columns[(*windows[:2], *tap, *windows[2:])] = data[cells]
         depth = channels // self.groups * math.prod(kernel)

@@ -67,7 +67,9 @@ class FullyConnected(Op):
         self, inputs: Sequence[Shape | None], outputs: Sequence[Shape | None]
     ) -> Mapping[str, Shape | None]:
         data, result = inputs[0], outputs[0]
-        width = UNKNOWN if data is None else self._split(data)[1]
+        if data is None:
+            return {}
+        width = self._split(data)[1]
         implied = {"weight": (self.num_hidden, width), "bias": (self.num_hidden,)}
         if inputs[-1] == (self.num_hidden, 1) and not self.no_bias:  # as MXNet's sparse bias has
             del implied["bias"]

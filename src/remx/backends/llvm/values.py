@@ -179,8 +179,8 @@ class _Floats(Lanes):
     __truediv__, __rtruediv__ = _binary("fdiv"), _binary("fdiv", True)
     __lt__, __le__ = _binary("fcmp olt", result=Mask), _binary("fcmp ole", result=Mask)
     __gt__, __ge__ = _binary("fcmp ogt", result=Mask), _binary("fcmp oge", result=Mask)
-    __eq__ = _binary("fcmp oeq", result=Mask)  # type: ignore[assignment]
-    __ne__ = _binary("fcmp une", result=Mask)  # type: ignore[assignment]
+    __eq__ = _binary("fcmp oeq", result=Mask)
+    __ne__ = _binary("fcmp une", result=Mask)
 
     def __neg__(self: E) -> E:
         return self.source.emit(type(self), f"fneg {self}")

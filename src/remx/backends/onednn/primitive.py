@@ -67,7 +67,7 @@ def kernel_of(
         bound.append((Handle("primitive", "primitive_create", description), bindings))
 
     def launcher(words: np.ndarray) -> Launch:
-        calls = [_Call(primitive, bindings, words) for primitive, bindings in bound]
+        calls: list[Launch] = [_Call(primitive, bindings, words) for primitive, bindings in bound]
         return calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
 
     last = stages[-1][0]
@@ -82,7 +82,8 @@ class _Call:
         self.words, self.seen = words, None
         memories = [new_memory(binding.descriptor) for binding in bindings]
         self.targets = [(m.address, b.word, b.offset) for m, b in zip(memories, bindings)]
-        table = (ExecutionArgument * len(bindings))(
+        array_type: Any = ExecutionArgument * len(bindings)
+        table = array_type(
             *((binding.argument, memory.address) for binding, memory in zip(bindings, memories))
         )
         stream = new_stream()
