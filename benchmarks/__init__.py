@@ -1,0 +1,1 @@
+"""Times remx beside its peers. Run `python -m benchmarks --help` from the checkout (Linux only)."""

@@ -1,0 +1,122 @@
+"""What is measured, on which inputs, and where its files are kept."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build" / "benchmarks"
+
+FRAMEWORKS = {
+    "remx": "remx",
+    "mxnet": "MXNet",
+    "openvino": "OpenVINO",
+    "onnxruntime": "ONNX Runtime",
+    "torch": "PyTorch",
+    "compile": "torch.compile",
+}
+LEARNING_RATE, MOMENTUM = 1e-4, 0.9
+ENCODER_LAYERS, ENCODER_WIDTH, ENCODER_HEADS = 12, 768, 12
+
+
+class Network(NamedTuple):
+    title: str
+    sample_shape: tuple[int, ...]
+    zoo_name: str | None = None
+
+
+NETWORKS = {
+    "resnet18": Network("ResNet-18", (3, 224, 224), "resnet18_v1"),
+    "resnet50": Network("ResNet-50", (3, 224, 224), "resnet50_v1"),
+    "mobilenetv2": Network("MobileNetV2", (3, 224, 224), "mobilenetv2_1.0"),
+    "vgg16": Network("VGG-16", (3, 224, 224), "vgg16"),
+    "densenet121": Network("DenseNet-121", (3, 224, 224), "densenet121"),
+    "bert": Network("BERT-base encoder", (128, ENCODER_WIDTH)),
+    "conv3d": Network("Conv3D stem", (3, 8, 160, 160)),
+    "subpixel": Network("Sub-pixel upscaler", (3, 600, 600)),
+}
+
+
+class Case(NamedTuple):
+    """A network, or without one a chain of small operators."""
+
+    network: str | None
+    batch: int = 1
+    training: bool = False
+    hybridized: bool = True
+
+    @property
+    def name(self) -> str:
+        if self.network is None:
+            return "operators-autograd" if self.training else "operators"
+        style = ("" if self.hybridized else "-eager") + ("-train" if self.training else "")
+        return f"{self.network}{style}-b{self.batch}"
+
+    @property
+    def title(self) -> str:
+        if self.network is None:
+            return "800 operators" + (", with backward" if self.training else "")
+        step = " training" if self.training and not self.hybridized else ""
+        return f"{NETWORKS[self.network].title}{step}, batch {self.batch}"
+
+    @property
+    def group(self) -> str:
+        if self.network is None:
+            return "operators"
+        if not self.hybridized:
+            return "eager"
+        return "training" if self.training else "inference"
+
+    @property
+    def frameworks(self) -> list[str]:
+        return {
+            "inference": list(FRAMEWORKS),
+            "training": ["remx", "mxnet", "torch", "compile"],
+            "eager": ["remx", "mxnet"],
+            "operators": ["remx", "mxnet", "torch"],
+        }[self.group]
+
+    @property
+    def folder(self) -> Path:
+        return BUILD / "models" / str(self.network)
+
+    @property
+    def onnx_file(self) -> Path:
+        return self.folder / f"batch{self.batch}.onnx"
+
+    def data(self) -> np.ndarray:
+        shape = (self.batch, *NETWORKS[str(self.network)].sample_shape)
+        return np.random.RandomState(1).standard_normal(shape).astype(np.float32)
+
+    def labels(self) -> np.ndarray:
+        return np.random.RandomState(2).randint(1000, size=self.batch)
+
+
+_TRAINED = ("resnet18", "resnet50", "mobilenetv2")
+CASES = [
+    *(
+        Case(name, batch)
+        for name in (*_TRAINED, "vgg16", "densenet121", "bert")
+        for batch in (1, 16)
+    ),
+    Case("conv3d"),
+    Case("subpixel"),
+    *(Case(name, 16, training=True) for name in _TRAINED),
+    *(Case(name, hybridized=False) for name in _TRAINED),
+    Case("resnet18", 16, training=True, hybridized=False),
+    Case(None),
+    Case(None, training=True),
+]
+
+
+def select(pattern: str) -> list[Case]:
+    """The cases of a name, a group or a network; shell wildcards are allowed."""
+    return [
+        case
+        for case in CASES
+        if any(
+            fnmatchcase(key, pattern) for key in (case.name, case.group, case.network or case.name)
+        )
+    ]
