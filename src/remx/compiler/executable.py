@@ -63,7 +63,9 @@ class Interpreted:
 
 class Planned:
     def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
-        optimized = fuse(to_primitives(graph, weights), weights, keeps_nan=eager)
+        # Without our own kernels, keeping NaN would cost inference its fused activations.
+        keeps_nan = eager or selection.llvm() is not None
+        optimized = fuse(to_primitives(graph, weights), weights, keeps_nan)
 
         def plan_for(strides: list[Strides]) -> Plan:
             any_layout = eager or has_channels_last(graph.inputs, strides)

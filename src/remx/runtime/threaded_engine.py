@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from remx.backends import selection
 from remx.core.errors import MXNetError, located
 from remx.core.memory import empty
 from remx.core.tensor import Tensor
@@ -50,8 +51,16 @@ def _usage(tensor: Tensor) -> _Usage:
 class ThreadedEngine:
     def __init__(self, workers: int) -> None:
         self._worker_count = workers
+        self._failures: list[_Failure] = []
+        self._watches_forks = False
         self._start_afresh()
         atexit.register(self._drain)
+
+    def _watch_forks(self) -> None:
+        # The last hook registered runs first. Ours must, since the backends' take locks that
+        # queued work may need, so they are loaded before.
+        selection.backends()
+        self._watches_forks = True
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(
                 before=self._hold_idle,
@@ -64,7 +73,6 @@ class ThreadedEngine:
         self._ready: queue.SimpleQueue[_Task] = queue.SimpleQueue()
         self._workers: list[threading.Thread] = []
         self._unfinished = 0
-        self._failures: list[_Failure] = []
 
     def push(
         self, work: Callable[[], None], reads: Sequence[Tensor], writes: Sequence[Tensor]
@@ -125,6 +133,8 @@ class ThreadedEngine:
         self._drain()
 
     def _start_workers(self) -> None:
+        if not self._watches_forks:
+            self._watch_forks()
         for number in range(self._worker_count):
             worker = threading.Thread(target=self._serve, name=f"remx-engine-{number}", daemon=True)
             worker.start()

@@ -41,9 +41,13 @@ def store(key: str, code: bytes) -> None:
     global _stores
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder(), suffix=".kernel", delete=False) as file:
-            file.write(_checksum(key, code) + code)
-        os.replace(file.name, folder() / f"{key}.kernel")
+        handle, draft = tempfile.mkstemp(".kernel", dir=folder())
+        try:
+            with open(handle, "wb") as file:
+                file.write(_checksum(key, code) + code)
+            os.replace(draft, folder() / f"{key}.kernel")
+        finally:
+            Path(draft).unlink(missing_ok=True)
         if _stores % 256 == 0:
             trim(_MOST_BYTES)
         _stores += 1

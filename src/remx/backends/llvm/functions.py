@@ -90,7 +90,7 @@ class VectorMath:
     def expm1(self, x: Vector) -> Vector:
         n, excess = self._reduce(self.maximum(self.minimum(x, 89), -20))
         half = self._power_of_two(n - 1)  # 2**n itself can overflow when the result does not
-        return half.multiply_add(excess, half - 0.5) * 2
+        return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
 
     def tanh(self, x: Vector) -> Vector:
         rise = self.expm1(self.minimum(self.abs(x), 10) * 2)

@@ -105,11 +105,12 @@ class Descriptor(Handle):
         self.nbytes: int = lib.dnnl_memory_desc_get_size(self)
 
     @staticmethod
-    def strided(shape: Shape, strides: Strides) -> "Descriptor":
+    def strided(shape: Shape, strides: Strides, order: Sequence[int] = ()) -> "Descriptor":
+        """`order`, from the outermost axis, says where axes of length 1 belong."""
         if not 1 <= len(shape) <= MAX_RANK:
             raise RefusedError("rank")
         return Descriptor(
-            "create_with_strides", len(shape), shape, _FLOAT32, _proper(shape, strides)
+            "create_with_strides", len(shape), shape, _FLOAT32, _proper(shape, strides, order)
         )
 
     @staticmethod
@@ -124,13 +125,14 @@ class Descriptor(Handle):
         return self.nbytes
 
 
-def _proper(shape: Shape, strides: Strides) -> list[int]:
+def _proper(shape: Shape, strides: Strides, order: Sequence[int]) -> list[int]:
     """oneDNN recognises layouts by their strides, those of axes of length 1 included."""
     if any(stride <= 0 and dim > 1 for dim, stride in zip(shape, strides)):
         raise RefusedError("broadcast or reversed operand")
-    order = list(range(len(shape)))
-    if len(shape) > 2 and strides == channels_last(shape):
-        order.append(order.pop(1))
+    if not order:
+        rank = len(shape)
+        is_last = rank > 2 and strides == channels_last(shape)
+        order = (0, *range(2, rank), 1) if is_last else range(rank)
     proper, extent = list(strides), 1
     for axis in reversed(order):
         proper[axis] = strides[axis] or extent

@@ -71,6 +71,8 @@ def standardize_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot
         *(Arg.DIFF_DST, Arg.SRC, Arg.SCALE, Arg.MEAN, Arg.VARIANCE),
         *(Arg.DIFF_SRC, Arg.DIFF_SCALE, Arg.DIFF_SHIFT),
     )
+    if not op.across:
+        positions[Arg.SHIFT] = 2  # never read, but oneDNN 3.2 insists on one
     layouts = problem.layouts(inputs, 2), problem.layouts(outputs, 1)
     return kernel_of([(description, positions)], *layouts)
 

@@ -89,25 +89,30 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     )
 
 
-def _matrix_strides(slot: Slot) -> Strides:
+def _matrices(shape: Shape, given: Strides) -> tuple[Descriptor, Strides]:
     """The operand's own strides if its matrices are plain or transposed, otherwise row-major."""
-    shape, rank = slot.type.shape, len(slot.type.shape)
-    transposed = dense_strides(shape, (*range(rank - 2), rank - 1, rank - 2))
-    return transposed if slot.strides == transposed else row_major(shape)
+    rank = len(shape)
+    order: Sequence[int] = (*range(rank - 2), rank - 1, rank - 2)
+    if given == row_major(shape) or given != dense_strides(shape, order):
+        order = range(rank)
+    strides = dense_strides(shape, order)
+    return Descriptor.strided(shape, strides, order), strides
 
 
 def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     lhs, rhs, shape = inputs[0], inputs[1], outputs[0].type.shape
     post_ops = PostOps(op, inputs, 2, row_major(shape))
     pack = rhs.steady and len(shape) == 2
-    layouts: list[Layout] = [left := _matrix_strides(lhs), right := _matrix_strides(rhs)]
+    left, left_strides = _matrices(lhs.type.shape, lhs.strides)
+    right, right_strides = _matrices(rhs.type.shape, rhs.strides)
+    layouts: list[Layout] = [left_strides, right_strides]
     description = Description(
         "matmul",
         ENGINE,
-        Descriptor.strided(lhs.type.shape, left),
-        Descriptor.open(rhs.type.shape) if pack else Descriptor.strided(rhs.type.shape, right),
+        left,
+        Descriptor.open(rhs.type.shape) if pack else right,
         None,
-        Descriptor.strided(shape, row_major(shape)),
+        _matrices(shape, row_major(shape))[0],
         post_ops.attributes,
     )
     if pack:
