@@ -1,0 +1,120 @@
+"""Missing libraries, the kernel cache, reports and thread counts."""
+
+import os
+
+import numpy as np
+import pytest
+from compiler.ways import normal, run
+
+import mxnet as mx
+from remx.backends.llvm import disk_cache
+from remx.backends.threads import cpu_quota
+from remx.core.settings import settings
+
+
+def assert_a_kernel_works(folder):
+    (x,) = normal((5, 7))
+    with settings.override(cache_folder=str(folder)):
+        (found,) = run(lambda F, x: F.tanh(x) + 1, [x], "hybridized")
+    np.testing.assert_allclose(found, np.tanh(x) + 1, atol=1e-6)
+
+
+def test_a_cached_kernel_is_not_compiled_again(tmp_path, monkeypatch):
+    assert_a_kernel_works(tmp_path)
+    monkeypatch.delattr("remx.backends.llvm.jit._object_code")
+    assert_a_kernel_works(tmp_path)
+
+
+@pytest.mark.parametrize("length", [0, 20, 200])
+def test_a_damaged_kernel_is_replaced(tmp_path, length):
+    assert_a_kernel_works(tmp_path)
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    path.write_bytes(whole[:length])
+    assert_a_kernel_works(tmp_path)
+    assert path.read_bytes() == whole
+
+
+def test_a_cache_that_cannot_be_written(tmp_path):
+    (tmp_path / "file").touch()
+    assert_a_kernel_works(tmp_path / "file" / "kernels")
+
+
+def test_a_failed_store_leaves_nothing_behind(tmp_path):
+    (tmp_path / "key.kernel").mkdir()
+    with settings.override(cache_folder=str(tmp_path)):
+        disk_cache.store("key", b"code")
+        assert disk_cache.load("key") is None
+    assert [path.name for path in tmp_path.iterdir()] == ["key.kernel"]
+
+
+def test_the_oldest_kernels_are_trimmed(tmp_path):
+    with settings.override(cache_folder=str(tmp_path)):
+        for age, key in enumerate("abc"):
+            disk_cache.store(key, bytes(1000))
+            os.utime(tmp_path / f"{key}.kernel", (0, 1000 - age))
+        disk_cache.trim(2500)
+        assert [disk_cache.load(key) is not None for key in "abc"] == [True, True, False]
+
+
+def test_neither_library(fresh_python):
+    program = """
+        import sys, warnings
+        from remx.backends.onednn import library
+        sys.modules["llvmlite"] = None
+        library._candidates = lambda: ["libabsent.so.3"]
+        import mxnet as mx
+        from compiler.ways import check, normal
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
+            assert not mx.runtime.Features().is_enabled("MKLDNN")
+        for warning in caught:
+            print(warning.message)
+    """
+    lines = sorted(fresh_python(program).stdout.splitlines())
+    assert len(lines) == 2
+    assert "without its compiled kernels" in lines[0] and "pip install llvmlite" in lines[0]
+    assert "without oneDNN" in lines[1] and "onednn-cpu-gomp" in lines[1]
+
+
+def test_verbose_reports_each_primitive_and_reorder(capsys):
+    def function(F, x, w):
+        return F.Convolution(x, w, kernel=(3, 3), num_filter=8, no_bias=True)
+
+    with settings.override(verbose=True, llvm=False):
+        run(function, normal((1, 4, 6, 6), (8, 4, 3, 3)), "hybridized")
+    lines = [line.split(",") for line in capsys.readouterr().out.splitlines()]
+    assert [line[3] for line in lines] == ["reorder", "convolution_forward", "reorder"]
+    assert all(
+        line[:3] == ["dnnl_verbose", "exec", "cpu"] and float(line[-1]) >= 0 for line in lines
+    )
+
+
+@pytest.mark.parametrize("off", [None, "onednn", "accelerate"])
+def test_features_are_truthful(off):
+    with settings.override(**({off: False} if off else {})):
+        features = mx.runtime.Features()
+    assert features.is_enabled("mkldnn") == (off is None)
+    assert not features.is_enabled("CUDA")
+    with pytest.raises(RuntimeError, match="TELEPATHY"):
+        features.is_enabled("TELEPATHY")
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({}, None),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu.max": "250000 100000\n"}, 2),
+        ({"cpu.max": "50000 100000\n"}, 1),
+        ({"cpu.max": ""}, None),
+        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+    ],
+)
+def test_cpu_quota(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(tmp_path) == cores

@@ -1,0 +1,44 @@
+"""Reductions and fused loops at sizes that threads share."""
+
+import itertools
+
+import numpy as np
+import pytest
+from compiler.ways import check, normal, run
+
+AXES = [axes for n in (1, 2, 3) for axes in itertools.combinations(range(3), n)]
+
+
+def check_reductions(shape):
+    def function(F, x):
+        return [getattr(F, name)(x * 2, axis=axes) for name in ("sum", "max") for axes in AXES]
+
+    check(function, normal(shape), ["hybridized", "hybridized channels-last"], [False])
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (3, 17, 5), (2, 1, 33)])
+def test_reductions_over_all_axes(shape):
+    check_reductions(shape)
+
+
+def test_reductions_shared_among_threads(fresh_python):
+    program = """
+        from backends.test_loops import check_reductions
+        for shape in (2, 17, 1001), (5000, 2, 5):
+            check_reductions(shape)
+    """
+    fresh_python(program, OMP_NUM_THREADS="3", OMP_WAIT_POLICY="passive")
+
+
+@pytest.mark.parametrize("name", ["max", "min", "sum", "mean", "softmax", "log_softmax"])
+def test_nan_and_infinity_in_reductions(backend_mix, name):
+    (x,) = normal((7, 19))
+    x[0, 18], x[1, 0], x[2, 3], x[3], x[4, :2] = np.nan, np.inf, -np.inf, -np.inf, (np.inf, -np.inf)
+    for axis in (0, 1):
+        check(lambda F, x, a=axis: [getattr(F, name)(x, axis=a)], [x], ["hybridized"], [False])
+
+
+def test_statistics_of_data_far_from_zero():
+    x, vectors = normal((64, 3, 40))[0] + 1000, [np.ones(3, "f4")] * 4
+    found = run(lambda F, *xs: F.BatchNorm(*xs), [x, *vectors], "hybridized", training=True)[0]
+    np.testing.assert_allclose(found.std((0, 2)), 1, atol=1e-3)

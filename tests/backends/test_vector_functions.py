@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+from compiler.ways import kernel_names, run
+from scipy import special
+
+SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, -1e-45, 88.72, 88.73, -103.9, 3.4e38]
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+def test_the_whole_range(name, plans):
+    every_exponent = np.arange(0, 2**32, 20011, dtype=np.uint64).astype(np.uint32).view("f4")
+    dense = [np.linspace(-reach, reach, 50_001, dtype="f4") for reach in (1, 5, 110)]
+    x = np.concatenate([np.array(SPECIAL, "f4"), every_exponent, *dense])
+    (found,) = run(lambda F, x: getattr(F, name)(x), [x], "hybridized")
+    assert kernel_names(plans) == [f"llvm:loop:{name}"]
+    with np.errstate(all="ignore"):
+        expected = getattr(special if name == "erf" else np, name)(x.astype("f8")).astype("f4")
+    np.testing.assert_allclose(found, expected, rtol=6e-7, atol=3e-45)
+    np.testing.assert_array_equal(np.signbit(found[:2]), np.signbit(expected[:2]))

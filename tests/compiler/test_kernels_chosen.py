@@ -1,0 +1,167 @@
+"""Which kernels a graph becomes, so that a lost fusion fails without any timing."""
+
+import numpy as np
+import pytest
+from compiler.ways import check, kernel_names, normal
+
+import mxnet as mx
+from mxnet.symbol.lowering import lower
+from remx.compiler.function import Specialization
+from remx.compiler.steps import ARENA
+from remx.core.dtypes import float32
+from remx.core.settings import settings
+from remx.core.types import TensorType
+from remx.graph.op import Mode
+from remx.graph.rules import SEED_TYPE
+from remx.ops.correlation import Correlate, Spread, WeightGradient
+from remx.ops.fused import WithEpilogue
+from remx.ops.primitives import Identity
+
+MAPS, POINTWISE = (2, 16, 6, 6), (16, 16, 1, 1)
+
+
+@pytest.fixture
+def steps_of(plans):
+    """The steps of a function's inference plan, once its results have been checked."""
+
+    def find(function, values, given=1):
+        check(function, values, ["hybridized channels-last"], [False], given)
+        return plans[-1].steps
+
+    return find
+
+
+def convolve(F, x, *weights):
+    return F.Convolution(x, *weights, kernel=(1, 1), num_filter=16, no_bias=len(weights) == 1)
+
+
+def computing(steps):
+    return [step for step in steps if not isinstance(step.op, Identity)]
+
+
+@pytest.mark.parametrize("llvm", [True, False])
+def test_batch_norm_is_folded(steps_of, llvm):
+    values = normal(MAPS, POINTWISE, *[(16,)] * 5)
+    values[-1] = abs(values[-1])
+    with settings.override(llvm=llvm):
+        (step,) = steps_of(
+            lambda F, x, w, b, *rest: [F.BatchNorm(convolve(F, x, w, b), *rest, fix_gamma=False)],
+            values,
+        )
+    assert isinstance(step.op, Correlate)
+    assert not step.kernel_name.startswith("numpy")
+
+
+def test_a_product_that_is_also_an_output_is_not_folded_away():
+    def function(F, x, w, *vectors):
+        y = convolve(F, x, w)
+        return [F.relu(F.BatchNorm(y, *vectors, fix_gamma=False)), y]
+
+    check(function, [abs(x) for x in normal(MAPS, POINTWISE, *[(16,)] * 4)])
+
+
+@pytest.mark.parametrize(("llvm", "activation"), [(True, "tanh"), (False, "relu")])
+@pytest.mark.parametrize("dense", [False, True])
+def test_bias_residual_and_activation_join_the_product(steps_of, llvm, activation, dense):
+    def function(F, x, residual, w, b):
+        y = F.FullyConnected(x, w, b, num_hidden=16) if dense else convolve(F, x, w, b)
+        return [F.Activation(y + residual, act_type=activation)]
+
+    data, weight = ((5, 16), (16, 16)) if dense else (MAPS, POINTWISE)
+    with settings.override(llvm=llvm):
+        (step,) = steps_of(function, normal(data, data, weight, (16,)), given=2)
+    assert isinstance(step.op, WithEpilogue)
+    assert not step.kernel_name.startswith("numpy")
+
+
+@pytest.mark.parametrize("name", ["softmax", "log_softmax", "LayerNorm"])
+def test_a_normalization_of_rows_is_one_loop(steps_of, name):
+    shapes = [(6, 40), *[(40,)] * (2 if name == "LayerNorm" else 0)]
+    (step,) = steps_of(lambda F, *xs: [getattr(F, name)(*xs)], normal(*shapes))
+    assert step.kernel_name.startswith("llvm:loop")
+
+
+def test_an_elementwise_chain_with_broadcasts_is_one_loop(steps_of):
+    (step,) = steps_of(
+        lambda F, x, y: [F.tanh(F.broadcast_mul(x, y) + 1) * x], normal((5, 33), (5, 1)), given=2
+    )
+    assert step.kernel_name.startswith("llvm:loop")
+
+
+def test_parts_are_written_straight_into_a_concatenation(steps_of):
+    def function(F, x, w):
+        y = F.Pooling(convolve(F, x, w), kernel=(2, 2), stride=(2, 2))
+        for _ in range(2):
+            y = F.concat(y, F.tanh(F.slice_axis(y, axis=1, begin=0, end=16)), dim=1)
+        return [y]
+
+    steps = steps_of(function, normal(MAPS, POINTWISE))
+    assert len(steps) == len(computing(steps)) == 4
+
+
+def test_the_arena_is_smaller_than_its_buffers(steps_of, plans):
+    def function(F, x, w):
+        for _ in range(8):
+            x = F.tanh(convolve(F, x, w / 4))
+        return [x]
+
+    steps = steps_of(function, normal(MAPS, POINTWISE))
+    buffers = {place.buffer for step in steps for place in step.outputs}
+    total = sum(buffer.nbytes for buffer in buffers if buffer.region == ARENA)
+    scratch = max(step.scratch.nbytes if step.scratch else 0 for step in steps)
+    assert 0 < plans[-1].arena_bytes - scratch < total / 2
+
+
+def test_equal_products_are_computed_once(steps_of):
+    steps = steps_of(
+        lambda F, x, w: [convolve(F, x, w) * convolve(F, x, w)], normal(MAPS, POINTWISE)
+    )
+    assert len(convolutions(steps)) == 1
+
+
+def test_without_acceleration_nothing_is_planned(plans):
+    with settings.override(accelerate=False):
+        check(lambda F, x, w: [F.relu(convolve(F, x, w))], normal(MAPS, POINTWISE))
+    assert not kernel_names(plans)
+
+
+def product_of(step):
+    return step.op.product if isinstance(step.op, WithEpilogue) else step.op
+
+
+def convolutions(steps):
+    return [s for s in steps if isinstance(product_of(s), Correlate | Spread | WeightGradient)]
+
+
+def planned_steps(symbol, data_shape, training):
+    """Plans a network without running it."""
+    arguments, _, states = symbol.infer_shape(data=data_shape)
+    names = symbol.list_arguments() + symbol.list_auxiliary_states()
+    shapes, program = dict(zip(names, arguments + states)), lower(symbol, Mode(training, False))
+    types = [TensorType(shapes[name], float32) for name in symbol.list_inputs()]
+    wanted = [name != "data" for name in symbol.list_inputs()] + [False] * program.seeds
+    weights = frozenset(np.flatnonzero(wanted).tolist())
+    function = Specialization(program.graph, types + [SEED_TYPE] * program.seeds, weights, 1)
+    row_major = [np.empty(0)] * 10_000
+    if not training:
+        return function.inference.plans.find(row_major).steps
+    forward, backward = function.training(tuple(wanted)).plans.find(row_major)
+    return [*forward.steps, *backward.find(row_major).steps]
+
+
+FAMILIES = """alexnet densenet121 inceptionv3 mobilenet0.25 mobilenetv2_0.25 resnet18_v1 resnet50_v2
+squeezenet1.1 vgg11_bn"""
+
+
+@pytest.mark.parametrize(("llvm", "allowed"), [(False, {"onednn"}), (True, {"onednn", "llvm"})])
+@pytest.mark.parametrize("name", FAMILIES.split())
+def test_the_model_zoo_s_convolutions_are_accelerated(name, llvm, allowed):
+    symbol = mx.gluon.model_zoo.vision.get_model(name)(mx.sym.var("data"))
+    count, side = symbol.tojson().count('"Convolution"'), 299 if name == "inceptionv3" else 224
+    with settings.override(llvm=llvm, check_graphs=False):
+        inference, training = (
+            convolutions(planned_steps(symbol, (2, 3, side, side), mode)) for mode in (False, True)
+        )
+    assert len(inference) == count
+    assert len(training) >= 3 * count - 1  # the image needs no gradient
+    assert {step.kernel_name.split(":")[0] for step in inference + training} <= allowed

@@ -1,0 +1,54 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from remx.compiler.plan import Plan
+from remx.core.settings import settings
+
+MIXES = {"both": {}, "onednn": {"llvm": False}, "llvm": {"onednn": False}}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _checked_graphs_and_own_kernel_cache(request, tmp_path_factory):
+    cache = getattr(request.config, "cache", None)
+    folder = cache.mkdir("kernels") if cache else tmp_path_factory.mktemp("kernels")
+    settings.check_graphs, settings.cache_folder = True, str(folder)
+    os.environ.update(REMX_CHECK_GRAPHS="1", REMX_CACHE_DIR=str(folder))
+
+
+@pytest.fixture(params=MIXES)
+def backend_mix(request):
+    """Runs a test with both backends, and with each alone."""
+    with settings.override(**MIXES[request.param]):
+        yield request.param
+
+
+@pytest.fixture
+def plans(monkeypatch):
+    """The Plans that have run, in order."""
+    seen, run = [], Plan.run
+
+    def recording(plan, *arguments):
+        seen.append(plan)
+        return run(plan, *arguments)
+
+    monkeypatch.setattr(Plan, "run", recording)
+    return seen
+
+
+@pytest.fixture
+def fresh_python(request):
+    """Runs a program, which must succeed, in a new process with some environment variables."""
+
+    def run(program, **variables):
+        paths = [str(request.config.rootpath / "tests"), os.environ.get("PYTHONPATH")]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | variables
+        command = [sys.executable, "-c", textwrap.dedent(program)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run
