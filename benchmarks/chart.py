@@ -27,6 +27,7 @@ def _panel(axes: Any, title: str, records: Sequence[tuple[Case, Mapping[str, Any
     for row, (_, record) in enumerate(records):
         runs = record["runs"]
         lead = speedup(runs, FRAMEWORKS)
+        assert lead is not None
         axes.barh(row, lead, 0.66, color=_BAR, label="remx")
         for name, (marker, color) in _MARKS.items():
             if ratio := speedup(runs, [name]):
@@ -34,8 +35,8 @@ def _panel(axes: Any, title: str, records: Sequence[tuple[Case, Mapping[str, Any
                     lead / ratio, row, marker, color=color, markersize=5, label=FRAMEWORKS[name]
                 )
         beside = {"transform": axes.get_yaxis_transform(), "va": "center", "ha": "right"}
-        axes.text(1.07, row, f"{lead:.2f}\N{MULTIPLICATION SIGN}", weight="bold", **beside)
-        axes.text(1.2, row, f"{milliseconds(typical(runs['remx']))} ms", color=_FAINT, **beside)
+        axes.text(1.08, row, f"{lead:.2f}\N{MULTIPLICATION SIGN}", weight="bold", **beside)
+        axes.text(1.21, row, f"{milliseconds(typical(runs['remx']))} ms", color=_FAINT, **beside)
     axes.axvline(1, color=_FAINT, linewidth=0.7, zorder=1.5)
     axes.set_yticks(range(len(records)), [case.title for case, _ in records])
     axes.set_ylim(len(records) - 0.4, -0.6)
@@ -63,7 +64,7 @@ def draw(results: Mapping[str, Any], target: str) -> None:
     grid[-1].set_xlabel("Speed relative to the fastest peer (further right is faster)")
     figure.legend(legend.values(), legend, loc="outside upper center", ncols=6, frameon=False)
     figure.supxlabel(setting(results).replace("/s. ", "/s.\n"), fontsize=7.5, color=_FAINT)
-    figure.savefig(target, dpi=120, metadata={"Date": None})
+    figure.savefig(target, dpi=120, bbox_inches="tight", metadata={"Date": None})
 
 
 if __name__ == "__main__":

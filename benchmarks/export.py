@@ -52,7 +52,8 @@ def export(network: str) -> None:
     net(data).wait_to_read()
 
     case.folder.mkdir(parents=True, exist_ok=True)
-    np.savez(case.folder / "weights.npz", **{n: p.data().asnumpy() for n, p in parameters.items()})
+    weights: dict[str, Any] = {name: p.data().asnumpy() for name, p in parameters.items()}
+    np.savez(case.folder / "weights.npz", **weights)
     symbol.save(str(case.folder / "symbol.json"))
     counts = flops.count(json.loads(symbol.tojson())["nodes"], shapes)
     (case.folder / "flops.json").write_text(json.dumps(counts))  # last: it marks a whole export

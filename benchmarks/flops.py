@@ -13,7 +13,8 @@ Counts = dict[str, dict[str, int]]
 
 def count(nodes: Sequence[Mapping[str, Any]], shapes: Mapping[str, Sequence[int]]) -> Counts:
     """Forward and backward FLOPs by node, from symbol JSON and the shape that each node gives."""
-    counts, needs_gradient = {}, []
+    counts: Counts = {}
+    needs_gradient: list[bool] = []
     for node in nodes:
         sources = [entry[0] for entry in node["inputs"]]
         is_parameter = node["op"] == "null" and node["name"] != "data"

@@ -16,9 +16,12 @@ class EncoderLayer(HybridBlock):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         with self.name_scope():
-            for name in ("query", "key", "value", "merge", "widen", "narrow"):
-                units = ENCODER_WIDTH * (4 if name == "widen" else 1)
-                setattr(self, name, nn.Dense(units, flatten=False, prefix=f"{name}_"))
+            self.query, self.key, self.value, self.merge = (
+                nn.Dense(ENCODER_WIDTH, flatten=False, prefix=f"{name}_")
+                for name in ("query", "key", "value", "merge")
+            )
+            self.widen = nn.Dense(4 * ENCODER_WIDTH, flatten=False, prefix="widen_")
+            self.narrow = nn.Dense(ENCODER_WIDTH, flatten=False, prefix="narrow_")
             self.gelu = nn.GELU()
             self.norm1, self.norm2 = nn.LayerNorm(prefix="norm1_"), nn.LayerNorm(prefix="norm2_")
 

@@ -10,7 +10,7 @@ from benchmarks import networks
 from benchmarks.cases import LEARNING_RATE, MOMENTUM, Case
 from benchmarks.runners import Runner, operators
 
-STATIC = {"static_alloc": True, "static_shape": True}
+STATIC: dict[str, Any] = {"static_alloc": True, "static_shape": True}
 
 
 class _Gluon(Runner):
