@@ -178,6 +178,25 @@ class RandomProgram:
         parts = [x, *self.random.choices(partners, k=self.random.randint(0, 2))]
         return self.apply("concat", *self.random.sample(parts, len(parts)), dim=axis)
 
+    def rearrange(self, x):
+        shape, axis = self.shape(x), self.axis(x)
+        if not self.fits((2, *shape)) or len(shape) > 5:
+            return None
+        operator, count, attributes = self.random.choice(
+            [
+                ("flip", 1, {"axis": axis}),
+                ("repeat", 1, {"repeats": 2, "axis": axis}),
+                ("tile", 1, {"reps": (2,)}),
+                ("stack", 2, {"axis": axis}),
+                ("add_n", 3, {}),
+                ("where", 3, {}),
+                ("ones_like", 1, {}),
+                ("BlockGrad", 1, {}),
+            ]
+        )
+        alike = [y for y in self.live if self.shape(y) == shape]
+        return self.apply(operator, *self.random.choices(alike, k=count - 1), x, **attributes)
+
     def softmax(self, x):
         axis = self.random.choice((-1, self.axis(x)))
         return self.apply(self.random.choice(("softmax", "log_softmax")), x, axis=axis)
@@ -268,8 +287,8 @@ class RandomProgram:
 
 
 _MOVES = """unary unary with_number binary binary binary reduce reduce transpose reshape slice
-broadcast concat concat softmax layer_norm batch_norm dropout pool pool convolve convolve convolve
-dense self_product""".split()  # noqa: SIM905
+broadcast concat concat rearrange softmax layer_norm batch_norm dropout pool pool convolve convolve
+convolve dense self_product""".split()  # noqa: SIM905
 
 
 def check_program(seed, ways=WAYS, special_values=False):
