@@ -31,9 +31,9 @@ def plans(monkeypatch):
     """The Plans that have run, in order."""
     seen, run = [], Plan.run
 
-    def recording(plan, *arguments):
+    def recording(plan, *arguments, **options):
         seen.append(plan)
-        return run(plan, *arguments)
+        return run(plan, *arguments, **options)
 
     monkeypatch.setattr(Plan, "run", recording)
     return seen

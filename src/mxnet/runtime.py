@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 from remx.runtime import capabilities
 
-_NAMES = """CUDA CUDNN NCCL CUDA_RTC TENSORRT CPU_SSE CPU_SSE2 CPU_SSE3 CPU_SSE4_1 CPU_SSE4_2
-CPU_SSE4A CPU_AVX CPU_AVX2 OPENMP SSE F16C JEMALLOC BLAS_OPEN BLAS_ATLAS BLAS_MKL BLAS_APPLE LAPACK
-MKLDNN OPENCV CAFFE PROFILER DIST_KVSTORE CXX14 INT64_TENSOR_SIZE SIGNAL_HANDLER DEBUG TVM_OP"""
+_INSTRUCTION_SETS = ("AVX", "AVX2", "SSE", "SSE2", "SSE3", "SSE4A", "SSE4_1", "SSE4_2")
+# Programs ask about these, but remx is built with none of them.
+_ABSENT = (
+    *("BLAS_APPLE", "BLAS_ATLAS", "BLAS_MKL", "BLAS_OPEN", "CAFFE", "CUDA", "CUDA_RTC", "CUDNN"),
+    *("CXX14", "DEBUG", "DIST_KVSTORE", "JEMALLOC", "LAPACK", "NCCL", "OPENCV", "PROFILER"),
+    *("SIGNAL_HANDLER", "TENSORRT", "TVM_OP"),
+)
 
 
 class Feature(NamedTuple):
@@ -21,13 +25,15 @@ class Feature(NamedTuple):
 def feature_list() -> list[Feature]:
     """Every feature. MKLDNN is on if oneDNN is loaded and in use; CPU_* are what kernels may use."""
     instructions = {name.upper().replace(".", "_") for name in capabilities.instruction_sets()}
-    enabled = {f"CPU_{name}" for name in instructions} | (instructions & {"SSE", "F16C"})
-    enabled.add("INT64_TENSOR_SIZE")
-    if capabilities.uses_onednn():
-        enabled.add("MKLDNN")
-    if capabilities.uses_openmp():
-        enabled.add("OPENMP")
-    return [Feature(name, name in enabled) for name in _NAMES.split()]
+    states = {
+        "MKLDNN": capabilities.uses_onednn(),
+        "OPENMP": capabilities.uses_openmp(),
+        "INT64_TENSOR_SIZE": True,
+        **{name: name in instructions for name in ("SSE", "F16C")},
+        **{f"CPU_{name}": name in instructions for name in _INSTRUCTION_SETS},
+        **dict.fromkeys(_ABSENT, False),
+    }
+    return [Feature(*state) for state in states.items()]
 
 
 class Features(OrderedDict[str, Feature]):

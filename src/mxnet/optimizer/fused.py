@@ -1,15 +1,38 @@
 """Calls an update operator without parsing its attributes again for every parameter."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from mxnet.ndarray import NDArray
 from remx.core.cache import LRU
-from remx.graph.op import find_op
+from remx.graph.op import Op, find_op
 from remx.runtime.eager import invoke_into
+from remx.runtime.updates import update_weights
 
 if TYPE_CHECKING:
     from mxnet.optimizer.base import Optimizer
+
+
+class _Deferred(threading.local):
+    calls: dict[Op, list[Any]] | None = None
+
+
+_deferred = _Deferred()
+
+
+@contextmanager
+def updating_together() -> Iterator[None]:
+    """Holds back the updates made inside, and then runs them as one kernel."""
+    calls: dict[Op, list[Any]] = {}
+    _deferred.calls = calls
+    try:
+        yield
+    finally:
+        _deferred.calls = None
+        for op, own in calls.items():
+            update_weights(op, own)
 
 
 class FusedUpdate:
@@ -24,7 +47,10 @@ class FusedUpdate:
         """Update the first array, the weight, and the states among the others."""
         scalars = self._scalars.copy()
         scalars[self._lr_at], scalars[self._wd_at] = float(lr), float(wd)
-        invoke_into(self._op.with_scalars(*scalars), arrays, arrays[:1])
+        if _deferred.calls is None:
+            invoke_into(self._op.with_scalars(*scalars), arrays, arrays[:1])
+        else:
+            _deferred.calls.setdefault(self._op, []).append((scalars, arrays))
 
 
 _updates: LRU[FusedUpdate] = LRU(64)

@@ -1,10 +1,12 @@
 """An optimizer together with the states of the weights that it has seen."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.optimizer.base import Index, Optimizer
+from mxnet.optimizer.fused import updating_together
 from mxnet.optimizer.states import read_states
 from remx.formats import pickles
 
@@ -24,10 +26,15 @@ class Updater:
         optimizer, states = self.optimizer, self.states
         if weight:
             optimizer._set_current_context(weight[0].context.device_id)
-        for key, gradient, values in zip(index, grad, weight, strict=True):
-            if not self.states_synced.get(key) or key not in states:
-                self._prepare(key, values)
-            optimizer.update_multi_precision(key, values, gradient, states[key])
+        # A subclass, or the copy back from float32, may read a weight as soon as it is updated.
+        is_ours = type(optimizer).__module__.startswith("mxnet.") and "update" not in vars(
+            optimizer
+        )
+        with updating_together() if is_ours and not optimizer.multi_precision else nullcontext():
+            for key, gradient, values in zip(index, grad, weight, strict=True):
+                if not self.states_synced.get(key) or key not in states:
+                    self._prepare(key, values)
+                optimizer.update_multi_precision(key, values, gradient, states[key])
 
     def _prepare(self, key: Index, weight: NDArray) -> None:
         if key in self.states:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -27,6 +27,9 @@ class Slot(NamedTuple):
 
 class Packed(Protocol):
     """A layout that only kernels understand. Equal ones hold the same bytes for the same array."""
+
+    # Otherwise it converts only from arrays without gaps.
+    takes_any_strides: ClassVar[bool]
 
     @property
     def nbytes(self) -> int: ...

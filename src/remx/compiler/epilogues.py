@@ -15,6 +15,7 @@ from remx.ops.fused import Loop, WithEpilogue
 from remx.ops.matmul import MatMul
 
 _LONGEST_CHAIN = 8
+_PRODUCTS = (Correlate, Spread, MatMul)
 
 
 def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool], keeps_nan: bool) -> Graph:
@@ -22,7 +23,7 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool], keeps_nan: bool
     taken: set[int] = set()
     # Of two products that meet in a sum, the later takes it, and the earlier is its residual.
     for node in reversed(graph.nodes):
-        if isinstance(node.op, Correlate | Spread | MatMul):
+        if isinstance(node.op, _PRODUCTS):
             chain = _chain_after(graph, node, compiles, taken)
             if chain and all(is_acceleratable(value.type) for value in node.inputs):
                 taken.update(map(id, chain))
@@ -50,6 +51,7 @@ def _chain_after(
                 isinstance(node.op, Elementwise)
                 and can_loop(node, compiles)
                 and node.outputs[0].type == value.type
+                and not any(_joins_a_loop(graph, other, value) for other in node.inputs)
                 and all(_follows_reshape(other, value, space) for other in node.inputs)
             )
         if not fits:
@@ -59,6 +61,29 @@ def _chain_after(
     while chain and chain[-1].op.view:
         chain.pop()
     return chain
+
+
+def _joins_a_loop(graph: Graph, operand: Value, value: Value) -> bool:
+    """Such an operand would be stored just for the epilogue, while a loop keeps it in registers."""
+    producer = graph.producers.get(operand)
+    if operand is value or operand.type != value.type or graph.only_consumer(operand) is None:
+        return False
+    return (
+        producer is not None
+        and isinstance(producer.op, Elementwise)
+        and _starts_from_memory(graph, producer)
+    )
+
+
+def _starts_from_memory(graph: Graph, node: Node) -> bool:
+    """False for the tail of another product, which becomes that one's epilogue."""
+    while True:
+        shape = node.outputs[0].type.shape
+        source = next((v for v in node.inputs if v.type.shape == shape), None)
+        producer = graph.producers.get(source) if source and graph.only_consumer(source) else None
+        if producer is None or not isinstance(producer.op, Elementwise):
+            return producer is None or not isinstance(producer.op, _PRODUCTS)
+        node = producer
 
 
 def _follows_reshape(operand: Value, value: Value, space: tuple[int, ...]) -> bool:

@@ -6,13 +6,17 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from remx.backends import selection
+from remx.compiler.batching import split_batch
 from remx.compiler.pipeline import fuse, make_plan, to_primitives
-from remx.compiler.plan import Plan
+from remx.compiler.plan import DerivedData, Plan
 from remx.compiler.rewrite import inline_compositions
+from remx.compiler.snapshot import SameWeights
 from remx.core.cache import LRU
 from remx.core.layout import Strides, channels_last, row_major
+from remx.core.memory import empty
+from remx.core.quiet import quietly
 from remx.core.tensor import Tensor
-from remx.graph.evaluate import evaluate, owned_results
+from remx.graph.evaluate import Evaluator, owned_results
 from remx.graph.ir import Graph, Value
 
 T = TypeVar("T")
@@ -54,28 +58,66 @@ class Interpreted:
 
     def __init__(self, graph: Graph) -> None:
         self.graph = inline_compositions(graph)
+        self.evaluator = Evaluator(self.graph)
         self._types = [value.type for value in graph.outputs]
 
-    def run(self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
+    def run(
+        self,
+        tensors: Sequence[Tensor],
+        extra: Sequence[np.ndarray] = (),
+        same: SameWeights | None = None,
+    ) -> list[np.ndarray]:
         arrays = [*map(Tensor.read, tensors), *extra]
-        return owned_results(evaluate(self.graph, arrays), self._types, arrays)
+        return owned_results(quietly(self.evaluator.run, arrays.copy()), self._types, arrays)
 
 
 class Planned:
     def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
+        self._types = [value.type for value in graph.outputs]
+        graph = to_primitives(graph, weights)
+        parts = self._parts = None if eager else split_batch(graph, weights)
+        graph = graph if parts is None else parts.graph
         # Without our own kernels, keeping NaN would cost inference its fused activations.
-        keeps_nan = eager or selection.llvm() is not None
-        optimized = fuse(to_primitives(graph, weights), weights, keeps_nan)
+        optimized = fuse(graph, weights, keeps_nan=eager or selection.llvm() is not None)
 
         def plan_for(strides: list[Strides]) -> Plan:
-            any_layout = eager or has_channels_last(graph.inputs, strides)
+            any_layout = eager or (parts is None and has_channels_last(graph.inputs, strides))
             return make_plan(optimized, strides, result_strides(graph.outputs, any_layout))[0]
 
         self.plans = ByLayout(graph.inputs, plan_for)
 
-    def run(self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
-        arrays = [*map(Tensor.read, tensors), *extra]
-        return self.plans.find(arrays).run(tensors, arrays)
+    def run(
+        self,
+        tensors: Sequence[Tensor],
+        extra: Sequence[np.ndarray] = (),
+        same: SameWeights | None = None,
+    ) -> list[np.ndarray]:
+        snapshot = None if same is None else same.snapshot(tensors)
+        if same is None or snapshot is None:
+            arrays = [*map(Tensor.read, tensors), *extra]
+            plan, derived = self._prepare(tensors, arrays)
+        else:
+            arrays = snapshot.arrays.copy()
+            for position in same.arguments:
+                arrays[position] = tensors[position].read()
+            key = tuple([arrays[position].flags.c_contiguous for position in same.arguments])
+            findings = snapshot.findings(self)
+            plan, derived = findings.get(key) or findings.put(key, self._prepare(tensors, arrays))
+        if self._parts is None:
+            return plan.run(arrays, derived)
+        _, size, batch, positions = self._parts
+        outputs, part = [empty(shape, dtype) for shape, dtype, _ in self._types], arrays.copy()
+        for start in range(0, batch, size):
+            for position in positions:
+                part[position] = arrays[position][start : start + size]
+            plan.run(part, derived, outputs=[output[start : start + size] for output in outputs])
+        return outputs
+
+    def _prepare(
+        self, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray]
+    ) -> tuple[Plan, DerivedData]:
+        plan = self.plans.find(arrays)
+        return plan, plan.prepare(tensors, arrays)
 
 
 def is_accelerated(graph: Graph) -> bool:

@@ -125,10 +125,21 @@ def can_loop(node: Node, compiles: Callable[[Op], bool]) -> bool:
     return True
 
 
+def _with_reductions_early(graph: Graph) -> list[Node]:
+    """Each reduction straight after what it reduces, before another reader can close that loop."""
+    ordered: dict[int, Node] = {}
+    for node in graph.nodes:
+        ordered.setdefault(id(node), node)
+        if not isinstance(node.op, Reduction):
+            readers = (reader for value in node.outputs for reader in graph.consumers[value])
+            ordered.update((id(r), r) for r in readers if isinstance(r.op, Reduction))
+    return list(ordered.values())
+
+
 def fuse_loops(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
     """A value that anything outside its Loop uses stays an output of it."""
     fuser = _Fuser(graph)
-    for node in graph.nodes:
+    for node in _with_reductions_early(graph):
         if can_loop(node, compiles):
             fuser.add(node)
         else:

@@ -18,7 +18,7 @@ from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.correlation import Correlate, Spread
 from remx.ops.elementwise import Elementwise
-from remx.ops.fused import WithEpilogue
+from remx.ops.fused import product_of
 from remx.ops.standardize import ApplyStatistics
 
 
@@ -91,8 +91,7 @@ def make_plan(
 
 
 def _has_convolutions(graph: Graph) -> bool:
-    ops = (n.op.product if isinstance(n.op, WithEpilogue) else n.op for n in graph.nodes)
-    return any(isinstance(op, Correlate | Spread) for op in ops)
+    return any(isinstance(product_of(node.op), Correlate | Spread) for node in graph.nodes)
 
 
 def _storable_strides(place: Place) -> Strides:

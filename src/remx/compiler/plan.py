@@ -3,13 +3,14 @@
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from remx.backends import selection
 from remx.backends.kernel import Launch
 from remx.backends.threads import use_pool
-from remx.compiler.derived import Derived, Prepared, view_of
+from remx.compiler.derived import Derived, view_of
 from remx.compiler.steps import ARENA, KEPT, Input, Output, Place, Step
 from remx.core.layout import row_major
 from remx.core.memory import address_of, allocate, empty
@@ -19,6 +20,14 @@ from remx.core.tensor import Tensor, stamp_of
 from remx.graph.evaluate import compute
 
 _NOTHING = np.empty(0, np.uint8)
+
+
+class DerivedData(NamedTuple):
+    memories: list[np.ndarray]
+    addresses: list[int]
+
+
+NO_DERIVED_DATA = DerivedData([], [])
 
 
 class Plan:
@@ -46,6 +55,7 @@ class Plan:
         table = np.array([word for own in words for word in own], np.int64).reshape(-1, 2)
         self._word_regions, self._word_offsets = table.T.copy()
         self._idle_frames: list[_Frame] = []
+        self._latest: tuple[Any, list[Any], list[int]] = (None, [], [])
 
     def locate(self, place: Place) -> tuple[int, int]:
         return self._region_numbers[place.buffer.region], place.buffer.offset + place.offset
@@ -57,26 +67,47 @@ class Plan:
         constants = [(0, constant) for constant in step.kernel.constants]
         return [*map(self.locate, step.inputs + step.outputs), scratch, *constants]
 
+    def prepare(self, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray]) -> DerivedData:
+        """Folds and packs what has changed. `arrays` are the inputs as they were read."""
+        if not self._derived:
+            return NO_DERIVED_DATA
+        stamps = [stamp_of(tensors[position]) for position in self._sources]
+        earlier_stamps, references, addresses = self._latest
+        if stamps == earlier_stamps:
+            memories = [reference() for reference in references]
+            if not any([memory is None for memory in memories]):  # noqa: C419  (quicker)
+                return DerivedData(memories, addresses)
+        use_pool()
+        memories = [derived.prepared(tensors, arrays).memory for derived in self._derived]
+        addresses = list(map(address_of, memories))
+        # Weak, so that plans for other shapes do not keep outdated weights alive.
+        self._latest = stamps, list(map(weakref.ref, memories)), addresses
+        return DerivedData(memories, addresses)
+
     def run(
-        self, tensors: Sequence[Tensor], arrays: Sequence[np.ndarray], kept: np.ndarray = _NOTHING
+        self,
+        arrays: Sequence[np.ndarray],
+        derived: DerivedData,
+        kept: np.ndarray = _NOTHING,
+        outputs: list[np.ndarray] | None = None,
     ) -> list[np.ndarray]:
-        """Fresh outputs. `arrays` are the inputs as read; `tensors` say whether weights changed."""
+        """The outputs, in fresh memory unless the caller brings it."""
         use_pool()
         try:
             frame = self._idle_frames.pop()
         except IndexError:
             frame = _Frame(self)
-        outputs = [empty(*description) for description in self._outputs]
+        if outputs is None:
+            outputs = [empty(*description) for description in self._outputs]
         arena = allocate(self.arena_bytes) if self.arena_bytes else _NOTHING
         regions = [arena, kept, *outputs, *[arrays[i] for i in self._input_positions]]
         addresses = [0, *map(address_of, regions)]
-        if self._derived:
-            regions += self._prepare(frame, tensors, arrays)
-            addresses += frame.derived_addresses
-        if addresses != frame.addresses:
-            np.add(np.array(addresses)[self._word_regions], self._word_offsets, out=frame.words)
-            frame.addresses = addresses
-        frame.regions[1:] = regions
+        if addresses != frame.addresses or derived.addresses is not frame.derived_addresses:
+            bases = np.array(addresses + derived.addresses)
+            np.add(bases[self._word_regions], self._word_offsets, out=frame.words)
+            frame.addresses, frame.derived_addresses = addresses, derived.addresses
+        if frame.uses_numpy:
+            frame.regions[1:] = regions + derived.memories
         try:
             for launch in frame.launches:
                 launch()
@@ -84,21 +115,6 @@ class Plan:
             del frame.regions[1:]
         self._idle_frames.append(frame)
         return outputs
-
-    def _prepare(
-        self, frame: "_Frame", tensors: Sequence[Tensor], arrays: Sequence[np.ndarray]
-    ) -> list[Any]:
-        stamps = [stamp_of(tensors[position]) for position in self._sources]
-        if stamps == frame.stamps:
-            memories = [reference() for reference in frame.derived]
-            if not any([memory is None for memory in memories]):  # noqa: C419  (quicker)
-                return memories
-        prepared: list[Prepared] = [derived.prepared(tensors, arrays) for derived in self._derived]
-        memories = [entry.memory for entry in prepared]
-        # Weak, so that plans for other shapes do not keep outdated weights alive.
-        frame.derived = list(map(weakref.ref, memories))
-        frame.derived_addresses, frame.stamps = list(map(address_of, memories)), stamps
-        return memories
 
 
 class _Frame:
@@ -109,14 +125,15 @@ class _Frame:
         self.words = np.zeros(len(plan._word_offsets), np.int64)
         self.addresses: list[int] = []
         self.regions: list[np.ndarray] = [_NOTHING]
-        self.stamps: list[Any] | None = None
-        self.derived: list[Any] = []
+        self.uses_numpy = any(s.kernel is None or s.kernel.finite_only for s in plan.steps)
         self.derived_addresses: list[int] = []
         own_words = np.split(self.words, np.cumsum(plan._word_counts, dtype=int))
         self.launches = [
             _launch_for(step, words, plan.locate, self.regions)
             for step, words in zip(plan.steps, own_words)
         ]
+        if (llvm := selection.llvm()) is not None:
+            self.launches = llvm.joined(self.launches)
 
 
 def _launch_for(

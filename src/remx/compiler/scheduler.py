@@ -8,13 +8,15 @@ from remx.backends.kernel import Kernel, Layout, Slot
 from remx.compiler.concatenation import part_places, reserve_places
 from remx.compiler.derived import Derived
 from remx.compiler.steps import Buffer, Input, Place, Step
-from remx.compiler.views import is_view, viewed
+from remx.compiler.views import is_view, viewed, wishes_through_views
 from remx.compiler.weights import Recipe
 from remx.core.layout import Strides, channels_last, is_gapless, row_major
 from remx.core.types import TensorType
 from remx.graph.builder import expansion
 from remx.graph.ir import Graph, Node, Value
-from remx.ops.fused import Subgraph
+from remx.graph.op import Op
+from remx.ops.correlation import Correlate, Spread
+from remx.ops.fused import Subgraph, product_of
 from remx.ops.joining import Concat
 from remx.ops.primitives import Constant, Identity
 
@@ -48,6 +50,7 @@ class Scheduler:
     ) -> list[Place]:
         """Adds a graph's steps and gives its outputs' places, which stay claimed."""
         places: dict[Value, Place] = {}
+        wishes = wishes_through_views(graph, wishes)
         reserved = reserve_places(graph, self._prefers_channels_last)
         for place in reserved.values():
             place.buffer.reads_left += 1  # others' parts lie in it, so it is never expendable
@@ -87,7 +90,8 @@ class Scheduler:
         targets = [reserved.get(value) for value in node.outputs]
         wanted = [
             Slot(
-                v.type, target.layout if target else wishes.get(v) or self._natural(v.type, inputs)
+                v.type,
+                target.layout if target else wishes.get(v) or self._natural(op, v.type, inputs),
             )
             for v, target in zip(node.outputs, targets)
         ]
@@ -100,9 +104,11 @@ class Scheduler:
         self.steps.append(Step(self._node_name, op, None, tuple(map(self.real, inputs)), outputs))
         return outputs
 
-    def _natural(self, type_: TensorType, inputs: Sequence[Place]) -> Strides:
-        """Channels-last if an input of the same rank has its channels innermost."""
+    def _natural(self, op: Op, type_: TensorType, inputs: Sequence[Place]) -> Strides:
+        """Channels-last after a convolution, or if an input has its channels innermost."""
         shape = type_.shape
+        if isinstance(product_of(op), Correlate | Spread):
+            return channels_last(shape)
         for place in inputs:
             if len(place.layout) == len(shape) > 2 and place.layout[1] == 1 < max(place.layout[2:]):
                 return channels_last(shape)
@@ -194,8 +200,8 @@ class Scheduler:
                 self.copy(place, result)
             else:
                 shape = place.type.shape
-                gapless = is_gapless(shape, place.layout)
-                source = place if gapless else self.converted(place, row_major(shape))
+                direct = layout.takes_any_strides or is_gapless(shape, place.layout)
+                source = place if direct else self.converted(place, row_major(shape))
                 self._add(_COPY, layout.converter(place.type, source.layout), (source,), (result,))
             place.buffer.conversions[place[1:], layout] = result
         return place.buffer.conversions[place[1:], layout]

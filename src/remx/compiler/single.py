@@ -18,10 +18,13 @@ from remx.graph.op import Op
 from remx.ops.elementwise import Elementwise
 from remx.ops.fused import ScalarsAsInputs
 from remx.ops.joining import Concat
+from remx.ops.matmul import BatchDot, Dot, FullyConnected, MatMul
 from remx.ops.reduce import Reduction
 
 # Below this many elements, NumPy has finished before a Plan has started.
 _LARGE = 1 << 14
+_TINY = 256
+_ONE_NUMPY_CALL = (MatMul, Dot, BatchDot, FullyConnected)
 _WEIGHT_NAMES = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var")
 
 
@@ -30,7 +33,7 @@ def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
     if not settings.accelerate or not sizes:
         return False
     if op.heavy or max(sizes) < _LARGE:
-        return op.heavy
+        return op.heavy and (max(sizes) > _TINY or not isinstance(op, _ONE_NUMPY_CALL))
     if isinstance(op, Elementwise) and op.scalars:
         return compiles(op) and all(map(is_acceleratable, types))
     return op.defines("expand") or isinstance(op, Elementwise | Reduction | Concat) or is_view(op)
@@ -40,7 +43,7 @@ class SingleOperator:
     """Runs an operator that is either worth planning or has no NumPy kernel of its own."""
 
     def __init__(self, op: Op, types: Sequence[TensorType], planned: bool) -> None:
-        self._types, self._planned = types, planned
+        self._types, self.planned = types, planned
         self._by_scalars: LRU[Interpreted | Planned] = LRU(4)
         # A learning rate changes at every step, and must not cause a new plan each time.
         self._passes_scalars = planned and isinstance(op, Elementwise) and bool(op.scalars)
@@ -60,7 +63,7 @@ class SingleOperator:
             types += [TensorType((), float32)] * len(op.scalars)
             op = ScalarsAsInputs(op=op.with_scalars(*[0.0] * len(op.scalars)))
         graph = F.finish(F.all(op, *map(F.input, types)))
-        if not self._planned:
+        if not self.planned:
             return Interpreted(graph)
         names = op.input_names() if op.heavy and not op.updates() else ()
         weights = frozenset(i for i, name in enumerate(names) if name in _WEIGHT_NAMES)

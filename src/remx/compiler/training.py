@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from remx.compiler.executable import ByLayout, has_channels_last, result_strides
+from remx.compiler.executable import ByLayout, Interpreted, has_channels_last, result_strides
 from remx.compiler.loops import can_loop
 from remx.compiler.pipeline import compiles, fuse, make_plan, to_primitives
 from remx.compiler.plan import Plan
@@ -16,7 +16,6 @@ from remx.core.memory import allocate
 from remx.core.tensor import Tensor
 from remx.graph.builder import GraphBuilder
 from remx.graph.differentiate import backpropagate
-from remx.graph.evaluate import evaluate, owned_results
 from remx.graph.ir import Graph
 
 
@@ -52,18 +51,15 @@ class InterpretedTraining:
     def __init__(self, passes: Passes) -> None:
         self.gradient_positions, self._result_count = passes.gradient_positions, passes.result_count
         forward, backward = map(inline_compositions, passes[:2])
-        self._forward, self._backward = split_kept(forward, backward, passes[2], lambda _: False)
+        graphs = split_kept(forward, backward, passes.result_count, lambda _: False)
+        self._forward, self._backward = map(Interpreted, graphs)
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[list[np.ndarray], Any]:
-        arrays = [tensor.read() for tensor in inputs]
-        types = [value.type for value in self._forward.outputs]
-        results = owned_results(evaluate(self._forward, arrays), types, arrays)
+        results = self._forward.run(inputs)
         return results[: self._result_count], results[self._result_count :]
 
     def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
-        arrays = [*map(Tensor.read, inputs), *kept, *map(Tensor.read, heads)]
-        types = [value.type for value in self._backward.outputs]
-        return owned_results(evaluate(self._backward, arrays), types, arrays)
+        return self._backward.run(inputs, [*kept, *map(Tensor.read, heads)])
 
 
 class _Kept(NamedTuple):
@@ -101,11 +97,11 @@ class PlannedTraining:
         arrays = list(map(Tensor.read, inputs))
         plan, backward_plans = self.plans.find(arrays)
         kept = _Kept(allocate(plan.kept_bytes), backward_plans)
-        return plan.run(inputs, arrays, kept.memory), kept
+        return plan.run(arrays, plan.prepare(inputs, arrays), kept.memory), kept
 
     def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
         originals, gradients = list(map(Tensor.read, inputs)), list(map(Tensor.read, heads))
         plan = kept.backward_plans.find(originals + gradients)
         # Kept values are inputs of the graph too, but are found through their region.
         gap = [kept.memory] * (len(self._backward.graph.inputs) - len(originals) - len(gradients))
-        return plan.run(inputs, originals + gap + gradients, kept.memory)
+        return plan.run(originals + gap + gradients, plan.prepare(inputs, originals), kept.memory)

@@ -1,7 +1,10 @@
 """Operators that a Plan performs by changing strides, without moving anything."""
 
-from remx.core.layout import Strides, reshaped_strides
+from collections.abc import Mapping
+
+from remx.core.layout import Strides, reshaped_strides, row_major
 from remx.core.types import Shape
+from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
 from remx.ops.primitives import BroadcastTo, Transpose
 from remx.ops.slicing import Window
@@ -26,3 +29,24 @@ def viewed(op: Op, shape: Shape, strides: Strides, new_shape: Shape) -> tuple[in
     else:
         return None
     return offset, tuple(0 if dim == 1 else stride for dim, stride in zip(new_shape, strides))
+
+
+def wishes_through_views(graph: Graph, given: Mapping[Value, Strides]) -> dict[Value, Strides]:
+    """Adds the strides with which values could be written so that later views need no copy."""
+    wishes = dict(given)
+    for node in reversed(graph.nodes):
+        if not (node.op.view or isinstance(node.op, Transpose)) or not node.outputs[0].type.size:
+            continue
+        source, result = node.inputs[0], node.outputs[0]
+        wish, producer = wishes.get(result), graph.producers.get(source)
+        if wish is None and node.op.view and producer and isinstance(producer.op, Transpose):
+            wish = row_major(result.type.shape)  # as when attention's heads are joined
+        if wish is None or graph.only_consumer(source) is None:
+            continue
+        if isinstance(node.op, Transpose):
+            wishes[source] = tuple(wish[axis] for axis in node.op.inverse(len(wish)))
+        elif (strides := reshaped_strides(result.type.shape, wish, source.type.shape)) is not None:
+            wishes[source] = strides
+        else:
+            wishes[source] = row_major(source.type.shape)
+    return wishes

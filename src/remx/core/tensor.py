@@ -25,6 +25,15 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
+class _WatchedChanges:
+    """Moves on whenever any watched storage changes, so one look checks them all."""
+
+    latest = 0
+
+
+watched_changes = _WatchedChanges()
+
+
 class Storage:
     """A buffer and the history of writes to it.
 
@@ -34,6 +43,7 @@ class Storage:
 
     # Something views the buffer, so it stays row-major and at one address.
     pinned = False
+    watched = False
     # Packed and folded forms of the contents; they die with the storage.
     derived: LRU[Any] | None = None
     # The threaded engine's record of the work that uses the storage.
@@ -44,12 +54,18 @@ class Storage:
         # Unique in the process, so a version identifies both the storage and its contents.
         self.version = next(_clock)
 
+    def note_change(self) -> None:
+        self.version = next(_clock)
+        if self.watched:
+            watched_changes.latest = self.version
+
     def flat(self) -> np.ndarray:
         """The elements in row-major order, rearranged if this is the first time they are viewed."""
         if not self.buffer.flags.c_contiguous:
             with _layout_lock:
                 if not self.buffer.flags.c_contiguous:
                     self.buffer = row_major_copy(self.buffer)
+                    self.note_change()
         return self.buffer.reshape(-1)
 
 
@@ -94,7 +110,7 @@ class Tensor:
 
     def modify(self) -> np.ndarray:
         """The elements, for the caller to change in place."""
-        self.storage.version = next(_clock)
+        self.storage.note_change()
         if self.storage.pinned:
             self.storage.flat()
         return self.read()
@@ -106,15 +122,22 @@ class Tensor:
             np.copyto(self.modify(), result)
         else:
             storage.buffer = result
-            storage.version = next(_clock)
+            storage.note_change()
 
     def export(self, writable: bool) -> np.ndarray:
         """The elements, row-major and at an address that stays valid, for foreign code."""
         self.storage.pinned = True
         if writable:
+            self.storage.note_change()
             self.storage.__class__ = _ExportedStorage
         self.storage.flat()
         return self.read()
+
+
+def watch(tensor: Tensor) -> bool:
+    """Has `watched_changes` follow the tensor; False if foreign code can change it unseen."""
+    tensor.storage.watched = True
+    return type(tensor.storage) is Storage
 
 
 # Equal stamps mean equal contents.

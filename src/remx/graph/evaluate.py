@@ -1,6 +1,6 @@
 """Runs operators and graphs on their NumPy kernels: the meaning that all else is held to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from remx.core.memory import row_major_copy
 from remx.core.quiet import quietly
 from remx.core.types import TensorType
 from remx.graph.builder import expansion
-from remx.graph.ir import Graph
+from remx.graph.ir import Graph, Node
 from remx.graph.op import Op
 from remx.graph.rules import place
 
@@ -70,14 +70,50 @@ def owned_results(
     return seen[len(inputs) :]
 
 
+class Evaluator:
+    """A typed graph laid out for running many times: its values are positions in one list."""
+
+    def __init__(self, graph: Graph) -> None:
+        numbers = {value: number for number, value in enumerate(graph.consumers)}
+        self._outputs = [numbers[value] for value in graph.outputs]
+        self._steps = []
+        for node in graph.nodes:
+            last = [v for v in node.inputs if graph.consumers[v][-1] is node]
+            freed = [numbers[v] for v in last if v not in graph.output_set and v.type.size > 1024]
+            kernel = node.op.compute if node.op.defines("compute") else _composed(node)
+            type_ = node.outputs[0].type if len(node.outputs) == 1 else None
+            self._steps.append((kernel, [numbers[v] for v in node.inputs], type_, freed, node))
+
+    def run(self, arrays: list[Any]) -> list[np.ndarray]:
+        """The outputs, which may be views. It uses up the list, and is to be called `quietly`."""
+        fetch = arrays.__getitem__
+        for kernel, inputs, type_, freed, node in self._steps:
+            try:
+                result = kernel(*map(fetch, inputs))
+            except Exception as error:
+                raise located(
+                    error, place(node.op, [v.type for v in node.inputs], node.name)
+                ) from error
+            if (
+                type(result) is _ndarray
+                and type_
+                and result.dtype is type_[1]
+                and result.shape == type_[0]
+            ):
+                arrays.append(result)
+            else:
+                results = result if type(result) in (list, tuple) else (result,)
+                arrays += [conform(x, v.type) for x, v in zip(results, node.outputs, strict=True)]
+            for position in freed:
+                arrays[position] = None
+        return list(map(fetch, self._outputs))
+
+
+def _composed(node: Node) -> Callable[..., Any]:
+    inner = Evaluator(expansion(node.op, [value.type for value in node.inputs]))
+    return lambda *arrays: inner.run(list(arrays))
+
+
 def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """A typed graph's outputs, which may be views of the inputs or of each other."""
-    arrays = dict(zip(graph.inputs, inputs, strict=True))
-    for node in graph.nodes:
-        results = compute(node.op, [arrays[value] for value in node.inputs], node.name)
-        for value, result in zip(node.outputs, results, strict=True):
-            arrays[value] = conform(result, value.type)
-        for value in node.inputs:
-            if graph.consumers[value][-1] is node and value not in graph.output_set:
-                arrays.pop(value, None)
-    return [arrays[value] for value in graph.outputs]
+    return quietly(Evaluator(graph).run, list(inputs))

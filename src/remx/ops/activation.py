@@ -14,11 +14,12 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op, find_op
 from remx.ops.elementwise import Elementwise, Math, Number, softplus
 from remx.ops.sampling import generator
+from remx.ops.unary import Unary
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 
 
-class Softplus(Elementwise):
+class Softplus(Unary):
     """log(1 + exp(x))."""
 
     names = ("_softrelu",)
@@ -42,6 +43,9 @@ class Activation(Elementwise):
 
     def formula(self, m: Math, x: Number) -> Number:
         return self.function().formula(m, x)
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return self.function().compute(data)
 
     def expand(self, F: Emitter, data: Operand) -> Operand:
         return F(self.function(), data)

@@ -12,7 +12,7 @@ from remx.ops.primitives import Identity
 
 
 class AmpCast(Op):
-    """Converts floating-point data to `dtype`, and leaves other data as it is."""
+    """Converts floating-point data to `dtype`, but leaves float64 and other data as they are."""
 
     names = ("amp_cast",)
     dtype: DType
@@ -21,7 +21,7 @@ class AmpCast(Op):
     implied_shapes = Identity.implied_shapes
 
     def dtypes(self, shared: DType | None, data: DType | None) -> DType:
-        return self.dtype if data is None or is_floating(data) else data
+        return self.dtype if data is None or (is_floating(data) and data.itemsize < 8) else data
 
     def expand(self, F: Emitter, data: Operand) -> Operand:
         return data.astype(self.dtypes(None, data.dtype))

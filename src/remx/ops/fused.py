@@ -72,6 +72,11 @@ class WithEpilogue(Subgraph):
         return f"{self.product.title()}+{self.epilogue}"
 
 
+def product_of(op: Op) -> Any:
+    """The operator itself, without any epilogue."""
+    return op.product if isinstance(op, WithEpilogue) else op
+
+
 class ScalarsAsInputs(Elementwise):
     """An elementwise operator that takes its run-time scalars as further inputs."""
 

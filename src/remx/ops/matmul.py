@@ -28,8 +28,9 @@ class MatMul(Op):
         return (*(same_shape(lhs[:-2], rhs[:-2]) or ()), lhs[-2], rhs[-1])
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
-        dtype = working_dtype(lhs.dtype)
-        return np.matmul(lhs.astype(dtype, copy=False), rhs.astype(dtype, copy=False))
+        if lhs.itemsize == 2:
+            lhs, rhs = (x.astype(working_dtype(x.dtype), copy=False) for x in (lhs, rhs))
+        return lhs @ rhs
 
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand

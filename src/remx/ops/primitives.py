@@ -97,7 +97,11 @@ class BroadcastTo(Op):
         return self.shape
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(data, self.shape)
+        if math.prod(self.shape) > 1024:
+            return np.broadcast_to(data, self.shape)
+        result = np.empty(self.shape, data.dtype)  # several times quicker than making the view
+        result[...] = data
+        return result
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return grad.sum_to(data.shape)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float64, int64, is_floating
+from remx.core.dtypes import DType, float32, float64, int64, is_floating
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, normalize_axis
 from remx.graph.attributes import Ints
@@ -43,7 +43,7 @@ class Reduction(Op):
         return result.reshape(reduced_shape(data.shape, self.reduced_axes(data.ndim), True))
 
     def count(self, shape: Shape) -> int:
-        return math.prod(shape[axis] for axis in self.reduced_axes(len(shape)))
+        return math.prod(map(shape.__getitem__, self.reduced_axes(len(shape))))
 
 
 class AxisReduction(Reduction):
@@ -54,6 +54,8 @@ class AxisReduction(Reduction):
     def reduced_axes(self, rank: int) -> tuple[int, ...]:
         if not self.axis:
             return tuple(range(rank))
+        if len(self.axis) == 1 and not self.exclude:
+            return (normalize_axis(self.axis[0], rank),)
         named = distinct_axes(self.axis, rank)
         return tuple(axis for axis in range(rank) if (axis in named) != self.exclude)
 
@@ -68,7 +70,10 @@ class Sum(AxisReduction):
     reducer = "sum"
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return np.add.reduce(data, self.reduced_axes(data.ndim), accumulator(data.dtype))
+        is_short = data.size <= 128 and data.dtype == float32
+        wide = None if is_short else accumulator(data.dtype)
+        add: Any = np.add
+        return add.reduce(data, self.reduced_axes(data.ndim), wide, keepdims=self.keepdims)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return self.restored(grad, data).broadcast_to(data.shape)

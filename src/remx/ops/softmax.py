@@ -1,6 +1,5 @@
 """Softmax and its relatives."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
@@ -148,7 +147,7 @@ class Softmin(Softmax):
 
 
 class SoftmaxActivation(Op):
-    """Softmax over all of each instance, or across the channels at each position."""
+    """Softmax along the last axis, or across the channels at each position."""
 
     names = ("SoftmaxActivation",)
     floating = True
@@ -160,5 +159,4 @@ class SoftmaxActivation(Op):
         return data
 
     def expand(self, F: Emitter, data: Operand) -> Operand:
-        rows = (data.shape[0], math.prod(data.shape[1:])) if self.mode == "instance" else data.shape
-        return F.softmax(data.reshape(rows), axis=1).reshape(data.shape)
+        return F.softmax(data, axis=-1 if self.mode == "instance" else 1)

@@ -97,8 +97,9 @@ row("gammaln", "log |gamma(x)|.",
     lambda m, x: m.special.gammaln(x), lambda F, g, y, x: g * F._polygamma(x, order=0))
 
 # The commonest gradients are single operators: quicker when eager, and primitives of oneDNN.
+# relu's takes the sign, since y > 0 would turn NaN into a healthy-looking zero.
 gradient_row = partial(define, Elementwise, inputs=("grad", "output"), internal=True)
-gradient_row("_relu_gradient", "The gradient of relu.", lambda m, g, y: g * (y > 0),
+gradient_row("_relu_gradient", "The gradient of relu.", lambda m, g, y: g * m.sign(y),
              lambda F, h, _, g, y: [F._relu_gradient(h, y)])
 gradient_row("_sigmoid_gradient", "The gradient of sigmoid.", lambda m, g, y: g * y * (1 - y),
              lambda F, h, _, g, y: [F._sigmoid_gradient(h, y), h * g * (1 - y * 2)])

@@ -2,13 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from operator import attrgetter
 
 from remx.core.errors import MXNetError
 from remx.graph.differentiate import Gradients
 from remx.graph.emitter import Operand
 from remx.runtime.array import Array, store
 from remx.runtime.eager import EagerEmitter, Temporary
+from remx.runtime.light_backward import light_backward
 from remx.runtime.tape import Entry, Leaf, TapeNode, live_entry
+
+_is_light = attrgetter("is_light")
 
 
 def backward(
@@ -86,7 +90,7 @@ def _history(heads: Sequence[Array]) -> list[TapeNode]:
                     )
                 nodes.add(parent[0])
                 unvisited.append(parent[0])
-    return sorted(nodes, key=lambda node: node.number)
+    return sorted(nodes, key=attrgetter("number"))
 
 
 def _propagate(
@@ -102,6 +106,8 @@ def _propagate(
         entry, start = head.tape_entry, _head_gradient(F, head, given)
         assert entry is not None
         totals[entry] = totals[entry] + start if entry in totals else start
+    if not F.recording and all(map(_is_light, nodes)):
+        return light_backward(F, nodes, totals, targets, retain_graph)
     useful, wishes = {node for node, _ in targets}, []
     for node in nodes:
         wanted = [parent is not None and parent[0] in useful for parent in node.parents]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.compiler.executable import Interpreted
 from remx.compiler.single import SingleOperator, is_worth_planning
 from remx.core.cache import LRU
 from remx.core.sparse import Compressed, SparseTensor
@@ -31,12 +32,16 @@ class Call:
         self.input_types = types
         self.output_types = output_types(op, types)
         self.updates = op.updates()
+        self._has_scalars = bool(op.scalars)
         self.visible = op.visible_outputs()
         self.compiled = None
+        # Small, dense and on NumPy: Python's overhead is most of its time.
+        self.is_light = False
         if op.dynamic or any(t.stype != DENSE for t in (*types, *self.output_types)):
             self.run = self._run_now  # type: ignore[method-assign]
             return
         planned = is_worth_planning(op, (*types, *self.output_types))
+        self.is_light = not planned and len(self.output_types) == 1 and self._is_small()
         if planned or not op.defines("compute"):
             self.compiled = SingleOperator(op, types, planned)
         elif len(self.output_types) == 1:
@@ -80,13 +85,16 @@ class Call:
             results = [results]
         return [_as_tensor(x, type_) for x, type_ in zip(results, self.output_types, strict=True)]
 
+    def _is_small(self) -> bool:
+        return sum(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
+
     @cached_property
     def kept(self) -> list[bool] | None:
         """Which inputs and outputs the tape must keep; None for all of them."""
         types = (*self.input_types, *self.output_types)
         if self.op.dynamic or not (self.op.defines("gradient") or self.op.defines("expand")):
             return None
-        if any(t.stype != DENSE for t in types) or sum(t.nbytes for t in types) < _WORTH_RELEASING:
+        if any(t.stype != DENSE for t in types) or self._is_small():
             return None
         everything = [True] * len(types)
         read = trace_pullback(self.op, self.input_types, everything, everything).operands
@@ -103,9 +111,18 @@ class Call:
             found = self._pullbacks.put(key, fused)
         return found or None
 
+    def light_pullback(self, op: Op, wanted: Sequence[bool]) -> tuple[Any, list[int], list[int]]:
+        """For a light call: the gradient's Evaluator.run, with a Pullback's two lists."""
+        key = (*op.scalars, *wanted) if self._has_scalars else tuple(wanted)
+        found = self._pullbacks.get(key)
+        if found is None:
+            graph, *lists = trace_pullback(op, self.input_types, wanted, [True])
+            found = self._pullbacks.put(key, (Interpreted(graph).evaluator.run, *lists))
+        return found
+
     @cached_property
     def _pullbacks(self) -> LRU[Any]:
-        return LRU(4)
+        return LRU(16)
 
 
 def _as_tensor(result: Any, type_: Any) -> AnyTensor:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from remx.compiler.function import Specialization
+from remx.compiler.snapshot import SameWeights
 from remx.core.cache import LRU
 from remx.core.dtypes import uint8
 from remx.core.tensor import Storage, Tensor
@@ -55,6 +56,46 @@ class CompiledFunction:
         return [wrap(x.tensor, x.tape_entry) for x in results[: program.result_count]]
 
 
+class BoundFunction:
+    """A CompiledFunction with its weights given once, so that inference does nothing for each."""
+
+    def __init__(self, function: CompiledFunction, inputs: Sequence[Array | None]) -> None:
+        """`inputs` has None for each argument. Its arrays must keep their tensors."""
+        self._function, self._inputs = function, list(inputs)
+        self._positions = [position for position, array in enumerate(inputs) if array is None]
+        self._tensors: list[Any] = [None if array is None else array.tensor for array in inputs]
+        self._same = SameWeights(self._positions)
+        self._variants: LRU[Any] = LRU(_SPECIALIZATIONS)
+        self._is_pure = not (function.program.seeds or function.program.updates)
+
+    def __call__(
+        self,
+        arguments: Sequence[Array],
+        wrap: Wrap[A],
+        recording: bool,
+        observer: Observer | None = None,
+    ) -> list[A]:
+        if self._is_pure and not recording and observer is None:
+            tensors = self._filled(self._tensors, [array.tensor for array in arguments])
+            key = tuple([array.tensor.type for array in arguments])
+            variant = self._variants.get(key) or self._variants.put(key, self._variant(tensors))
+            if isinstance(variant, Specialization):
+                outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
+                run, same = variant.inference.run, self._same
+                engine.push(lambda: _deliver(run(tensors, (), same), outputs), tensors, outputs)
+                return [wrap(output, None) for output in outputs]
+        return self._function(self._filled(self._inputs, arguments), wrap, recording, observer)
+
+    def _variant(self, tensors: Sequence[Tensor]) -> Any:
+        return self._function._root.variant(tuple(tensor.type for tensor in tensors))
+
+    def _filled(self, template: list[Any], arguments: Sequence[Any]) -> list[Any]:
+        filled = template.copy()
+        for position, argument in zip(self._positions, arguments):
+            filled[position] = argument
+        return filled
+
+
 class _Callable:
     """Runs a pure graph: as one Plan, or as static segments between the nodes that need to be alone."""
 
@@ -67,8 +108,7 @@ class _Callable:
 
     def __call__(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
         tensors = [array.tensor for array in inputs]
-        types = tuple([tensor.type for tensor in tensors])
-        variant = self.variants.get(types) or self.variants.put(types, self._prepare(types))
+        variant = self.variant(tuple([tensor.type for tensor in tensors]))
         if isinstance(variant, list):
             return self._run_segments(variant, inputs, recording)
         outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
@@ -82,6 +122,9 @@ class _Callable:
             Array(tensor, (node, i)) if i < self.differentiable else Temporary(tensor)
             for i, tensor in enumerate(outputs)
         ]
+
+    def variant(self, types: tuple[TensorType, ...]) -> Any:
+        return self.variants.get(types) or self.variants.put(types, self._prepare(types))
 
     def _prepare(self, types: Sequence[TensorType]) -> Any:
         segments = split_at(self.graph, [type_.stype for type_ in types])

@@ -21,6 +21,8 @@ class TapeNode:
 
     # Runs in a backward pass even if no gradient arrives.
     loss_head = False
+    # Its gradient can be found on bare arrays; see light_backward.
+    is_light = False
     # A backward pass has let go of what it kept.
     released = False
 
@@ -40,6 +42,8 @@ class TapeNode:
 
 class Leaf(TapeNode):
     """An array whose gradient the user asked for."""
+
+    is_light = True
 
     def __init__(self, gradient: Array | None, request: GradRequest) -> None:
         super().__init__((), 1)
@@ -74,8 +78,8 @@ class OpNode(TapeNode):
         self.outputs = outputs
         self.output_count = len(outputs)
         self.number = next(_sequence)
-        if op.loss_head:
-            self.loss_head = True
+        self.loss_head = op.loss_head
+        self.is_light = call.is_light and not op.loss_head
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         inputs = list(map(F.operand, self.inputs, self.parents))

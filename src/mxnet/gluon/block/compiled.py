@@ -14,7 +14,7 @@ from remx.core.cache import LRU
 from remx.graph.ir import Node
 from remx.graph.op import Mode
 from remx.runtime.array import Array
-from remx.runtime.compiled import CompiledFunction, Observer
+from remx.runtime.compiled import BoundFunction, CompiledFunction, Observer
 from remx.runtime.state import state
 
 _CONTEXTS = 64
@@ -35,12 +35,12 @@ class CompiledGraph:
                     f"the graph needs {name!r}, which is neither an input of the block nor a "
                     "parameter of it or of its children"
                 )
-        # Where the graph takes each argument and each parameter.
-        self._arguments = [(i, arguments[n]) for i, n in enumerate(names) if n in arguments]
+        # The arguments in the graph's order, and where it takes each parameter.
+        self._arguments = [arguments[name] for name in names if name in arguments]
         self.params = {i: params[n] for i, n in enumerate(names) if n not in arguments}
         self._input_count = len(names)
         self._functions: dict[Mode, CompiledFunction] = {}
-        self._bound: LRU[tuple[object, list[Any]]] = LRU(_CONTEXTS)
+        self._bound: LRU[tuple[object, BoundFunction]] = LRU(_CONTEXTS)
 
     def __call__(
         self,
@@ -49,23 +49,18 @@ class CompiledGraph:
         hook: Callable[..., Any] | None,
         hook_inputs: bool,
     ) -> list[NDArray]:
-        bound = self._bound.get(ctx.device_id)
+        key = (ctx.device_id, state.mode)
+        bound = self._bound.get(key)
         if bound is None or bound[0] is not changes.latest:
-            bound = self._bind(ctx)
-        inputs = bound[1].copy()
-        for position, index in self._arguments:
-            inputs[position] = arguments[index]
-        function = self._functions.get(state.mode) or self._compile(state.mode)
+            bound = self._bound.put(key, (changes.latest, self._bind(ctx)))
         observer = None if hook is None else _observer(hook, hook_inputs, ctx)
-        return function(inputs, wrapper_for(ctx), state.recording, observer)
+        given = [arguments[index] for index in self._arguments]
+        return bound[1](given, wrapper_for(ctx), state.recording, observer)
 
-    def _bind(self, ctx: Context) -> tuple[object, list[Any]]:
-        """The graph's inputs on a context, with gaps for the arguments."""
-        latest = changes.latest
-        inputs: list[Any] = [None] * self._input_count
-        for position, param in self.params.items():
-            inputs[position] = param.data(ctx)
-        return self._bound.put(ctx.device_id, (latest, inputs))
+    def _bind(self, ctx: Context) -> BoundFunction:
+        params = [self.params.get(position) for position in range(self._input_count)]
+        inputs = [None if param is None else param.data(ctx) for param in params]
+        return BoundFunction(self._functions.get(state.mode) or self._compile(state.mode), inputs)
 
     def _compile(self, mode: Mode) -> CompiledFunction:
         function = CompiledFunction(lower(self.output, mode), weights=self.params.keys())

@@ -4,19 +4,28 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from remx.backends.kernel import Kernel, Slot
-from remx.backends.llvm import dropout, loops, pooling
+from remx.backends.llvm import dropout, loops, pooling, products, transposition
+from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.formulas import compiles
+from remx.backends.llvm.many import update_many
+from remx.backends.llvm.sequence import joined
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 from remx.graph.op import Op
+from remx.ops.correlation import Correlate, Spread, WeightGradient
 from remx.ops.dropout import KeepMask
-from remx.ops.fused import Loop
+from remx.ops.fused import Loop, product_of
+from remx.ops.matmul import MatMul
 from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool
 
-__all__ = ["compiles", "copier", "lower"]
+__all__ = ["compiles", "copier", "joined", "lower", "update_many"]
 
 _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel | None]] = {
     Loop: loops.loop,
+    Correlate: products.convolution,
+    Spread: products.convolution,
+    WeightGradient: products.weight_gradient,
+    MatMul: products.matmul,
     MaxPool: pooling.pool,
     SumPool: pooling.pool,
     MaxPoolGradient: pooling.maximum_gradient,
@@ -25,9 +34,12 @@ _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kerne
 
 
 def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
-    lowering = _LOWERINGS.get(type(op))
-    return None if lowering is None else lowering(op, inputs, outputs)
+    lowering = _LOWERINGS.get(type(product_of(op)))
+    try:
+        return None if lowering is None else lowering(op, inputs, outputs)
+    except DeclinedError:
+        return None
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-    return loops.copy(type_, source, target)
+    return loops.copy(type_, source, target) or transposition.copy(type_, source, target)

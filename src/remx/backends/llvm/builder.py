@@ -50,9 +50,9 @@ class Variable:
 class Builder(Source):
     """Every thread runs the body. Sizes are read from the words, so one kernel serves all shapes."""
 
-    def __init__(self, addresses: int, contracts: bool = False) -> None:
+    def __init__(self, addresses: int) -> None:
         """`addresses` counts the inputs and outputs; the scratch memory's address follows them."""
-        super().__init__(contracts)
+        super().__init__()
         self.allocations: list[str] = []
         self.thread, self.threads = Int(self, "%thread"), Int(self, "%threads")
         self._header = addresses + 1
@@ -96,6 +96,13 @@ class Builder(Source):
     def first_lanes(self, count: Int) -> Mask:
         """Any count is allowed: it selects no lanes if negative, and all if too large."""
         return self.lane_numbers() < count.max(0).min(WIDTH).in_all_lanes()
+
+    @contextmanager
+    def contracting(self) -> Iterator[None]:
+        """Lets a * b + c become one instruction. That changes its rounding, so it is not the rule."""
+        self.math_flags = "contract "
+        yield
+        self.math_flags = ""
 
     # --- control ---
 

@@ -13,7 +13,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from remx.backends.kernel import Kernel, Launch, Layout
+from remx.backends.kernel import Kernel, Layout
 from remx.backends.llvm import disk_cache
 from remx.backends.llvm.builder import OPENMP_FUNCTIONS, Builder
 from remx.backends.llvm.target import host
@@ -53,7 +53,7 @@ def _object_code(text: str) -> bytes:
     module.triple, module.data_layout = host().triple, str(_machine().target_data)
     module.verify()
     # Kernels are already vectorised and unrolled as they are meant to be.
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     passes = llvm.create_pass_builder(_machine(), tuning)
     passes.getModulePassManager().run(module, passes)
@@ -76,17 +76,14 @@ class Compiled:
         self.address: int = self._library["entry"]
         self.function = _ENTRY(self.address)
 
-    def launcher(self, words: np.ndarray) -> Launch:
-        return _Launch(self, words)
 
-
-class _Launch:
-    def __init__(self, compiled: Compiled, words: np.ndarray) -> None:
-        self.compiled, self.words = compiled, words
-        self.function, self.argument = compiled.function, address_of(words)
+class CompiledLaunch:
+    def __init__(self, code: Compiled, tables: Sequence[np.ndarray], words: np.ndarray) -> None:
+        self.code, self.owned = code, (tables, words)
+        self.argument = address_of(words)
 
     def __call__(self) -> None:
-        self.function(self.argument)
+        self.code.function(self.argument)
 
 
 def compiled(key: Hashable, write: Callable[[], Builder]) -> Compiled:
@@ -110,8 +107,12 @@ def kernel(
     inputs: Sequence[Layout],
     outputs: Sequence[Layout],
     threads: int,
-    arguments: Sequence[int],
+    arguments: Sequence[int | np.ndarray],
     **options: Any,
 ) -> Kernel:
-    constants = [threads, *_openmp_addresses(), *arguments]
-    return Kernel(f"llvm:{name}", inputs, outputs, code.launcher, constants=constants, **options)
+    """An array among the arguments is a table, which is passed by address and kept alive."""
+    tables = [argument for argument in arguments if isinstance(argument, np.ndarray)]
+    words = [address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]
+    constants = [threads, *_openmp_addresses(), *words]
+    launcher = functools.partial(CompiledLaunch, code, tables)
+    return Kernel(f"llvm:{name}", inputs, outputs, launcher, constants=constants, **options)

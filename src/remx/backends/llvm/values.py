@@ -15,12 +15,11 @@ E = TypeVar("E", bound="Expression")
 class Source:
     """The text of the function that is being written."""
 
-    def __init__(self, contracts: bool) -> None:
+    def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, str] = {}
         self.count = 0
-        # Fusing a * b + c changes its rounding, so kernels ask for it only where that is harmless.
-        self.math_flags = "contract " if contracts else ""
+        self.math_flags = ""
 
     def emit(self, kind: type[E], instruction: str) -> E:
         self.count += 1
@@ -225,6 +224,10 @@ _CONVERSIONS: dict[tuple[type, type], str] = {
 }
 
 
+class _Addresses(Expression):
+    TYPE = f"<{WIDTH} x ptr>"
+
+
 class Pointer(Expression):
     """The address of float32 elements. A Mask of None means every lane."""
 
@@ -235,6 +238,9 @@ class Pointer(Expression):
             return self
         offset = Int.of(self.source, elements)
         return self.source.emit(Pointer, f"getelementptr float, {self}, {offset}")
+
+    def __sub__(self, elements: Any) -> "Pointer":
+        return self + (0 - elements)
 
     def load(self, mask: Mask | None = None, kind: Any = Vector) -> Any:
         """Lanes that are masked out read nothing and give zero."""
@@ -259,10 +265,46 @@ class Pointer(Expression):
     def store_first(self, value: Lanes) -> None:
         self.source.lines.append(f"store {value.ELEMENT} {value.first()}, {self}, align 4")
 
+    def gather(self, offsets: Words, mask: Mask) -> Vector:
+        addresses = self.source.emit(_Addresses, f"getelementptr float, {self}, {offsets}")
+        name = f"llvm.masked.gather.{Vector.SUFFIX}.v{WIDTH}p0"
+        return self.source.call(
+            Vector, name, addresses, "i32 4", mask, f"{Vector.TYPE} zeroinitializer"
+        )
+
+    def load_word(self, number: Any, kind: type[E]) -> E:
+        """An Int or a Pointer from an array of 64-bit words."""
+        return self.source.emit(kind, f"load {kind.TYPE}, {self.plus_bytes(number * 8)}")
+
     def load_int32(self) -> Int:
         narrow = self.source.emit(Expression, f"load i32, {self}, align 4")
         return self.source.emit(Int, f"sext i32 {narrow.name} to i64")
 
+    def plus_bytes(self, count: Any) -> "Pointer":
+        return self.source.emit(Pointer, f"getelementptr i8, {self}, {Int.of(self.source, count)}")
+
     def prefetch(self, level: int = 1) -> None:
         """A hint that the line will soon be read, into the given level of cache."""
         self.source.call(None, "llvm.prefetch.p0", self, "i32 0", f"i32 {4 - level}", "i32 1")
+
+
+def transposed(rows: list[Vector]) -> list[Vector]:
+    """The columns of a square of vectors. Each round interleaves its two halves."""
+    half = WIDTH // 2
+    picks = [[start + i // 2 + WIDTH * (i % 2) for i in range(WIDTH)] for start in (0, half)]
+    for _ in range(half.bit_length()):
+        rows = [rows[i].shuffle(rows[i + half], lanes) for i in range(half) for lanes in picks]
+    return rows
+
+
+def interleaved(planes: list[Vector]) -> list[Vector]:
+    """Vectors of one channel each, as vectors in which the channels alternate."""
+    results = []
+    for number in range(len(planes)):
+        cells = [divmod(number * WIDTH + lane, len(planes)) for lane in range(WIDTH)]
+        merged = planes[0].shuffle(planes[0], [pixel for pixel, _ in cells])
+        for channel, plane in list(enumerate(planes))[1:]:
+            picks = [WIDTH + pixel if own == channel else i for i, (pixel, own) in enumerate(cells)]
+            merged = merged.shuffle(plane, picks)
+        results.append(merged)
+    return results

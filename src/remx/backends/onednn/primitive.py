@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from ctypes import c_int, c_void_p
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -111,6 +111,8 @@ class Blocked:
 
     descriptor: Descriptor
     shape: Shape
+
+    takes_any_strides: ClassVar[bool] = False
 
     @property
     def nbytes(self) -> int:

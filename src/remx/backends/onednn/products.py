@@ -18,7 +18,7 @@ from remx.backends.onednn.post_ops import PostOps
 from remx.backends.onednn.primitive import Blocked, kernel_of
 from remx.core.layout import Strides, channels_last, dense_strides, row_major
 from remx.core.types import Shape
-from remx.ops.fused import WithEpilogue
+from remx.ops.fused import product_of
 
 
 def activations(shape: Shape) -> Descriptor:
@@ -54,7 +54,7 @@ class _Convolution:
 
 
 def correlate(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    product = op.product if isinstance(op, WithEpilogue) else op
+    product = product_of(op)
     problem = _Convolution(product, inputs[0], inputs[1], outputs[0])
     post_ops = PostOps(op, inputs, 2 + product.has_bias, problem.maps_strides)
     positions = {Arg.SRC: 0, Arg.WEIGHTS: 1, Arg.DST: len(inputs), **post_ops.positions}

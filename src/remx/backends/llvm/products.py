@@ -1,0 +1,145 @@
+"""Chooses the kernel for a convolution or a matrix product."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import depthwise, direct_gradient, planar, winograd, winograd_gradient
+from remx.backends.llvm.epilogue import DeclinedError, Epilogue, matrix_layout
+from remx.backends.llvm.gemm import Rows, gemm
+from remx.backends.llvm.packing import Panels, offsets_of
+from remx.backends.llvm.padding import Bordered
+from remx.backends.llvm.tiles import tile_shape
+from remx.backends.llvm.values import WIDTH
+from remx.core.layout import row_major
+from remx.core.settings import settings
+from remx.ops.correlation import Spread
+from remx.ops.fused import product_of
+from remx.ops.windows import Windows
+
+_FEW_CHANNELS = 4
+_MOST_TABLE_ENTRIES = 1 << 24
+
+
+def _check_offsets(*slots: Slot) -> None:
+    """Tables hold 32-bit offsets."""
+    for slot in slots:
+        if (
+            sum(abs(s) * n for s, n in zip(slot.strides, slot.type.shape)) + slot.type.size
+            >= 1 << 30
+        ):
+            raise DeclinedError
+
+
+def _reversed(windows: Windows) -> Windows:
+    """With stride 1, spreading maps is a convolution of them with the flipped filter."""
+    if max(windows.strides) > 1:
+        raise DeclinedError
+    spans = [(k - 1) * d for k, d in zip(windows.kernel, windows.dilations)]
+    before = tuple(span - pad for span, pad in zip(spans, windows.before))
+    return windows._replace(sizes=windows.counts, counts=windows.sizes, before=before)
+
+
+def _winograd_size(windows: Windows, data: Slot, filters: int, steady: bool) -> int:
+    if not settings.winograd or not winograd.fits(windows):
+        return 0
+    return winograd.best_size(
+        data.type.shape[0], windows.counts, data.type.shape[1], filters, steady
+    )
+
+
+def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    product, (data, weight), result = product_of(op), inputs[:2], outputs[0].type.shape
+    flipped = isinstance(product, Spread)
+    _check_offsets(data, weight)
+    end = Epilogue(op, inputs, outputs[0], axis=1)
+    if depthwise.fits(product.windows, product.groups, weight.type.shape):
+        return depthwise.convolve(product, flipped, data, weight, result, end)
+    if product.groups > 1:
+        raise DeclinedError
+    windows = _reversed(product.windows) if flipped else product.windows
+    if not flipped and not end.form.varies and _suits_planar(windows, data, outputs[0]):
+        outer = Windows(*(values[:-1] for values in windows))
+        return planar.convolve(
+            product, end.body, _table(outer, windows.sizes[-1]), list(inputs), result
+        )
+    if size := _winograd_size(windows, data, result[1], weight.steady):
+        return winograd.convolve(size, data, weight, result, windows.before, flipped, end)
+    rows = window_rows(windows, data)
+    tile = tile_shape(rows.length, result[1])
+    weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped)
+    return gemm("convolution:direct", rows, weights, result[1], tile, end)
+
+
+def _suits_planar(windows: Windows, data: Slot, result: Slot) -> bool:
+    shape, filters = data.type.shape, result.type.shape[1]
+    return (
+        data.strides == row_major(shape)
+        and shape[1] <= 16
+        and (
+            filters <= WIDTH // 2
+            or (result.strides == row_major(result.type.shape) and shape[1] <= 4)
+        )
+        and windows.counts[-1] >= 2 * WIDTH
+        and windows.strides[-1] <= 2
+        and windows.kernel[-1] <= 11
+    )
+
+
+def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    (maps, data), weight = inputs, outputs[0].type.shape
+    _check_offsets(maps, data)
+    if depthwise.fits(op.windows, op.groups, weight):
+        return depthwise.weight_gradient(op.windows, maps, data, weight)
+    if op.groups > 1:
+        raise DeclinedError
+    if size := _winograd_size(op.windows, data, weight[0], steady=False):
+        return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows.before)
+    return direct_gradient.weight_gradient(maps, window_rows(op.windows, data), weight)
+
+
+def window_rows(windows: Windows, data: Slot) -> Rows:
+    """Each window as a row of a matrix."""
+    shape = data.type.shape
+    count, channels = shape[0] * math.prod(windows.counts), shape[1]
+    layout, stride = matrix_layout(data, 1)
+    if max(windows.kernel + windows.strides) == 1 and windows.sizes == windows.counts:
+        return Rows(layout, count, stride, channels)
+    if channels > _FEW_CHANNELS or windows.dilations[-1] > 1 or min(windows.before) < 0:
+        return Rows(layout, count, stride * math.prod(shape[2:]), channels, _table(windows, stride))
+    bordered = Bordered(shape, windows.before, tuple(max(cells, 0) for cells in windows.after))
+    inside = windows._replace(
+        sizes=bordered.sizes, kernel=(*windows.kernel[:-1], 1), before=(0,) * len(windows.kernel)
+    )
+    image, run = channels * math.prod(bordered.sizes), channels * windows.kernel[-1]
+    return Rows(bordered, count, image, run, _table(inside, channels))
+
+
+def _table(windows: Windows, pixel_stride: int) -> np.ndarray:
+    if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES:
+        raise DeclinedError
+    offsets, inside = np.zeros((1, 1), np.int32), np.ones((1, 1), bool)
+    for size, count, kernel, stride, dilation, before in zip(*windows):
+        cells = np.add.outer(np.arange(count) * stride, np.arange(kernel) * dilation - before)
+        cells, shape = cells.astype(np.int32)[:, None], (len(offsets) * count, -1)
+        offsets = (offsets[:, None, :, None] * size + cells).reshape(shape)
+        inside = (inside[:, None, :, None] & (cells >= 0) & (cells < size)).reshape(shape)
+    return np.where(inside, offsets * np.int32(pixel_stride), np.int32(-1))
+
+
+def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    (lhs, rhs), (*batch, count, depth) = inputs[:2], inputs[0].type.shape
+    rank, columns = len(batch) + 2, rhs.type.shape[-1]
+    _check_offsets(lhs, rhs)
+    # Packing the right operand, or transposing the left, pays only if it is used enough.
+    if not rhs.steady and (count < 16 or (lhs.strides[-1] > 1 and columns < 256)):
+        raise DeclinedError
+    layout = lhs.strides if lhs.strides[-1] == 1 else row_major(lhs.type.shape)
+    rows = Rows(layout, count, layout[-2], depth, matrices=offsets_of(tuple(batch), layout))
+    tile = tile_shape(count, columns)
+    weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns)
+    end = Epilogue(op, inputs, outputs[0], axis=rank - 1)
+    return gemm("matmul:packed", rows, weights, columns, tile, end)

@@ -1,0 +1,50 @@
+"""Applies one update operator to many weights at once."""
+
+from collections.abc import Sequence
+
+from remx.backends import selection
+from remx.backends.threads import use_pool
+from remx.core.dtypes import float32
+from remx.core.tensor import Tensor
+from remx.graph.op import Op
+from remx.runtime.array import Array
+from remx.runtime.eager import invoke_into
+from remx.runtime.engine import engine
+from remx.runtime.state import state
+
+
+def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array]]]) -> None:
+    """For each (scalars, inputs), the same as calling the operator with `out` its first input."""
+    llvm, written = selection.llvm(), (0, *op.updates())
+    compiles = llvm is not None and not state.recording and llvm.compiles(op)
+    rows, scalars = [], []
+    storages = {id(getattr(x.tensor, "storage", x)) for _, inputs in calls for x in inputs}
+    separate = len(storages) == sum(len(inputs) for _, inputs in calls)
+    for own, inputs in calls:
+        tensors = [array.tensor for array in inputs]
+        if compiles and separate and _are_alike(tensors):
+            rows.append(tensors)
+            scalars.append(own)
+        else:
+            invoke_into(op.with_scalars(*own), inputs, inputs[:1])
+    if not rows:
+        return
+
+    def work() -> None:
+        for row in rows:
+            for tensor in row:
+                if not tensor.storage.buffer.flags.c_contiguous:
+                    tensor.storage.flat()
+        use_pool()
+        arrays = [
+            [t.modify() if i in written else t.read() for i, t in enumerate(row)] for row in rows
+        ]
+        llvm.update_many(op, arrays, scalars)
+
+    engine.push(work, [t for row in rows for t in row], [row[i] for row in rows for i in written])
+
+
+def _are_alike(tensors: Sequence[Tensor]) -> bool:
+    type_ = tensors[0].type
+    is_plain = type(tensors[0]) is Tensor and type_.dtype == float32
+    return is_plain and all(tensor.type == type_ for tensor in tensors)
