@@ -5,8 +5,10 @@ import functools
 import math
 import os
 import threading
+import time
 from pathlib import Path
 
+from remx.backends.crowding import throttle
 from remx.backends.onednn.library import load_onednn
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError
@@ -75,6 +77,8 @@ def use_pool() -> None:
         if runtime is not None:
             runtime.omp_set_num_threads(thread_count())
         _calling_thread.ready = True
+    if time.monotonic() >= throttle.next_look:
+        throttle.look(thread_count())
 
 
 def _release_pool() -> None:

@@ -16,7 +16,7 @@ from remx.core.layout import Strides, channels_last, row_major
 from remx.core.memory import empty
 from remx.core.quiet import quietly
 from remx.core.tensor import Tensor
-from remx.graph.evaluate import Evaluator, owned_results
+from remx.graph.evaluate import Evaluator, owned, owned_results
 from remx.graph.ir import Graph, Value
 
 T = TypeVar("T")
@@ -68,7 +68,10 @@ class Interpreted:
         same: SameWeights | None = None,
     ) -> list[np.ndarray]:
         arrays = [*map(Tensor.read, tensors), *extra]
-        return owned_results(quietly(self.evaluator.run, arrays.copy()), self._types, arrays)
+        results = quietly(self.evaluator.run, arrays.copy())
+        if len(results) == 1:
+            return [owned(results[0], self._types[0], arrays)]
+        return owned_results(results, self._types, arrays)
 
 
 class Planned:

@@ -44,12 +44,13 @@ class SingleOperator:
 
     def __init__(self, op: Op, types: Sequence[TensorType], planned: bool) -> None:
         self._types, self.planned = types, planned
+        self._has_scalars = bool(op.scalars)
         self._by_scalars: LRU[Interpreted | Planned] = LRU(4)
         # A learning rate changes at every step, and must not cause a new plan each time.
         self._passes_scalars = planned and isinstance(op, Elementwise) and bool(op.scalars)
 
     def run(self, op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray]:
-        scalars = op.scalars
+        scalars = op.scalars if self._has_scalars else ()
         key = () if self._passes_scalars else scalars
         found = self._by_scalars.get(key) or self._by_scalars.put(key, self._compile(op))
         if self._passes_scalars:

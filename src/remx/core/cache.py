@@ -29,8 +29,9 @@ class LRU(Generic[V]):
     def get(self, key: Hashable) -> V | None:
         # No lock on the hot path: losing a race with an eviction is only a miss.
         try:
+            value = self._entries[key][0]
             self._entries.move_to_end(key)
-            return self._entries[key][0]
+            return value
         except KeyError:
             return None
 

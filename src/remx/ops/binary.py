@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from remx.core.dtypes import float32, float64
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number, define
@@ -19,7 +20,7 @@ class Binary(Elementwise):
     on_integers: ClassVar[Callable[..., Any] | None] = None
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
-        if lhs.dtype.kind == "f" and lhs.itemsize > 2:
+        if lhs.dtype is float32 or lhs.dtype is float64:
             return self.formula(NUMPY_MATH, lhs, rhs)
         if lhs.dtype.kind == "b":
             lhs, rhs = lhs.astype(np.int32), rhs.astype(np.int32)
@@ -38,7 +39,7 @@ class WithScalar(Elementwise):
     reflected: ClassVar[bool]
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        if data.dtype.kind == "f" and data.itemsize > 2:
+        if data.dtype is float32 or data.dtype is float64:
             return self.formula(NUMPY_MATH, data)
         if data.dtype.kind not in "iub":
             return super().compute(data)

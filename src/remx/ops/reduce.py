@@ -86,7 +86,8 @@ class Mean(Sum):
     reducer = "mean"
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return super().compute(data) / self.count(data.shape)
+        total = super().compute(data)
+        return total / (data.size // total.size if total.size else 1)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return super().gradient(F, grad / self.count(data.shape), output, data)

@@ -1,21 +1,23 @@
 """One operator on one set of input types: checked once, cached, and run through the engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from remx.compiler.executable import Interpreted
 from remx.compiler.single import SingleOperator, is_worth_planning
 from remx.core.cache import LRU
+from remx.core.errors import located
+from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import DENSE, TensorType
 from remx.graph.differentiate import trace_pullback
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
-from remx.graph.rules import output_types
+from remx.graph.rules import output_types, place
 from remx.ops.fused import Subgraph
 from remx.runtime.array import AnyTensor, read
 from remx.runtime.engine import engine
@@ -23,7 +25,21 @@ from remx.runtime.engine import engine
 # Below this many bytes, finding out what a gradient reads costs more than keeping everything.
 _WORTH_RELEASING = 1 << 16
 
+_SEVERAL = (list, tuple)
+
 _calls: LRU["Call"] = LRU(4096)
+
+
+class LightPullback(NamedTuple):
+    """A light call's gradient on bare arrays."""
+
+    run: Callable[[list[Any]], list[np.ndarray]]
+    # What it takes, in this order: some inputs, the output, and the output's gradient.
+    inputs: list[int]
+    takes_output: bool
+    takes_head: bool
+    # The inputs whose gradients it gives.
+    positions: list[int]
 
 
 class Call:
@@ -37,6 +53,7 @@ class Call:
         self.compiled = None
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.is_light = False
+        self._latest_light: Any = None
         if op.dynamic or any(t.stype != DENSE for t in (*types, *self.output_types)):
             self.run = self._run_now  # type: ignore[method-assign]
             return
@@ -64,13 +81,17 @@ class Call:
         return outputs
 
     def _run_small(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
-        # The common eager case, in which Python's overhead is most of the time.
+        # The common eager case, in which every Python call counts.
         storage, type_ = Storage(None), self.output_types[0]
         outputs = (Tensor(storage, type_),)
 
         def work() -> None:
-            arrays = list(map(Tensor.read, inputs))
-            storage.buffer = owned(compute(op, arrays)[0], type_, arrays)
+            arrays = [t.storage.buffer if t.offset is None else t.read() for t in inputs]
+            try:
+                result = quietly(op.compute, *arrays)
+            except Exception as error:
+                raise located(error, place(op, self.input_types)) from error
+            storage.buffer = owned(result[0] if type(result) in _SEVERAL else result, type_, arrays)
 
         engine.push(work, inputs, outputs)
         return outputs
@@ -111,14 +132,27 @@ class Call:
             found = self._pullbacks.put(key, fused)
         return found or None
 
-    def light_pullback(self, op: Op, wanted: Sequence[bool]) -> tuple[Any, list[int], list[int]]:
-        """For a light call: the gradient's Evaluator.run, with a Pullback's two lists."""
-        key = (*op.scalars, *wanted) if self._has_scalars else tuple(wanted)
-        found = self._pullbacks.get(key)
-        if found is None:
-            graph, *lists = trace_pullback(op, self.input_types, wanted, [True])
-            found = self._pullbacks.put(key, (Interpreted(graph).evaluator.run, *lists))
-        return found
+    def light_pullback(self, op: Op, wanted: list[bool]) -> LightPullback:
+        scalars = op.scalars if self._has_scalars else ()
+        latest = self._latest_light
+        if latest is None or latest[0] != wanted or latest[1] != scalars:
+            key = (scalars, *wanted)
+            found = self._pullbacks.get(key) or self._pullbacks.put(
+                key, self._trace_light(op, wanted)
+            )
+            latest = self._latest_light = (wanted, scalars, found)
+        return latest[2]
+
+    def _trace_light(self, op: Op, wanted: Sequence[bool]) -> LightPullback:
+        graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
+        count = len(self.input_types)
+        return LightPullback(
+            Interpreted(graph).evaluator.run,
+            [i for i in operands if i < count],
+            count in operands,
+            count + 1 in operands,
+            positions,
+        )
 
     @cached_property
     def _pullbacks(self) -> LRU[Any]:

@@ -23,7 +23,9 @@ _COPY = Identity()
 
 def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
     """An operator's visible outputs. Inputs that it updates are written back."""
-    tensors = [array.tensor for array in inputs]
+    tensors = []
+    for array in inputs:
+        tensors.append(array.tensor)
     if op.is_random():
         tensors.append(seeds.draw())
     call = find_call(op, tensors)
@@ -89,8 +91,14 @@ def _record(
     results: Sequence[Any],
 ) -> Any:
     """The new tape node, or None if no input is being differentiated."""
-    parents = list(map(live_entry, inputs))
-    if not any(parents):
+    parents, is_live = [], False
+    for array in inputs:  # live_entry, written out for speed
+        entry = array.tape_entry
+        if entry is not None and entry[0].released:
+            entry = None
+        parents.append(entry)
+        is_live = is_live or entry is not None
+    if not is_live:
         return None
     if len(tensors) > len(parents):
         parents.append(None)  # the seed

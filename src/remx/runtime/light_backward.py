@@ -29,37 +29,50 @@ def light_backward(
 ) -> Gradients:
     """`nodes` are leaves and light OpNodes, in order. Each has one output, so it names its entry."""
     heads = {node: dense(start.payload.tensor) for (node, _), start in starts.items()}
-    types = {node: tensor.type for node, tensor in heads.items()}
     asked = {node for node, _ in targets}
     useful, wishes = set(asked), []
     for node in nodes:
-        wanted = [parent is not None and parent[0] in useful for parent in node.parents]
+        wanted = []
+        for parent in node.parents:
+            wanted.append(parent is not None and parent[0] in useful)
         if True in wanted:
             useful.add(node)
             wishes.append((node, wanted))
+    # The type of each node that a gradient reaches.
+    types = {node: tensor.type for node, tensor in heads.items()}
     steps, reads = [], list(heads.values())
     for node, wanted in reversed(wishes):
-        if node in types:  # a gradient reaches it
-            run, operands, positions = node.call.light_pullback(node.op, wanted)
-            values, parents, receivers = (*node.inputs, *node.outputs), node.parents, []
-            for position in positions:
-                receivers.append(parents[position][0])
-                types[receivers[-1]] = values[position].type
-            # The incoming gradient, if it is used, is the last operand.
-            takes_head = len(values) in operands
-            tensors = [values[i] for i in operands[: len(operands) - takes_head]]
-            reads += tensors
-            steps.append((node, run, tensors, takes_head, receivers))
+        if node in types:
+            pullback, inputs, parents = (
+                node.call.light_pullback(node.op, wanted),
+                node.inputs,
+                node.parents,
+            )
+            for position in pullback.positions:
+                types[parents[position][0]] = inputs[position].type
+            reads += inputs
+            reads += node.outputs
+            steps.append((node, pullback, inputs, node.outputs[0], parents))
     results = {node: Tensor(Storage(None), types[node]) for node in asked if node in types}
 
     def work() -> None:
         totals = {node: tensor.read() for node, tensor in heads.items()}
-        for node, run, tensors, takes_head, receivers in steps:
-            head = totals[node] if node in asked else totals.pop(node)
-            arrays = list(map(Tensor.read, tensors))
+        for node, (
+            run,
+            used,
+            takes_output,
+            takes_head,
+            positions,
+        ), inputs, output, parents in steps:
+            head, arrays = totals[node] if node in asked else totals.pop(node), []
+            for position in used:
+                arrays.append(inputs[position].read())
+            if takes_output:
+                arrays.append(output.read())
             if takes_head:
                 arrays.append(head)
-            for receiver, gradient in zip(receivers, run(arrays)):
+            for position, gradient in zip(positions, run(arrays)):
+                receiver = parents[position][0]
                 if receiver in totals:
                     gradient = np.asarray(totals[receiver] + gradient)
                 totals[receiver] = gradient

@@ -19,7 +19,8 @@ from remx.backends.llvm.values import (
     splat,
 )
 
-# The words after a kernel's addresses start with the thread count and these OpenMP functions.
+# The words after a kernel's addresses start with the thread count, the address of its present
+# limit, and these OpenMP functions.
 OPENMP_FUNCTIONS = ("GOMP_parallel", "omp_get_thread_num", "omp_get_num_threads", "GOMP_barrier")
 
 
@@ -58,7 +59,7 @@ class Builder(Source):
         self._header = addresses + 1
         self._next_word = 0
         *self.operands, self.scratch = (self.pointer() for _ in range(self._header))
-        self._next_word += 1 + len(OPENMP_FUNCTIONS)
+        self._next_word += 2 + len(OPENMP_FUNCTIONS)
 
     # --- arguments, in the order of the kernel's constants ---
 
@@ -175,7 +176,7 @@ class Builder(Source):
             self.lines += self._openmp("GOMP_barrier", f"b{self.count}", "void")
 
     def _openmp(self, function: str, name: str, result: str, arguments: str = "") -> list[str]:
-        word = self._header + 1 + OPENMP_FUNCTIONS.index(function)
+        word = self._header + 2 + OPENMP_FUNCTIONS.index(function)
         return [
             f"%{name}.slot = getelementptr i64, ptr %words, i64 {word}",
             f"%{name}.function = load ptr, ptr %{name}.slot",
@@ -198,7 +199,12 @@ class Builder(Source):
             "ret void }",
             "define i32 @entry(ptr %words) nounwind {",
             f"%slot = getelementptr i64, ptr %words, i64 {self._header}",
-            "%wide = load i64, ptr %slot",
+            "%planned = load i64, ptr %slot",
+            "%next = getelementptr i64, ptr %slot, i64 1",
+            "%cell = load ptr, ptr %next",
+            "%limit = load i64, ptr %cell",
+            "%fewer = icmp slt i64 %limit, %planned",
+            "%wide = select i1 %fewer, i64 %limit, i64 %planned",
             "%count = trunc i64 %wide to i32",
             "%alone = icmp eq i32 %count, 1",
             "br i1 %alone, label %serial, label %parallel",

@@ -13,6 +13,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from remx.backends.crowding import throttle
 from remx.backends.kernel import Kernel, Layout
 from remx.backends.llvm import disk_cache
 from remx.backends.llvm.builder import OPENMP_FUNCTIONS, Builder
@@ -52,7 +53,8 @@ def _object_code(text: str) -> bytes:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = host().triple, str(_machine().target_data)
     module.verify()
-    # Kernels are already vectorised and unrolled as they are meant to be.
+    # Kernels are already vectorised and unrolled as they are meant to be, and a higher level
+    # only takes longer.
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False
     passes = llvm.create_pass_builder(_machine(), tuning)
@@ -113,6 +115,6 @@ def kernel(
     """An array among the arguments is a table, which is passed by address and kept alive."""
     tables = [argument for argument in arguments if isinstance(argument, np.ndarray)]
     words = [address_of(a) if isinstance(a, np.ndarray) else a for a in arguments]
-    constants = [threads, *_openmp_addresses(), *words]
+    constants = [threads, ctypes.addressof(throttle.limit), *_openmp_addresses(), *words]
     launcher = functools.partial(CompiledLaunch, code, tables)
     return Kernel(f"llvm:{name}", inputs, outputs, launcher, constants=constants, **options)

@@ -1,0 +1,57 @@
+"""Uses fewer threads while other programs are taking the cores.
+
+Pool threads spin while they wait for each other. When one has lost its core, the others spin through
+their whole time slices, and a call takes several times as long as it would on fewer threads.
+Kernels cut their work into the same parts however many threads run them, so results do not change.
+"""
+
+import ctypes
+import threading
+import time
+
+_INTERVAL = 0.1
+# The share of its time that a thread may spend waiting for a core.
+_MOST_WAITING = 0.35
+_SHORTEST_HOLD, _LONGEST_HOLD = 0.5, 4.0
+_NO_LIMIT = 1 << 30
+
+
+def scheduler_times() -> tuple[int, int] | None:
+    """For how many nanoseconds this thread has run, and waited for a core. Only Linux says."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb") as file:
+            running, waiting, _ = map(int, file.read().split())
+    except (OSError, ValueError):
+        return None
+    return running, waiting
+
+
+class Throttle:
+    def __init__(self) -> None:
+        # Compiled kernels read this cell at every call.
+        self.limit = ctypes.c_int64(_NO_LIMIT)
+        self.next_look = 0.0
+        self._hold, self._held_until = _SHORTEST_HOLD, 0.0
+        self._earlier = threading.local()
+
+    def look(self, threads: int) -> None:
+        now, times = time.monotonic(), scheduler_times()
+        self.next_look = now + _INTERVAL
+        earlier, self._earlier.times = getattr(self._earlier, "times", None), times
+        if times is not None and earlier is not None:
+            running, waiting = (new - old for new, old in zip(times, earlier))
+            if running + waiting > 1e9 * _INTERVAL / 4:
+                self.adjust(waiting / (running + waiting), threads, now)
+
+    def adjust(self, waiting_share: float, threads: int, now: float) -> None:
+        in_use = min(threads, self.limit.value)
+        if waiting_share > _MOST_WAITING:
+            self.limit.value = max(1, in_use // 2)
+            self._held_until, self._hold = now + self._hold, min(2 * self._hold, _LONGEST_HOLD)
+        elif in_use == threads:
+            self._hold = _SHORTEST_HOLD
+        elif now >= self._held_until:
+            self.limit.value = _NO_LIMIT  # to find out whether the cores are free again
+
+
+throttle = Throttle()

@@ -1,0 +1,167 @@
+"""Shapes that reach each of our convolution kernels, with the kernel that each must become."""
+
+import numpy as np
+import pytest
+from compiler.ways import Function, as_array, assert_close, check, kernel_names, normal, run
+
+import mxnet as mx
+from remx.backends.crowding import Throttle, throttle
+from remx.core.settings import settings
+
+# The data's shape, the weight's, the attributes, and parts of the kernels' names.
+CASES = {
+    "winograd": (
+        (3, 40, 17, 22),
+        (70, 40, 3, 3),
+        {"pad": (1, 1)},
+        ["winograd4 weight", "winograd4"],
+    ),
+    "winograd unpadded": ((2, 48, 19, 14), (48, 48, 3, 3), {}, ["winograd"]),
+    "winograd small": ((16, 96, 2, 6), (96, 96, 3, 3), {"pad": (1, 1)}, ["winograd2"]),
+    "deep": ((2, 100, 9, 9), (70, 100, 3, 3), {"stride": (2, 2)}, ["direct", "direct weight"]),
+    "streamed": ((3, 900, 10, 11), (20, 900, 1, 1), {}, ["direct"]),
+    "few channels": ((2, 3, 21, 20), (40, 3, 5, 5), {"stride": (2, 2), "pad": (2, 2)}, ["border"]),
+    "planar": ((2, 3, 9, 70), (5, 3, 3, 5), {"pad": (1, 2), "dilate": (2, 1)}, ["planar"]),
+    "planar 3-D": (
+        (1, 2, 3, 8, 75),
+        (4, 2, 2, 3, 7),
+        {"stride": (1, 2, 2), "pad": (1, 1, 3)},
+        ["planar"],
+    ),
+    "depthwise": (
+        (2, 40, 14, 14),
+        (40, 1, 3, 3),
+        {"pad": (1, 1), "num_group": 40},
+        ["depthwise weight"],
+    ),
+    "depthwise strided": (
+        (3, 20, 13, 18),
+        (20, 1, 5, 5),
+        {"pad": (2, 2), "stride": (2, 2), "num_group": 20},
+        ["depthwise"],
+    ),
+}
+
+
+def convolution(weight_shape, **attributes):
+    attributes |= {"kernel": weight_shape[2:], "num_filter": weight_shape[0]}
+    return lambda F, x, w, b: [F.tanh(F.Convolution(x, w * 0.05, b, **attributes))]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_values_gradients_and_kernels(case, plans):
+    data, weight, attributes, kernels = CASES[case]
+    check(convolution(weight, **attributes), normal(data, weight, weight[:1]), ("hybridized",))
+    names = kernel_names(plans)
+    assert all(any(part in name for name in names) for part in kernels), names
+    assert not any(name.startswith("numpy") for name in names)
+
+
+def test_winograd_can_be_turned_off(plans):
+    data, weight, attributes, _ = CASES["winograd"]
+    with settings.override(winograd=False):
+        check(convolution(weight, **attributes), normal(data, weight, weight[:1]), ("hybridized",))
+    assert not any("winograd" in name for name in kernel_names(plans))
+
+
+@pytest.mark.parametrize("case", ["winograd", "deep", "depthwise"])
+def test_fewer_threads_give_the_same_bits(case, monkeypatch):
+    data, weight, attributes, _ = CASES[case]
+    arguments = convolution(weight, **attributes), normal(data, weight, weight[:1]), "hybridized"
+    monkeypatch.setattr(throttle, "next_look", float("inf"))
+    results, before = [], throttle.limit.value
+    try:
+        for limit in (64, 1):
+            throttle.limit.value = limit
+            results.append(run(*arguments, training=True))
+    finally:
+        throttle.limit.value = before
+    for many, one in zip(*results):
+        np.testing.assert_array_equal(many, one)
+
+
+def test_crowding_halves_the_threads_for_a_while():
+    own = Throttle()
+    own.adjust(0.05, threads=8, now=0)
+    assert own.limit.value >= 8
+    own.adjust(0.6, threads=8, now=1)
+    own.adjust(0.0, threads=8, now=1.1)
+    assert own.limit.value == 4
+    own.adjust(0.0, threads=8, now=10)
+    assert own.limit.value >= 8
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"),
+    [((3, 37, 50), (0, 2, 1)), ((2, 2, 30, 41), (2, 0, 3, 1)), ((130, 3, 70), (2, 1, 0))],
+)
+def test_transposition(shape, axes, plans):
+    (values,) = normal(shape)
+    (found,) = run(lambda F, x: [F.transpose(x, axes)], [values], "hybridized")
+    np.testing.assert_array_equal(found, values.transpose(axes))
+    assert kernel_names(plans) == ["llvm:reorder:transposing"]
+
+
+def wide_layer(F, x, w):
+    return F.relu(F.Convolution(x, w, kernel=(1, 1), num_filter=64, no_bias=True))
+
+
+@pytest.mark.parametrize(
+    ("finish", "calls"),
+    [
+        (lambda F, y: F.mean(y, axis=(2, 3)), 4),
+        (lambda F, y: F.broadcast_sub(y, F.mean(y, axis=0, keepdims=True)), 1),
+        (lambda F, y: F.softmax(F.mean(y, axis=(2, 3)), axis=0), 1),
+        (lambda F, y: F.reverse(F.mean(y, axis=(2, 3)), axis=0), 1),
+        (lambda F, y: F.slice(y, (0, 0, 0, 0), (4, 4, 1, 1)).transpose((1, 0, 2, 3)), 1),
+    ],
+)
+def test_a_batch_runs_in_parts_only_if_samples_are_independent(finish, calls, plans):
+    values = normal((4, 8, 120, 120), (64, 8, 1, 1))
+
+    def function(F, x, w):
+        return [finish(F, wide_layer(F, x, w))]
+
+    (found,) = run(function, values, "hybridized")
+    assert len(plans) == calls
+    assert_close(found, run(function, values, "eager", "float64")[0])
+
+
+@pytest.mark.parametrize("change", ["view", "in place", "export", "trainer"])
+def test_steady_calls_notice_every_change_of_a_weight(change):
+    x, w = map(as_array, normal((1, 8, 5, 5), (64, 8, 1, 1)))
+    block = Function(wide_layer, [x, w])
+    weight = block.weights[0].data()
+    block(x), block(x)
+    if change == "view":
+        weight[3][:] = 2
+    elif change == "in place":
+        weight *= -1
+    elif change == "export":
+        alias = mx.nd.from_dlpack(weight.to_dlpack_for_write())
+        block(x).wait_to_read()
+        alias[:] = 0.5
+        alias.wait_to_read()
+    else:
+        with mx.autograd.record():
+            cost = block(x)
+        cost.backward()
+        mx.gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": 1}).step(1)
+    products = np.einsum("nchw,oc->nohw", x.asnumpy(), weight.asnumpy()[:, :, 0, 0])
+    assert_close(block(x).asnumpy(), np.maximum(products, 0))
+
+
+@pytest.mark.parametrize("name", ["sgd", "nag", "adam"])
+def test_one_kernel_updates_all_weights_like_separate_calls(name):
+    shapes = [(1,), (33,), (70, 9, 3, 3), (40000,)]
+    options = {"wd": 0.1, "clip_gradient": 1.0} | ({} if name == "adam" else {"momentum": 0.9})
+    results = []
+    for dtype in ("float32", "float64"):
+        weights = [as_array(x, dtype) for x in normal(*shapes)]
+        updater = mx.optimizer.get_updater(mx.optimizer.create(name, **options))
+        for step in range(3):
+            gradients = [as_array(x, dtype, last=True) for x in normal(*shapes, seed=step + 1)]
+            updater(list(range(len(shapes))), gradients, weights)
+        results.append([weight.asnumpy() for weight in weights])
+    for found, expected in zip(*results):
+        assert_close(found, expected)
