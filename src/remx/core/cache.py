@@ -30,7 +30,8 @@ class LRU(Generic[V]):
         # No lock on the hot path: losing a race with an eviction is only a miss.
         try:
             value = self._entries[key][0]
-            self._entries.move_to_end(key)
+            if self.weight * 4 > self.capacity:  # until then, order is not worth a second look-up
+                self._entries.move_to_end(key)
             return value
         except KeyError:
             return None

@@ -52,6 +52,8 @@ def owned(result: Any, type_: TensorType, others: Sequence[np.ndarray]) -> np.nd
                 return row_major_copy(np.asarray(result))
         if result.flags.c_contiguous:
             return result
+    elif result.size <= 1024:  # copying is quicker than finding out whether it is needed
+        return result.copy()
     elif (
         not result.flags.writeable
         or getattr(base, "nbytes", 0) > 2 * result.nbytes + 256  # would keep far more alive
@@ -80,7 +82,9 @@ class Evaluator:
         for node in graph.nodes:
             last = [v for v in node.inputs if graph.consumers[v][-1] is node]
             freed = [numbers[v] for v in last if v not in graph.output_set and v.type.size > 1024]
-            kernel = node.op.compute if node.op.defines("compute") else _composed(node)
+            kernel = node.op.shortcut([value.type for value in node.inputs]) or _general_kernel(
+                node
+            )
             type_ = node.outputs[0].type if len(node.outputs) == 1 else None
             self._steps.append((kernel, [numbers[v] for v in node.inputs], type_, freed, node))
 
@@ -109,7 +113,9 @@ class Evaluator:
         return list(map(fetch, self._outputs))
 
 
-def _composed(node: Node) -> Callable[..., Any]:
+def _general_kernel(node: Node) -> Callable[..., Any]:
+    if node.op.defines("compute"):
+        return node.op.compute
     inner = Evaluator(expansion(node.op, [value.type for value in node.inputs]))
     return lambda *arrays: inner.run(list(arrays))
 

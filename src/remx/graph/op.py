@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError, located
-from remx.core.types import DENSE, Shape
+from remx.core.types import DENSE, Shape, TensorType
 from remx.graph.attributes import Parser, Scalar, parser_for
 
 if TYPE_CHECKING:
@@ -263,6 +263,10 @@ class Op:
         or a wider dtype: the caller copies and casts.
         """
         raise NotImplementedError
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        """Optionally, a function that does what `compute` does for these types, with less Python."""
+        return None
 
     def compute_sparse(self, *inputs: Any, **_: Any) -> Any:
         """Like `compute`, with Compressed values. NotImplemented has them made dense instead."""

@@ -20,8 +20,6 @@ class Binary(Elementwise):
     on_integers: ClassVar[Callable[..., Any] | None] = None
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
-        if lhs.dtype is float32 or lhs.dtype is float64:
-            return self.formula(NUMPY_MATH, lhs, rhs)
         if lhs.dtype.kind == "b":
             lhs, rhs = lhs.astype(np.int32), rhs.astype(np.int32)
         if lhs.dtype.kind in "iu" and self.on_integers:

@@ -1,12 +1,13 @@
 """What elementwise operators share: one formula, which NumPy evaluates and backends compile."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
-from remx.core.types import Shape, broadcast_shapes, same_shape
+from remx.core.dtypes import float32, float64, working_dtype
+from remx.core.types import Shape, TensorType, broadcast_shapes, same_shape
 from remx.graph.op import Op
 
 # The `m` of a formula, and its arguments: NumPy's functions and arrays, or a backend's vectors.
@@ -56,6 +57,10 @@ class Elementwise(Op):
         for other in (*inputs, *outputs):
             shape = same_shape(shape, other)
         return dict.fromkeys(self.input_names(), shape)
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        is_plain = all(type_.dtype in (float32, float64) for type_ in types)
+        return partial(self.formula, NUMPY_MATH) if is_plain else None
 
     def compute(self, *inputs: np.ndarray) -> Any:
         if inputs[0].itemsize == 2:

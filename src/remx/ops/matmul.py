@@ -1,14 +1,14 @@
 """Matrix products."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
+from remx.core.dtypes import float32, float64, working_dtype
 from remx.core.errors import MXNetError
-from remx.core.types import DENSE, UNKNOWN, Shape, same_dim, same_shape
+from remx.core.types import DENSE, UNKNOWN, Shape, TensorType, same_dim, same_shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 
@@ -115,6 +115,10 @@ class Dot(_Product):
         left, depth = (lhs[1:], lhs[0]) if self.transpose_a else (lhs[:-1], lhs[-1])
         right, other = (rhs[:-1], rhs[-1]) if self.transpose_b else (rhs[1:], rhs[0])
         return left, same_dim(depth, other, "the lengths that are summed over"), right
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        is_plain = all(len(t.shape) == 2 and t.dtype in (float32, float64) for t in types)
+        return np.matmul if is_plain and not (self.transpose_a or self.transpose_b) else None
 
     def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
         left, _, right = self._outer_axes(lhs, rhs)

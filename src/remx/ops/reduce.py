@@ -1,13 +1,14 @@
 """Reductions over any set of axes."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
 from remx.core.dtypes import DType, float32, float64, int64, is_floating
 from remx.core.errors import MXNetError
-from remx.core.types import Shape, normalize_axis
+from remx.core.types import Shape, TensorType, normalize_axis
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -70,10 +71,18 @@ class Sum(AxisReduction):
     reducer = "sum"
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        is_short = data.size <= 128 and data.dtype == float32
-        wide = None if is_short else accumulator(data.dtype)
-        add: Any = np.add
-        return add.reduce(data, self.reduced_axes(data.ndim), wide, keepdims=self.keepdims)
+        return np.add.reduce(data, self.reduced_axes(data.ndim), accumulator(data.dtype))
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        shape, dtype, _ = types[0]
+        add: Any = np.add.reduce
+        axes, count, keep = self.reduced_axes(len(shape)), self.count(shape), self.keepdims
+        # So few terms need no wider accumulator.
+        if dtype not in (float32, float64) or count > 128 or self.reducer is None:
+            return None
+        if self.reducer == "sum":
+            return lambda data: add(data, axes, None, None, keep)
+        return lambda data: add(data, axes, None, None, keep) / count
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return self.restored(grad, data).broadcast_to(data.shape)
@@ -86,8 +95,7 @@ class Mean(Sum):
     reducer = "mean"
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        total = super().compute(data)
-        return total / (data.size // total.size if total.size else 1)
+        return super().compute(data) / self.count(data.shape)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return super().gradient(F, grad / self.count(data.shape), output, data)

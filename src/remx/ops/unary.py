@@ -5,13 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number, define, sigmoid
+from remx.ops.elementwise import Elementwise, Math, Number, define, sigmoid
 
 
 class Unary(Elementwise):
     def compute(self, data: np.ndarray) -> np.ndarray:
-        if data.itemsize > 2:
-            return self.formula(NUMPY_MATH, data)
         # NumPy would take the sine of an int8 in float16, and refuses to negate a boolean.
         if data.itemsize == 1:
             data = data.astype(np.int32)

@@ -20,7 +20,7 @@ from remx.graph.op import Op
 from remx.graph.rules import output_types, place
 from remx.ops.fused import Subgraph
 from remx.runtime.array import AnyTensor, read
-from remx.runtime.engine import engine
+from remx.runtime.engine import ImmediateEngine, engine
 
 # Below this many bytes, finding out what a gradient reads costs more than keeping everything.
 _WORTH_RELEASING = 1 << 16
@@ -58,11 +58,14 @@ class Call:
             self.run = self._run_now  # type: ignore[method-assign]
             return
         planned = is_worth_planning(op, (*types, *self.output_types))
+        # An operator's scalars change from call to call, so they cannot be bound into a kernel.
+        directly = isinstance(engine, ImmediateEngine)
+        self._kernel = op.shortcut(types) if directly and not self._has_scalars else None
         self.is_light = not planned and len(self.output_types) == 1 and self._is_small()
-        if planned or not op.defines("compute"):
+        if planned or not (op.defines("compute") or self._kernel):
             self.compiled = SingleOperator(op, types, planned)
-        elif len(self.output_types) == 1:
-            self.run = self._run_small  # type: ignore[method-assign]
+        elif len(self.output_types) == 1 and directly:
+            self.run = self._run_directly  # type: ignore[method-assign]
 
     def run(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         """Every output of `op`, which may differ from the cached one in its run-time scalars."""
@@ -80,21 +83,18 @@ class Call:
         engine.push(work, inputs, outputs)
         return outputs
 
-    def _run_small(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
-        # The common eager case, in which every Python call counts.
-        storage, type_ = Storage(None), self.output_types[0]
-        outputs = (Tensor(storage, type_),)
-
-        def work() -> None:
-            arrays = [t.storage.buffer if t.offset is None else t.read() for t in inputs]
-            try:
-                result = quietly(op.compute, *arrays)
-            except Exception as error:
-                raise located(error, place(op, self.input_types)) from error
-            storage.buffer = owned(result[0] if type(result) in _SEVERAL else result, type_, arrays)
-
-        engine.push(work, inputs, outputs)
-        return outputs
+    def _run_directly(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+        """The common eager case, in which every Python call counts: the engine would only call back."""
+        arrays, type_ = [], self.output_types[0]
+        for tensor in inputs:
+            arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
+        try:
+            result = quietly(self._kernel or op.compute, *arrays)
+        except Exception as error:
+            raise located(error, place(op, self.input_types)) from error
+        if type(result) in _SEVERAL:
+            (result,) = result
+        return (Tensor(Storage(owned(result, type_, arrays)), type_),)
 
     def _run_now(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         """For results whose size is not known before they exist."""
