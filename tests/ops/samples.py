@@ -1,5 +1,8 @@
 """Sample calls of every operator. `SAMPLES` drives the tests that all operators share."""
 
+import importlib
+from pathlib import Path
+
 from ops.domains import Input, Sample, between, exactly, index, positive, real
 
 from remx.graph.op import registry
@@ -298,6 +301,9 @@ def _add_elementwise(op):
         shapes = shapes if op.broadcasts else shapes[:1] * len(op.inputs)
         add(name, *[between(low, high, *shape) for shape in shapes], **options, **attributes)
 
+
+for _file in sorted(Path(__file__).with_name("more_samples").glob("*.py")):
+    importlib.import_module(f"ops.more_samples.{_file.stem}")
 
 _listed = {sample.name for sample in SAMPLES}
 for _op in PUBLIC:

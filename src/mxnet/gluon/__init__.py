@@ -13,7 +13,7 @@ from mxnet.gluon.parameter import (
 )
 from mxnet.gluon.trainer import Trainer
 
-_LAZY = ("contrib", "data", "loss", "model_zoo", "nn", "utils")
+_LAZY = ("contrib", "data", "loss", "model_zoo", "nn", "rnn", "utils")
 
 __all__ = [
     "Block",

@@ -3,6 +3,7 @@
 import math
 
 from mxnet._operators.namespaces import publish
+from mxnet._submodules import include_topics
 from mxnet.ndarray.dense import NDArray
 from mxnet.ndarray.generated import make_function
 
@@ -24,4 +25,5 @@ def isfinite(data: NDArray) -> NDArray:
     return abs(data) < math.inf
 
 
+include_topics(globals())
 __getattr__, __dir__ = publish(globals(), "contrib", make_function)

@@ -1,5 +1,5 @@
-"""Gluon's less common blocks."""
+"""Gluon's less common blocks and tools."""
 
-from mxnet.gluon.contrib import nn
+from mxnet._submodules import load_on_use
 
-__all__ = ["nn"]
+__getattr__, __dir__ = load_on_use(globals())

@@ -1,0 +1,33 @@
+"""Finds a package's modules by name, so that adding one touches no list."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+
+def load_on_use(package: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """The `__getattr__` and `__dir__` of a package, given by its `globals()`."""
+
+    def names() -> list[str]:
+        found = pkgutil.iter_modules(package["__path__"])
+        return [module.name for module in found if not module.name.startswith("_")]
+
+    def find(name: str) -> Any:
+        if name == "__all__":
+            return names()
+        if name not in names():
+            raise AttributeError(f"remx does not have {package['__name__']}.{name}")
+        return importlib.import_module(f"{package['__name__']}.{name}")
+
+    return find, lambda: sorted({*package, *names()})
+
+
+def include_topics(module: dict[str, Any]) -> None:
+    """Gives `x.contrib`, by its `globals()`, the public names of every `x.contrib_<topic>`."""
+    parent, _, own = module["__name__"].rpartition(".")
+    for sibling in pkgutil.iter_modules(importlib.import_module(parent).__path__):
+        if sibling.name.startswith(f"{own}_"):
+            topic = importlib.import_module(f"{parent}.{sibling.name}")
+            module.update({name: getattr(topic, name) for name in topic.__all__})
+            module.setdefault("__all__", []).extend(topic.__all__)

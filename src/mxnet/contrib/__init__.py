@@ -1,0 +1,5 @@
+"""What MXNet keeps apart from its stable API."""
+
+from mxnet._submodules import load_on_use
+
+__getattr__, __dir__ = load_on_use(globals())
