@@ -1,0 +1,229 @@
+"""Iterators that stream their batches from text files."""
+
+import itertools
+import math
+import operator
+import re
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mxnet.context import cpu
+from mxnet.io.protocol import BatchHolder, DataBatch, DataDesc
+from mxnet.io.text_formats import Line, csv_rows, files_of, libsvm_rows, lines_of, parsed
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from remx.core.dtypes import as_dtype
+from remx.core.errors import MXNetError
+from remx.core.sparse import Compressed, SparseTensor
+from remx.core.tensor import Tensor
+
+# These tune MXNet's reading threads and pinned memory, and change no value.
+_HINTS = frozenset({"prefetch_buffer", "preprocess_threads", "ctx", "device_id", "verbose"})
+
+
+class _Example(NamedTuple):
+    position: int
+    data: Line
+    label: Line | None
+
+
+class MXDataIter(BatchHolder):
+    """The base of the iterators that read files. Its `getdata` and `getlabel` give one array each.
+
+    With `round_batch`, a last batch is completed from the start of the data, and the next epoch
+    goes on from there. Without it, the rest of that batch repeats the one before.
+    """
+
+    _has_comments = False
+
+    def __init__(
+        self,
+        data: Any,
+        label: Any,
+        batch_size: int,
+        round_batch: Any,
+        names: tuple[str, str],
+        hints: Mapping[str, Any],
+        part: tuple[int, int] = (0, 1),
+    ) -> None:
+        super().__init__(int(batch_size))
+        if unknown := sorted(hints.keys() - _HINTS):
+            raise MXNetError(f"{type(self).__name__} does not take {', '.join(unknown)}")
+        if self.batch_size < 1:
+            raise MXNetError(f"batch_size must be positive, not {batch_size}")
+        self._data_source, self._data_files = data, files_of(data)
+        self._label_files = None if label in (None, "NULL") else files_of(label)
+        self._wraps = str(round_batch).lower() not in ("false", "0")
+        self._span = self._span_of(*part)
+        self._restart()
+        first = self._produce()
+        if first is None:
+            raise MXNetError(f"{data} has no examples to read")
+        self.current_batch = first
+        self.provide_data, self.provide_label = (
+            [DataDesc(name, array.shape, array.dtype)]
+            for name, array in zip(names, first.data + first.label)
+        )
+        self._restart()
+
+    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _span_of(self, index: int, count: int) -> tuple[int, int | None]:
+        if not 0 <= index < count:
+            raise MXNetError(f"there is no part_index {index} among num_parts={count}")
+        if count == 1:
+            return 0, None
+        total = sum(1 for _ in lines_of(self._data_files, self._has_comments))
+        return -(-total * index // count), -(-total * (index + 1) // count)
+
+    def _restart(self) -> None:
+        lines = lines_of(self._data_files, self._has_comments)
+        labels = self._label_files and lines_of(self._label_files, self._has_comments)
+        pairs = zip(lines, itertools.repeat(None)) if labels is None else _paired(lines, labels)
+        self._examples = (
+            _Example(position, *pair)
+            for position, pair in enumerate(itertools.islice(pairs, *self._span))
+        )
+        self._previous: list[_Example] = []
+        self._wrapped = False
+
+    def reset(self) -> None:
+        if self._wrapped:
+            self._wrapped = False
+        else:
+            self._restart()
+
+    def _produce(self) -> DataBatch | None:
+        size = self.batch_size
+        examples = [] if self._wrapped else list(itertools.islice(self._examples, size))
+        if not examples:
+            return None
+        pad = size - len(examples)
+        if not self._wraps:
+            examples += self._previous[len(examples) :] or examples[-1:] * pad
+        while len(examples) < size:
+            self._restart()
+            self._wrapped = True
+            filling = list(itertools.islice(self._examples, size - len(examples)))
+            if not filling:
+                raise MXNetError(f"{self._data_source} was emptied while it was being read")
+            examples += filling
+        self._previous = examples
+        positions, lines, labels = map(list, zip(*examples))
+        data, label = self._arrays(lines, None if self._label_files is None else labels)
+        return DataBatch([_wrapped(data)], [_wrapped(label)], pad, np.array(positions, np.uint64))
+
+    def getdata(self) -> NDArray:
+        return self.current_batch.data[0]
+
+    def getlabel(self) -> NDArray:
+        return self.current_batch.label[0]
+
+
+class CSVIter(MXDataIter):
+    """Dense batches from a file, or a directory of files, with one example on each line.
+
+    The labels are zeros unless `label_csv` has a line for each example.
+    """
+
+    def __init__(
+        self,
+        *,
+        data_csv: Any,
+        data_shape: Any,
+        batch_size: int,
+        label_csv: Any = None,
+        label_shape: Any = (1,),
+        round_batch: bool = True,
+        dtype: Any = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        **hints: Any,
+    ) -> None:
+        self._shapes = _shape("data_shape", data_shape), _shape("label_shape", label_shape)
+        self._dtype = as_dtype("float32" if dtype is None else dtype)
+        names = data_name, label_name
+        super().__init__(data_csv, label_csv, batch_size, round_batch, names, hints)
+
+    def _table(self, lines: list[Line], shape: tuple[int, ...]) -> np.ndarray:
+        rows = parsed(lines, partial(csv_rows, width=math.prod(shape), dtype=self._dtype))
+        return rows.reshape(len(lines), *shape)
+
+    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+        values = self._table(data, self._shapes[0])
+        if labels is None:
+            return values, np.zeros(len(data), self._dtype)
+        targets = self._table(labels, self._shapes[1])
+        return values, targets[:, 0] if self._shapes[1] == (1,) else targets
+
+
+class LibSVMIter(MXDataIter):
+    """csr batches from lines of the form `label index:value ...`, whose indices count from 0.
+
+    With `label_libsvm`, the labels are csr too, and are the pairs in that file. The examples can
+    be cut into `num_parts` runs of equal length, of which this iterator reads `part_index`.
+    """
+
+    _has_comments = True
+
+    def __init__(
+        self,
+        *,
+        data_libsvm: Any,
+        data_shape: Any,
+        batch_size: int,
+        label_libsvm: Any = None,
+        label_shape: Any = (1,),
+        num_parts: int = 1,
+        part_index: int = 0,
+        round_batch: bool = True,
+        dtype: Any = None,
+        data_name: str = "data",
+        label_name: str = "softmax_label",
+        **hints: Any,
+    ) -> None:
+        shapes = _shape("data_shape", data_shape), _shape("label_shape", label_shape)
+        if len(shapes[0]) != 1 or len(shapes[1]) != 1:
+            raise MXNetError(f"LibSVM rows have one dimension, but the shapes are {shapes}")
+        if label_libsvm in (None, "NULL") and shapes[1] != (1,):
+            raise MXNetError(f"label_shape={shapes[1]} needs label_libsvm")
+        dtype = as_dtype("float32" if dtype is None else dtype)
+        self._parsers = [partial(libsvm_rows, width=width, dtype=dtype) for (width,) in shapes]
+        names, part = (data_name, label_name), (int(part_index), int(num_parts))
+        super().__init__(data_libsvm, label_libsvm, batch_size, round_batch, names, hints, part)
+
+    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+        leading, matrix = parsed(data, self._parsers[0])
+        return matrix, leading if labels is None else parsed(labels, self._parsers[1])[1]
+
+
+def _paired(lines: Iterator[Line], labels: Any) -> Iterator[tuple[Line, Any]]:
+    for line, label in itertools.zip_longest(lines, labels):
+        if line is None or label is None:
+            path, number, _ = line or label
+            raise MXNetError(
+                f"{path}, line {number}: the {'labels' if line else 'data'} ended before this line"
+            )
+        yield line, label
+
+
+def _shape(name: str, given: Any) -> tuple[int, ...]:
+    try:
+        if isinstance(given, str):
+            given = [int(word) for word in re.findall(r"[^\s,()\[\]]+", given)]
+        shape = tuple(map(operator.index, given if np.ndim(given) else [given]))
+    except (TypeError, ValueError):
+        shape = ()
+    if min(shape, default=0) < 1:
+        raise MXNetError(f"{name} must be a tuple of positive integers, not {given!r}")
+    return shape
+
+
+def _wrapped(value: np.ndarray | Compressed) -> NDArray:
+    if isinstance(value, Compressed):
+        return wrapper_for(cpu())(SparseTensor(value), None)
+    return wrapper_for(cpu())(Tensor.adopt(np.ascontiguousarray(value)), None)
