@@ -1,0 +1,51 @@
+"""Moves values between contexts. Nothing here is recorded by autograd."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mxnet import autograd, ndarray
+from mxnet.context import Context
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from remx.core.errors import MXNetValueError
+from remx.core.sparse import Compressed, SparseTensor
+from remx.runtime.array import read, store
+
+
+def total(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
+    """The sum on `ctx`. That of a single array shares its memory."""
+    wrap = wrapper_for(ctx)
+    terms = [wrap(array.tensor, None) for array in arrays]
+    return terms[0] if len(terms) == 1 else ndarray.add_n(*terms)
+
+
+def copy_on(array: NDArray, ctx: Context) -> NDArray:
+    with autograd.pause():
+        return array.copyto(ctx)
+
+
+def spread(source: NDArray, targets: Sequence[NDArray]) -> None:
+    for target in targets:
+        if target.tensor is not source.tensor:
+            store(target, source.tensor)
+
+
+def rows_of(source: NDArray, row_ids: NDArray) -> SparseTensor:
+    """A row_sparse value that stores each of these rows once, be it zero or not."""
+    wanted = np.unique(row_ids.asnumpy().astype(np.int64))
+    if wanted.size and not 0 <= wanted[0] <= wanted[-1] < len(source):
+        raise MXNetValueError(
+            f"row_ids run from {wanted[0]} to {wanted[-1]}, but there are {len(source)} rows"
+        )
+    held = read(source.tensor)
+    if not isinstance(held, Compressed):
+        return SparseTensor(Compressed(source.shape, held[wanted], wanted))
+    if held.indptr is not None:
+        raise MXNetValueError("rows cannot be pulled from a csr value")
+    places = np.searchsorted(held.indices, wanted)
+    is_stored = places < held.indices.size
+    is_stored[is_stored] = held.indices[places[is_stored]] == wanted[is_stored]
+    rows = np.zeros((wanted.size, *source.shape[1:]), held.values.dtype)
+    rows[is_stored] = held.values[places[is_stored]]
+    return SparseTensor(Compressed(source.shape, rows, wanted))
