@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand, as_list
 from remx.graph.op import Op
@@ -170,3 +171,6 @@ class RecurGradient(_TimeLoop):
         found["by_state"] = by_state + by_carried if self.kind == "gru" else by_state
         found["by_cell"] = by_carried
         return [found[name] for name in self.output_names()]
+
+    def gradient(self, *_: Any) -> Any:
+        raise MXNetError("RNN has no second-order gradient; unroll recurrent cells for that")

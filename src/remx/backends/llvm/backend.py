@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from remx.backends.kernel import Kernel, Slot
-from remx.backends.llvm import dropout, loops, pooling, products, transposition
+from remx.backends.llvm import dropout, loops, pooling, products, recurrence, transposition
 from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.formulas import compiles
 from remx.backends.llvm.many import update_many
@@ -17,6 +17,7 @@ from remx.ops.dropout import KeepMask
 from remx.ops.fused import Loop, product_of
 from remx.ops.matmul import MatMul
 from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool
+from remx.ops.recurrence import Recur, RecurGradient
 
 __all__ = ["compiles", "copier", "joined", "lower", "update_many"]
 
@@ -30,6 +31,8 @@ _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kerne
     SumPool: pooling.pool,
     MaxPoolGradient: pooling.maximum_gradient,
     KeepMask: dropout.keep_mask,
+    Recur: recurrence.time_loop,
+    RecurGradient: recurrence.time_loop,
 }
 
 
