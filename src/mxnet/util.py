@@ -5,7 +5,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from mxnet.context import gpu_memory_info, num_gpus
 from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
@@ -75,16 +75,33 @@ def _no_np_arrays() -> MXNetError:
     return MXNetError("remx does not have mx.np arrays; mx.np_shape() gives NumPy's shape rules")
 
 
+class _NumpyArrayScope:
+    def __init__(self, is_np_array: bool) -> None:
+        self._is_np_array = is_np_array
+
+    def __enter__(self) -> None:
+        if self._is_np_array:
+            raise _no_np_arrays()
+
+    def __exit__(self, *_: object) -> None:
+        return None
+
+
 def np_array(active: bool = True) -> contextlib.AbstractContextManager[None]:
-    """A scope in which Gluon makes classic arrays. Asking for `mx.np` arrays is an error."""
-    if active:
-        raise _no_np_arrays()
-    return contextlib.nullcontext()
+    """A scope in which Gluon makes classic arrays. Entering one for `mx.np` arrays is an error."""
+    return _NumpyArrayScope(active)
 
 
 def use_np_array(func: Any) -> Any:
-    """Raises MXNetError: remx does not have `mx.np` arrays."""
-    raise _no_np_arrays()
+    """Marks code that needs `mx.np` arrays. Calling it raises, so its module can still be imported."""
+
+    def refused(*_: Any, **__: Any) -> NoReturn:
+        raise _no_np_arrays()
+
+    if not inspect.isclass(func):
+        return functools.wraps(func)(refused)
+    func.__init__ = refused
+    return func
 
 
 use_np = use_np_array

@@ -9,11 +9,21 @@ from mxnet.ndarray.dense import NDArray
 
 # isort: split
 from mxnet.ndarray import _internal, contrib, image, linalg, ndarray, op, random, sparse, utils
+from mxnet.ndarray.cached import CachedOp
 from mxnet.ndarray.ndarray import *  # noqa: F403
 from mxnet.ndarray.ndarray import _DTYPE_MX_TO_NP, _DTYPE_NP_TO_MX, _GRAD_REQ_MAP
 from mxnet.ndarray.utils import array, empty, load, load_frombuffer, save, zeros
 
-_OWN = [*ndarray.__all__, *utils.__all__, "contrib", "image", "linalg", "random", "sparse"]
+_OWN = [
+    "CachedOp",
+    *ndarray.__all__,
+    *utils.__all__,
+    "contrib",
+    "image",
+    "linalg",
+    "random",
+    "sparse",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """The operators, as functions of NDArrays. `mx.nd` has them all too."""
 
+from mxnet._operators.custom import on_arrays as Custom
 from mxnet._operators.namespaces import publish
 from mxnet.ndarray.generated import make_function
 
+__all__ = ["Custom"]
 __getattr__, __dir__ = publish(globals(), "op", make_function)

@@ -8,7 +8,7 @@ from mxnet.name import NameManager
 from mxnet.symbol.attributes import operator_with, spelt, stored, stored_key
 from mxnet.symbol.composition import connect
 from mxnet.symbol.nodes import Output, SymbolNode
-from remx.formats.symbol_json import RESERVED_KEYS, is_annotation
+from remx.formats.symbol_json import RESERVED_KEYS, is_annotation, parse_operator
 from remx.graph.op import Op
 from remx.runtime.state import state
 
@@ -37,5 +37,22 @@ def new_operator(
         }
     op, attrs = operator_with(kind, settings, state.mode)
     node = SymbolNode(op, NameManager._current.value.get(name, hint), extra | attrs)
+    connect(node, positional, named)
+    return node
+
+
+def new_from_texts(
+    kind: type[Op],
+    hint: str,
+    positional: Sequence[Output],
+    named: Mapping[str, Output],
+    texts: Mapping[str, str],
+    name: str | None = None,
+    attr: Mapping[str, str] | None = None,
+) -> SymbolNode:
+    """The same for an operator whose settings are already spelt as they are in files."""
+    attrs = stored({**AttrScope._current.value.get(attr), **texts})
+    op = parse_operator(kind, attrs, state.mode)
+    node = SymbolNode(op, NameManager._current.value.get(name, hint), attrs)
     connect(node, positional, named)
     return node

@@ -1,5 +1,6 @@
 """A Symbol's graph as text: JSON in both directions, and a listing for people."""
 
+import importlib
 from collections.abc import Sequence
 
 from mxnet.symbol.attributes import declared_type, user_shape
@@ -26,6 +27,9 @@ def to_json(heads: Sequence[Output], remove_amp_cast: bool) -> str:
 
 
 def from_json(text: str | bytes) -> tuple[Output, ...]:
+    # These operators hold Symbols or users' code, so they are defined above the engine.
+    for module in ("mxnet._control_flow.operators", "mxnet.operator.definition"):
+        importlib.import_module(module)
     graph = symbol_json.loads(text)
     nodes: list[SymbolNode] = []
     for op, name, attrs, inputs in graph.nodes:

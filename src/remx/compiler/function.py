@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from remx.compiler.executable import Interpreted, Planned, executable, is_accelerated
+from remx.compiler.recurrence import separate_parameters
 from remx.compiler.training import InterpretedTraining, PlannedTraining, differentiate
 from remx.core.cache import LRU
 from remx.core.types import TensorType
@@ -22,7 +23,7 @@ class Specialization:
         differentiable: int,
     ) -> None:
         # Unfused, so that higher orders can differentiate it.
-        self.graph = specialize(graph, types)
+        self.graph = separate_parameters(specialize(graph, types))
         self.weights = weights
         self.differentiable = differentiable
         self.output_types = [value.type for value in self.graph.outputs]

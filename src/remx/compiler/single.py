@@ -25,7 +25,7 @@ from remx.ops.reduce import Reduction
 _LARGE = 1 << 14
 _TINY = 256
 _ONE_NUMPY_CALL = (MatMul, Dot, BatchDot, FullyConnected)
-_WEIGHT_NAMES = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_var")
+_WEIGHT_NAMES = ("weight", "parameters", "bias", "gamma", "beta", "moving_mean", "moving_var")
 
 
 def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:

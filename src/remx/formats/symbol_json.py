@@ -14,6 +14,9 @@ VERSION = 10901
 # Settings for optimizers and executors, which files keep between double underscores.
 RESERVED_KEYS = ("ctx_group", "lr_mult", "wd_mult", "force_mirroring", "mirror_stage")
 
+# A node's subgraphs are held among its attributes, under this key, as a JSON list of whole graphs.
+SUBGRAPHS = "subgraphs"
+
 # A node's position, and which of its outputs is meant.
 Reference = tuple[int, int]
 
@@ -64,8 +67,11 @@ def dumps(graph: GraphRecord) -> str:
     for op, name, attrs, inputs in graph.nodes:
         entry: dict[str, Any] = {"op": "null" if op is None else op.title(), "name": name}
         if attrs:
-            entry["attrs"] = dict(sorted(attrs.items()))
+            entry["attrs"] = {key: attrs[key] for key in sorted(attrs) if key != SUBGRAPHS}
         entry["inputs"] = [[*reference, 0] for reference in inputs]
+        if SUBGRAPHS in attrs:
+            bodies = json.loads(attrs[SUBGRAPHS])
+            entry[SUBGRAPHS] = [{k: v for k, v in body.items() if k != "attrs"} for body in bodies]
         if op is not None and op.auxiliary:
             for role, reference in zip(op.input_names(), entry["inputs"]):
                 if role in op.auxiliary and graph.nodes[reference[0]].op is None:
@@ -145,9 +151,13 @@ class _Reader:
                 f"{title} is a node fused by MXNet's MKL-DNN backend, which remx cannot load; "
                 "use the model as it was saved before optimize_for or quantization"
             )
-        if entry.get("subgraphs"):
-            raise MXNetError(f"{title} holds a subgraph, and remx has no control-flow operators")
         attrs, inputs = _attributes(entry), self.references(entry.get("inputs"), "inputs")
+        if bodies := entry.get(SUBGRAPHS):
+            if not isinstance(bodies, list) or not all(isinstance(x, dict) for x in bodies):
+                raise MXNetError(f'"{SUBGRAPHS}" must be a list of graphs')
+            about = {"mxnet_version": self.version, "is_np_shape": int(self.mode.np_shape)}
+            settings = {key: ["int", number] for key, number in about.items()}
+            attrs[SUBGRAPHS] = json.dumps([body | {"attrs": settings} for body in bodies])
         if title == "null" and inputs:
             raise MXNetError("a variable cannot have inputs")
         op = None if title == "null" else self._operator(find_op(title), name, attrs, inputs)

@@ -18,6 +18,7 @@ from remx.graph.segments import Segment, split_at
 from remx.runtime.array import Array, dense, store
 from remx.runtime.eager import A, EagerEmitter, Temporary, Wrap
 from remx.runtime.engine import engine
+from remx.runtime.procedure import Procedure
 from remx.runtime.seeds import seeds
 from remx.runtime.tape import Entry, TapeNode, leaf_of, live_entry
 
@@ -127,9 +128,11 @@ class _Callable:
         return self.variants.get(types) or self.variants.put(types, self._prepare(types))
 
     def _prepare(self, types: Sequence[TensorType]) -> Any:
-        segments = split_at(self.graph, [type_.stype for type_ in types])
+        stypes = [type_.stype for type_ in types]
+        segments = split_at(self.graph, stypes)
         if segments is None:
             return Specialization(self.graph, types, self.weights, self.differentiable)
+        segments = split_at(resolve_open_dimensions(self.graph, types), stypes) or segments
         weights = {self.graph.inputs[position] for position in self.weights}
         return [(segment, self._callable_for(segment, weights)) for segment in segments]
 
@@ -152,13 +155,20 @@ class _Callable:
             if function is not None:
                 arrays.update(zip(segment.graph.outputs, function(given, recording)))
             else:
-                operands = replay(F, segment.graph, [_operand(F, array) for array in given])
-                arrays.update((value, operands[value].payload) for value in segment.graph.outputs)
+                for node in segment.graph.nodes:
+                    arrays.update(zip(node.outputs, _run_alone(F, node, arrays)))
         return _distinct_results(F, self.graph, arrays)
 
 
 def _operand(F: EagerEmitter, array: Array) -> Operand:
     return F.operand(array.tensor, live_entry(array))
+
+
+def _run_alone(F: EagerEmitter, node: Node, arrays: dict[Any, Array]) -> Sequence[Array]:
+    given = [arrays[value] for value in node.inputs]
+    if isinstance(node.op, Procedure):
+        return node.op.run(given, F.recording)
+    return [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
 
 
 def _may_want_gradient(array: Array) -> bool:
@@ -177,8 +187,7 @@ def _observe(
     graph = resolve_open_dimensions(graph, [array.tensor.type for array in inputs])
     F, arrays = EagerEmitter(recording), dict(zip(graph.inputs, inputs))
     for node in graph.nodes:
-        given = [arrays[value] for value in node.inputs]
-        results = [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
+        given, results = [arrays[value] for value in node.inputs], _run_alone(F, node, arrays)
         arrays.update(zip(node.outputs, results))
         observer(node, given, results)
     return _distinct_results(F, graph, arrays)

@@ -1,0 +1,36 @@
+"""A Symbol as a function of arrays."""
+
+from typing import Any
+
+from mxnet.base import _as_list
+from mxnet.ndarray.dense import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from remx.core.errors import MXNetError
+from remx.graph.op import Mode
+from remx.runtime.array import store
+from remx.runtime.compiled import CompiledFunction
+from remx.runtime.state import state
+
+
+class CachedOp:
+    """Call it with an array for each of the symbol's `list_inputs()`. `flags` are speed hints."""
+
+    def __init__(self, sym: Any, flags: Any = ()) -> None:
+        self._symbol, self._names = sym, sym.list_inputs()
+        self._functions: dict[Mode, CompiledFunction] = {}
+
+    def __call__(self, *args: NDArray, out: Any = None) -> Any:
+        from mxnet.symbol.lowering import lower
+
+        if len(args) != len(self._names) or not all(isinstance(x, NDArray) for x in args):
+            raise MXNetError(f"this CachedOp takes the arrays {', '.join(self._names)}")
+        if state.mode not in self._functions:
+            self._functions[state.mode] = CompiledFunction(lower(self._symbol, state.mode))
+        wrap = wrapper_for(args[0].context if args else None)
+        results = self._functions[state.mode](args, wrap, state.recording)
+        if out is None:
+            return results[0] if len(results) == 1 else results
+        for result, target in zip(results, _as_list(out), strict=True):
+            store(target, result.tensor)
+            target.tape_entry = result.tape_entry or target.tape_entry
+        return out

@@ -1,0 +1,21 @@
+"""Operators written in Python, and a listing of the built-in ones."""
+
+from mxnet.operator.custom import CustomOp, CustomOpProp, register
+from mxnet.operator.legacy import NDArrayOp, NumpyOp, PythonOp
+from mxnet.operator.listing import (
+    OperatorArguments,
+    get_all_registered_operators,
+    get_operator_arguments,
+)
+
+__all__ = [
+    "CustomOp",
+    "CustomOpProp",
+    "NDArrayOp",
+    "NumpyOp",
+    "OperatorArguments",
+    "PythonOp",
+    "get_all_registered_operators",
+    "get_operator_arguments",
+    "register",
+]

@@ -1,0 +1,214 @@
+"""The `Custom` operator, whose rules and computation are a registered CustomOpProp's."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from mxnet import autograd
+from mxnet import ndarray as nd
+from mxnet.context import cpu
+from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.operator.custom import registered
+from remx.core.dtypes import DType, as_dtype, float32
+from remx.core.errors import MXNetError
+from remx.core.types import DENSE, UNKNOWN, Shape, TensorType, is_known
+from remx.graph.differentiate import Gradients
+from remx.graph.op import Mode
+from remx.graph.rules import output_types
+from remx.runtime.array import Array
+from remx.runtime.procedure import Procedure
+from remx.runtime.tape import TapeNode, live_entry
+
+_PREDICTING = Mode()
+
+
+@contextmanager
+def _users_code(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise MXNetError(f"{what} raised {type(error).__name__}: {error}") from error
+
+
+class Custom(Procedure):
+    """Runs the Python operator that is registered as `op_type`."""
+
+    names = ("Custom",)
+    op_type: str
+    prop: Any
+    # Operator objects that no pending backward pass needs, by their input types. A bound graph
+    # reuses its own, so users' operators can keep state from batch to batch.
+    idle: Any
+    training: bool = False
+
+    __hash__, __eq__ = object.__hash__, object.__eq__
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], mode: Mode = _PREDICTING) -> "Custom":
+        options = {key: str(value) for key, value in given.items()}
+        if "op_type" not in options:
+            raise MXNetError("Custom needs op_type, the name under which it was registered")
+        name = options.pop("op_type")
+        kind = registered(name)
+        with _users_code(f"Custom({name}): {kind.__name__}()"):
+            prop = kind(**options)
+        fields = {"op_type": name, "prop": prop, "idle": {}, "training": mode.training}
+        return cls(np_shape=mode.np_shape, **fields)  # type: ignore[call-arg]
+
+    def __repr__(self) -> str:
+        return f"Custom({self.op_type})"
+
+    @property
+    def auxiliary(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self.prop.list_auxiliary_states())
+
+    @property
+    def own_dtype(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.input_names()
+
+    @property
+    def loss_head(self) -> bool:  # type: ignore[override]
+        return not getattr(self.prop, "need_top_grad_", True)
+
+    @property
+    def argument_count(self) -> int:
+        return len(self.prop.list_arguments())
+
+    def input_names(self) -> tuple[str, ...]:
+        return (*self.prop.list_arguments(), *self.auxiliary)
+
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(self.prop.list_outputs())
+
+    def _ask(self, rule: str, given: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        """A rule's answer for the arguments and states, and for the outputs."""
+        with _users_code(f"{self}: {rule}"):
+            arguments, outputs, *rest = getattr(self.prop, rule)(list(given[: self.argument_count]))
+        inputs = [*arguments, *(rest[0] if rest else ())]
+        if len(arguments) != self.argument_count or len(outputs) != len(self.output_names()):
+            raise MXNetError(f"{rule} must answer for each argument and for each output")
+        return inputs, list(outputs)
+
+    def _ask_shapes(self, shapes: Sequence[Shape | None]) -> list[list[Shape | None]]:
+        unknown = -1 if self.np_shape else 0
+        given = [[unknown if d is UNKNOWN else d for d in shape or ()] for shape in shapes]
+
+        def read(shape: Any) -> Shape | None:
+            if shape is None or not (len(shape) or self.np_shape):
+                return None
+            return tuple(UNKNOWN if dim == unknown else int(dim) for dim in shape)
+
+        return [list(map(read, answer)) for answer in self._ask("infer_shape", given)]
+
+    def implied_shapes(
+        self, inputs: Sequence[Shape | None], outputs: Sequence[Shape | None]
+    ) -> Mapping[str, Shape | None]:
+        try:
+            found = self._ask_shapes(inputs)[0]
+        except MXNetError:
+            if all(map(is_known, inputs[: self.argument_count])):
+                raise
+            return {}  # users' rules seldom allow for what is not known yet
+        pairs = zip(self.input_names(), found, inputs)
+        return {name: shape for name, shape, given in pairs if shape or given is not None}
+
+    def shapes(self, *inputs: Shape) -> Any:
+        return self._ask_shapes(inputs)[1] if all(map(is_known, inputs)) else None
+
+    def dtypes(self, shared: None, *inputs: DType | None) -> Any:  # type: ignore[override]
+        if inputs and inputs[0] is None:
+            return None
+        first = inputs[0] if inputs else float32
+        given = [(first if dtype is None else dtype).type for dtype in inputs]  # type: ignore[union-attr]
+        return list(map(as_dtype, self._ask("infer_type", given)[1]))
+
+    def stypes(self, *inputs: str) -> list[str]:
+        return self._ask("infer_storage_type", inputs)[1]
+
+    def run(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
+        types = tuple(array.tensor.type for array in inputs)
+        call = _Call(self, types, [live_entry(array) for array in inputs[: self.argument_count]])
+        outputs = call.forward(inputs, output_types(self, types))
+        recorded = recording and any(call.parents)
+        return [Array(x.tensor, (call, i) if recorded else None) for i, x in enumerate(outputs)]
+
+
+def _zeros(type_: TensorType) -> Any:
+    if not isinstance(type_, TensorType):
+        raise MXNetError(f"a custom operator's rules leave the type {type_} incomplete")
+    return nd.zeros(type_.shape, dtype=type_.dtype, stype=type_.stype)
+
+
+class _Call(TapeNode):
+    """One forward call, and the user's operator object until its backward call is past."""
+
+    instance: Any = None
+
+    def __init__(self, op: Custom, types: tuple[TensorType, ...], parents: list[Any]) -> None:
+        super().__init__(parents, len(op.output_names()))
+        self.op, self.types, self.loss_head = op, types, op.loss_head
+        self.instance = op.idle.pop(types, None)
+        if self.instance is None:
+            arguments = types[: op.argument_count]
+            shapes, dtypes = [list(t.shape) for t in arguments], [t.dtype.type for t in arguments]
+            with _users_code(f"{op}: create_operator"), autograd.pause():
+                self.instance = op.prop.create_operator(cpu(), shapes, dtypes)
+
+    def forward(self, inputs: Sequence[Array], results: Sequence[TensorType]) -> list[Any]:
+        op, wrap = self.op, wrapper_for(cpu())
+        arrays = [wrap(array.tensor, None) for array in inputs]
+        self.data, self.states = arrays[: op.argument_count], arrays[op.argument_count :]
+        with autograd.pause(op.training):
+            self.outputs = list(map(_zeros, results))
+            with _users_code(f"{op}: forward"):
+                self.instance.forward(
+                    is_train=op.training,
+                    req=["write"] * len(results),
+                    in_data=list(self.data),
+                    out_data=list(self.outputs),
+                    aux=list(self.states),
+                )
+                for output in self.outputs:
+                    output.wait_to_read()
+        for array, state in zip(inputs[op.argument_count :], self.states):
+            array.tensor = state.tensor
+        return self.outputs
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        if F.recording:
+            raise MXNetError(f"{self.op} cannot be differentiated twice")
+        wrap = wrapper_for(cpu())
+        with autograd.pause(self.op.training):
+            given = [
+                _zeros(output.tensor.type._replace(stype=DENSE))
+                if head is None
+                else wrap(head.payload.tensor, None).copy()
+                for head, output in zip(heads, self.outputs)
+            ]
+            groups = given, self.data, self.outputs, self.data, self.states
+            with _users_code(f"{self.op}: backward"):
+                stypes = self.op.prop.infer_storage_type_backward(
+                    *([array.stype for array in group] for group in groups)
+                )[3]
+                found = [_zeros(x.tensor.type._replace(stype=s)) for x, s in zip(self.data, stypes)]
+                self.instance.backward(
+                    req=["write" if flag else "null" for flag in wanted],
+                    out_grad=given,
+                    in_data=list(self.data),
+                    out_data=list(self.outputs),
+                    in_grad=list(found),
+                    aux=list(self.states),
+                )
+        return [F.operand(x.tensor) if flag else None for x, flag in zip(found, wanted)]
+
+    def release(self) -> None:
+        super().release()
+        self._give_back()
+        self.data = self.outputs = self.states = []
+
+    def _give_back(self) -> None:
+        if self.instance is not None:
+            self.op.idle.clear()  # only the latest is kept
+            self.op.idle[self.types], self.instance = self.instance, None
+
+    __del__ = _give_back
