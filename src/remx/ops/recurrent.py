@@ -5,6 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from remx.core.dtypes import DType, int64, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape
@@ -29,8 +31,30 @@ def _split(F: Emitter, x: Operand, lengths: Sequence[int]) -> list[Operand]:
     return as_list(F._split_v2(x, indices=starts, axis=0)) if len(lengths) > 1 else [x]
 
 
+class CheckedLengths(Op):
+    """Sequences' lengths as integers, refused unless they fit into `steps`."""
+
+    steps: int
+
+    def shapes(self, lengths: Shape) -> Shape:
+        return lengths
+
+    def dtypes(self, *_: DType | None) -> DType:
+        return int64
+
+    def compute(self, lengths: np.ndarray) -> np.ndarray:
+        if not np.all((lengths >= 0) & (lengths <= np.float64(self.steps))):
+            raise MXNetError(f"RNN: each sequence's length must lie between 0 and {self.steps}")
+        return lengths.astype(int64)
+
+    def gradient(self, *_: Any) -> None:
+        return None
+
+
 class RNN(Op):
-    """Recurrent layers over (steps, batch, width) data, from (layers * directions, batch, width) states.
+    """Recurrent layers over (steps, batch, width) data.
+
+    Initial and final states are (layers * directions, batch, width).
 
     `parameters` holds, for each layer and direction, the input's weight, the state's weight and any
     projection; and then, in the same order, the input's bias and the state's bias. An LSTM's gates
@@ -165,7 +189,9 @@ class RNN(Op):
         weights, biases = parts[: -2 * count], parts[-2 * count :]
         each = len(weights) // count
         initial = [_split(F, x.astype(dtype), [1] * count) for x in rest[: self._state_count]]
-        lengths = rest[self._state_count] if self.use_sequence_length else None
+        lengths = None
+        if self.use_sequence_length:
+            lengths = F(CheckedLengths(steps=data.shape[0]), rest[self._state_count])
         x, finals, kept = _masked(F, data.astype(dtype), lengths), [], []
         if self.is_random():
             shape = (self.num_layers - 1, *data.shape[:2], self._directions * self._state_width)
@@ -185,9 +211,8 @@ class RNN(Op):
                 kept += results
             x = _masked(F, _joined(F, sides, 2), lengths)
         visible = [x, *[_joined(F, states, 0) for states in zip(*finals)]]
-        return [y.astype(data.dtype) for y in visible[: self.visible_outputs()]] + (
-            kept if self.training else []
-        )
+        visible = [y.astype(data.dtype) for y in visible[: self.visible_outputs()]]
+        return visible + kept if self.training else visible
 
     def _run(
         self,
@@ -237,7 +262,7 @@ def _masked(F: Emitter, x: Operand, lengths: Operand | None) -> Operand:
 def _state_after(F: Emitter, lengths: Operand, initial: Operand, states: Operand) -> Operand:
     """An empty sequence leaves its initial state."""
     history = _joined(F, [initial, states], 0)
-    last = F.SequenceLast(history, lengths.astype(int64) + 1, use_sequence_length=True)
+    last = F.SequenceLast(history, lengths + 1, use_sequence_length=True)
     return last.reshape(initial.shape)
 
 
