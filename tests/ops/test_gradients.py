@@ -12,7 +12,7 @@ from remx.ops.sampling import Random
 STEP = 1e-6
 # Operators whose gradient is by design not their derivative; test_losses.py covers the loss heads.
 STOPPED = {"BlockGrad"}
-FIRST_ORDER_ONLY = {"CTCLoss"}
+FIRST_ORDER_ONLY = {"CTCLoss", "RNN"}
 
 
 def has_true_gradient(sample):

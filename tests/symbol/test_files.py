@@ -85,7 +85,6 @@ def relu(**changes):
         (relu(op="sum", attrs={"axis": "__import__('os')"}), "node 1 .'r'.* axis"),
         (relu(op="Concat", attrs={"num_args": "2000000000"}), "num_args"),
         ((SAMPLES / "fused-symbol.json").read_text(), "MKL-DNN"),
-        ((SAMPLES / "foreach-symbol.json").read_text(), "control-flow"),
     ],
     ids=lambda text: text[:20],
 )

@@ -1,0 +1,1 @@
+"""Single operators, and a recurrent language model, beside MXNet: `python -m benchmarks.sweep`."""

@@ -1,0 +1,107 @@
+"""Time single operators and an LSTM language model beside MXNet, forward and with backward."""
+
+import argparse
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from statistics import geometric_mean, median
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import ROOT
+from benchmarks.environments import BenchmarkError, Environments
+from benchmarks.summary import lower_quartile
+from benchmarks.sweep.operators import CASES
+from benchmarks.sweep.worker import LANGUAGE_MODEL
+from remx.backends.threads import thread_count
+
+_RANDOM = ("random.", "sample_", "Dropout")
+
+
+class Worker:
+    def __init__(self, environments: Environments, framework: str) -> None:
+        self.command = [environments.python(framework), "-m", "benchmarks.sweep.worker", framework]
+        self.variables = environments.variables()
+        self.process: Any = None
+
+    def ask(self, *request: Any) -> dict[str, Any]:
+        if self.process is None:
+            pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            self.process = subprocess.Popen(self.command, cwd=ROOT, env=self.variables, **pipes)
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            self.close()
+            raise BenchmarkError(f"{self.command[-1]} failed")
+        return json.loads(line)
+
+    def close(self) -> None:
+        if self.process is not None:
+            self.process.communicate()
+            self.process = None
+
+
+def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any) -> float | None:
+    """Prints a row, and gives remx's speed relative to the fastest peer."""
+    rounds: list[list[float]] = []
+    for number in range(options.rounds):
+        step = -1 if number % 2 else 1
+        answers = [worker.ask(name, backward, options.seconds) for worker in workers[::step]][
+            ::step
+        ]
+        if not answers[0]["times"]:
+            return None
+        rounds.append([lower_quartile(answer["times"]) for answer in answers])
+    ours, *theirs = (np.array(answer["sample"]) for answer in answers)
+    agrees = all(np.allclose(ours, x, 1e-3, 1e-3 * abs(x).max()) for x in theirs)
+    ratio = geometric_mean(min(times[1:]) / times[0] for times in rounds)
+    times = ", ".join(f"{median(column) * 1e3:.3g}" for column in zip(*rounds))
+    remark = "" if agrees or name.startswith(_RANDOM) else " (outputs differ)"
+    print(f"| {name} | {'both' if backward else 'forward'} | {times} | {ratio:.2f}x{remark} |")
+    return ratio
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.sweep", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"operators, or {LANGUAGE_MODEL}; by default all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--seconds", type=float, default=0.03, help="of a turn, of two calls or more"
+    )
+    parser.add_argument("--mxnet-python", help="one that has MXNet 1.9.1")
+    parser.add_argument("--peers-python", help="one that has PyTorch")
+    options = parser.parse_args()
+    if unknown := set(options.names) - {*CASES, LANGUAGE_MODEL}:
+        parser.error(f"there is no case {min(unknown)}")
+    environments = Environments(thread_count(), options.mxnet_python, options.peers_python)
+    workers, ratios = [Worker(environments, name) for name in ("remx", "mxnet")], []
+    print(
+        "| Case | Passes | ms: remx, MXNet, PyTorch | vs fastest peer |\n| --- | --- | --- | ---: |"
+    )
+    for name in options.names or [*CASES, LANGUAGE_MODEL]:
+        extra = [Worker(environments, "torch")] if name == LANGUAGE_MODEL else []
+        for backward in (False, True):
+            try:
+                ratio = _measure(workers + extra, name, backward, options)
+            except BenchmarkError as error:
+                print(f"| {name} | {'both' if backward else 'forward'} | {error} | |")
+                continue
+            ratios += [ratio] if ratio and not extra else []
+        for worker in extra:
+            worker.close()
+    for worker in workers:
+        worker.close()
+    if ratios:
+        print(
+            f"\n{len(ratios)} timings of operators: geometric mean {geometric_mean(ratios):.2f}x,"
+        )
+        print(f"lowest {min(ratios):.2f}x, {sum(ratio < 0.5 for ratio in ratios)} below 0.5x.")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except BenchmarkError as error:
+        sys.exit(str(error))

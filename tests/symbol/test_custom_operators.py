@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+import mxnet as mx
+
+
+class Power(mx.operator.CustomOp):
+    def __init__(self, exponent):
+        self.exponent, self.calls = exponent, 0
+
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.calls += 1
+        aux[0][:] = self.calls
+        self.slope = self.exponent * in_data[0] ** (self.exponent - 1)
+        self.assign(out_data[0], req[0], in_data[0] ** self.exponent + in_data[1])
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], out_grad[0] * self.slope)
+        self.assign(in_grad[1], req[1], out_grad[0].sum(axis=0))
+
+
+@mx.operator.register("power")
+class PowerProp(mx.operator.CustomOpProp):
+    def __init__(self, exponent):
+        super().__init__()
+        self.exponent = int(exponent)
+
+    def list_arguments(self):
+        return ["data", "shift"]
+
+    def list_auxiliary_states(self):
+        return ["calls"]
+
+    def infer_shape(self, in_shape):
+        return [in_shape[0], in_shape[0][1:]], [in_shape[0]], [[1]]
+
+    def create_operator(self, ctx, in_shapes, in_dtypes):
+        return Power(self.exponent)
+
+
+VALUES = np.arange(6, dtype="f4").reshape(2, 3)
+
+
+def test_each_pending_call_keeps_its_own_operator():
+    first, second, shift = mx.nd.array(VALUES), mx.nd.array(-VALUES), mx.nd.ones(3)
+    for array in (first, second, shift):
+        array.attach_grad()
+    op = mx.nd.CachedOp(mx.sym.Custom(mx.sym.var("x") * 1, op_type="power", exponent=3))
+    with mx.autograd.record():
+        total = op(first, shift, mx.nd.zeros(1)) + op(second * 2, shift, mx.nd.zeros(1))
+    total.backward()
+    np.testing.assert_allclose(total.asnumpy(), 2 - 7 * VALUES**3)
+    np.testing.assert_allclose(first.grad.asnumpy(), 3 * VALUES**2)
+    np.testing.assert_allclose(second.grad.asnumpy(), 24 * VALUES**2)
+    np.testing.assert_allclose(shift.grad.asnumpy(), 4)
+
+
+def test_a_bound_operator_keeps_its_state_and_survives_a_file():
+    symbol = mx.sym.Custom(data=mx.sym.var("x"), op_type="power", exponent=2, name="p")
+    symbol = mx.sym.load_json(symbol.tojson())
+    assert symbol.infer_shape(x=(2, 3)) == ([(2, 3), (3,)], [(2, 3)], [(1,)])
+    executor = symbol.simple_bind(mx.cpu(), x=(2, 3))
+    for _ in range(3):
+        executor.forward(is_train=True, x=VALUES)
+        executor.backward()
+    assert executor.aux_dict["p_calls"].asscalar() == 3
+    np.testing.assert_allclose(executor.grad_dict["x"].asnumpy(), 2 * VALUES)
+
+
+def test_errors_name_the_operator():
+    x = mx.nd.ones((2, 3))
+    with pytest.raises(mx.MXNetError, match="registered as 'absent'"):
+        mx.nd.Custom(x, op_type="absent")
+    with pytest.raises(mx.MXNetError, match=r"Custom\(power\).*shift must have shape"):
+        mx.nd.Custom(x, mx.nd.ones(4), mx.nd.ones(1), op_type="power", exponent=2)
+    with pytest.raises(mx.MXNetError, match=r"PowerProp.*ValueError"):
+        mx.nd.Custom(x, x[0], mx.nd.ones(1), op_type="power", exponent="two")
+
+
+def test_a_numpy_loss_of_the_oldest_kind_ignores_what_follows():
+    class Loss(mx.operator.NumpyOp):
+        def backward(self, out_grad, in_data, out_data, in_grad):
+            in_grad[0][:] = np.sin(in_data[0])
+
+    symbol = mx.sym.BlockGrad(Loss(need_top_grad=False)(mx.sym.var("x")))
+    executor = symbol.simple_bind(mx.cpu(), x=(2, 3))
+    np.testing.assert_array_equal(executor.forward(is_train=True, x=VALUES)[0].asnumpy(), VALUES)
+    executor.backward()
+    np.testing.assert_allclose(executor.grad_dict["x"].asnumpy(), np.sin(VALUES))
+
+
+def test_the_oldest_autograd():
+    gradient = mx.contrib.autograd.grad(lambda a, b: a * b * b, argnum=1)
+    np.testing.assert_allclose(
+        gradient(mx.nd.array(VALUES), mx.nd.ones((2, 3)))[0].asnumpy(), 2 * VALUES
+    )
+
+
+def test_the_listing_describes_attributes():
+    listed = mx.operator.get_operator_arguments("clip")
+    assert listed.names == ["data", "a_min", "a_max"]
+    assert {"clip", "Custom"} <= set(mx.operator.get_all_registered_operators())
+
+
+@pytest.mark.parametrize("path", ["rtc.CudaModule", "library.load", "np.zeros"])
+def test_what_is_missing_says_so(path):
+    module, name = path.split(".")
+    with pytest.raises(AttributeError, match="remx does not have"):
+        getattr(getattr(mx, module), name)
