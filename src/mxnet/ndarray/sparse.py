@@ -1,4 +1,4 @@
-"""Sparse arrays. They save memory and disk; an operator without a sparse kernel makes them dense."""
+"""Sparse arrays. An operator that has no sparse kernel works on dense copies."""
 
 import sys
 from typing import Any
@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from mxnet._operators.namespaces import publish
-from mxnet.base import NotSupportedForSparseNDArray
 from mxnet.context import Context
-from mxnet.ndarray import creation
-from mxnet.ndarray.arithmetic import add, divide, multiply, subtract
+from mxnet.ndarray import arithmetic, creation
+from mxnet.ndarray.arithmetic import divide
 from mxnet.ndarray.conversion import tensor_from
-from mxnet.ndarray.dense import NDArray
+from mxnet.ndarray.dense import NDArray  # noqa: F401  (programs find it here too)
 from mxnet.ndarray.generated import make_function
-from mxnet.ndarray.keys import UnsupportedKey, position, span
-from mxnet.ndarray.wrapping import array_classes, wrapper_for
+from mxnet.ndarray.sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
+from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import DType, as_dtype, float32, int64
-from remx.core.errors import MXNetError, MXNetValueError
+from remx.core.errors import MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.formats.ndarray_file import sparse_fault
@@ -38,109 +37,21 @@ __all__ = [
 ]
 
 
-def _is_everything(key: Any) -> bool:
-    return isinstance(key, slice) and key.start is key.stop is key.step is None
+def add(lhs: Any, rhs: Any) -> Any:
+    """lhs + rhs, for arrays or numbers. Arrays of one shape and storage type keep that type."""
+    return lhs + rhs if isinstance(lhs, BaseSparseNDArray) else arithmetic.add(lhs, rhs)
 
 
-class BaseSparseNDArray(NDArray):
-    """What the sparse storage types share."""
-
-    __slots__ = ()
-
-    def __repr__(self) -> str:
-        return f"\n{self._label()}"
-
-    def _part(self, number: int) -> NDArray:
-        return self._placement.wrap(self.tensor.parts[number], None).copy()
-
-    def _with(self, value: Compressed) -> Any:
-        return self._placement.wrap(SparseTensor(value), None)
-
-    @property
-    def data(self) -> NDArray:
-        """A copy of the stored values."""
-        return self._part(0)
-
-    @property
-    def indices(self) -> NDArray:
-        """A copy of the stored rows' numbers; for csr, of each stored value's column."""
-        return self._part(1)
-
-    def __getitem__(self, key: Any) -> Any:
-        if not _is_everything(key):
-            raise UnsupportedKey(f"a {self.stype} array cannot be indexed with {key!r}")
-        return self
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        if not _is_everything(key):
-            raise UnsupportedKey("a sparse array can only be assigned whole: x[:] = value")
-        if not isinstance(value, NDArray):
-            value = creation.full(self.shape, value, dtype=self.dtype)
-        if value is not self:
-            value.copyto(self)
-
-    def reshape(self, *shape: Any, **kwargs: Any) -> NDArray:
-        """Raises NotSupportedForSparseNDArray."""
-        raise NotSupportedForSparseNDArray(self.reshape, None, shape)
-
-    def astype(self, dtype: Any, copy: bool = True) -> NDArray:
-        """A copy with another dtype; without `copy`, the array itself if it has that dtype."""
-        if not copy and as_dtype(dtype) == self.dtype:
-            return self
-        value = read(self.tensor)
-        return self._with(value._replace(values=value.values.astype(as_dtype(dtype))))
-
-    def check_format(self, full_check: bool = True) -> None:
-        """Raise MXNetError unless the structure is valid and, with `full_check`, indices ascend."""
-        value = read(self.tensor)
-        fault = sparse_fault(value, full_check)
-        if full_check and not fault:
-            descents = np.flatnonzero(np.diff(value.indices) <= 0) + 1
-            if not np.isin(descents, [] if value.indptr is None else value.indptr).all():
-                fault = "the indices must ascend"
-        if fault:
-            raise MXNetError(f"invalid {self.stype} array: {fault}")
+def subtract(lhs: Any, rhs: Any) -> Any:
+    """lhs - rhs, for arrays or numbers. Arrays of one shape and storage type keep that type."""
+    return lhs - rhs if isinstance(lhs, BaseSparseNDArray) else arithmetic.subtract(lhs, rhs)
 
 
-class CSRNDArray(BaseSparseNDArray):
-    """A matrix that stores each row's values and their columns. `csr_matrix` makes one."""
-
-    __slots__ = ()
-
-    @property
-    def indptr(self) -> NDArray:
-        """A copy of where each row starts in `data` and `indices`, and where the last one ends."""
-        return self._part(2)
-
-    def __getitem__(self, key: Any) -> Any:
-        """A copy of one row, or of consecutive rows, as a csr matrix."""
-        if isinstance(key, int | np.integer):
-            first = position(int(key), 0, len(self))
-            key = slice(first, first + 1)
-        if _is_everything(key) or not isinstance(key, slice) or key.step not in (None, 1):
-            return super().__getitem__(key)
-        rows, (shape, values, indices, indptr) = span(key, len(self)), read(self.tensor)
-        bounds = indptr[rows.start : rows.start + len(rows) + 1]
-        kept = slice(bounds[0], bounds[-1])
-        return self._with(
-            Compressed((len(rows), shape[1]), values[kept], indices[kept], bounds - bounds[0])
-        )
-
-    def asscipy(self) -> Any:
-        """A copy as a `scipy.sparse.csr_matrix`."""
-        import scipy.sparse
-
-        value = read(self.tensor)
-        return scipy.sparse.csr_matrix(value[1:], value.shape, copy=True)
-
-
-class RowSparseNDArray(BaseSparseNDArray):
-    """An array that stores only some rows. `row_sparse_array` makes one."""
-
-    __slots__ = ()
-
-
-array_classes.update({CSR: CSRNDArray, ROW_SPARSE: RowSparseNDArray})
+def multiply(lhs: Any, rhs: Any) -> Any:
+    """lhs * rhs, for arrays or numbers. With a dense array of its shape, a sparse one stays so."""
+    if isinstance(rhs, BaseSparseNDArray) and getattr(lhs, "shape", None) == rhs.shape:
+        lhs, rhs = rhs, lhs
+    return lhs * rhs if isinstance(lhs, BaseSparseNDArray) else arithmetic.multiply(lhs, rhs)
 
 
 def _is_scipy(source: Any) -> bool:

@@ -3,17 +3,22 @@
 Test files also rely on `from mxnet.test_utils import *` for common modules, such as `np` and `mx`.
 """
 
+import bz2
 import errno
+import gzip
 import json
 import logging
 import numbers
 import os
 import platform
+import struct
 import sys
 import time
 import traceback
+import zipfile
 from collections import OrderedDict
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import numpy.random as rnd
@@ -22,6 +27,7 @@ import numpy.testing as npt
 import mxnet as mx
 from mxnet.context import Context, current_context
 from mxnet.ndarray import array
+from mxnet.runtime import Features
 from mxnet.symbol import Symbol
 from mxnet.test_utils.comparison import (
     almost_equal,
@@ -98,6 +104,12 @@ from mxnet.test_utils.samples import (
     random_sample,
     random_uniform_arrays,
 )
+from mxnet.test_utils.sparse_samples import (
+    create_sparse_array,
+    create_sparse_array_zd,
+    rand_sparse_ndarray,
+    shuffle_csr_column_indices,
+)
 from mxnet.test_utils.symbolic import (
     _parse_aux_states,
     _parse_location,
@@ -113,6 +125,7 @@ from mxnet.util import getenv, setenv, use_np
 __all__ = [
     "Context",
     "DummyIter",
+    "Features",
     "OrderedDict",
     "Symbol",
     "_parse_aux_states",
@@ -126,6 +139,7 @@ __all__ = [
     "assert_exception",
     "assign_each",
     "assign_each2",
+    "bz2",
     "checkShapes",
     "check_consistency",
     "check_gluon_hybridize_consistency",
@@ -139,6 +153,8 @@ __all__ = [
     "compare_optimizer",
     "contextmanager",
     "create_2d_tensor",
+    "create_sparse_array",
+    "create_sparse_array_zd",
     "create_vector",
     "current_context",
     "default_atols",
@@ -164,6 +180,7 @@ __all__ = [
     "get_tols",
     "get_zip_data",
     "getenv",
+    "gzip",
     "has_tvm_ops",
     "is_aarch64_run",
     "is_cd_run",
@@ -190,6 +207,7 @@ __all__ = [
     "rand_shape_2d",
     "rand_shape_3d",
     "rand_shape_nd",
+    "rand_sparse_ndarray",
     "random_arrays",
     "random_sample",
     "random_uniform_arrays",
@@ -200,11 +218,23 @@ __all__ = [
     "same_symbol_structure",
     "set_default_context",
     "setenv",
+    "shuffle_csr_column_indices",
     "simple_forward",
+    "ss",
+    "struct",
     "sys",
     "time",
     "traceback",
     "use_np",
     "var_check",
     "verify_generator",
+    "zipfile",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ss":
+        raise AttributeError(f"remx does not have {__name__}.{name}")
+    import scipy.stats
+
+    return scipy.stats

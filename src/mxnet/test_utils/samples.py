@@ -10,6 +10,7 @@ from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.test_utils.harness import default_dtype
 from mxnet.test_utils.references import assign_each
+from mxnet.test_utils.sparse_samples import rand_sparse_ndarray
 
 Shape = tuple[int, ...]
 
@@ -72,15 +73,11 @@ def rand_ndarray(
 
     Of a sparse one's rows or elements, about the share `density` is stored.
     """
-    if shuffle_csr_indices or distribution not in (None, "uniform"):
-        raise ValueError("rand_ndarray places sparse elements uniformly and in order")
-    values = assign_each(np.asarray(np.random.random_sample(shape)), modifier_func)
     if stype != "default":
-        rows = (len(values),) + (1,) * (values.ndim - 1)
-        draws = np.random.random_sample(rows if stype == "row_sparse" else values.shape)
-        values = np.where(draws < (np.random.rand() if density is None else density), values, 0)
-    array = nd.array(values, ctx=ctx, dtype=default_dtype() if dtype is None else dtype)
-    return array if stype == "default" else array.tostype(stype)
+        options = (distribution, None, None, modifier_func, shuffle_csr_indices, ctx)
+        return rand_sparse_ndarray(shape, stype, density, dtype, *options)[0]  # type: ignore[arg-type]
+    values = assign_each(np.asarray(np.random.random_sample(shape)), modifier_func)
+    return nd.array(values, ctx=ctx, dtype=default_dtype() if dtype is None else dtype)
 
 
 def create_vector(size: int, dtype: Any = np.int64) -> NDArray:

@@ -6,12 +6,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from remx.core.dtypes import float32, float64
+from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number, define
 
 # Gets F, the incoming gradient, the result and both arguments, of which one may be a number.
 Derivative = Callable[..., Operand]
+
+_MIXED = ((ROW_SPARSE, DENSE), (DENSE, ROW_SPARSE), (CSR, DENSE), (DENSE, CSR))
 
 
 class Binary(Elementwise):
@@ -61,7 +64,14 @@ def row(
     formula: Callable[[Math, Number, Number], Number],
     derivatives: tuple[Derivative, Derivative] | None = None,
     on_integers: Callable[..., Any] | None = None,
+    sparse: str = "",
 ) -> None:
+    """`sparse` lists the forms that keep sparse arrays sparse, as they do in MXNet.
+
+    They are "pair" and "scalar"; "scaled" for a csr matrix with a dense rhs that broadcasts; and
+    "masked" for any sparse array with a dense one of its shape.
+    """
+
     def gradient(F: Emitter, g: Operand, y: Operand, a: Operand, b: Operand) -> Any:
         return derivatives and [
             lambda: derivatives[0](F, g, y, a, b).sum_to(a.shape),
@@ -70,10 +80,10 @@ def row(
 
     exact = {"on_integers": on_integers and staticmethod(on_integers)}
     words = summary.format("lhs", "rhs")
-    define(
-        Binary, broadcasting, f"{words}, broadcast.", formula, gradient, broadcasts=True, **exact
-    )
-    pairwise = define(Binary, same_shape, f"{words}, for equal shapes.", formula, gradient, **exact)
+    spread = exact | {"broadcasts": True, "masked": [(CSR, DENSE)] if "scaled" in sparse else ()}
+    define(Binary, broadcasting, f"{words}, broadcast.", formula, gradient, **spread)
+    alike = exact | {"keeps_sparse": "pair" in sparse, "masked": _MIXED * ("masked" in sparse)}
+    pairwise = define(Binary, same_shape, f"{words}, for equal shapes.", formula, gradient, **alike)
 
     def scalar_form(names: str, left: bool) -> None:
         def ordered(op: WithScalar, x: Any) -> tuple[Any, Any]:
@@ -87,6 +97,7 @@ def row(
             "names": tuple(names.split()),
             "pairwise": pairwise(),
             "reflected": left,
+            "keeps_sparse": "scalar" in sparse,
             "formula": (lambda op, m, x: formula(m, op.scalar, x))
             if left
             else (lambda op, m, x: formula(m, x, op.scalar)),
@@ -118,16 +129,17 @@ def _log(F: Emitter, base: Any) -> Any:
 # fmt: off
 row("{} + {}", "broadcast_add broadcast_plus", "elemwise_add _add _plus _Plus _grad_add",
     "_plus_scalar _PlusScalar", "",
-    lambda m, a, b: a + b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: g))
+    lambda m, a, b: a + b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: g), sparse="pair scalar")
 row("{} - {}", "broadcast_sub broadcast_minus", "elemwise_sub _sub _minus _Minus",
     "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar",
-    lambda m, a, b: a - b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: -g))
+    lambda m, a, b: a - b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: -g), sparse="pair scalar")
 row("{} * {}", "broadcast_mul", "elemwise_mul _mul _Mul", "_mul_scalar _MulScalar", "",
-    lambda m, a, b: a * b, (lambda F, g, y, a, b: g * b, lambda F, g, y, a, b: g * a))
+    lambda m, a, b: a * b, (lambda F, g, y, a, b: g * b, lambda F, g, y, a, b: g * a),
+    sparse="pair scalar scaled masked")
 row("{} / {}", "broadcast_div", "elemwise_div _div _Div",
     "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar",
     lambda m, a, b: a / b, (lambda F, g, y, a, b: g / b, lambda F, g, y, a, b: -g * y / b),
-    _divide_towards_zero)
+    _divide_towards_zero, sparse="scalar scaled")
 row("{0} modulo {1}, with the sign of {1}, or 0 where that is 0", "broadcast_mod", "_mod _Mod",
     "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar",
     lambda m, a, b: m.where(b == 0, 0, m.mod(a, b)),
@@ -140,15 +152,15 @@ row("{} to the power {}", "broadcast_power", "_power _Power",
 row("The greater of {} and {}", "broadcast_maximum", "_maximum _Maximum",
     "_maximum_scalar _MaximumScalar", "",
     lambda m, a, b: m.maximum(a, b),
-    (lambda F, g, y, a, b: g * (a >= b), lambda F, g, y, a, b: g * (a < b)))
+    (lambda F, g, y, a, b: g * (a >= b), lambda F, g, y, a, b: g * (a < b)), sparse="pair")
 row("The lesser of {} and {}", "broadcast_minimum", "_minimum _Minimum",
     "_minimum_scalar _MinimumScalar", "",
     lambda m, a, b: m.minimum(a, b),
-    (lambda F, g, y, a, b: g * (a <= b), lambda F, g, y, a, b: g * (a > b)))
+    (lambda F, g, y, a, b: g * (a <= b), lambda F, g, y, a, b: g * (a > b)), sparse="pair")
 row("The hypotenuse over {} and {}", "broadcast_hypot", "_hypot _Hypot",
     "_hypot_scalar _HypotScalar", "",
     lambda m, a, b: m.hypot(a, b),
-    (lambda F, g, y, a, b: g * a / y, lambda F, g, y, a, b: g * b / y))
+    (lambda F, g, y, a, b: g * a / y, lambda F, g, y, a, b: g * b / y), sparse="pair")
 
 for _name, _sign, _formula in (
     ("equal", "==", lambda m, a, b: a == b),
@@ -163,5 +175,6 @@ for _name, _sign, _formula in (
 ):
     _old = _name.title()
     row(f"1 where {{}} {_sign} {{}}, otherwise 0", f"broadcast_{_name}", f"_{_name} _{_old}",
-        f"_{_name}_scalar _{_old.replace('_', '')}Scalar", "", _formula)
+        f"_{_name}_scalar _{_old.replace('_', '')}Scalar", "", _formula,
+        sparse="" if "logical" in _name else "scalar")
 # fmt: on

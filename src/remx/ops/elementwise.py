@@ -1,13 +1,15 @@
 """What elementwise operators share: one formula, which NumPy evaluates and backends compile."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from remx.core.dtypes import float32, float64, working_dtype
-from remx.core.types import Shape, TensorType, broadcast_shapes, same_shape
+from remx.core.quiet import quietly
+from remx.core.sparse import Compressed, Stored, all_keys, densified
+from remx.core.types import DENSE, Shape, TensorType, broadcast_shapes, same_shape
 from remx.graph.op import Op
 
 # The `m` of a formula, and its arguments: NumPy's functions and arrays, or a backend's vectors.
@@ -34,6 +36,10 @@ class Elementwise(Op):
 
     # Whether inputs of different shapes are broadcast together, or refused.
     broadcasts: ClassVar[bool] = False
+    # Inputs of one sparse storage type give that type, whenever the formula takes zeros to zero.
+    keeps_sparse: ClassVar[bool] = False
+    # Inputs' storage types for which it is computed only where the first sparse one has values.
+    masked: ClassVar[Collection[tuple[str, ...]]] = ()
 
     def formula(self, *arguments: Any, **_: Any) -> Any:
         """`formula(m, *inputs)`: one result, or a tuple, from arithmetic and functions of `m`.
@@ -66,6 +72,45 @@ class Elementwise(Op):
         if inputs[0].itemsize == 2:
             inputs = tuple(x.astype(working_dtype(x.dtype), copy=False) for x in inputs)
         return self.formula(NUMPY_MATH, *inputs)
+
+    def stypes(self, *inputs: str) -> str:
+        if inputs in self.masked:
+            return next(stype for stype in inputs if stype != DENSE)
+        if self.keeps_sparse and len(set(inputs)) == 1 and inputs[0] != DENSE:
+            return inputs[0] if self._keeps_zero(len(inputs), float64) else DENSE
+        return DENSE
+
+    def _keeps_zero(self, count: int, dtype: Any) -> bool:
+        return not np.any(quietly(self.compute, *[np.zeros(1, dtype)] * count))
+
+    def compute_sparse(self, *inputs: Stored) -> Any:
+        stypes = tuple(getattr(x, "stype", DENSE) for x in inputs)
+        if self.stypes(*stypes) == DENSE:
+            return NotImplemented
+        sparse = [x for x in inputs if isinstance(x, Compressed)]
+        first = sparse[0]
+        if stypes in self.masked:
+            if first.shape != self.shapes(*[x.shape for x in inputs])[0]:
+                return NotImplemented
+            return first._replace(values=self.compute(*[_beside(x, first) for x in inputs]))
+        if not self._keeps_zero(len(inputs), first.values.dtype):  # integers truncate a scalar
+            return NotImplemented
+        if len(sparse) == 1:
+            return first._replace(values=self.compute(first.values))
+        keys = all_keys(sparse)
+        return first.with_keys(keys, self.compute(*[x.at(keys) for x in sparse]))
+
+
+def _beside(value: Stored, pattern: Compressed) -> np.ndarray:
+    """A value's elements, after broadcasting, in the places that `pattern` stores."""
+    if value is pattern:
+        return pattern.values
+    if isinstance(value, Compressed) and (value.stype, value.shape) == (
+        pattern.stype,
+        pattern.shape,
+    ):
+        return value.at(pattern.keys())
+    return np.broadcast_to(densified(value), pattern.shape)[pattern.places()]
 
 
 def define(

@@ -7,6 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, is_floating
 from remx.core.errors import MXNetError, MXNetIndexError
+from remx.core.sparse import Stored, densified, rows_of
 from remx.core.types import UNKNOWN, Shape, normalize_axis, same_shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
@@ -95,8 +96,17 @@ class Embedding(Op):
     output_dim: int
     # The dtype of a weight that has none yet.
     dtype: DType = float32
-    # A hint: the array that receives the gradient decides how it is stored.
+    # The weight's gradient is row_sparse, with the rows that were looked up.
     sparse_grad: bool = False
+
+    def has_sparse_gradient(self) -> bool:
+        return self.sparse_grad
+
+    # No Plan can hold a sparse gradient.
+    dynamic = property(lambda self: self.has_sparse_gradient())
+
+    def row_gradients(self, *stypes: str) -> tuple[int, ...]:
+        return (1,) if self.has_sparse_gradient() else ()
 
     def check(self) -> None:
         if self.input_dim < 1 or self.output_dim < 1:
@@ -114,9 +124,14 @@ class Embedding(Op):
     def compute(self, data: np.ndarray, weight: np.ndarray) -> np.ndarray:
         return _TAKE_ROWS.compute(weight, data)
 
+    def compute_sparse(self, data: Stored, weight: Stored) -> np.ndarray:
+        return rows_of(weight, valid_positions(densified(data), self.input_dim, "clip"))
+
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, weight: Operand
     ) -> Any:
+        if self.has_sparse_gradient():
+            return [None, lambda: F._embedding_gradient(grad, data, shape=weight.shape)]
         return [None, *_TAKE_ROWS.gradient(F, grad, output, weight, data)]
 
 

@@ -8,9 +8,11 @@ import numpy as np
 
 from remx.core.dtypes import float32, float64, working_dtype
 from remx.core.errors import MXNetError
-from remx.core.types import DENSE, UNKNOWN, Shape, TensorType, same_dim, same_shape
+from remx.core.sparse import Stored, densified
+from remx.core.types import CSR, DENSE, ROW_SPARSE, UNKNOWN, Shape, TensorType, same_dim, same_shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.sparse_products import is_csr, product
 
 
 def swap_last(x: Operand) -> Operand:
@@ -81,10 +83,19 @@ class FullyConnected(Op):
     def shapes(self, data: Shape, *_: Shape) -> Shape:
         return (*self._split(data)[0], self.num_hidden)
 
+    def compute_sparse(self, data: Stored, weight: Stored, *bias: Stored) -> Any:
+        if not is_csr(data):
+            return NotImplemented
+        result = densified(product(data, weight, False, True))
+        return result + densified(bias[0]).reshape(-1) if bias else result
+
     def expand(self, F: Emitter, data: Operand, weight: Operand, *bias: Operand) -> Operand:
         leading, width = self._split(data.shape)
         rows = data.reshape((math.prod(leading), width))
-        result = F(MatMul(), rows, swap_last(weight))
+        if rows.type.stype == CSR:
+            result = F(SparseDot(transpose_b=True), rows, weight)
+        else:
+            result = F(MatMul(), rows, swap_last(weight))
         if bias:
             result = result + bias[0].reshape((self.num_hidden,))
         return result.reshape((*leading, self.num_hidden))
@@ -124,7 +135,24 @@ class Dot(_Product):
         left, _, right = self._outer_axes(lhs, rhs)
         return left + right
 
+    def stypes(self, lhs: str, rhs: str) -> str:
+        if self.forward_stype:
+            return self.forward_stype
+        if self.transpose_a:
+            return ROW_SPARSE if lhs == CSR and rhs != CSR and not self.transpose_b else DENSE
+        return CSR if (lhs, rhs) == (DENSE, CSR) else DENSE
+
+    def row_gradients(self, lhs: str, rhs: str) -> tuple[int, ...]:
+        return (1,) if lhs == CSR and not (self.transpose_a or self.transpose_b) else ()
+
+    def compute_sparse(self, lhs: Stored, rhs: Stored) -> Any:
+        return product(lhs, rhs, self.transpose_a, self.transpose_b)
+
     def expand(self, F: Emitter, lhs: Operand, rhs: Operand) -> Operand:
+        is_sparse = CSR in (lhs.type.stype, rhs.type.stype)
+        if is_sparse and lhs.ndim == 2 and (rhs.ndim == 2 or not self.transpose_b):
+            flags = {"transpose_a": self.transpose_a, "transpose_b": self.transpose_b}
+            return F(SparseDot.parse(flags | {"forward_stype": self.forward_stype}), lhs, rhs)
         left, depth, right = self._outer_axes(lhs.shape, rhs.shape)
         rows, columns = math.prod(left), math.prod(right)
         a = (
@@ -137,6 +165,33 @@ class Dot(_Product):
         else:
             b = rhs.reshape((depth, columns))
         return F(MatMul(), a, b).reshape(left + right)
+
+
+class SparseDot(Dot):
+    """`dot` with a csr factor, which its gradients leave compressed. lhs is a matrix."""
+
+    names = ("_csr_dot",)
+    internal = True
+
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand
+    ) -> Any:
+        def dot(a: Operand, flip_a: bool, b: Operand, flip_b: bool, stype: Any = DENSE) -> Operand:
+            return F(Dot(transpose_a=flip_a, transpose_b=flip_b, forward_stype=stype), a, b)
+
+        def of_lhs() -> Operand:
+            g, b = (x.reshape((x.shape[0], math.prod(x.shape[1:]))) for x in (grad, rhs))
+            if self.transpose_a:
+                return dot(b, self.transpose_b, g, True)
+            return dot(g, False, b, not self.transpose_b)
+
+        def of_rhs() -> Operand:
+            if self.transpose_b:
+                return dot(grad, True, lhs, self.transpose_a)
+            stype = ROW_SPARSE if self.row_gradients(lhs.type.stype, rhs.type.stype) else DENSE
+            return dot(lhs, not self.transpose_a, grad, False, stype)
+
+        return [of_lhs, of_rhs]
 
 
 class BatchDot(_Product):

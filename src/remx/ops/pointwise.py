@@ -13,6 +13,7 @@ class AddN(Elementwise):
 
     names = ("add_n", "ElementWiseSum")
     variadic = "num_args"
+    keeps_sparse = True
     num_args: int = 1
 
     def check(self) -> None:
@@ -30,6 +31,7 @@ class Clip(Elementwise):
     """Limits every element to the range from a_min to a_max."""
 
     names = ("clip",)
+    keeps_sparse = True
     a_min: float
     a_max: float
 

@@ -177,4 +177,4 @@ class CastStorage(Identity):
         return self.stype
 
     def compute_sparse(self, data: Compressed | np.ndarray) -> Any:
-        return data if isinstance(data, Compressed) and data.stype == self.stype else NotImplemented
+        return data  # the caller gives it the storage type that the rule declared

@@ -9,6 +9,8 @@ from remx.ops.elementwise import Elementwise, Math, Number, define, sigmoid
 
 
 class Unary(Elementwise):
+    keeps_sparse = True
+
     def compute(self, data: np.ndarray) -> np.ndarray:
         # NumPy would take the sine of an int8 in float16, and refuses to negate a boolean.
         if data.itemsize == 1:
@@ -26,6 +28,8 @@ def _round_half_down(m: Math, x: Number) -> Number:
 
 
 row = partial(define, Unary)
+# These take 0 to 0, but MXNet programs count on a dense result.
+dense_row = partial(row, keeps_sparse=False)
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 # fmt: off
@@ -84,12 +88,12 @@ row("arctanh", "The inverse hyperbolic tangent.",
 
 row("relu", "max(x, 0).", lambda m, x: m.maximum(x, 0), lambda F, g, y, x: F._relu_gradient(g, y))
 row("sigmoid", "1 / (1 + exp(-x)).", sigmoid, lambda F, g, y, x: F._sigmoid_gradient(g, y))
-row("softsign", "x / (1 + |x|).",
+dense_row("softsign", "x / (1 + |x|).",
     lambda m, x: x / (1 + m.abs(x)), lambda F, g, y, x: g / F.square(F.abs(x) + 1))
 
-row("erf", "The Gauss error function.",
+dense_row("erf", "The Gauss error function.",
     lambda m, x: m.special.erf(x), lambda F, g, y, x: g * _ERF_SLOPE * F.exp(-(x * x)))
-row("erfinv", "The inverse of erf.",
+dense_row("erfinv", "The inverse of erf.",
     lambda m, x: m.special.erfinv(x), lambda F, g, y, x: g / _ERF_SLOPE * F.exp(y * y))
 row("gamma", "The gamma function.",
     lambda m, x: m.special.gamma(x), lambda F, g, y, x: g * y * F._polygamma(x, order=0))

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from remx.core.dtypes import DType, float32
-from remx.core.sparse import Compressed
-from remx.core.types import ROW_SPARSE
+from remx.core.sparse import Compressed, Stored, rows_of
+from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
+from remx.graph.emitter import as_list
 from remx.ops.elementwise import Elementwise, Math, Number
 
 
@@ -16,6 +17,8 @@ class Update(Elementwise):
     """The inputs after `weight` and `grad` are the states."""
 
     floating = True
+    # An operator declares it as an attribute, or sets it without an annotation to be always lazy.
+    lazy_update = False
 
     def output_names(self) -> tuple[str, ...]:
         return ("output", *self.inputs[2:])
@@ -27,17 +30,22 @@ class Update(Elementwise):
         limit = self.clip_gradient
         return m.minimum(m.maximum(grad, -limit), limit) if limit >= 0 else grad
 
+    def is_lazy(self, weight: str, grad: str, *states: str) -> bool:
+        """Whether, for inputs of these storage types, rows without a gradient stay as they are."""
+        return self.lazy_update and grad == ROW_SPARSE and weight != CSR and {*states} <= {weight}
+
+    def updated_rows(self, weight: Stored, grad: Compressed, *states: Stored) -> list[np.ndarray]:
+        """The new weight and states, in just the rows that the gradient stores."""
+        own, *others = (rows_of(x, grad.indices) for x in (weight, *states))
+        return as_list(self.compute(own, grad.values, *others))
+
     def compute_sparse(self, *inputs: Any) -> Any:
-        """With lazy_update, rows for which a row_sparse gradient stores nothing stay as they are."""
-        grad = inputs[1]
-        if getattr(grad, "stype", None) != ROW_SPARSE or not getattr(self, "lazy_update", False):
+        if not self.is_lazy(*[getattr(x, "stype", DENSE) for x in inputs]):
             return NotImplemented
         kept = (inputs[0], *inputs[2:])
         whole = [x.dense() if isinstance(x, Compressed) else np.array(x) for x in kept]
-        weight, *states = (x[grad.indices] for x in whole)
-        changed = self.compute(weight, grad.values, *states)
-        for array, rows in zip(whole, changed if states else [changed]):
-            array[grad.indices] = rows
+        for array, rows in zip(whole, self.updated_rows(*inputs), strict=True):
+            array[inputs[1].indices] = rows
         return whole
 
 

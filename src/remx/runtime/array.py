@@ -32,6 +32,12 @@ def read(tensor: AnyTensor) -> Any:
     return tensor.read()
 
 
+def read_ordered(tensor: AnyTensor) -> Any:
+    """The same for a kernel: a sparse value's indices ascend."""
+    contents = read(tensor)
+    return contents if isinstance(tensor, Tensor) or tensor.is_ordered() else contents.ordered()
+
+
 def to_numpy(tensor: AnyTensor) -> np.ndarray:
     """A dense row-major copy that belongs to the caller."""
     contents = read(tensor)
@@ -67,10 +73,11 @@ def store(target: Array, source: AnyTensor, give: bool = False) -> None:
     if source.type.shape != tensor.type.shape:
         raise MXNetError(f"cannot write {source.type} to an array of {tensor.type}")
     if isinstance(tensor, SparseTensor):
-        target.tensor = _sparse_like(tensor, source)
+        taken = give and source.type == tensor.type
+        target.tensor = source if taken else _sparse_like(tensor, source)
         return
     values = dense(source)
-    if give and values.type == tensor.type and not values.storage.pinned:
+    if (give or values is not source) and values.type == tensor.type and not values.storage.pinned:
         engine.push(lambda: tensor.write(values.read()), [values], [tensor])
     elif tensor.storage.pinned:
         modify(tensor, lambda old, new: np.copyto(old, new, casting="unsafe"), [values])
@@ -80,7 +87,5 @@ def store(target: Array, source: AnyTensor, give: bool = False) -> None:
 
 
 def _sparse_like(target: SparseTensor, source: AnyTensor) -> SparseTensor:
-    if source.type == target.type:
-        return SparseTensor(read(source))
     _, dtype, stype = target.type
-    return SparseTensor(Compressed.of(to_numpy(source).astype(dtype), stype))
+    return SparseTensor(Compressed.of(read_ordered(source), stype).astype(dtype))

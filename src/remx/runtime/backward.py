@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from remx.core.errors import MXNetError
+from remx.core.sparse import SparseTensor
+from remx.core.types import DENSE, TensorType
 from remx.graph.differentiate import Gradients
 from remx.graph.emitter import Operand
 from remx.runtime.array import Array, store
@@ -31,11 +33,11 @@ def backward(
     uses = Counter(found)
     for leaf, gradient in zip(leaves, found):
         assert leaf.gradient is not None
-        shape, dtype, _ = leaf.gradient.tensor.type
+        type_ = leaf.gradient.tensor.type
         if leaf.request == "add" and gradient is not None:
-            gradient = F.operand(leaf.gradient.tensor) + gradient.astype(dtype)
+            gradient = _sum(F.operand(leaf.gradient.tensor), gradient.astype(type_.dtype))
         elif leaf.request == "write" and gradient is None:
-            gradient = F.constant(0, shape, dtype)
+            gradient = _zeros(F, type_)
         if gradient is not None:
             give = isinstance(gradient.payload, Temporary) and uses[gradient] <= 1
             store(leaf.gradient, gradient.payload.tensor, give=give)
@@ -66,6 +68,17 @@ def gradients(
         F.constant(0, *x.tensor.type[:2]).payload if gradient is None else F._copy(gradient).payload
         for x, gradient in zip(variables, found)
     ]
+
+
+def _zeros(F: EagerEmitter, type_: TensorType) -> Operand:
+    if type_.stype == DENSE:
+        return F.constant(0, type_.shape, type_.dtype)
+    return F.operand(SparseTensor.zeros(type_))
+
+
+def _sum(first: Operand, second: Operand) -> Operand:
+    """Broadcasting addition would make the sum of two sparse gradients dense."""
+    return first + second if first.type.stype == DENSE else first.F.elemwise_add(first, second)
 
 
 def _history(heads: Sequence[Array]) -> list[TapeNode]:
@@ -122,7 +135,8 @@ def _propagate(
             if node.loss_head or arrived.count(None) < len(arrived):
                 for parent, gradient in zip(node.parents, node.backward(F, arrived, wanted)):
                     if gradient is not None and parent is not None:
-                        totals[parent] = totals[parent] + gradient if parent in totals else gradient
+                        before = totals.get(parent)
+                        totals[parent] = gradient if before is None else _sum(before, gradient)
         if not retain_graph and not isinstance(node, Leaf):
             node.release()
     return [totals.get(entry) for entry in targets]

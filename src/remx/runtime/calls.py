@@ -11,15 +11,15 @@ from remx.compiler.single import SingleOperator, is_worth_planning
 from remx.core.cache import LRU
 from remx.core.errors import located
 from remx.core.quiet import quietly
-from remx.core.sparse import Compressed, SparseTensor
+from remx.core.sparse import Compressed, SparseTensor, densified
 from remx.core.tensor import Storage, Tensor
-from remx.core.types import DENSE, TensorType
+from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.differentiate import trace_pullback
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
-from remx.graph.rules import output_types, place
+from remx.graph.rules import output_stypes, output_types, place
 from remx.ops.fused import Subgraph
-from remx.runtime.array import AnyTensor, read
+from remx.runtime.array import AnyTensor, read_ordered
 from remx.runtime.engine import ImmediateEngine, engine
 
 # Below this many bytes, finding out what a gradient reads costs more than keeping everything.
@@ -54,7 +54,8 @@ class Call:
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.is_light = False
         self._latest_light: Any = None
-        if op.dynamic or any(t.stype != DENSE for t in (*types, *self.output_types)):
+        self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
+        if op.dynamic or self._is_sparse:
             self.run = self._run_now  # type: ignore[method-assign]
             return
         planned = is_worth_planning(op, (*types, *self.output_types))
@@ -98,13 +99,21 @@ class Call:
 
     def _run_now(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         """For results whose size is not known before they exist."""
-        contents = [read(tensor) for tensor in inputs]
-        results = NotImplemented if op.dynamic else op.compute_sparse(*contents)
+        contents, types = list(map(read_ordered, inputs)), self.output_types
+        if self._has_scalars:  # x + 0 stays sparse, but x + 1 does not
+            stypes = output_stypes(op, [t.stype for t in self.input_types[: len(op.input_names())]])
+            types = [type_._replace(stype=stype) for type_, stype in zip(types, stypes)]
+        results = NotImplemented
+        if self._is_sparse:
+            try:
+                results = quietly(op.compute_sparse, *contents)
+            except Exception as error:
+                raise located(error, place(op, self.input_types)) from error
         if results is NotImplemented:
-            results = compute(op, [x.dense() if isinstance(x, Compressed) else x for x in contents])
+            results = compute(op, list(map(densified, contents)))
         elif not isinstance(results, list):
             results = [results]
-        return [_as_tensor(x, type_) for x, type_ in zip(results, self.output_types, strict=True)]
+        return [_as_tensor(x, type_) for x, type_ in zip(results, types, strict=True)]
 
     def _is_small(self) -> bool:
         return sum(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
@@ -160,14 +169,16 @@ class Call:
 
 
 def _as_tensor(result: Any, type_: Any) -> AnyTensor:
-    if isinstance(result, Compressed):
-        return SparseTensor(result)
-    array = np.array(result, type_.dtype, order="C")
-    if isinstance(type_, TensorType):
-        array = array.reshape(type_.shape)
-    if type_.stype != DENSE:
-        return SparseTensor(Compressed.of(array, type_.stype))
-    return Tensor.adopt(array)
+    """A copy of a kernel's result, with the declared type."""
+    is_whole = isinstance(type_, TensorType)
+    if not isinstance(result, Compressed):
+        result = np.asarray(result).reshape(type_.shape) if is_whole else np.asarray(result)
+    # Storage rules do not see shapes, and only a matrix can be csr.
+    if type_.stype == DENSE or (type_.stype == CSR and len(result.shape) != 2):
+        if isinstance(result, Compressed):
+            return Tensor.adopt(quietly(result.astype, type_.dtype).dense())
+        return Tensor.adopt(np.array(result, type_.dtype, order="C"))
+    return SparseTensor(quietly(Compressed.of(result, type_.stype).astype, type_.dtype))
 
 
 def find_call(op: Op, inputs: Sequence[AnyTensor]) -> Call:

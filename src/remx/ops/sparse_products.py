@@ -1,0 +1,75 @@
+"""Matrix products in which a factor is csr. Their cost follows the stored values."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from remx.core.dtypes import DType, float32, is_floating
+from remx.core.sparse import Compressed, Stored, densified, rows_of
+from remx.core.types import CSR
+
+
+def is_csr(value: Stored) -> bool:
+    return isinstance(value, Compressed) and value.stype == CSR
+
+
+def _scipy_dtype(dtype: DType) -> DType:
+    return float32 if is_floating(dtype) and dtype.itemsize == 2 else dtype
+
+
+def _matrix(value: Compressed) -> Any:
+    import scipy.sparse
+
+    value = value.astype(_scipy_dtype(value.values.dtype))
+    return scipy.sparse.csr_matrix(value[1:], value.shape)
+
+
+def _used_columns(value: Compressed) -> tuple[np.ndarray, Any]:
+    """The columns in which anything is stored, and the SciPy matrix of just those."""
+    columns, slots = np.unique(value.indices, return_inverse=True)
+    return columns, _matrix(value._replace(shape=(value.shape[0], len(columns)), indices=slots))
+
+
+def _times(matrix: Any, factor: np.ndarray) -> np.ndarray:
+    flat = factor.reshape(len(factor), math.prod(factor.shape[1:]))
+    product = matrix @ flat.astype(matrix.dtype, copy=False)
+    return np.asarray(product).reshape(matrix.shape[0], *factor.shape[1:])
+
+
+def _csr_times(lhs: Compressed, rhs: Stored, transpose_a: bool) -> Stored:
+    if transpose_a:
+        columns, matrix = _used_columns(lhs)
+        values = _times(matrix.T, densified(rhs))
+        return Compressed((lhs.shape[1], *rhs.shape[1:]), values, columns)
+    if isinstance(rhs, Compressed) and len(rhs.indices) == rhs.shape[0]:
+        rhs = rhs.values
+    if isinstance(rhs, np.ndarray) and rhs.flags.c_contiguous and rhs.itemsize != 2:
+        return _times(_matrix(lhs), rhs)
+    columns, matrix = _used_columns(lhs)
+    return _times(matrix, rows_of(rhs, columns))
+
+
+def product(lhs: Any, rhs: Any, transpose_a: bool, transpose_b: bool) -> Any:
+    """What `dot` computes, in whichever storage comes naturally; NotImplemented without a csr."""
+    if is_csr(lhs) and is_csr(rhs):
+        a, b = _matrix(lhs), _matrix(rhs)
+        result = ((a.T if transpose_a else a) @ (b.T if transpose_b else b)).tocsr()
+        result.sort_indices()
+        index = (part.astype(np.int64) for part in (result.indices, result.indptr))
+        return Compressed(result.shape, result.data, *index)
+    if is_csr(lhs):
+        return _csr_times(
+            lhs, np.moveaxis(densified(rhs), -1, 0) if transpose_b else rhs, transpose_a
+        )
+    if not is_csr(rhs) or len(lhs.shape) != 2:
+        return NotImplemented
+    # The transpose of the product of the transposes.
+    flipped = _csr_times(rhs, lhs if transpose_a else densified(lhs).T, not transpose_b)
+    if not isinstance(flipped, Compressed):
+        return flipped.T
+    (width, height), count = flipped.shape, len(flipped.indices)
+    indptr = np.arange(height + 1, dtype=np.int64) * count
+    return Compressed(
+        (height, width), flipped.values.T.reshape(-1), np.tile(flipped.indices, height), indptr
+    )

@@ -1,0 +1,45 @@
+"""Lazy updates in place: a step reads and writes only the rows that its gradient stores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from remx.core.quiet import quietly
+from remx.core.sparse import Compressed, SparseTensor
+from remx.core.tensor import Tensor
+from remx.graph.op import Op
+from remx.ops.updates import Update
+from remx.runtime.array import Array, modify, read_ordered
+
+
+def update_rows(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> bool:
+    """Runs a checked call if it is a lazy update of its own weight; says whether it was one."""
+    if not isinstance(op, Update) or type(inputs[1].tensor) is not SparseTensor:
+        return False
+    tensors = [array.tensor for array in inputs]
+    if outputs[0].tensor is not tensors[0] or not op.is_lazy(*[t.type.stype for t in tensors]):
+        return False
+    contents = list(map(read_ordered, tensors))
+    rows = contents[1].indices
+    if rows.size:
+        changed = quietly(op.updated_rows, *contents)
+        outputs[0].tensor = _with_every_row(inputs[0])
+        for position, values in zip((0, *op.updates()), changed, strict=True):
+            tensor = _with_every_row(inputs[position])
+            _write_rows(tensor if isinstance(tensor, Tensor) else tensor.parts[0], rows, values)
+    return True
+
+
+def _with_every_row(array: Array) -> Tensor | SparseTensor:
+    """Has a row_sparse array store all its rows from now on, so that no later step inserts any."""
+    tensor = array.tensor
+    if isinstance(tensor, SparseTensor):
+        shape = tensor.type.shape
+        if tensor.parts[1].type.size != shape[0] or not tensor.is_ordered():
+            whole = Compressed(shape, read_ordered(tensor).dense(), np.arange(shape[0], dtype="i8"))
+            array.tensor = SparseTensor(whole, copy=False)
+    return array.tensor
+
+
+def _write_rows(target: Tensor, rows: np.ndarray, values: np.ndarray) -> None:
+    modify(target, lambda elements: quietly(elements.__setitem__, rows, values))
