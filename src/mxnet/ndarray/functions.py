@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.ndarray import op
+from mxnet.ndarray import _internal, op
 from mxnet.ndarray.dense import NDArray
 from remx.core.errors import MXNetValueError
+from remx.graph.attributes import parser_for
 from remx.runtime.engine import engine
 
 
@@ -44,3 +45,40 @@ def split_v2(
 def onehot_encode(indices: NDArray, out: NDArray) -> NDArray:
     """Fill each row of the matrix `out` with zeros, and a 1 in the column that `indices` gives."""
     return op.one_hot(indices, depth=out.shape[-1], dtype=out.dtype, out=out)
+
+
+def histogram(
+    a: NDArray, bins: int | NDArray = 10, range: tuple[float, float] | None = None
+) -> Sequence[NDArray]:
+    """The counts and the edges of `bins`: their edges, or how many equal ones span `range`.
+
+    Without a range they span the data, and both results are float32, as in MXNet.
+    """
+    if isinstance(bins, NDArray):
+        return _internal._histogram(a, bins)
+    if range is not None:
+        return _internal._histogram(a, bin_cnt=bins, range=range)
+    span = (a.min().asscalar(), a.max().asscalar()) if a.size else (0, 1)
+    results = _internal._histogram(a.astype("float64"), bin_cnt=bins, range=span)
+    return tuple(x.astype("float32") for x in results)
+
+
+def _check_finite(check: Any, arrays: Any, init_output: Any, out: Any, **kwargs: Any) -> NDArray:
+    """An operator cannot read `out`, so an earlier verdict in it is kept from here."""
+    if out is None or parser_for(bool)[0](init_output):
+        return check(*arrays, init_output=init_output, out=out, **kwargs)
+    return op.elemwise_mul(out, check(*arrays, **kwargs), out=out)
+
+
+def all_finite(
+    data: NDArray, init_output: bool = True, out: NDArray | None = None, name: str | None = None
+) -> NDArray:
+    """1 if no element is NaN or infinite, otherwise 0. Without `init_output`, a 0 in `out` stays."""
+    return _check_finite(op.all_finite, [data], init_output, out)
+
+
+def multi_all_finite(
+    *data: NDArray, init_output: bool = True, out: NDArray | None = None, **kwargs: Any
+) -> NDArray:
+    """The same as all_finite, for any number of arrays."""
+    return _check_finite(op.multi_all_finite, data, init_output, out, **kwargs)

@@ -106,3 +106,14 @@ def split_v2(
     """Parts along an axis: this many equal ones, or those between the given positions."""
     where = split_attributes(indices_or_sections)
     return _internal._split_v2(ary, axis=axis, squeeze_axis=squeeze_axis, **where)
+
+
+def histogram(
+    a: Symbol, bins: int | Symbol = 10, range: tuple[float, float] | None = None, **kwargs: Any
+) -> Symbol:
+    """The counts and the edges of `bins`: their edges, or how many equal ones span `range`."""
+    if isinstance(bins, Symbol):
+        return _internal._histogram(a, bins, **kwargs)
+    if range is None:
+        raise ValueError("histogram: a symbol needs a range, or the edges of its bins")
+    return _internal._histogram(a, bin_cnt=bins, range=range, **kwargs)

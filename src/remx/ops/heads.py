@@ -27,7 +27,7 @@ def _divided(values: Operand, count: Operand) -> Operand:
     return values.astype(count.dtype) / count
 
 
-class _Labelled(Op):
+class Labelled(Op):
     inputs = ("data", "label")
     loss_head = True
     floating = True
@@ -57,7 +57,7 @@ class _Labelled(Op):
         return data
 
 
-class SoftmaxOutput(_Labelled):
+class SoftmaxOutput(Labelled):
     """Softmax, whose gradient is that of the cross-entropy with `label`.
 
     The classes are along axis 1 with multi_output, along the last axis with preserve_shape, and
@@ -123,7 +123,7 @@ class SoftmaxOutput(_Labelled):
         return error / (positions * (rows if self.normalization == "batch" else 1))
 
 
-class LinearRegressionOutput(_Labelled):
+class LinearRegressionOutput(Labelled):
     """The input, whose gradient is that of half the squared error against `label`."""
 
     names = ("LinearRegressionOutput",)

@@ -100,7 +100,7 @@ class DivSqrtDim(Op):
 class _FiniteCheck(Op):
     def check(self: Any) -> None:
         if not self.init_output:
-            raise MXNetError("init_output=False is not supported; multiply the results instead")
+            raise MXNetError("init_output=False needs an earlier result, given to mx.nd as out")
 
     def shapes(self, *inputs: Shape) -> Shape:
         return (1,)
