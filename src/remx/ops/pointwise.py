@@ -3,6 +3,7 @@
 from typing import Any
 
 from remx.core.errors import MXNetError
+from remx.core.types import DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.elementwise import Elementwise, Math, Number
@@ -13,12 +14,14 @@ class AddN(Elementwise):
 
     names = ("add_n", "ElementWiseSum")
     variadic = "num_args"
-    keeps_sparse = True
     num_args: int = 1
 
     def check(self) -> None:
         if self.num_args < 1:
             raise MXNetError("it needs at least one array")
+
+    def stypes(self, *terms: str) -> str:
+        return ROW_SPARSE if set(terms) == {ROW_SPARSE} else DENSE
 
     def formula(self, m: Math, *terms: Number) -> Number:
         return sum(terms[1:], terms[0])

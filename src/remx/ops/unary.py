@@ -120,7 +120,8 @@ class Polygamma(Unary):
     order: int
 
     def formula(self, m: Math, x: Number) -> Number:
-        return m.special.polygamma(self.order, x)
+        # No derivative exists at a pole of gamma; MXNet's convention there is +inf.
+        return m.where((x <= 0) & (x == m.floor(x)), math.inf, m.special.polygamma(self.order, x))
 
     def gradient(self, F: Math, grad: Number, output: Number, data: Number) -> Number:
         return grad * F._polygamma(data, order=self.order + 1)

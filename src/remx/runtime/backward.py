@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from remx.core.errors import MXNetError
 from remx.core.sparse import SparseTensor
-from remx.core.types import DENSE, TensorType
+from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.differentiate import Gradients
 from remx.graph.emitter import Operand
 from remx.runtime.array import Array, store
@@ -150,4 +150,6 @@ def _head_gradient(F: EagerEmitter, head: Array, given: Array | None) -> Operand
         raise MXNetError(
             f"backward: a result of {head.tensor.type} got the gradient {given.tensor.type}"
         )
-    return F.operand(given.tensor, live_entry(given)).astype(dtype)
+    gradient = F.operand(given.tensor, live_entry(given)).astype(dtype)
+    # Products with a csr matrix skip its zeros, and would hide a derivative that is not finite.
+    return F.cast_storage(gradient, stype=DENSE) if gradient.type.stype == CSR else gradient

@@ -103,7 +103,7 @@ class Call:
         if self._has_scalars:  # x + 0 stays sparse, but x + 1 does not
             stypes = output_stypes(op, [t.stype for t in self.input_types[: len(op.input_names())]])
             types = [type_._replace(stype=stype) for type_, stype in zip(types, stypes)]
-        results = NotImplemented
+        results: Any = NotImplemented
         if self._is_sparse:
             try:
                 results = quietly(op.compute_sparse, *contents)

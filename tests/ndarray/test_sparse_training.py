@@ -1,0 +1,107 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+
+ROWS, WIDTH = 500_000, 4
+TABLE_BYTES = ROWS * WIDTH * 4
+
+
+def peak_bytes(function):
+    tracemalloc.start()
+    try:
+        function()
+        nd.waitall()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+class TwoLookups(gluon.HybridBlock):
+    def hybrid_forward(self, F, ids, weight):
+        sizes = {"input_dim": ROWS, "output_dim": WIDTH}
+        first = F.Embedding(ids, weight, sparse_grad=True, **sizes)
+        return first * 2 + F.contrib.SparseEmbedding(ids + 1, weight, **sizes)
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+@pytest.mark.parametrize(("grad_req", "passes"), [("write", 1), ("add", 2)])
+def test_an_embedding_gradient_holds_only_the_rows_looked_up(hybrid, stype, grad_req, passes):
+    net, weight = TwoLookups(), nd.ones((ROWS, WIDTH)).tostype(stype)
+    net.hybridize(hybrid)
+    weight.attach_grad(grad_req, "row_sparse")
+
+    def step():
+        with autograd.record():
+            result = net(nd.array([7, 3, 7, 8]), weight)
+        result.backward()
+
+    step()
+    assert peak_bytes(step) < TABLE_BYTES / 10
+    assert_array_equal(weight.grad.indices, [3, 4, 7, 8, 9])
+    assert_array_equal(weight.grad.data[:, 0], np.array([2, 1, 4, 4, 1]) * passes)
+
+
+@pytest.mark.parametrize(("grad_req", "passes"), [("write", 1), ("add", 2)])
+def test_a_bound_linear_model_gets_a_row_sparse_gradient(grad_req, passes):
+    data = nd.sparse.csr_matrix(([2, 3, 4], [5, 9, 5], [0, 2, 3]), (2, ROWS))
+    weight = nd.ones((ROWS, WIDTH)).tostype("row_sparse")
+    grad = nd.zeros(weight.shape, stype="row_sparse")
+    model = mx.sym.dot(mx.sym.var("x", stype="csr"), mx.sym.var("w", stype="row_sparse"))
+    executor = model.bind(mx.cpu(), {"x": data, "w": weight}, {"w": grad}, {"w": grad_req})
+
+    def step():
+        executor.forward(is_train=True)
+        executor.backward(nd.ones((2, WIDTH)))
+
+    step()
+    assert peak_bytes(step) < TABLE_BYTES / 10
+    assert_array_equal(executor.outputs[0][:, 0], [5, 4])
+    assert_array_equal(grad.indices, [5, 9])
+    assert_array_equal(grad.data[:, 0], np.array([6, 3]) * passes)
+
+
+def test_simple_bind_allocates_row_sparse_gradients():
+    rows = mx.sym.Embedding(mx.sym.var("ids"), mx.sym.var("table"), 9, 2, sparse_grad=True)
+    model = mx.sym.dot(mx.sym.var("x", stype="csr"), mx.sym.var("w")) + rows
+    gradients = model.simple_bind(mx.cpu(), ids=(3,), x=(3, 5), w=(5, 2)).grad_dict
+    assert {name for name, x in gradients.items() if x.stype == "row_sparse"} == {"table", "w"}
+
+
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+@pytest.mark.parametrize(
+    ("name", "count", "options"),
+    [("sgd_update", 0, {}), ("sgd_mom_update", 1, {"momentum": 0.9}), ("adam_update", 2, {})],
+)
+def test_a_lazy_update_writes_its_rows_in_place(stype, name, count, options):
+    weight = nd.ones((ROWS, WIDTH)).tostype(stype)
+    states = [nd.zeros(weight.shape, stype=stype) for _ in range(count)]
+    expected = [nd.ones((3, WIDTH)), *(nd.zeros((3, WIDTH)) for _ in states)]
+
+    def update(weight, grad, *states):
+        getattr(nd, name)(weight, grad, *states, lr=0.1, wd=0.5, out=weight, **options)
+
+    def step(rows):
+        grad = nd.sparse.row_sparse_array((np.full((2, WIDTH), 3, "f"), rows), weight.shape)
+        update(weight, grad, *states)
+
+    step([2, 0])
+    assert peak_bytes(lambda: step([1, 2])) < TABLE_BYTES / 10
+    for row in (2, 0, 1, 2):
+        own, *others = (x[row] for x in expected)
+        update(own, nd.full(WIDTH, 3), *others)
+    for found, right, rest in zip((weight, *states), expected, (1, 0, 0)):
+        assert found.stype == stype
+        assert_allclose(found.asnumpy()[:3], right.asnumpy(), rtol=1e-5)
+        assert (found.asnumpy()[3:] == rest).all()
+
+
+def test_an_update_without_out_leaves_the_weight_alone():
+    weight, grad = nd.ones((3, 1)), nd.sparse.row_sparse_array(([[2]], [1]), (3, 1))
+    assert_array_equal(nd.sgd_update(weight, grad, lr=1, wd=1), [[1], [-2], [1]])
+    assert_array_equal(weight, np.ones((3, 1)))
