@@ -101,9 +101,9 @@ def test_a_copy_gets_its_own_gradients(clone):
     assert (twin.grad().asnumpy()[0], original.grad().asnumpy()[0]) == (3, 0)
 
 
-def test_sparse_storage_and_gpus_are_refused():
-    with pytest.raises(mx.MXNetError, match="not supported yet"):
-        Parameter("w", grad_stype="row_sparse")
+def test_unknown_storage_and_gpus_are_refused():
+    with pytest.raises(AssertionError, match="not a storage type"):
+        Parameter("w", grad_stype="coo")
     with pytest.raises(mx.MXNetError, match=r"(?i)gpu"):
         filled(ctx=mx.gpu(), shape=(0,), allow_deferred_init=True)
 

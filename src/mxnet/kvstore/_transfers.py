@@ -10,7 +10,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor
-from remx.runtime.array import read, store
+from remx.runtime.array import read_ordered, store
 
 
 def total(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
@@ -38,7 +38,7 @@ def rows_of(source: NDArray, row_ids: NDArray) -> SparseTensor:
         raise MXNetValueError(
             f"row_ids run from {wanted[0]} to {wanted[-1]}, but there are {len(source)} rows"
         )
-    held = read(source.tensor)
+    held = read_ordered(source.tensor)
     if not isinstance(held, Compressed):
         return SparseTensor(Compressed(source.shape, held[wanted], wanted))
     if held.indptr is not None:

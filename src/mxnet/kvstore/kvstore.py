@@ -121,7 +121,7 @@ class KVStore(KVStoreBase):
             selections = {name: [row_ids] for name in groups}
         else:
             selections = by_key(key, row_ids, "row_ids")
-        pulled = []
+        pulled: list[tuple[NDArray, Any]] = []
         for name, targets in groups.items():
             if any(array.stype != ROW_SPARSE for array in targets):
                 raise MXNetError(f"row_sparse_pull of {name!r}: out must be row_sparse; use pull")

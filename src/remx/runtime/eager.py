@@ -11,6 +11,7 @@ from remx.ops.primitives import Identity
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.calls import Call, find_call
 from remx.runtime.seeds import seeds
+from remx.runtime.sparse_updates import update_rows
 from remx.runtime.state import state
 from remx.runtime.tape import Entry, NotKept, OpNode, live_entry
 
@@ -55,6 +56,8 @@ def invoke_into(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> No
             for x in inputs
         ]
     _check_outputs(op, inputs, outputs)
+    if not recording and update_rows(op, inputs, outputs):
+        return
     for target, result in zip(outputs, invoke(op, inputs, Array)):
         store(target, result.tensor, give=result.tape_entry is None)
         if recording:

@@ -9,7 +9,8 @@ import numpy as np
 from mxnet import initializer, ndarray
 from mxnet.context import Context
 from mxnet.gluon.parameter.files import FileName, load_into, read_named_arrays
-from mxnet.gluon.parameter.single import DEFAULT_INIT, Constant, Contexts, Parameter, check_dense
+from mxnet.gluon.parameter.single import DEFAULT_INIT, Constant, Contexts, Parameter
+from mxnet.gluon.parameter.storage import check_stype
 from mxnet.gluon.utils.text import _indent
 from mxnet.ndarray import NDArray
 from remx.core.dtypes import as_dtype
@@ -188,7 +189,7 @@ def _reconcile(param: Parameter, option: str, value: Any) -> None:
     if value is None or option in ("allow_deferred_init", "differentiable"):
         return  # whoever made the parameter decided these
     if option in ("stype", "grad_stype"):
-        check_dense(param.name, option, value)
+        check_stype(param.name, option, value)
         return
     held = getattr(param, option)
     if held is None or option == "shape":

@@ -1,7 +1,8 @@
 """One parameter: its description, and a copy of its values and gradient on each context."""
 
 import warnings
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,14 @@ from mxnet import autograd, initializer, ndarray, symbol
 from mxnet.context import Context, cpu, current_context
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.shapes import as_shape, merged, shape_is_known
+from mxnet.gluon.parameter.storage import check_dense as check_dense
+from mxnet.gluon.parameter.storage import check_stype, clear, zeros
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import as_dtype, is_floating
 from remx.core.errors import MXNetError
-from remx.core.types import CSR, DENSE, ROW_SPARSE, Shape
-from remx.runtime.array import modify, store
+from remx.core.types import DENSE, ROW_SPARSE, Shape
+from remx.runtime.array import store
 from remx.runtime.state import state
 from remx.runtime.tape import mark_leaf
 
@@ -43,26 +46,17 @@ def as_contexts(ctx: Contexts) -> list[Context]:
     return given
 
 
-def clear(gradient: Any) -> None:
-    """Write zeros, whether or not autograd is recording."""
-    modify(gradient.tensor, lambda elements: elements.fill(0))
-
-
-def check_dense(name: str, option: str, stype: str) -> None:
-    if stype in (ROW_SPARSE, CSR):
-        raise MXNetError(f"Parameter {name!r}: {option}={stype!r} is not supported yet in remx")
-    if stype != DENSE:
-        raise AssertionError(f"Parameter {name!r}: {option}={stype!r} is not a storage type")
-
-
 class Parameter:
     """An array that a block learns. It has values once `initialize` or a load has given it some.
 
     With `allow_deferred_init`, dimensions left at 0 are inferred from the block's first input.
     `grad_req` is "write", "add" or "null"; `lr_mult` and `wd_mult` scale the optimizer's settings.
+    With `grad_stype="row_sparse"` a step touches only the rows that were used. With that `stype`,
+    the values are read through `row_sparse_data`.
     """
 
     _stype = _grad_stype = DENSE
+    _find_trainer: Callable[[], Any] | None = None
 
     def __init__(
         self,
@@ -78,8 +72,9 @@ class Parameter:
         stype: str = DENSE,
         grad_stype: str = DENSE,
     ) -> None:
-        check_dense(name, "stype", stype)
-        check_dense(name, "grad_stype", grad_stype)
+        check_stype(name, "stype", stype)
+        check_stype(name, "grad_stype", grad_stype)
+        self._stype, self._grad_stype = stype, grad_stype
         self.name, self.init = name, init
         self.lr_mult, self.wd_mult = lr_mult, wd_mult
         self._shape = None if shape is None else as_shape(shape)
@@ -99,6 +94,9 @@ class Parameter:
         super().__setattr__(name, value)
         if replaced:  # here, because libraries assign to _data too
             changes.note()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_find_trainer": None}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -156,14 +154,28 @@ class Parameter:
     def var(self) -> symbol.Symbol:
         """The variable that stands for this parameter in graphs."""
         if self._var is None:
-            described = {"shape": self.shape, "dtype": self.dtype, "init": self._init_in_graphs()}
-            self._var = symbol.var(
-                self.name, lr_mult=self.lr_mult, wd_mult=self.wd_mult, stype=DENSE, **described
-            )
+            described: dict[str, Any] = {"shape": self.shape, "dtype": self.dtype}
+            described.update(init=self._init_in_graphs())
+            described.update(lr_mult=self.lr_mult, wd_mult=self.wd_mult, stype=self._stype)
+            self._var = symbol.var(self.name, **described)
         return self._var
 
     def _init_in_graphs(self) -> Any:
         return self.init if isinstance(self.init, (str, initializer.Initializer)) else None
+
+    @property
+    def _trainer(self) -> Any:
+        return self._find_trainer and self._find_trainer()
+
+    def _set_trainer(self, trainer: Any) -> None:
+        if trainer is None:
+            self._find_trainer = None
+        elif self._stype == DENSE:  # weak, so that dropping a trainer frees its states
+            self._find_trainer = weakref.ref(trainer)
+        elif self._trainer in (None, trainer):
+            self._find_trainer = lambda: trainer
+        else:
+            raise RuntimeError(f"the sparse Parameter {self.name!r} already has a Trainer")
 
     # --- getting values ---
 
@@ -224,7 +236,7 @@ class Parameter:
         self._adopt([self._copy_of(values, context) for context in contexts])
 
     def _copy_of(self, values: NDArray, context: Context) -> NDArray:
-        array = ndarray.zeros(values.shape, ctx=context, dtype=self.dtype)
+        array = zeros(self._stype, values.shape, context, self.dtype)
         store(array, values.tensor)
         return array
 
@@ -239,7 +251,7 @@ class Parameter:
             for array in arrays:
                 array.tape_entry = None
             return
-        self._grad = [ndarray.zeros(x.shape, ctx=x.context, dtype=x.dtype) for x in arrays]
+        self._grad = [zeros(self._grad_stype, x.shape, x.context, x.dtype) for x in arrays]
         for array, gradient in zip(arrays, self._grad):
             mark_leaf(array, gradient, self._grad_req)
 
@@ -257,6 +269,8 @@ class Parameter:
         else:
             for array in self._data:
                 store(array, values.tensor)
+            if (trainer := self._trainer) is not None and trainer._update_on_kvstore:
+                trainer._reset_kvstore()
 
     def _check_loadable(
         self, data: NDArray, ctx: Contexts, cast_dtype: bool, dtype_source: str
@@ -352,11 +366,43 @@ class Parameter:
 
     def data(self, ctx: Context | None = None) -> NDArray:
         """The values on a context: by default the only one, or the current one."""
+        if self._stype != DENSE:
+            raise self._wrong_reader("row_sparse_data")
         return self._check_and_get(self._data, ctx)
 
     def list_data(self) -> list[NDArray]:
         """The values on each context."""
+        if self._stype != DENSE:
+            raise self._wrong_reader("list_row_sparse_data")
         return self._check_and_get(self._data, list)
+
+    def row_sparse_data(self, row_id: NDArray) -> NDArray:
+        """These rows of a row_sparse parameter, on the context of `row_id`. It needs a Trainer."""
+        self._check_rows_readable("data", row_id)
+        return self._rows(self._check_and_get(self._data, row_id.context), row_id)
+
+    def list_row_sparse_data(self, row_id: NDArray) -> list[NDArray]:
+        """The same rows on each context."""
+        self._check_rows_readable("list_data", row_id)
+        return [self._rows(array, row_id) for array in self._check_and_get(self._data, list)]
+
+    def _wrong_reader(self, right: str) -> RuntimeError:
+        return RuntimeError(f"Parameter {self.name!r} has stype {self._stype!r}; use {right}()")
+
+    def _check_rows_readable(self, dense_reader: str, row_id: NDArray) -> None:
+        if self._stype != ROW_SPARSE:
+            raise self._wrong_reader(dense_reader)
+        if not isinstance(row_id, NDArray):
+            raise TypeError(f"row_id must be an NDArray, not {type(row_id).__name__}")
+        if self._trainer is None:
+            raise RuntimeError(f"create a Trainer for Parameter {self.name!r} to read its rows")
+
+    def _rows(self, array: NDArray, row_id: NDArray) -> NDArray:
+        # A new array in the parameter's place on the tape: a later pull leaves it as it is.
+        rows = zeros(ROW_SPARSE, array.shape, array.context, array.dtype)
+        self._trainer._row_sparse_pull(self, rows, row_id)
+        rows.tape_entry = array.tape_entry
+        return rows
 
     def grad(self, ctx: Context | None = None) -> NDArray:
         """The gradient on a context: by default the only one, or the current one."""
@@ -378,8 +424,8 @@ class Parameter:
 
     def _reduce(self) -> NDArray:
         """A new array on cpu(0) with the mean over contexts, whose running statistics differ."""
-        first, *others = arrays = self.list_data()
-        if others and is_floating(as_dtype(first.dtype)):
+        first, *others = arrays = self._check_and_get(self._data, list)
+        if others and self._stype == DENSE and is_floating(as_dtype(first.dtype)):
             total = sum(array.asnumpy().astype(np.float64) for array in arrays)
             first = ndarray.array(total / len(arrays), ctx=cpu(), dtype=np.float64)
         return self._copy_of(first, cpu())

@@ -1,53 +1,104 @@
-"""Keeps the copies of parameters on several contexts in step, as MXNet's local kvstores do."""
+"""Keeps the copies of a trainer's parameters in step, through a key-value store."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet import ndarray
-from mxnet.ndarray import NDArray
+from mxnet.gluon.parameter import Parameter
+from mxnet.kvstore import KVStore, KVStoreBase, create
+from mxnet.kvstore.base import check_kind
+from mxnet.kvstore.kvstore import refuse_compression
 from mxnet.optimizer import Updater
-from remx.core.errors import MXNetError
-from remx.runtime.array import store
-
-_LOCAL_KINDS = ("device", "local", "local_allreduce_cpu", "local_allreduce_device")
+from remx.core.types import DENSE
 
 
 def check_kvstore(kvstore: Any, compression_params: Any) -> None:
-    if kvstore and not (isinstance(kvstore, str) and kvstore.lower() in _LOCAL_KINDS):
-        raise MXNetError(f"remx has no kvstore {kvstore!r} yet; use 'device', 'local' or None")
-    if compression_params:
-        raise MXNetError("remx has no gradient compression yet; leave compression_params out")
+    if kvstore and not isinstance(kvstore, KVStoreBase):
+        check_kind(kvstore)
+    if compression_params and compression_params.get("type") != "none":
+        refuse_compression()
 
 
-def updates_once(requested: bool | None) -> bool:
-    """Whether one copy of each weight is updated and sent to the others, or each on its own."""
-    return os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0" if requested is None else requested
+def choose_store(kvstore: Any, params: Sequence[Parameter], context_count: int) -> Any:
+    """The store that these parameters need, or None."""
+    has_sparse_weights = any(param._stype != DENSE for param in params)
+    if isinstance(kvstore, KVStoreBase):
+        store = kvstore
+    elif kvstore and (
+        context_count > 1 or has_sparse_weights or kvstore.lower() in KVStoreBase.kv_registry
+    ):
+        store = create(kvstore)
+    else:
+        store = None
+    if has_sparse_weights and not isinstance(store, KVStore):
+        raise TypeError(f"sparse parameters need a kvstore such as 'local', not {kvstore!r}")
+    return store
 
 
-class LocalStore:
-    """Sums gradients over the contexts of this process."""
+def updates_in_store(store: Any, params: Sequence[Parameter], requested: bool | None) -> bool:
+    """Whether the store updates one copy of each weight, or only sums the gradients."""
+    if any(param._stype != DENSE for param in params):
+        if requested is not None and not requested:
+            raise ValueError("sparse parameters cannot be trained with update_on_kvstore=False")
+        return True
+    is_capable = store.is_capable(KVStoreBase.OPTIMIZER)
+    if requested and not is_capable:
+        raise ValueError(f"{type(store).__name__} has no optimizer; set update_on_kvstore=False")
+    if requested is not None:
+        return bool(requested)
+    # With sparse gradients, each context's own update is cheaper than copying the whole weight.
+    is_dense = all(param._grad_stype == DENSE for param in params)
+    return is_capable and is_dense and os.environ.get("MXNET_UPDATE_ON_KVSTORE") != "0"
 
-    rank, num_workers = 0, 1
 
-    def __init__(self, kind: str, updater: Updater) -> None:
-        self.type = kind
+class Replicas:
+    """A store with what a trainer has entered in it. A parameter's key is its position."""
+
+    def __init__(self, store: Any, updates: bool) -> None:
+        self.store, self.updates = store, updates
+        # Ours works on the first context's arrays and the trainer's own states, not on copies.
+        self.is_local = isinstance(store, KVStore)
+        # The parameters' lists of arrays as they were entered; None once one is out of date.
+        self._entered: dict[int, Any] = {}
+        self._updater: Updater | None = None
+
+    def use(self, updater: Updater) -> None:
+        if self.updates and updater is not self._updater:
+            if self.is_local:
+                self.store._set_updater(updater)
+            else:
+                self.store.set_optimizer(updater.optimizer)
         self._updater = updater
 
-    def share_sum(self, gradients: Sequence[NDArray]) -> None:
-        """Give each gradient the sum of all."""
-        _spread(_total(gradients), gradients)
+    def lacks(self, index: int, param: Parameter) -> bool:
+        return param._data is None or self._entered.get(index) is not param._data
 
-    def update(self, index: int, gradients: Sequence[NDArray], weights: Sequence[NDArray]) -> None:
-        """Update the first weight with the gradients' sum, and copy it to the others."""
-        self._updater(index, _total(gradients), weights[0])
-        _spread(weights[0], weights[1:])
+    def forget_values(self) -> None:
+        self._entered = dict.fromkeys(self._entered)
 
+    def enter(self, params: Sequence[Parameter]) -> None:
+        """Enter the parameters that have got values, or other arrays, since the last time."""
+        for index, param in enumerate(params):
+            if param._data is None or not self.lacks(index, param):
+                continue
+            first = param._data[0]
+            if self.is_local:
+                held = first if self.updates else first.copy()
+                self.store._hold(index, held, replacing=index in self._entered)
+            else:
+                self.store.broadcast(index, first, param._data)
+            self._entered[index] = param._data
 
-def _total(arrays: Sequence[NDArray]) -> NDArray:
-    return ndarray.add_n(*[array.as_in_context(arrays[0].context) for array in arrays])
+    def share_sum(self, index: int, param: Parameter) -> None:
+        """Give each context the sum of the gradients."""
+        self.store.pushpull(index, param._grad, priority=-index)
 
-
-def _spread(source: NDArray, targets: Sequence[NDArray]) -> None:
-    for target in targets:
-        store(target, source.tensor)
+    def update(self, index: int, param: Parameter) -> None:
+        """Update the weight with the sum of the gradients, on every context."""
+        if param._stype == DENSE:
+            self.store.pushpull(index, param._grad, out=param._data, priority=-index)
+            return
+        self.store.push(index, param._grad, priority=-index)
+        # Users see only the rows that they pull, so the contexts can share one table.
+        for array in param._data[1:]:
+            array.tensor = param._data[0].tensor

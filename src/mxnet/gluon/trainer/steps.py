@@ -9,9 +9,11 @@ from mxnet.context import Context, cpu
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.files import FileName
-from mxnet.gluon.parameter.single import clear
-from mxnet.gluon.trainer.replicas import LocalStore, check_kvstore, updates_once
+from mxnet.gluon.parameter.storage import clear
+from mxnet.gluon.trainer.replicas import Replicas, check_kvstore, choose_store, updates_in_store
 from mxnet.gluon.trainer.saved_states import read_trainer_states
+from mxnet.kvstore import KVStoreBase
+from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer, Updater, create
 from remx.core.errors import MXNetError
 from remx.formats.atomic import atomic_write
@@ -30,7 +32,7 @@ class Trainer:
         params: ParameterDict | Mapping[str, Parameter] | Sequence[Parameter],
         optimizer: Optimizer | str,
         optimizer_params: Mapping[str, Any] | None = None,
-        kvstore: str | None = "device",
+        kvstore: str | KVStoreBase | None = "device",
         compression_params: Mapping[str, Any] | None = None,
         update_on_kvstore: bool | None = None,
     ) -> None:
@@ -46,10 +48,15 @@ class Trainer:
         self._scale = optimizer.rescale_grad
         self._kvstore_params: dict[str, Any]
         self._kvstore_params = {"kvstore": kvstore, "update_on_kvstore": update_on_kvstore}
-        self._kvstore: LocalStore | None = None
+        self._replicas: Replicas | None = None
         self._update_on_kvstore: bool | None = None
         self._kv_initialized = False
         self._checked_at: object = None
+        self._claim_params()
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._claim_params()
 
     @property
     def optimizer(self) -> Optimizer:
@@ -67,6 +74,10 @@ class Trainer:
 
     # --- setting up ---
 
+    def _claim_params(self) -> None:
+        for param in self._params:
+            param._set_trainer(self)
+
     def _use(self, optimizer: Optimizer) -> None:
         optimizer.param_dict = dict(enumerate(self._params))
         self._optimizer = optimizer
@@ -82,23 +93,54 @@ class Trainer:
                 )
         return list(contexts)
 
+    @property
+    def _kvstore(self) -> Any:
+        return self._replicas.store if self._kv_initialized and self._replicas else None
+
+    @property
+    def _params_to_init(self) -> list[Parameter]:
+        if self._replicas is None:
+            return [] if self._kv_initialized else list(self._params)
+        return [param for i, param in enumerate(self._params) if self._replicas.lacks(i, param)]
+
     def _init_kvstore(self) -> None:
-        kind = self._kvstore_params["kvstore"]
-        self._kvstore, self._update_on_kvstore = None, None
-        if kind and len(self._contexts) > 1:
-            self._kvstore = LocalStore(kind, self._updaters[0])
-            self._update_on_kvstore = updates_once(self._kvstore_params["update_on_kvstore"])
+        if self._replicas is None:
+            kind, params = self._kvstore_params["kvstore"], self._params
+            if (store := choose_store(kind, params, len(self._contexts))) is not None:
+                requested = self._kvstore_params["update_on_kvstore"]
+                self._update_on_kvstore = updates_in_store(store, params, requested)
+                self._replicas = Replicas(store, self._update_on_kvstore)
+        if self._replicas is not None:
+            self._replicas.use(self._updaters[0])
         self._kv_initialized = True
+        self._init_params()
+
+    def _init_params(self) -> None:
+        if self._replicas is not None:
+            self._replicas.enter(self._params)
+
+    def _reset_kvstore(self) -> None:
+        """Have the store take the parameters' values afresh. The optimizer's states are kept."""
+        if self._kv_initialized and self._replicas is not None:
+            self._replicas.forget_values()
+        self._kv_initialized = False
 
     def _get_ready(self) -> None:
         if self._checked_at is not changes.latest:
             latest, contexts = changes.latest, self._check_contexts()
             if contexts != self._contexts:  # the states follow parameters that have moved
                 states, self._contexts = self._updaters[0].states, contexts
+                if isinstance(self._kvstore_params["kvstore"], str):
+                    self._replicas = self._update_on_kvstore = None
                 self._restore(states, self._optimizer)
+            self._init_params()
             self._checked_at = latest
         if not self._kv_initialized:
             self._init_kvstore()
+
+    def _row_sparse_pull(self, parameter: Parameter, out: NDArray, row_id: NDArray) -> None:
+        self._get_ready()
+        self._kvstore.row_sparse_pull(self._params.index(parameter), out=out, row_ids=row_id)
 
     def _restore(self, states: dict[int, Any], optimizer: Optimizer) -> None:
         """Give each context its own copy of the states and of the counts of updates."""
@@ -120,7 +162,7 @@ class Trainer:
         """
         self._get_ready()
         self._check_and_rescale_grad(self._scale / batch_size)
-        if self._kvstore is not None:
+        if self._replicas is not None:
             self._settle_stale_copies(ignore_stale_grad)
         self._allreduce_grads()
         self._update(ignore_stale_grad)
@@ -153,7 +195,8 @@ class Trainer:
         """For each context, the tape's leaf if a backward pass has reached it, or else None."""
         if param._data is None and ignore_stale:
             return []
-        leaves = [leaf if leaf and leaf.fresh else None for leaf in map(leaf_of, param.list_data())]
+        arrays = param._check_and_get(param._data, list)
+        leaves = [leaf if leaf and leaf.fresh else None for leaf in map(leaf_of, arrays)]
         if not ignore_stale and None in leaves:
             raise UserWarning(
                 f"the gradient of Parameter {param.name!r} on {self._contexts[leaves.index(None)]} "
@@ -173,19 +216,19 @@ class Trainer:
                         clear(leaf.gradient)
 
     def _allreduce_grads(self) -> None:
-        if self._kvstore is not None and not self._update_on_kvstore:
-            for _, param in self._learning():
+        if self._replicas is not None and not self._update_on_kvstore:
+            for index, param in self._learning():
                 if param._grad is not None:
-                    self._kvstore.share_sum(param._grad)
+                    self._replicas.share_sum(index, param)
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
         # Every gradient is checked before any weight changes.
         due = [(i, p, self._fresh_leaves(p, ignore_stale_grad)) for i, p in self._learning()]
         with autograd.pause():
-            if self._kvstore is not None and self._update_on_kvstore:
+            if self._replicas is not None and self._update_on_kvstore:
                 for index, param, leaves in due:
                     if any(leaves):
-                        self._kvstore.update(index, param._grad, param._data)
+                        self._replicas.update(index, param)
             else:
                 for c, updater in enumerate(self._updaters):
                     rows = [(i, p._grad[c], p._data[c]) for i, p, new in due if new and new[c]]
@@ -197,9 +240,15 @@ class Trainer:
 
     # --- files ---
 
+    def _store_has_states(self) -> bool:
+        return self._replicas is not None and self._replicas.updates and not self._replicas.is_local
+
     def save_states(self, fname: FileName) -> None:
         """Write the optimizer and its states. The parameters' own multipliers are not included."""
         self._get_ready()
+        if self._store_has_states():
+            self._kvstore.save_optimizer_states(fname, dump_optimizer=True)
+            return
         data = self._updaters[0].get_states(dump_optimizer=True)
         with atomic_write(fname) as file:
             file.write(data)
@@ -207,6 +256,9 @@ class Trainer:
     def load_states(self, fname: FileName) -> None:
         """Take the optimizer and its states from a file. On an error nothing changes."""
         self._get_ready()
+        if self._store_has_states():
+            self._kvstore.load_optimizer_states(fname)
+            return
         with open(fname, "rb") as file:
             data = file.read()
         try:

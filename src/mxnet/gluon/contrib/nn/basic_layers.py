@@ -1,11 +1,12 @@
-"""Parallel branches, and sub-pixel upsampling."""
+"""Parallel branches, sub-pixel upsampling, and layers for several contexts."""
 
 from typing import Any
 
 from mxnet import ndarray
-from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn._arguments import Sizes, describe, per_axis
 from mxnet.gluon.nn.containers import HybridSequential, Sequential
+from mxnet.gluon.nn.norm_layers import BatchNorm
 
 __all__ = [
     "Concurrent",
@@ -14,6 +15,8 @@ __all__ = [
     "PixelShuffle1D",
     "PixelShuffle2D",
     "PixelShuffle3D",
+    "SparseEmbedding",
+    "SyncBatchNorm",
 ]
 
 
@@ -92,3 +95,73 @@ class PixelShuffle3D(_PixelShuffle):
     """Rearranges (N, C * f1 * f2 * f3, D, H, W) to (N, C, D * f1, H * f2, W * f3)."""
 
     _rank = 3
+
+
+class SparseEmbedding(Block):
+    """An Embedding whose table is row_sparse, as is its gradient. It runs once it has a Trainer."""
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        dtype: Any = "float32",
+        weight_initializer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self._kwargs: dict[str, Any] = {"input_dim": input_dim, "output_dim": output_dim}
+        self._kwargs.update(dtype=dtype, sparse_grad=True)
+        storage = dict.fromkeys(("stype", "grad_stype"), "row_sparse")
+        self.weight = self.params.get(
+            "weight", shape=(input_dim, output_dim), dtype=dtype, init=weight_initializer, **storage
+        )
+
+    def cast(self, dtype: Any) -> None:
+        self._kwargs["dtype"] = dtype
+        super().cast(dtype)
+
+    def forward(self, x: Any) -> Any:
+        return ndarray.Embedding(x, self.weight.row_sparse_data(x), **self._kwargs)
+
+    def __repr__(self) -> str:
+        rows, width = self._kwargs["input_dim"], self._kwargs["output_dim"]
+        return describe(self, f"{rows} -> {width}", self._kwargs["dtype"])
+
+
+class SyncBatchNorm(BatchNorm):
+    """BatchNorm whose batch is spread over `num_devices` contexts: by default, all that hold it.
+
+    It predicts on any number. Training across several is refused, since contexts run one after
+    another; with `num_devices=1`, each uses its own part of the batch.
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 0,
+        num_devices: int | None = None,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        center: bool = True,
+        scale: bool = True,
+        use_global_stats: bool = False,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        running_mean_initializer: Any = "zeros",
+        running_variance_initializer: Any = "ones",
+        **kwargs: Any,
+    ) -> None:
+        settings = (momentum, epsilon, center, scale, use_global_stats)
+        learnt = (beta_initializer, gamma_initializer)
+        running = (running_mean_initializer, running_variance_initializer)
+        super().__init__(1, *settings, *learnt, *running, in_channels, **kwargs)
+        del self._kwargs["axis"]
+        self._kwargs.update(ndev=1 if num_devices is None else num_devices, key=self.prefix)
+        self._counts_contexts = num_devices is None
+
+    def hybrid_forward(
+        self, F: Any, x: Any, gamma: Any, beta: Any, running_mean: Any, running_var: Any
+    ) -> Any:
+        if self._counts_contexts and (self.gamma._data or self.gamma._deferred_init):
+            self._kwargs["ndev"] = len(self.gamma.list_ctx())
+        inputs = (x, gamma, beta, running_mean, running_var)
+        return F.contrib.SyncBatchNorm(*inputs, name="fwd", **self._kwargs)

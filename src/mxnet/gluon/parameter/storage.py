@@ -1,0 +1,33 @@
+"""The storage types of parameters and their gradients."""
+
+from typing import Any
+
+from mxnet import ndarray
+from mxnet.context import Context
+from mxnet.ndarray import NDArray
+from remx.core.types import CSR, DENSE, ROW_SPARSE, Shape
+from remx.runtime.array import modify
+
+
+def check_stype(name: str, option: str, stype: str) -> None:
+    if stype not in (DENSE, ROW_SPARSE, CSR):
+        raise AssertionError(f"Parameter {name!r}: {option}={stype!r} is not a storage type")
+
+
+def check_dense(name: str, option: str, stype: str) -> None:
+    if stype != DENSE:
+        raise AssertionError(f"a graph cannot hold Parameter {name!r} with {option}={stype!r}")
+
+
+def zeros(stype: str, shape: Shape, ctx: Context, dtype: Any) -> NDArray:
+    return ndarray.sparse.zeros(stype, shape, ctx=ctx, dtype=dtype)
+
+
+def clear(gradient: Any) -> None:
+    """Write zeros, whether or not autograd is recording."""
+    if gradient.stype == DENSE:
+        modify(gradient.tensor, lambda elements: elements.fill(0))
+    else:
+        gradient.tensor = zeros(
+            gradient.stype, gradient.shape, gradient.context, gradient.dtype
+        ).tensor
