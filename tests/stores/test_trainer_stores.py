@@ -134,3 +134,22 @@ def test_sync_batch_norm_predicts_but_does_not_train_on_several(hybridized):
     assert_allclose(layer(x).asnumpy(), 0.5)
     with autograd.record(), pytest.raises(mx.MXNetError, match="num_devices=1"):
         layer(x)
+
+
+def test_sparse_training_resumes_exactly(tmp_path):
+    def train(layer, trainer):
+        with autograd.record():
+            cost = layer(nd.array([1, 3])) ** 2
+        cost.backward()
+        trainer.step(1)
+        return layer.weight.row_sparse_data(nd.arange(4)).asnumpy()
+
+    first, second = SparseEmbedding(4, 2), SparseEmbedding(4, 2)
+    first.initialize()
+    trainer = gluon.Trainer(first.collect_params(), "adam")
+    train(first, trainer)
+    first.save_parameters(str(tmp_path / "p")), trainer.save_states(tmp_path / "s")
+    second.load_parameters(str(tmp_path / "p"))
+    successor = gluon.Trainer(second.collect_params(), "sgd")
+    successor.load_states(tmp_path / "s")
+    assert_array_equal(train(second, successor), train(first, trainer))
