@@ -2,7 +2,7 @@
 
 import operator
 import threading
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError, MXNetValueError
@@ -16,17 +16,22 @@ class _Scopes(threading.local):
 _scopes = _Scopes()
 
 
-class _Current:
-    def __get__(self, instance: Any, owner: type) -> "Context":
+class _WithDefault(type):
+    @property
+    def default_ctx(cls) -> "Context":
+        """This thread's current context. Setting it lasts until an enclosing `with` block ends."""
         return current_context()
 
+    @default_ctx.setter
+    def default_ctx(cls, ctx: "Context") -> None:
+        _scopes.entered[-1:] = [ctx]
 
-class Context:
+
+class Context(metaclass=_WithDefault):
     """A kind of device and its number. `with context:` makes it the thread's default."""
 
     devtype2str: ClassVar = {1: "cpu", 2: "gpu", 3: "cpu_pinned", 5: "cpu_shared"}
     devstr2type: ClassVar = {kind: number for number, kind in devtype2str.items()}
-    default_ctx = _Current()
 
     def __init__(self, device_type: "str | Context", device_id: int = 0) -> None:
         if isinstance(device_type, Context):

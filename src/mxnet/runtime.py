@@ -1,7 +1,7 @@
 """What this installation can do, under the names of MXNet's build features."""
 
 from collections import OrderedDict
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from remx.runtime import capabilities
 
@@ -37,7 +37,14 @@ def feature_list() -> list[Feature]:
 
 
 class Features(OrderedDict[str, Feature]):
-    """The features by name."""
+    """The features by name. There is one instance, which each call brings up to date."""
+
+    instance: ClassVar["Features | None"] = None
+
+    def __new__(cls) -> "Features":
+        if cls.instance is None:
+            cls.instance = super().__new__(cls)
+        return cls.instance
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())

@@ -11,6 +11,7 @@ from typing import Any
 
 from mxnet import ndarray
 from mxnet.ndarray import NDArray
+from remx.core.errors import MXNetValueError
 
 Size = Sequence[int]
 # A crop, and the (x, y, width, height) that it was taken from.
@@ -28,7 +29,7 @@ def _get_interp_method(interp: int, sizes: Sequence[int] = ()) -> int:
     if interp == _AT_RANDOM:
         return random.choice(_METHODS)
     if interp != _BY_SIZE:
-        raise ValueError(f"interp must be from 0 to 4, 9 or 10, not {interp!r}")
+        raise MXNetValueError(f"interp must be from 0 to 4, 9 or 10, not {interp!r}")
     growth = [new - old for old, new in zip(sizes[:2], sizes[2:])]
     if all(change > 0 for change in growth):
         return _BICUBIC

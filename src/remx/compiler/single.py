@@ -66,6 +66,8 @@ class SingleOperator:
         graph = F.finish(F.all(op, *map(F.input, types)))
         if not self.planned:
             return Interpreted(graph)
-        names = op.input_names() if op.heavy and not op.updates() else ()
+        # A few rows gain nothing from a packed copy of a dense layer's weight.
+        is_thin = isinstance(op, FullyConnected) and graph.outputs[0].type.size < 16 * op.num_hidden
+        names = op.input_names() if op.heavy and not op.updates() and not is_thin else ()
         weights = frozenset(i for i, name in enumerate(names) if name in _WEIGHT_NAMES)
         return executable(graph, weights, eager=True)

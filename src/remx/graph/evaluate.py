@@ -37,7 +37,9 @@ def conform(result: Any, type_: TensorType) -> np.ndarray:
     """A raw result with exactly the declared type; it may still be a view."""
     result = np.asarray(result)
     if result.dtype != type_.dtype:
-        result = quietly(result.astype, type_.dtype)
+        # A large result goes into pooled memory, which takes no page faults.
+        convert = row_major_copy if result.flags.c_contiguous else _ndarray.astype
+        result = quietly(convert, result, type_.dtype)
     return result if result.shape == type_.shape else result.reshape(type_.shape)
 
 

@@ -11,7 +11,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.pooling import SumPool
 from remx.ops.reduce import reduced_shape
-from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradient, along
+from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradient, Whiten, along
 from remx.ops.windows import Windows
 
 Shapes = Sequence[Shape | None]
@@ -19,15 +19,6 @@ Shapes = Sequence[Shape | None]
 
 def _widened(*operands: Operand) -> list[Operand]:
     return [x.astype(working_dtype(x.dtype)) for x in operands]
-
-
-def _standardize(
-    F: Emitter, data: Operand, axes: Sequence[int], eps: float
-) -> tuple[Operand, Operand, Operand]:
-    """The data with mean 0 and variance 1 over `axes`, then the mean and the standard deviation."""
-    mean, variance = F.moments(data, axes=tuple(axes), keepdims=True)
-    deviation = F.sqrt(variance + eps)
-    return (data - mean) * (1 / deviation), mean, deviation
 
 
 class _Affine(Op):
@@ -172,7 +163,7 @@ class InstanceNorm(_Affine):
 
     def expand(self, F: Emitter, *inputs: Operand) -> Operand:
         x, gamma, beta = _widened(*inputs)
-        standard = _standardize(F, x, range(2, x.ndim), self.eps)[0]
+        standard = F(Whiten(axes=tuple(range(2, x.ndim)), eps=self.eps), x)[0]
         return (standard * along(gamma, 1, x.ndim) + along(beta, 1, x.ndim)).astype(inputs[0].dtype)
 
 
@@ -200,7 +191,7 @@ class GroupNorm(_Affine):
         groups = (x.shape[0], self.num_groups)
         grouped = x.reshape((*groups, x.shape[1] // self.num_groups, *x.shape[2:]))
         rank = grouped.ndim
-        standard, mean, deviation = _standardize(F, grouped, range(2, rank), self.eps)
+        standard, mean, deviation = F(Whiten(axes=tuple(range(2, rank)), eps=self.eps), grouped)
         result = (standard * along(gamma, 1, rank) + along(beta, 1, rank)).reshape(x.shape)
         outputs = result, mean.reshape(groups), deviation.reshape(groups)
         return [output.astype(inputs[0].dtype) for output in outputs]

@@ -1,9 +1,10 @@
-"""The steps of BatchNorm and LayerNorm, cut where libraries and rewrites can take them whole."""
+"""The steps of the normalisations, cut where libraries and rewrites can take them whole."""
 
 import math
 from typing import Any
 
 from remx.core.types import Shape
+from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.reduce import reduced_shape
@@ -101,3 +102,28 @@ class StandardizeGradient(_Statistical):
             by_data = (scaled - level - standard * slope) * inverse
             by_gamma, by_beta = (g * standard).sum(others), g.sum(others)
         return [by_data, by_gamma.reshape(gamma.shape), by_beta.reshape(gamma.shape)]
+
+
+class Whiten(Op):
+    """The data with mean 0 and variance 1 over `axes`, then the mean and the standard deviation."""
+
+    axes: Ints
+    eps: float
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("output", "mean", "deviation")
+
+    def shapes(self, data: Shape) -> list[Shape]:
+        return [data] + [reduced_shape(data, self.axes, True)] * 2
+
+    def expand(self, F: Emitter, data: Operand) -> list[Operand]:
+        mean, variance = F.moments(data, axes=self.axes, keepdims=True)
+        deviation = F.sqrt(variance + self.eps)
+        return [(data - mean) * (1 / deviation), mean, deviation]
+
+    def gradient(self, F: Emitter, grads: Any, outputs: Any, data: Operand) -> Operand:
+        # Subtracting before dividing by a small deviation keeps a gradient of zero exact.
+        (grad, by_mean, by_deviation), (white, _, deviation) = grads, outputs
+        count = math.prod(data.shape[axis] for axis in self.axes)
+        level, slope = (F.mean(x, axis=self.axes, keepdims=True) for x in (grad, grad * white))
+        return (grad - level - white * slope) / deviation + (by_mean + white * by_deviation) / count

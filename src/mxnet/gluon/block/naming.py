@@ -54,3 +54,9 @@ def name_new_block(
             prefix = f"{NameManager.current.get(None, kind)}_"
         own = ParameterDict(prefix)
     return prefix, own if shared is None else ParameterDict(shared.prefix, shared)
+
+
+class _BlockScope(NameScope):
+    """The name under which libraries built on MXNet reach both of the above."""
+
+    create = staticmethod(name_new_block)
