@@ -1,7 +1,7 @@
 """Runs a bound symbol forwards and backwards."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from remx.core.tensor import Tensor
 from remx.core.types import PartialType, is_known
 from remx.graph.ir import Node, Value
 from remx.runtime.array import AnyTensor, Array, store
-from remx.runtime.compiled import Observer
+from remx.runtime.compiled import CompiledFunction, Observer
 from remx.runtime.tape import GradRequest, Leaf
 
 if TYPE_CHECKING:
@@ -60,6 +60,9 @@ class Executor:
         }
         self._leaves = self._make_leaves(bound)
         self._observer: Observer | None = None
+        # The inputs that seldom change, if a Module has said; and the functions compiled for them.
+        self._weights: list[int] | None = None
+        self._functions: dict[bool, CompiledFunction] = {}
         self._record: Record | None = None
         self._has_run = False
 
@@ -82,6 +85,20 @@ class Executor:
             key = id(array), id(gradient)
             leaves[positions[value]] = shared.setdefault(key, Leaf(gradient, request))
         return leaves
+
+    def _name_parameters(self, names: Collection[str]) -> None:
+        """Have only these inputs treated as weights, so that the compiler knows the batch."""
+        variables = self._interface.variables.values()
+        self._weights = [i for i, value in enumerate(variables) if value.name in names]
+        self._functions = {}
+
+    def _function(self, training: bool) -> CompiledFunction:
+        general = self._executable.function(training)
+        if self._weights is None:
+            return general
+        if training not in self._functions:
+            self._functions[training] = CompiledFunction(general.program, self._weights)
+        return self._functions[training]
 
     # --- the arrays by name ---
 
@@ -163,7 +180,7 @@ class Executor:
         if recording:
             for position, leaf in self._leaves.items():
                 inputs[position].tape_entry = (leaf, 0)
-        function = self._executable.function(training)
+        function = self._function(training)
         results = function(inputs, Array, recording, observer)
         for position in function.program.updates:
             # Writing to a sparse array replaces its value.
@@ -251,6 +268,7 @@ class Executor:
             if view is not None:
                 new.tensor = view.tensor
         twin._observer = self._observer
+        twin._weights, twin._functions = self._weights, self._functions
         return twin
 
     # --- looking inside ---

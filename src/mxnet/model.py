@@ -1,9 +1,9 @@
-"""Checkpoints: a symbol's JSON, and a file of its parameters for each epoch."""
+"""Checkpoints (a symbol's JSON, and a file of parameters for each epoch), and FeedForward."""
 
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mxnet import ndarray as nd
 from mxnet import symbol as sym
@@ -11,7 +11,10 @@ from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
 from remx.core.errors import MXNetError
 
-__all__ = ["BatchEndParam", "load_checkpoint", "load_params", "save_checkpoint"]
+if TYPE_CHECKING:
+    from mxnet.module.feed_forward import FeedForward
+
+__all__ = ["BatchEndParam", "FeedForward", "load_checkpoint", "load_params", "save_checkpoint"]
 
 Prefix = str | os.PathLike[str]
 Params = dict[str, NDArray]
@@ -40,10 +43,8 @@ def save_checkpoint(
 ) -> None:
     """Write `prefix-0007.params` for epoch 7 and, unless `symbol` is None, `prefix-symbol.json`."""
     path = _params_path(prefix, epoch)
-    arrays = {f"arg:{name}": array for name, array in arg_params.items()}
-    arrays.update((f"aux:{name}", array) for name, array in aux_params.items())
     # First, so that bad parameters leave an earlier checkpoint's graph alone.
-    nd.save(path, arrays)
+    _write_params(path, arg_params, aux_params)
     if symbol is not None:
         symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast)
     logging.getLogger(__name__).info('Saved checkpoint to "%s"', path)
@@ -51,7 +52,16 @@ def save_checkpoint(
 
 def load_params(prefix: Prefix, epoch: int) -> tuple[Params, Params]:
     """A checkpoint's arguments and auxiliary states."""
-    path = _params_path(prefix, epoch)
+    return _read_params(_params_path(prefix, epoch))
+
+
+def _write_params(path: Prefix, args: Mapping[str, NDArray], auxs: Mapping[str, NDArray]) -> None:
+    arrays = {f"arg:{name}": array for name, array in args.items()}
+    arrays.update((f"aux:{name}", array) for name, array in auxs.items())
+    nd.save(path, arrays)
+
+
+def _read_params(path: Prefix) -> tuple[Params, Params]:
     arrays = nd.load(path)
     if not isinstance(arrays, dict):
         if arrays:
@@ -73,3 +83,11 @@ def load_params(prefix: Prefix, epoch: int) -> tuple[Params, Params]:
 def load_checkpoint(prefix: Prefix, epoch: int) -> tuple[Symbol, Params, Params]:
     """The symbol, arguments and auxiliary states that `save_checkpoint` or `export` wrote."""
     return sym.load(f"{os.fspath(prefix)}-symbol.json"), *load_params(prefix, epoch)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "FeedForward":
+        raise AttributeError(f"remx does not have mxnet.model.{name}")
+    from mxnet.module.feed_forward import FeedForward  # modules use this file in turn
+
+    return FeedForward

@@ -64,9 +64,9 @@ class NDArrayIter(DataIter):
             raise ValueError(f"the layout {self.layout!r} gives no batch axis for {shapes}")
         if len({shape[self._axis] for _, shape in shapes}) > 1:
             raise ValueError(f"the arrays differ in their number of examples: {shapes}")
-        if any(getattr(source, "stype", None) == "csr" for source in self.data_list):
-            if self.last_batch_handle != "discard":
-                raise NotImplementedError("csr data needs last_batch_handle='discard'")
+        has_csr = any(getattr(source, "stype", None) == "csr" for source in self.data_list)
+        if has_csr and self.last_batch_handle != "discard":
+            raise NotImplementedError("csr data needs last_batch_handle='discard'")
 
     def _described(self, sources: list[tuple[str, Any]]) -> list[DataDesc]:
         descs = []

@@ -90,7 +90,7 @@ def _integer(word: str) -> int:
 
 
 def csv_rows(texts: list[str], width: int, dtype: Any) -> np.ndarray:
-    """A row for each line. As in MXNet, an empty field is 0, and a line may end in a comma."""
+    """A row for each line. A line may end in a comma."""
     if np.dtype(dtype).kind == "f":
         try:
             rows = np.loadtxt(texts, dtype, comments=None, delimiter=",", ndmin=2)
@@ -105,7 +105,7 @@ def csv_rows(texts: list[str], width: int, dtype: Any) -> np.ndarray:
             fields.pop()
         if len(fields) != width:
             raise ValueError(f"it has {len(fields)} values, but the shape needs {width}")
-        words += [field.strip() or "0" for field in fields]
+        words += fields
     return _numbers(words, dtype, "value").reshape(len(texts), width)
 
 

@@ -1,0 +1,186 @@
+"""Applies gradients to a module's replicas, directly or through a key-value store."""
+
+import copy
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from mxnet import kvstore as stores
+from mxnet import ndarray as nd
+from mxnet import optimizer as optimizers
+from mxnet.module.executor_group import DataParallelExecutorGroup
+from mxnet.module.parameters import Params
+from mxnet.ndarray import NDArray
+from remx.core.errors import MXNetError
+from remx.formats.atomic import atomic_write
+
+# With a larger parameter MXNet's "local" store only sums, which decides how states are saved.
+_LARGEST_UPDATED_IN_STORE = 1 << 24
+
+
+class Updates:
+    """An optimizer with its states. Modules that share it may list their parameters in any order.
+
+    A store that updates knows a state by its parameter's name. Otherwise each replica has its own,
+    under `position * replicas + replica`.
+    """
+
+    def __init__(
+        self,
+        group: DataParallelExecutorGroup,
+        values: Params,
+        kvstore: Any,
+        compression: Any,
+        make_optimizer: Callable[["Updates"], optimizers.Optimizer],
+    ) -> None:
+        self._width = len(group.execs)
+        self._positions = {name: i for i, name in enumerate(group.param_names)}
+        self._trained = [n for n in group.param_names if group.grad_req[n] != "null"]
+        self.kvstore, self.in_store = _store_for(kvstore, self._width, values)
+        self.batch_size = group.batch_size
+        if (
+            self.kvstore is not None
+            and "dist" in self.kvstore.type
+            and "_async" not in self.kvstore.type
+        ):
+            self.batch_size *= self.kvstore.num_workers
+        self.optimizer = make_optimizer(self)
+        self.updater = None if self.in_store else optimizers.get_updater(self.optimizer)
+        self._states_were_loaded = False
+        if self.kvstore is None:
+            return
+        if compression:
+            self.kvstore.set_gradient_compression(compression)
+        if self.in_store:
+            self.kvstore.set_optimizer(self.optimizer)
+        for name, replicas in zip(group.param_names, group.param_arrays):
+            self._enrol(name, values.get(name, replicas[0]), replicas)
+
+    def _enrol(self, name: str, value: NDArray, replicas: list[NDArray]) -> None:
+        if value.stype == "default":
+            self.kvstore.broadcast(name, value, out=replicas)
+        else:
+            self.kvstore.init(name, value)
+
+    def _keys(self, name: str, width: int) -> range:
+        return range(self._positions[name] * width, (self._positions[name] + 1) * width)
+
+    def names_by_index(self) -> dict[int, str]:
+        """The optimizer's `idx2name`."""
+        width = 1 if self.in_store else self._width
+        return {key: name for name in self._positions for key in self._keys(name, width)}
+
+    def step(self, group: DataParallelExecutorGroup) -> None:
+        if self._states_were_loaded:
+            self._rekey_states()
+        rows = [
+            row
+            for row in zip(group.param_names, group.param_arrays, group.grad_arrays)
+            if row[2][0] is not None
+        ]
+        for name, weights, grads in rows:
+            if name not in self._positions:
+                self._admit(name, weights)
+            if self.in_store and weights[0].stype != "default":
+                self.kvstore.push(name, grads)  # `prepare` fetches the rows that are needed
+            elif self.kvstore is not None:
+                self.kvstore.pushpull(name, grads, out=weights if self.in_store else grads)
+        if self.updater is not None:
+            for i in range(self._width):
+                keys = [self._positions[name] * self._width + i for name, _, _ in rows]
+                self.updater(keys, [row[2][i] for row in rows], [row[1][i] for row in rows])
+
+    def _admit(self, name: str, weights: list[NDArray]) -> None:
+        self._positions[name] = len(self._positions)
+        self.optimizer.idx2name.update(self.names_by_index())
+        if self.kvstore is not None:
+            self._enrol(name, weights[0], weights)
+
+    # --- weights that a store holds ---
+
+    def pull_rows(self, name: str, out: Any, rows: NDArray | None = None) -> None:
+        """Some rows of a row_sparse parameter, by default all."""
+        if rows is None:
+            rows = nd.arange(out.shape[0], dtype="int64")
+        self.kvstore.row_sparse_pull(name, out=out, row_ids=rows)
+
+    def overwrite(self, values: Params) -> None:
+        """Tells the store of new values, or its next step would bring the old ones back."""
+        if self.in_store and hasattr(self.kvstore, "_hold"):
+            for name in values.keys() & self._positions.keys():
+                self.kvstore._hold(name, values[name].copy(), replacing=True)
+
+    # --- states ---
+
+    def save_states(self, path: Any) -> None:
+        if self.updater is None:
+            self.kvstore.save_optimizer_states(path)
+            return
+        with atomic_write(path) as file:
+            file.write(self.updater.get_states())
+
+    def load_states(self, path: Any) -> None:
+        if self.updater is None:
+            self.kvstore.load_optimizer_states(path)
+        else:
+            try:
+                self.updater.set_states(Path(path).read_bytes())
+            except MXNetError as error:
+                raise MXNetError(f"cannot load optimizer states from {path}: {error}") from None
+        self._states_were_loaded = True
+
+    def _rekey_states(self) -> None:
+        """Lets states that were saved with other contexts or another store find their parameters."""
+        self._states_were_loaded = False
+        updater = self.updater or getattr(self.kvstore, "_updater", None)
+        if updater is None or not updater.states or not self._trained:
+            return
+        states = updater.states
+        width = len(states) // len(self._trained)
+        if states.keys() == {key for name in self._trained for key in self._keys(name, width)}:
+            if width == self._width and not self.in_store:
+                return
+            states = {name: states[self._keys(name, width)[0]] for name in self._trained}
+        if not self.in_store and states.keys() <= self._positions.keys():
+            states = {
+                key: copy.deepcopy(state)
+                for name, state in states.items()
+                for key in self._keys(name, self._width)
+            }
+        updater.states, updater.states_synced = states, dict.fromkeys(states, False)
+
+
+def _store_for(kvstore: Any, width: int, values: Params) -> tuple[Any, bool]:
+    """The store, if one is needed, and whether it runs the optimizer."""
+    if kvstore is None:
+        return None, False
+    in_store = os.environ.get("MXNET_UPDATE_ON_KVSTORE", "1") != "0"
+    if isinstance(kvstore, str):
+        if kvstore == "local" and any(x.size > _LARGEST_UPDATED_IN_STORE for x in values.values()):
+            in_store = False
+        kvstore = stores.create(kvstore)
+        if width == 1 and kvstore.num_workers == 1:
+            return None, False
+    elif not isinstance(kvstore, stores.KVStoreBase):
+        raise TypeError(f"kvstore must be a name, a KVStore or None, not {kvstore!r}")
+    return kvstore, in_store and kvstore.is_capable("optimizer")
+
+
+def configured(optimizer: Any, options: Any, symbol: Any, updates: Updates) -> optimizers.Optimizer:
+    """An optimizer that knows the parameters' names and, if we make it, averages over the batch."""
+    scale, names = 1.0 / updates.batch_size, updates.names_by_index()
+    if isinstance(optimizer, str):
+        settings: Mapping[str, Any] = {"rescale_grad": scale, **dict(options or ())}
+        return optimizers.create(optimizer, sym=symbol, param_idx2name=names, **settings)
+    if not isinstance(optimizer, optimizers.Optimizer):
+        raise TypeError(f"optimizer must be a name or an Optimizer, not {optimizer!r}")
+    if optimizer.rescale_grad != scale:
+        warnings.warn(
+            f"the optimizer has rescale_grad={optimizer.rescale_grad}; "
+            f"averaging over the batch would take {scale}",
+            stacklevel=2,
+        )
+    optimizer.idx2name = optimizer.idx2name or names
+    return optimizer
