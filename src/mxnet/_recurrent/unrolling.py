@@ -40,12 +40,17 @@ def delegated(
 
 
 def stacked(
-    cells: Iterable[Any], inputs: Series, shares: Sequence[Any], lengths: Any = None
+    cells: Iterable[Any],
+    inputs: Series,
+    shares: Sequence[Any],
+    merge: bool | None,
+    lengths: Any = None,
 ) -> Unrolled:
     """Give each cell the whole output of the one before."""
     last: list[Any] = []
-    for cell, share in zip(cells, shares):
-        inputs, states = delegated(cell, inputs, share, None, lengths)
+    forms = [None] * (len(shares) - 1) + [merge]
+    for cell, share, form in zip(cells, shares, forms):
+        inputs, states = delegated(cell, inputs, share, form, lengths)
         last += states
     return inputs, last
 

@@ -44,4 +44,5 @@ class FusedRNN(Initializer):
             else:
                 fill(InitDesc(name, global_init=outer), view)
 
-    _init_default = _init_weight
+    def _init_default(self, name: str, arr: NDArray) -> None:
+        self._init_weight(name, arr)

@@ -71,7 +71,7 @@ class SequentialRNNCell(_Group):
         return step_through(self._cells, inputs, self._shares(states))
 
     def _run(self, inputs: Series, states: Any, merge: bool | None) -> unrolling.Unrolled:
-        return unrolling.stacked(self._cells, inputs, self._shares(states))
+        return unrolling.stacked(self._cells, inputs, self._shares(states), merge)
 
 
 class BidirectionalCell(_Group):

@@ -91,7 +91,7 @@ class BucketSentenceIter(DataIter):
         homes = np.searchsorted(widths, [len(sentence) for sentence in sentences])
         tables = []
         for bucket, width in enumerate(widths):
-            members = np.flatnonzero(homes == bucket)
+            members = np.flatnonzero(homes == bucket).tolist()
             table = np.full((len(members), width), self.invalid_label, self.dtype)
             for row, member in zip(table, members):
                 row[: len(sentences[member])] = sentences[member]

@@ -45,7 +45,7 @@ class _Stack(_Group):
     def _run(
         self, inputs: Series, states: Any, merge: bool | None, lengths: Any
     ) -> unrolling.Unrolled:
-        return unrolling.stacked(self, inputs, self._shares(states), lengths)
+        return unrolling.stacked(self, inputs, self._shares(states), merge, lengths)
 
 
 class SequentialRNNCell(_Stack):

@@ -118,7 +118,7 @@ class _RNNLayer(HybridBlock):
         result = super().forward(inputs, states, *lengths)
         return result[0] if from_zeros else tuple(result)
 
-    def hybrid_forward(
+    def hybrid_forward(  # type: ignore[override]
         self, F: Any, inputs: Any, states: Any, sequence_length: Any = None, **weights: Any
     ) -> Any:
         def time_and_batch_swapped(x: Any) -> Any:
