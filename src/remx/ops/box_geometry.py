@@ -1,0 +1,154 @@
+"""What the detection operators share: overlaps, box codes, suppression and greedy matching.
+
+Boxes lie along the last axis: (left, top, right, bottom), or centred, (x, y, width, height).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from remx.graph.op import Op
+
+# Boxes are suppressed a block at a time, against slabs of survivors whose overlaps fit the cache.
+_BLOCK, _SLAB = 128, 512
+
+
+class Detached(Op):
+    """Its results count as constants: every input's gradient is zero."""
+
+    floating = True
+
+    def gradient(self, *_: Any) -> list[Any]:
+        return []
+
+
+def sides(boxes: np.ndarray) -> np.ndarray:
+    """The four coordinates along the first axis, where NumPy's loops over the boxes are long."""
+    return np.ascontiguousarray(np.moveaxis(boxes, -1, 0))
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.moveaxis(np.concatenate([first, second]), 0, -1)
+
+
+def to_corners(boxes: np.ndarray) -> np.ndarray:
+    box = sides(boxes)
+    half = box[2:] / 2
+    return _joined(box[:2] - half, box[:2] + half)
+
+
+def to_centred(boxes: np.ndarray) -> np.ndarray:
+    box = sides(boxes)
+    return _joined((box[:2] + box[2:]) / 2, box[2:] - box[:2])
+
+
+def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """Centred boxes as shifts, in anchor sizes, and logarithms of size ratios."""
+    box, anchor = sides(boxes), sides(anchors)
+    return _joined((box[:2] - anchor[:2]) / anchor[2:], np.log(box[2:] / anchor[2:]))
+
+
+def decode(codes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The inverse of `encode`."""
+    code, anchor = sides(codes), sides(anchors)
+    return _joined(code[:2] * anchor[2:] + anchor[:2], np.exp(code[2:]) * anchor[2:])
+
+
+def _measured(boxes: np.ndarray) -> np.ndarray:
+    """Five rows: the four sides and the area."""
+    areas = np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
+    return np.stack([*boxes.T, areas])
+
+
+def _overlaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def extent(axis: int) -> np.ndarray:
+        shared = np.minimum(rows[axis + 2, :, None], columns[axis + 2])
+        shared -= np.maximum(rows[axis, :, None], columns[axis])
+        return np.maximum(shared, np.zeros_like(columns[axis]), out=shared)
+
+    common = extent(0)
+    common *= extent(1)
+    union = (rows[4] + np.finfo(rows.dtype).tiny)[:, None] + columns[4]
+    union -= common
+    common /= union
+    return common
+
+
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union for each pair from two lists of corners; 0 for two empty boxes."""
+    if len(first) > len(second):  # NumPy is quick along the last axis only
+        return overlaps(second, first).T
+    return _overlaps(_measured(first), _measured(second))
+
+
+def best_first(scores: np.ndarray) -> np.ndarray:
+    """The order of descending scores, in which ties keep their places."""
+    if scores.dtype != np.float32:
+        return np.argsort(-scores, kind="stable")
+    # Integers that hold the score above the position sort many times faster than a stable sort.
+    bits = (0 - scores).view(np.int32).astype(np.int64)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | np.arange(len(scores))
+    return np.sort(keys) & 0xFFFFFFFF
+
+
+def first_match(values: np.ndarray, maxima: np.ndarray) -> np.ndarray:
+    """argmax along the first axis, given the maxima; NumPy's own is slow along that axis."""
+    last = len(values) - 1
+    ranks = np.arange(last, -1, -1).astype(np.min_scalar_type(last))
+    found = (values == maxima) | (values != values)
+    return last - (found * ranks.reshape(-1, *[1] * maxima.ndim)).max(0)
+
+
+def suppress(
+    boxes: np.ndarray, threshold: Any, classes: np.ndarray | None = None, enough: int | None = None
+) -> np.ndarray:
+    """The positions of the boxes that no earlier survivor of their class overlaps by more.
+
+    Without classes, it may stop once it has found `enough`.
+    """
+    labels = np.zeros(len(boxes)) if classes is None else classes
+    order = np.argsort(labels, kind="stable")
+    measured, labels = _measured(boxes[order]), labels[order]
+
+    def clashes(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        found = _overlaps(measured.take(rows, 1), measured.take(columns, 1)) > threshold
+        return found if classes is None else found & (labels[rows, None] == labels[columns])
+
+    kept = np.empty(0, np.intp)
+    for start in range(0, len(boxes), _BLOCK):
+        block = np.arange(start, min(start + _BLOCK, len(boxes)))
+        for rival in range(np.searchsorted(labels[kept], labels[start]), len(kept), _SLAB):
+            block = block[~clashes(block, kept[rival : rival + _SLAB]).any(1)]
+        kept = np.concatenate([kept, block[_unbeaten(np.triu(clashes(block, block), 1))]])
+        if enough is not None and len(kept) >= enough:
+            break
+    return np.sort(order[kept])[:enough]
+
+
+def _unbeaten(beats: np.ndarray) -> np.ndarray:
+    """Which entries no unbeaten earlier one beats. Each round settles at least one more."""
+    alive = np.ones(len(beats), bool)
+    while not np.array_equal(alive, revised := ~beats[alive].any(0)):
+        alive = revised
+    return alive
+
+
+def match_greedily(scores: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns that are paired by taking the best free score above a threshold in turn.
+
+    The best pair comes first, and ties go to the earlier row, then the earlier column.
+    """
+    free = np.where(scores > threshold, scores, -np.inf)
+    partners, columns = np.full(scores.shape[1], -1), np.arange(scores.shape[1])
+    while free.size:
+        # A score that leads both its row and its column is taken whatever happens elsewhere.
+        rows = free.argmax(0)
+        leads = (free[rows].argmax(1) == columns) & (free[rows, columns] > -np.inf)
+        if not leads.any():
+            break
+        partners[leads] = rows[leads]
+        free[rows[leads]] = free[:, leads] = -np.inf
+    columns = columns[partners >= 0]
+    rows = partners[columns]
+    order = np.lexsort((rows, -scores[rows, columns]))
+    return rows[order], columns[order]
