@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mxnet.context import Context
+from mxnet.executor_watch import Step, Watcher
 from mxnet.ndarray import NDArray
-from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.symbol.execution import Executable, Record, new_array, reused
 from mxnet.symbol.inference import given_shape
-from mxnet.symbol.nodes import qualified
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.tensor import Tensor
 from remx.core.types import PartialType, is_known
 from remx.graph.ir import Node, Value
 from remx.runtime.array import AnyTensor, Array, store
-from remx.runtime.compiled import CompiledFunction, Observer
+from remx.runtime.compiled import CompiledFunction
 from remx.runtime.tape import GradRequest, Leaf
 
 if TYPE_CHECKING:
@@ -59,7 +58,8 @@ class Executor:
             i for i, v in enumerate(interface.outputs) if not is_known(types[v].shape)
         }
         self._leaves = self._make_leaves(bound)
-        self._observer: Observer | None = None
+        self._watcher: Watcher | None = None
+        self._watched: list[Step] = []
         # The inputs that seldom change, if a Module has said; and the functions compiled for them.
         self._weights: list[int] | None = None
         self._functions: dict[bool, CompiledFunction] = {}
@@ -154,7 +154,7 @@ class Executor:
             self.copy_params_from(kwargs)
         # A prediction keeps nothing if `backward` could just as well run it again.
         recording = bool(self._leaves) and (is_train or not self._executable.repeatable)
-        self._deliver(self._run(bool(is_train), recording, self._observer))
+        self._deliver(self._run(bool(is_train), recording))
         return self.outputs
 
     def backward(self, out_grads: Any = None, is_train: bool = True) -> None:
@@ -168,20 +168,32 @@ class Executor:
             return
         given = self._listed_gradients(out_grads)
         if not self._has_run:
-            self._deliver(self._run(bool(is_train), True, self._observer))
+            self._deliver(self._run(bool(is_train), True))
         elif self._record is None:
-            self._run(False, True, None)
+            self._run(False, True, repeating=True)
         assert self._record is not None
-        self._record.backward([self._head_gradient(i, x) for i, x in enumerate(given)])
+        heads = [self._head_gradient(i, x) for i, x in enumerate(given)]
+        self._record.backward(heads)
+        if self._watcher is not None:
+            self._watcher.show_gradients(self._watched, self._record.results, heads)
 
-    def _run(self, training: bool, recording: bool, observer: Observer | None) -> list[Array]:
-        self._record = None  # its memory is free before the next is needed
+    def _run(self, training: bool, recording: bool, repeating: bool = False) -> list[Array]:
+        self._record, self._watched = None, []  # their memory is free before the next is needed
+        watcher = self._watcher
+
+        def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+            step = Step(node, inputs, outputs)
+            if recording:
+                self._watched.append(step)
+            if watcher is not None and not repeating:
+                watcher.show_step(step)
+
         inputs = [Array(array.tensor) for array in self._inputs]
         if recording:
             for position, leaf in self._leaves.items():
                 inputs[position].tape_entry = (leaf, 0)
         function = self._function(training)
-        results = function(inputs, Array, recording, observer)
+        results = function(inputs, Array, recording, None if watcher is None else observe)
         for position in function.program.updates:
             # Writing to a sparse array replaces its value.
             self._inputs[position].tensor = inputs[position].tensor
@@ -191,7 +203,7 @@ class Executor:
         return results
 
     def _deliver(self, results: Sequence[Array]) -> None:
-        unshared = self._record is None and self._observer is None
+        unshared = self._record is None and self._watcher is None
         for position, (output, result) in enumerate(zip(self._outputs, results)):
             if position in self._resizable and output.tensor.type != result.tensor.type:
                 output.tensor = new_array(result.tensor.type, self._ctx).tensor
@@ -267,7 +279,7 @@ class Executor:
             view = None if position in twin._resizable else reused(old, new.tensor.type)
             if view is not None:
                 new.tensor = view.tensor
-        twin._observer = self._observer
+        twin._watcher = self._watcher
         twin._weights, twin._functions = self._weights, self._functions
         return twin
 
@@ -276,24 +288,10 @@ class Executor:
     def set_monitor_callback(
         self, callback: Callable[[bytes, NDArray], Any], monitor_all: bool = False
     ) -> None:
-        """Have forward passes run unfused, and call `callback(name, array)` for each output of each
-        operator; with `monitor_all`, for its inputs too. As in MXNet, the name is bytes.
+        """Have passes run unfused, and call `callback(name, array)` for each operator's outputs and
+        gradients; with `monitor_all`, for its inputs too. As in MXNet, the name is bytes.
         """
-        wrap = wrapper_for(self._ctx)
-
-        def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
-            seen = []
-            if monitor_all:
-                for role, value, array in zip(node.op.input_names(), node.inputs, inputs):
-                    if value.type is not None:  # in a Program, only variables have types
-                        seen.append((value.name, array))
-                    seen.append((qualified(node.name, role), array))
-            suffixes = node.op.output_names()[: len(outputs) - len(node.op.updates())]
-            seen += [(qualified(node.name, suffix), x) for suffix, x in zip(suffixes, outputs)]
-            for name, array in seen:
-                callback(name.encode(), wrap(array.tensor, None))
-
-        self._observer = observe
+        self._watcher = Watcher(callback, monitor_all, self._ctx)
 
     def debug_str(self) -> str:
         """A listing of the bound graph."""

@@ -15,8 +15,8 @@ __all__ = ["Monitor"]
 class Monitor:
     """Every `interval` batches, applies `stat_func` to each array whose name matches `pattern`.
 
-    It sees what operators give (with `monitor_all`, also what they take), and the executor's
-    arguments and auxiliary states. The default statistic is the root mean square.
+    It sees operators' outputs and gradients (with `monitor_all`, their inputs too), and the
+    executor's arguments and auxiliary states. The default statistic is the root mean square.
     """
 
     def __init__(

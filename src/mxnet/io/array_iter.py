@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,8 +63,11 @@ class NDArrayIter(DataIter):
         shapes = [(name, source.shape) for name, source in self.data + self.label]
         if self._axis < 0 or any(len(shape) <= self._axis for _, shape in shapes):
             raise ValueError(f"the layout {self.layout!r} gives no batch axis for {shapes}")
-        if len({shape[self._axis] for _, shape in shapes}) > 1:
+        counts = [shape[self._axis] for _, shape in shapes]
+        if min(counts) < counts[0]:
             raise ValueError(f"the arrays differ in their number of examples: {shapes}")
+        if max(counts) > counts[0]:
+            warnings.warn(f"only the first {counts[0]} examples are used of {shapes}", stacklevel=3)
         has_csr = any(getattr(source, "stype", None) == "csr" for source in self.data_list)
         if has_csr and self.last_batch_handle != "discard":
             raise NotImplementedError("csr data needs last_batch_handle='discard'")

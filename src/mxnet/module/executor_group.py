@@ -149,7 +149,7 @@ class DataParallelExecutorGroup:
         """Have a Monitor watch every replica, at this shape and at later ones."""
         for executor, original in zip(self.execs, self._originals):
             mon.install(executor)
-            original._observer = executor._observer
+            original._watcher = executor._watcher
 
     # --- parameters and states ---
 
