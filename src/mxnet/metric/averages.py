@@ -1,16 +1,19 @@
 """Metrics that average a score over samples or over batches."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from mxnet.metric.base import EvalMetric, Names, alias, check_label_shapes, register
-from mxnet.ndarray import NDArray
-
-
-def _arrays(given: Any) -> list[np.ndarray]:
-    listed = [given] if isinstance(given, NDArray | np.ndarray) else given
-    return [each.asnumpy() if isinstance(each, NDArray) else np.asarray(each) for each in listed]
+from mxnet.metric.base import (
+    EvalMetric,
+    Names,
+    alias,
+    as_arrays,
+    check_label_shapes,
+    paired,
+    register,
+)
 
 
 def _classes_and_scores(label: np.ndarray, pred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -18,6 +21,12 @@ def _classes_and_scores(label: np.ndarray, pred: np.ndarray) -> tuple[np.ndarray
     if pred.ndim < 2 or pred.size != label.size * pred.shape[-1]:
         raise ValueError(f"labels of {label.shape} need a row of scores each, not {pred.shape}")
     return label.reshape(-1, 1).astype(np.int64), pred.reshape(-1, pred.shape[-1])
+
+
+def _likelihoods(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
+    """The probability that was predicted for each sample's class."""
+    classes, rows = _classes_and_scores(label, pred)
+    return np.take_along_axis(rows, classes, 1).astype(np.promote_types(pred.dtype, np.float32))
 
 
 class _Average(EvalMetric):
@@ -29,10 +38,9 @@ class _Average(EvalMetric):
         raise NotImplementedError
 
     def update(self, labels: Any, preds: Any) -> None:
-        pairs = zip(*check_label_shapes(_arrays(labels), _arrays(preds)))
         # All are scored first, so that a bad output leaves the totals as they were.
-        for scores in [self._scores(*pair) for pair in pairs]:
-            self._record(scores.sum(dtype=np.float64), scores.size)
+        for scores in [self._scores(*pair) for pair in paired(labels, preds)]:
+            self._record(scores.sum(), scores.size)
 
 
 @register
@@ -99,8 +107,58 @@ class CrossEntropy(_Average):
         self.eps = eps
 
     def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
-        classes, rows = _classes_and_scores(label, pred)
-        return -np.log(np.take_along_axis(rows, classes, 1).astype(np.float64) + self.eps)
+        return -np.log(_likelihoods(label, pred) + self.eps)
+
+
+@register
+@alias("nll_loss")
+class NegativeLogLikelihood(_Average):
+    """CrossEntropy under another name."""
+
+    def __init__(
+        self,
+        eps: float = 1e-12,
+        name: str = "nll-loss",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, eps=eps)
+        self.eps = eps
+
+    def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
+        return -np.log(_likelihoods(label, pred) + self.eps)
+
+
+@register
+class Perplexity(_Average):
+    """The exponential of the cross-entropy, over the samples whose label is not `ignore_label`.
+
+    The probabilities lie along `axis`, and count as at least 1e-10.
+    """
+
+    def __init__(
+        self,
+        ignore_label: int | None,
+        axis: int = -1,
+        name: str = "perplexity",
+        output_names: Names = None,
+        label_names: Names = None,
+    ) -> None:
+        super().__init__(name, output_names, label_names, ignore_label=ignore_label, axis=axis)
+        self.ignore_label, self.axis = ignore_label, axis
+
+    def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
+        counted = label.ravel() != self.ignore_label
+        # An ignored label need not be a class.
+        classes = np.where(counted, label.ravel(), 0)
+        chances = _likelihoods(classes, np.moveaxis(pred, self.axis, -1)).ravel()
+        return -np.log(np.maximum(chances[counted], 1e-10))
+
+    def get(self) -> tuple[Any, Any]:
+        return self.name, math.exp(super().get()[1])
+
+    def get_global(self) -> tuple[Any, Any]:
+        return self.name, math.exp(super().get_global()[1])
 
 
 def _errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
@@ -157,5 +215,25 @@ class Loss(EvalMetric):
         super().__init__(name, output_names, label_names, has_global_stats=True)
 
     def update(self, _: Any, preds: Any) -> None:
-        for losses in _arrays(preds):
+        for losses in as_arrays(preds):
             self._record(losses.sum(dtype=np.float64), losses.size)
+
+
+@register
+class Torch(Loss):
+    """Loss, under the name that Torch criteria were reported by."""
+
+    def __init__(
+        self, name: str = "torch", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)
+
+
+@register
+class Caffe(Loss):
+    """Loss, under the name that Caffe's loss layers were reported by."""
+
+    def __init__(
+        self, name: str = "caffe", output_names: Names = None, label_names: Names = None
+    ) -> None:
+        super().__init__(name, output_names, label_names)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from mxnet import registry
 from mxnet.ndarray import NDArray
 
@@ -24,6 +26,17 @@ def check_label_shapes(
         [each] if wrap and isinstance(each, NDArray) else each for each in (labels, preds)
     )
     return first, second
+
+
+def as_arrays(given: Any) -> list[np.ndarray]:
+    """One array or several, as a list of NumPy arrays."""
+    listed = [given] if isinstance(given, NDArray | np.ndarray) else given
+    return [each.asnumpy() if isinstance(each, NDArray) else np.asarray(each) for each in listed]
+
+
+def paired(labels: Any, preds: Any) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each output's labels with its predictions."""
+    return list(zip(*check_label_shapes(as_arrays(labels), as_arrays(preds))))
 
 
 def _listed(value: Any) -> list[Any]:
@@ -109,11 +122,11 @@ _create = registry.get_create_func(EvalMetric, "metric")
 
 
 def create(metric: Any, *args: Any, **kwargs: Any) -> EvalMetric:
-    """A metric from its name, its configuration or itself; a list gives a composite."""
+    """A metric from its name, its configuration, a function or itself; a list gives a composite."""
     if isinstance(metric, list):
         return CompositeEvalMetric([create(each, *args, **kwargs) for each in metric])
     if callable(metric) and not isinstance(metric, EvalMetric):
-        raise NotImplementedError("a function cannot be a metric yet; subclass EvalMetric instead")
+        return _create("custommetric", metric, *args, **kwargs)
     return _create(metric, *args, **kwargs)
 
 

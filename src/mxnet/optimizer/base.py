@@ -124,6 +124,11 @@ class Optimizer:
         else:
             self.update(index, weight, grad, state)
 
+    def _begin_step(self, index: Index) -> tuple[float, float, int]:
+        """Counts an update, and gives its rate, its decay and its number."""
+        self._update_count(index)
+        return self._get_lr(index), self._get_wd(index), self._index_update_count[index]
+
     def _set_current_context(self, device_id: int) -> None:
         self._index_update_count = self._all_index_update_counts.setdefault(device_id, {})
 
@@ -199,8 +204,10 @@ def widened(array: NDArray) -> NDArray:
     return array.astype(np.float32)
 
 
-def zeros_like(weight: NDArray) -> NDArray:
-    return ndarray.zeros(weight.shape, ctx=weight.context, dtype=weight.dtype)
+def zeros_like(weight: NDArray, sparse: bool = False) -> NDArray:
+    """A fresh state. With `sparse`, it has the weight's storage type."""
+    stype = weight.stype if sparse else "default"
+    return ndarray.zeros(weight.shape, ctx=weight.context, dtype=weight.dtype, stype=stype)
 
 
 register = Optimizer.register

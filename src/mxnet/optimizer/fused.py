@@ -24,7 +24,10 @@ _deferred = _Deferred()
 
 @contextmanager
 def updating_together() -> Iterator[None]:
-    """Holds back the updates made inside, and then runs them as one kernel."""
+    """Holds back the updates made inside, and then runs them as one kernel.
+
+    So an optimizer that reads a step's result must not take that step through `fused_update`.
+    """
     calls: dict[Op, list[Any]] = {}
     _deferred.calls = calls
     try:
@@ -36,17 +39,19 @@ def updating_together() -> Iterator[None]:
 
 
 class FusedUpdate:
-    """An update operator with everything set but the rate and the decay."""
+    """An update operator with everything set but the numbers that differ between weights."""
 
     def __init__(self, name: str, settings: dict[str, float]) -> None:
         self._op = find_op(name).parse({"lr": 0.0, **settings})
         self._scalars = list(self._op.scalars)
-        self._lr_at, self._wd_at = map(self._op.schema().scalars.index, ("lr", "wd"))
+        self._places = {name: i for i, name in enumerate(self._op.schema().scalars)}
 
-    def __call__(self, lr: float, wd: float, arrays: Sequence[NDArray]) -> None:
+    def __call__(self, lr: float, wd: float, arrays: Sequence[NDArray], **others: float) -> None:
         """Update the first array, the weight, and the states among the others."""
-        scalars = self._scalars.copy()
-        scalars[self._lr_at], scalars[self._wd_at] = float(lr), float(wd)
+        scalars, places = self._scalars.copy(), self._places
+        scalars[places["lr"]], scalars[places["wd"]] = float(lr), float(wd)
+        for name, value in others.items():
+            scalars[places[name]] = float(value)
         if _deferred.calls is None:
             invoke_into(self._op.with_scalars(*scalars), arrays, arrays[:1])
         else:
@@ -60,6 +65,7 @@ def fused_update(name: str, optimizer: "Optimizer", **settings: float) -> FusedU
     """The operator for an optimizer's present settings, which users may change between steps."""
     settings["rescale_grad"] = float(optimizer.rescale_grad)
     if optimizer.clip_gradient:
-        settings["clip_gradient"] = float(optimizer.clip_gradient)
+        spelling = "clip_grad" if name == "ftml_update" else "clip_gradient"
+        settings[spelling] = float(optimizer.clip_gradient)
     key = (name, *settings.items())
     return _updates.get(key) or _updates.put(key, FusedUpdate(name, settings))

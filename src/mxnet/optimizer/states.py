@@ -5,6 +5,7 @@ from typing import Any
 
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.sparse import RowSparseNDArray
 from mxnet.optimizer.base import Index, Optimizer
 from remx.core.errors import MXNetError
 from remx.formats import pickles
@@ -23,6 +24,7 @@ class _Discarded:
 _FIXED_NAMES: dict[tuple[str, str], type] = {
     ("mxnet.ndarray", "NDArray"): NDArray,
     ("mxnet.ndarray.ndarray", "NDArray"): NDArray,
+    ("mxnet.ndarray.sparse", "RowSparseNDArray"): RowSparseNDArray,
     ("mxnet.gluon.parameter", "Parameter"): _Discarded,
     ("mxnet.context", "Context"): _Discarded,
     ("mxnet.symbol.symbol", "Symbol"): _Discarded,

@@ -1,0 +1,67 @@
+"""Reads text files of word vectors, and takes them out of archives."""
+
+import os
+import shutil
+import warnings
+from array import array
+from collections.abc import Iterator
+
+import numpy as np
+
+from remx.formats.atomic import atomic_write
+
+FileName = str | os.PathLike[str]
+
+
+def _records(path: FileName, delimiter: str, encoding: str) -> Iterator[tuple[int, list[str]]]:
+    with open(path, encoding=encoding) as file:
+        for number, line in enumerate(file, 1):
+            text = (line.removeprefix("\ufeff") if number == 1 else line).rstrip()
+            if text:
+                yield number, text.removesuffix(delimiter).split(delimiter)
+
+
+def read_vectors(path: FileName, delimiter: str, encoding: str) -> tuple[list[str], np.ndarray]:
+    """The distinct tokens of a file whose lines are a token and its numbers, and a row for each."""
+    tokens: dict[str, None] = {}
+    values, width = array("f"), 0
+    for position, (number, (token, *fields)) in enumerate(_records(path, delimiter, encoding)):
+        if position == 0 and len(fields) == 1 and (token + fields[0]).isdigit():
+            continue  # fastText and word2vec begin with the number of tokens and the width
+        place = f"{path}, line {number}: {token!r}"
+        if not fields:
+            raise AssertionError(f"{place} has no numbers; is {delimiter!r} the delimiter?")
+        if token in tokens:
+            warnings.warn(f"{place} came before, and keeps its first vector", stacklevel=4)
+            continue
+        width = width or len(fields)
+        if len(fields) != width:
+            raise AssertionError(f"{place} has {len(fields)} numbers, but others have {width}")
+        try:
+            values.extend(map(float, fields))
+        except ValueError as error:
+            raise ValueError(f"{place}: {error}") from None
+        tokens[token] = None
+    if not tokens:
+        raise ValueError(f"{path} holds no vectors")
+    return list(tokens), np.frombuffer(values, np.float32).reshape(-1, width)
+
+
+def unpack(archive: str, target: str) -> None:
+    """Writes the member of a zip or tar file that has the target's name, and no other."""
+    import tarfile
+    import zipfile
+
+    name = os.path.basename(target)
+    try:
+        if zipfile.is_zipfile(archive):
+            with zipfile.ZipFile(archive) as zipped, atomic_write(target) as file:
+                shutil.copyfileobj(zipped.open(name), file)
+        else:
+            with tarfile.open(archive) as tarred, atomic_write(target) as file:
+                member = tarred.extractfile(name)
+                if member is None:
+                    raise KeyError(name)
+                shutil.copyfileobj(member, file)
+    except KeyError:
+        raise ValueError(f"{archive} does not hold the file {name}") from None
