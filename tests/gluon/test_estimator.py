@@ -88,4 +88,4 @@ def test_mistakes_are_refused():
     with pytest.raises(ValueError, match="no batches"):
         model.fit(gluon.data.DataLoader([], batch_size=1), batches=1)
     with pytest.raises(AssertionError, match="only on the CPU"):
-        regression(context=mx.gpu())
+        est.Estimator(model.net, model.loss, context=mx.gpu())

@@ -103,6 +103,9 @@ class _Pooled(EvalMetric):
     """With "macro" the batches' scores are averaged; with "micro" all samples are scored as one."""
 
     _statistics: Any
+    # The statistics since the last local reset, and since the last full one.
+    metrics: Any
+    _overall: Any
 
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
         if average not in ("macro", "micro"):
@@ -210,6 +213,9 @@ class PCC(EvalMetric):
     `lcm` and `gcm` are the local and the global confusion matrix, indexed by [prediction, label].
     """
 
+    lcm: np.ndarray
+    gcm: np.ndarray
+
     def __init__(
         self,
         name: str = "pcc",
@@ -237,8 +243,8 @@ class PCC(EvalMetric):
 
     def reset(self) -> None:
         super().reset()
-        self.lcm: np.ndarray = np.zeros((self.k, self.k))
-        self.gcm: np.ndarray = np.zeros((self.k, self.k))
+        self.lcm = np.zeros((self.k, self.k))
+        self.gcm = np.zeros((self.k, self.k))
 
     def reset_local(self) -> None:
         super().reset_local()

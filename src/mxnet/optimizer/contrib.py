@@ -21,7 +21,7 @@ class GroupAdaGrad(Optimizer):
         """A column with the sum of each row's mean squares."""
         if weight.ndim != 2:
             raise AssertionError(f"GroupAdaGrad needs matrices, but {index} is {weight.shape}")
-        return ndarray.zeros((len(weight), 1), weight.context, weight.dtype, weight.stype)
+        return ndarray.zeros((len(weight), 1), weight.context, weight.dtype, stype=weight.stype)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Change the weight and its state in place."""

@@ -28,7 +28,7 @@ class _OfArrays(Op):
     def input_names(self) -> tuple[str, ...]:
         return tuple(f"array_{i}" for i in range(self.num_arrays))
 
-    own_dtype = property(input_names)  # type: ignore[assignment]
+    own_dtype = property(input_names)
 
     def check(self) -> None:
         if self.num_arrays < 1:
@@ -129,7 +129,7 @@ class _Grouped(Op):
         return tuple(self._like_inputs(range(len(self.input_names())))[self.count :])
 
     @property
-    def own_dtype(self) -> tuple[str, ...]:  # type: ignore[override]
+    def own_dtype(self) -> tuple[str, ...]:
         has_master = "weight32" in self.members()
         return (*self._numbered(self.members()[2:] if has_master else ()), *self.common)
 
@@ -259,7 +259,9 @@ class MultiLambUpdate(_Grouped):
         direction, *moments = super().step(i, group, common)
         masters = group[4:]
         weight = masters[0] if masters else group[0]
-        norms = (np.asarray(_sum_of_squares(x) ** 0.5, direction.dtype) for x in (weight, direction))
+        norms = (
+            np.asarray(_sum_of_squares(x) ** 0.5, direction.dtype) for x in (weight, direction)
+        )
         moved = self.configured(scaled_updates.LambMove, i).compute(weight, direction, *norms)
         return (moved, *moments, *[moved] * len(masters))
 

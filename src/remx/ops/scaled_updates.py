@@ -49,7 +49,15 @@ class _Step(Elementwise):
 class _OnMasterCopy(_Step):
     """`weight32` stands in for the weight, and all but `weight` and `grad` are float32."""
 
-    own_dtype = ("mean", "var", "g", "r1", "r2", "weight32", "rescale_grad")
+    own_dtype: ClassVar[tuple[str, ...]] = (
+        "mean",
+        "var",
+        "g",
+        "r1",
+        "r2",
+        "weight32",
+        "rescale_grad",
+    )
 
     def implied_dtypes(self, shared: DType) -> Mapping[str, DType]:
         return dict.fromkeys(self.own_dtype, float32)

@@ -18,7 +18,7 @@ def listed(given: Any, kind: type, what: str) -> list[Any]:
 
 def _check_metrics(metrics: Any) -> list[metric.EvalMetric]:
     """The metrics in a list, with composites taken apart."""
-    found = []
+    found: list[metric.EvalMetric] = []
     for each in listed(metrics, metric.EvalMetric, "metrics"):
         is_composite = isinstance(each, metric.CompositeEvalMetric)
         found += _check_metrics(each.metrics) if is_composite else [each]
