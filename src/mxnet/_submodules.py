@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 
-def load_on_use(package: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def load_on_use(
+    package: dict[str, Any], **aliases: str
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a package, given by its `globals()`."""
 
     def names() -> list[str]:
@@ -16,6 +18,7 @@ def load_on_use(package: dict[str, Any]) -> tuple[Callable[[str], Any], Callable
     def find(name: str) -> Any:
         if name == "__all__":
             return names()
+        name = aliases.get(name, name)
         if name not in names():
             raise AttributeError(f"remx does not have {package['__name__']}.{name}")
         return importlib.import_module(f"{package['__name__']}.{name}")

@@ -118,7 +118,8 @@ class _ControlFlow(Procedure):
 
     def _inferred(self, inputs: Shapes) -> tuple[list[Shape | None], list[Shape | None]]:
         """The node's input shapes as the bodies refine them, and the last body's output shapes."""
-        shapes, outputs = list(inputs), []
+        shapes = list(inputs)
+        outputs: list[Shape | None] = []
         for body in self.bodies:
             found, outputs = body.infer("shapes", shapes)
             for position, shape in found.items():

@@ -23,7 +23,8 @@ def foreach(body: Callable[..., Any], data: Any, init_states: Any) -> tuple[Any,
     lengths = {len(array) for array in arrays}
     if len(lengths) != 1 or 0 in lengths:
         raise MXNetError(f"foreach needs data of one length above 0, not {sorted(lengths)}")
-    steps, states, shape = [], init_states, []
+    steps, states = [], init_states
+    shape: Any = []
     for index in range(lengths.pop()):
         returned = body(regroup([array[index] for array in arrays], structure), states)
         outputs, shape, _ = step_results(returned, NDArray, count)
@@ -43,7 +44,8 @@ def while_loop(
     limit, count = iteration_limit(max_iterations), len(flatten(loop_vars, NDArray, "loop_vars")[0])
     if not count:
         raise ValueError("while_loop needs at least one loop variable")
-    steps, shape = [], []  # type: ignore[var-annotated]
+    steps: list[list[NDArray]] = []
+    shape: Any = []
     while len(steps) < limit and bool(cond(*_as_list(loop_vars))):
         returned = func(*_as_list(loop_vars))
         outputs, shape, _ = step_results(returned, NDArray, count)

@@ -19,9 +19,10 @@ from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
-from remx.core.types import DENSE, Shape, normalize_axis
+from remx.core.types import DENSE, Shape, TensorType, normalize_axis
 from remx.formats import ndarray_file
 from remx.graph.op import Op, find_op
+from remx.graph.rules import output_types
 from remx.ops.primitives import BroadcastTo, Cast, CastStorage, Identity
 from remx.runtime.array import AnyTensor, read, to_numpy
 from remx.runtime.eager import invoke, invoke_into, view
@@ -38,6 +39,13 @@ class _NoLength(MXNetTypeError, IndexError):
 
 def tensor_of(value: np.ndarray | Compressed) -> AnyTensor:
     return SparseTensor(value) if isinstance(value, Compressed) else Tensor.adopt(value)
+
+
+def zeros_of(type_: TensorType) -> AnyTensor:
+    """Sparse zeros never pass through a dense array, which might not fit in memory."""
+    if type_.stype != DENSE:
+        return SparseTensor.zeros(type_)
+    return Tensor.adopt(np.zeros(type_.shape, type_.dtype))
 
 
 class NDArray(Arithmetic):
@@ -310,9 +318,10 @@ class NDArray(Arithmetic):
 
         The array leaves any graph that it was recorded in.
         """
-        zeros = self._placement.wrap(Tensor.adopt(np.zeros(self.shape, self.dtype)), None)
-        stype = stype or self.stype
-        mark_leaf(self, zeros if stype == DENSE else zeros.tostype(stype), grad_request(grad_req))
+        (type_,) = output_types(
+            CastStorage.parse({"stype": stype or self.stype}), [self.tensor.type]
+        )
+        mark_leaf(self, self._placement.wrap(zeros_of(type_), None), grad_request(grad_req))
 
     @property
     def grad(self) -> Any:

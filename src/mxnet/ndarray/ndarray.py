@@ -25,12 +25,22 @@ from mxnet.ndarray.arithmetic import (
 from mxnet.ndarray.creation import arange, array, empty, eye, full, linspace, ones, zeros
 from mxnet.ndarray.dense import NDArray
 from mxnet.ndarray.dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
-from mxnet.ndarray.functions import concatenate, moveaxis, onehot_encode, split_v2, waitall
+from mxnet.ndarray.functions import (
+    all_finite,
+    concatenate,
+    histogram,
+    moveaxis,
+    multi_all_finite,
+    onehot_encode,
+    split_v2,
+    waitall,
+)
 from remx.core.dtypes import NAMES
 
 __all__ = [
     "NDArray",
     "add",
+    "all_finite",
     "arange",
     "array",
     "concatenate",
@@ -43,6 +53,7 @@ __all__ = [
     "full",
     "greater",
     "greater_equal",
+    "histogram",
     "lesser",
     "lesser_equal",
     "linspace",
@@ -53,6 +64,7 @@ __all__ = [
     "minimum",
     "modulo",
     "moveaxis",
+    "multi_all_finite",
     "multiply",
     "not_equal",
     "onehot_encode",

@@ -13,8 +13,9 @@ from mxnet.symbol.execution import Executable, new_array, reused
 from mxnet.symbol.inference import given_shape
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError, MXNetValueError
-from remx.core.types import PartialType, TensorType
+from remx.core.types import DENSE, PartialType, TensorType
 from remx.graph.ir import Value
+from remx.ops.sparse_gradients import gradient_stypes
 from remx.runtime.tape import GradRequest
 
 Groups = Mapping[str, Context] | None
@@ -85,8 +86,15 @@ def simple_bind(
     }
     allocator = _Allocator(types, contexts, sharing)
     arguments = list(map(allocator.argument, interface.arguments))
+    stored = {value: types[value].stype or DENSE for value in interface.variables.values()}
+    gradient_types = {
+        value: types[value]._replace(stype=stype)
+        for value, stype in gradient_stypes(interface.graph, stored).items()
+        if value in stored
+    }
+    for_gradients = _Allocator(gradient_types, contexts, sharing)
     gradients = [
-        None if request == "null" else allocator.gradient(value)
+        None if request == "null" else for_gradients.gradient(value)
         for value, request in zip(interface.arguments, requests)
     ]
     states = list(map(allocator.state, interface.states))

@@ -12,6 +12,7 @@ _INITIALIZERS = {
     "BatchNorm_v1": _MOVING_STATISTICS,
     "_contrib_BatchNormWithReLU": _MOVING_STATISTICS,
     "_contrib_SyncBatchNorm": _MOVING_STATISTICS,
+    "IdentityAttachKLSparseReg": {"moving_avg": '["zero", {}]'},
     "LeakyReLU": {"gamma": '["Constant", {"value": 0.25}]'},
     "UpSampling": {"weight": '["bilinear", {}]'},
 }

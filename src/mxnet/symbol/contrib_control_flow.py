@@ -149,11 +149,11 @@ def while_loop(
         goes_on, returned = cond(*arguments), func(*arguments)
     outputs, output_structure, new_states = step_results(returned, Symbol, len(states))
     (test, test_inputs), (step, step_inputs) = map(tracing.cut, ([goes_on], outputs + new_states))
-    keys = {symbol._heads[0][0]: position for position, symbol in enumerate(states)}
+    keys: dict[Any, int] = {symbol._heads[0][0]: position for position, symbol in enumerate(states)}
     test_locs, step_locs = _joined([(tracing, test_inputs), (tracing, step_inputs)], keys)
     results = _node(
         "WhileLoop",
-        [tracing.origins.get(key, key) for key in keys],  # type: ignore[misc]
+        [tracing.origins.get(key, key) for key in keys],
         [test, step],
         num_outputs=len(outputs) + len(states),
         num_out_data=len(outputs),

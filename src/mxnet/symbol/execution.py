@@ -3,22 +3,18 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.dense import zeros_of
 from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.symbol.inference import Interface
 from mxnet.symbol.lowering import lower
 from remx.core.dtypes import float32
-from remx.core.sparse import Compressed, SparseTensor
-from remx.core.tensor import Tensor
 from remx.core.types import DENSE, AnyType, TensorType, is_known
 from remx.graph.op import Mode
 from remx.runtime.array import Array, store
 from remx.runtime.backward import backward
 from remx.runtime.compiled import CompiledFunction
-from remx.runtime.eager import EagerEmitter
 from remx.runtime.state import state
 from remx.runtime.tape import Leaf
 
@@ -65,17 +61,14 @@ class Record(NamedTuple):
         for leaf in self.leaves:
             if not leaf.fresh and leaf.request == "write":
                 assert leaf.gradient is not None
-                zeros = EagerEmitter(False).constant(0, *leaf.gradient.tensor.type[:2])
-                store(leaf.gradient, zeros.payload.tensor)
+                store(leaf.gradient, zeros_of(leaf.gradient.tensor.type), give=True)
 
 
 def new_array(type_: AnyType, ctx: Context) -> NDArray:
     """Zeros; empty if the shape is not known yet."""
     shape = type_.shape if type_.shape is not None and is_known(type_.shape) else (0,)
-    zeros = np.zeros(shape, float32 if type_.dtype is None else type_.dtype)
-    if type_.stype is None or type_.stype == DENSE:
-        return wrapper_for(ctx)(Tensor.adopt(zeros), None)
-    return wrapper_for(ctx)(SparseTensor(Compressed.of(zeros, type_.stype)), None)
+    dtype = float32 if type_.dtype is None else type_.dtype
+    return wrapper_for(ctx)(zeros_of(TensorType(shape, dtype, type_.stype or DENSE)), None)
 
 
 def reused(array: NDArray | None, type_: TensorType) -> NDArray | None:

@@ -143,8 +143,8 @@ class LeakyReLU(Op):
 
     @staticmethod
     def _slopes_shape(data: Shape, gamma: Shape) -> Shape:
-        """A vector of slopes runs along the channels."""
-        return gamma + (1,) * (len(data) - 2) if len(gamma) == 1 else gamma
+        """A vector of slopes runs along the channels, and an array along the leading axes."""
+        return gamma + (1,) * (len(data) - len(gamma) - (len(gamma) == 1))
 
     def shapes(self, data: Shape, *gamma: Shape) -> Shape:
         if gamma:

@@ -1,5 +1,6 @@
 """One operator on one set of input types: checked once, cached, and run through the engine."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,7 +28,8 @@ _WORTH_RELEASING = 1 << 16
 
 _SEVERAL = (list, tuple)
 
-_calls: LRU["Call"] = LRU(4096)
+# In units of about 20 KiB; see Call.weight.
+_calls: LRU["Call"] = LRU(16384)
 
 
 class LightPullback(NamedTuple):
@@ -115,6 +117,12 @@ class Call:
             results = [results]
         return [_as_tensor(x, type_) for x, type_ in zip(results, types, strict=True)]
 
+    def weight(self) -> int:
+        """A Plan holds native code, and for a convolution a table with a row for each pixel."""
+        if self.compiled is None or not self.compiled.planned:
+            return 4
+        return 16 + (math.prod(self.output_types[0].shape[2:]) // 512 if self.op.heavy else 0)
+
     def _is_small(self) -> bool:
         return sum(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
 
@@ -188,4 +196,8 @@ def find_call(op: Op, inputs: Sequence[AnyTensor]) -> Call:
         key = (op.key, inputs[0].type, inputs[1].type)
     else:
         key = (op.key, *[tensor.type for tensor in inputs])
-    return _calls.get(key) or _calls.put(key, Call(op, key[1:]))
+    call = _calls.get(key)
+    if call is None:
+        call = Call(op, key[1:])
+        _calls.put(key, call, call.weight())
+    return call

@@ -203,7 +203,11 @@ class Block:
     def load(self, prefix: FileName) -> None:
         """Read what `save` wrote into a network built the same way, and hybridize it as it was."""
         saved, filename = read_model(self, f"{prefix}-model.json"), f"{prefix}-model.params"
-        paths = {x.path + name: p for x in saved for name, p in x.block._reg_params.items()}
+        paths: dict[str, Parameter] = {}
+        for block, path, _ in saved:
+            # A block without children, such as a recurrent layer, may name its parameters its own way.
+            own = block._reg_params if block._children else block._collect_params_with_prefix()
+            paths.update((path + name, param) for name, param in own.items())
         load_into(paths, read_named_arrays(filename), filename)
         for block, _, hybridized in saved:
             if hybridized:
