@@ -14,7 +14,8 @@ from mxnet.symbol.execution import Executable, Record, new_array, reused
 from mxnet.symbol.inference import given_shape
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.tensor import Tensor
-from remx.core.types import PartialType, is_known
+from remx.core.types import PartialType, TensorType, is_known
+from remx.graph.differentiate import trace_pullback
 from remx.graph.ir import Node, Value
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.compiled import CompiledFunction
@@ -226,10 +227,29 @@ class Executor:
     def _head_gradient(self, position: int, given: NDArray | None) -> Array | None:
         if given is None:
             return None
-        op = self._symbol._heads[position][0].op
-        if op is not None and op.loss_head and given.shape != self._outputs[position].shape:
+        if given.shape != self._outputs[position].shape and self._ignores_gradient(position):
             return None
         return Array(given.tensor)
+
+    def _ignores_gradient(self, position: int) -> bool:
+        """Whether an output is a loss, or a value such as an index that passes no gradient back."""
+        interface = self._interface
+        output = interface.outputs[position]
+        node = interface.graph.producers.get(output)
+        if node is None:
+            return False
+        if node.op.loss_head or self._outputs[position].tensor.type.dtype.kind in "iub":
+            return True
+        bound = list(zip(interface.variables.values(), self._inputs))
+        shapes = interface.shapes({value: array.tensor.type.shape for value, array in bound})
+        dtypes = interface.dtypes({value: array.tensor.type.dtype for value, array in bound})
+        types: list[Any] = [(shapes[value], dtypes[value]) for value in node.inputs]
+        if node.op.dynamic or not all(is_known(x[0]) and x[1] is not None for x in types):
+            return False
+        arrived = [value is output for value in node.outputs]
+        inputs = [TensorType(*type_) for type_ in types]
+        pullback = trace_pullback(node.op, inputs, [True] * len(inputs), arrived)
+        return len(inputs) + len(arrived) + arrived.index(True) not in pullback.operands
 
     # --- other shapes ---
 

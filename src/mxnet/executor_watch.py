@@ -55,11 +55,8 @@ class Watcher(NamedTuple):
         made = {id(x.tensor): v for step in steps for v, x in zip(step.node.outputs, step.outputs)}
         for result, head in zip(results, heads):
             if (source := made.get(id(result.tensor))) is not None:
-                ones = head is None
-                add(
-                    source,
-                    F.constant(1, *result.tensor.type[:2]) if ones else F.operand(head.tensor),
-                )
+                like = result.tensor.type[:2]
+                add(source, F.constant(1, *like) if head is None else F.operand(head.tensor))
         for node, inputs, outputs in reversed(steps):
             arrived = [totals.pop(value, None) for value in node.outputs]
             is_reached = node.op.loss_head or any(head is not None for head in arrived)

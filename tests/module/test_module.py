@@ -267,3 +267,13 @@ def test_steps_out_of_order_say_what_is_missing():
         mx.mod.Module(regression()).init_params()
     with pytest.raises(mx.MXNetError, match="call init_optimizer"):
         ready().update()
+
+
+@pytest.mark.parametrize("make", [S.shape_array, lambda x: S.argmax(x, axis=1)])
+def test_a_gradient_that_is_never_read_may_have_any_shape(make):
+    executor = S.Group([make(x := S.var("x")), 2 * x]).simple_bind(mx.cpu(), x=(2, 3))
+    executor.forward(is_train=True)
+    executor.backward([mx.nd.ones(9), mx.nd.ones((2, 3))])
+    close(executor.grad_dict["x"], np.full((2, 3), 2))
+    with pytest.raises(mx.MXNetError):
+        executor.backward([mx.nd.ones(9), mx.nd.ones(9)])

@@ -128,7 +128,7 @@ class PrefetchingIter(BatchHolder):
 
 
 def _joined(holders: Sequence[Any], field: str, renames: Renames = None) -> list[Any]:
-    joined = []
+    joined: list[Any] = []
     for number, holder in enumerate(holders):
         items = getattr(holder, field, None) or []
         joined += items if renames is None else [_renamed(x, renames[number]) for x in items]

@@ -48,7 +48,7 @@ class FeedForward:
         if not callable(symbol):
             raise TypeError(f"FeedForward needs a Symbol or a function, not {symbol!r}")
         self.symbol: Any = symbol if isinstance(symbol, Symbol) else None
-        self.sym_gen = None if isinstance(symbol, Symbol) else symbol
+        self.sym_gen: Any = None if isinstance(symbol, Symbol) else symbol
         self.ctx = [ctx or cpu()] if isinstance(ctx, Context | None) else list(ctx)
         self.begin_epoch, self.num_epoch, self.epoch_size = begin_epoch, num_epoch, epoch_size
         self.optimizer, self.initializer, self.kwargs = optimizer, initializer, kwargs
