@@ -121,7 +121,8 @@ def test_partial_shapes_never_contradict_complete_ones(sample):
 def test_legacy_shapes_differ_only_for_scalars(sample):
     arrays = sample.arrays()
     modern, legacy = (run(eagerly(sample.op(flag)), arrays)[0] for flag in (True, False))
-    assert_all_close(legacy, map(np.atleast_1d, modern), 0)
+    keeps_scalars = sample.op(False).np_shape
+    assert_all_close(legacy, modern if keeps_scalars else map(np.atleast_1d, modern), 0)
 
 
 @pytest.mark.parametrize("sample", [s for s in SMALL if s.inputs], ids=str)

@@ -33,7 +33,7 @@ def test_products():
 
 
 @pytest.mark.parametrize("count", [1, 6])
-@pytest.mark.parametrize("flags", itertools.product((False, True), repeat=3), ids=str)
+@pytest.mark.parametrize("flags", list(itertools.product((False, True), repeat=3)), ids=str)
 def test_triangular_products_and_solutions_read_one_triangle(count, flags):
     transpose, rightside, lower = flags
     options = {"transpose": transpose, "rightside": rightside, "lower": lower}

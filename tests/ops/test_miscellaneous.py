@@ -111,3 +111,14 @@ def test_patches():
     assert_close(call("Crop", maps, h_w=(1, 2), center_crop=True), maps[..., 1:2, 1:3])
     with pytest.raises(MXNetError, match="outside"):
         call("Crop", maps, h_w=(2, 2), offset=(3, 0))
+
+
+def test_legacy_shapes_refuse_what_could_only_be_empty():
+    for name, data, options in [
+        ("tile", X, {"reps": (0, 2)}),
+        ("diag", X, {"k": 3}),
+        ("space_to_depth", np.zeros((1, 1, 0, 2)), {"block_size": 2}),
+    ]:
+        assert call(name, data, **options).size == 0
+        with pytest.raises(MXNetError, match="np_shape|no diagonal"):
+            call(name, data, np_shape=False, **options)

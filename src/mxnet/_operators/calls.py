@@ -40,7 +40,8 @@ class CallForm:
             inputs = {f"arg{i}": x for i, x in enumerate(x for x in args if x is not None)}
             named = [name for name, value in given.items() if self._is_input(name, value)]
             inputs.update((name, given.pop(name)) for name in sorted(named, key=self._rank))
-            given.setdefault(counter, len(inputs))
+            # The updates of many weights count the weights, not the inputs.
+            given.setdefault(counter, getattr(self.definition, "count_for", int)(len(inputs)))
         else:
             given = self._by_name(args, kwargs)
             inputs = {n: x for n in self.inputs if (x := given.pop(n, None)) is not None}

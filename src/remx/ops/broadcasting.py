@@ -82,6 +82,8 @@ class BroadcastLike(_Broadcast):
     def check(self) -> None:
         if len(self.lhs_axes or ()) != len(self.rhs_axes or ()):
             raise MXNetError("lhs_axes and rhs_axes must be equally long")
+        if () in (self.lhs_axes, self.rhs_axes):
+            raise MXNetError("lhs_axes and rhs_axes cannot be empty; leave them out for all axes")
 
     def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
         if self.lhs_axes and self.rhs_axes:
@@ -118,6 +120,8 @@ class Tile(_Repetition):
     def check(self) -> None:
         if any(count < 0 for count in self.reps):
             raise MXNetError("reps cannot be negative")
+        if 0 in self.reps and not self.np_shape:
+            raise MXNetError("reps must be positive, unless np_shape is on")
 
     def _pairs(self, data: Shape) -> list[tuple[int, int]]:
         extra = len(self.reps) - len(data)

@@ -74,6 +74,10 @@ class AllClose(Op):
     atol: float = 1e-8
     equal_nan: bool = True
 
+    def __init__(self, np_shape: bool = True, **values: Any) -> None:
+        # Unlike the reductions, it gives a result of rank 0 under legacy shapes too.
+        super().__init__(True, **values)
+
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
         return dict.fromkeys(self.inputs, common_shape(inputs))
 

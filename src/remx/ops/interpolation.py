@@ -1,5 +1,6 @@
 """Resizes two adjacent axes, each by a sparse matrix of weights."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -93,7 +94,19 @@ def _matrix(method: str, old: int, new: int, dtype: DType) -> Any:
     return matrix
 
 
+def _repeated(matrix: Any, times: int) -> Any:
+    """A block-diagonal matrix of copies of a csr one."""
+    (rows, columns), copies = matrix.shape, np.arange(times)[:, None]
+    starts = np.append(matrix.indptr[:-1] + copies * matrix.nnz, times * matrix.nnz)
+    parts = (np.tile(matrix.data, times), (matrix.indices + copies * columns).reshape(-1), starts)
+    return type(matrix)(parts, (rows * times, columns * times))
+
+
 def _applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
+    outer, inner = math.prod(data.shape[:axis]), math.prod(data.shape[axis + 1 :])
+    if outer > 1 and inner >= 16:  # repeating the matrix costs less than transposing the data
+        product = _repeated(matrix.tocsr(), outer) @ data.reshape(-1, inner)
+        return product.reshape(*data.shape[:axis], -1, *data.shape[axis + 1 :])
     lines = data.swapaxes(0, axis)
     product = matrix @ lines.reshape(len(lines), lines[0].size)
     return product.reshape(len(product), *lines.shape[1:]).swapaxes(0, axis)
@@ -128,7 +141,10 @@ class Resample(Linear):
     def _run(self, values: np.ndarray, shape: Shape, transposed: bool) -> np.ndarray:
         dtype, precision = values.dtype, precision_for(values.dtype)
         values = values.astype(precision, copy=False)
-        for axis, new in enumerate(self.size, self.axis):
+        steps = list(enumerate(self.size, self.axis))
+        # The second axis is the costlier one, so it is resized while the first is shorter.
+        grows = (shape[self.axis] if transposed else self.size[0]) > values.shape[self.axis]
+        for axis, new in reversed(steps) if grows else steps:
             matrix = _matrix(self.method, shape[axis], new, precision)
             values = _applied(matrix.T if transposed else matrix, values, axis)
         return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)

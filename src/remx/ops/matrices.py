@@ -25,7 +25,7 @@ def matrices(shape: Shape, name: str = "A") -> Shape:
 
 
 def square(shape: Shape) -> Shape:
-    side = same_dim(*matrices(shape)[-2:], "the rows and columns of a square matrix")
+    side = same_dim(matrices(shape)[-2], shape[-1], "the rows and columns of a square matrix")
     return (*shape[:-2], side, side)
 
 

@@ -81,6 +81,21 @@ def _selected(lines: np.ndarray, count: int, ascending: bool) -> np.ndarray:
     return np.nonzero(chosen)[-1].reshape(*lines.shape[:-1], count)
 
 
+def _screened(lines: np.ndarray, count: int, ascending: bool) -> np.ndarray | None:
+    """Sorts only what beats the best of some blocks. None if that is a lot, or there is a NaN."""
+    rows, length, blocks = lines.reshape(-1, lines.shape[-1]), lines.shape[-1], 4 * count
+    starts = np.arange(blocks) * (length // blocks)
+    best = np.sort((np.minimum if ascending else np.maximum).reduceat(rows, starts, 1))
+    passed = rows <= best[:, count - 1, None] if ascending else rows >= best[:, -count, None]
+    if np.isnan(best).any() or np.count_nonzero(passed) * 16 > rows.size:
+        return None
+    row, column = np.divmod(np.flatnonzero(passed), length)
+    by_value = _stable_order(rows[row, column], ascending)
+    ranked = column[by_value[row[by_value].argsort(kind="stable")]]
+    firsts = np.searchsorted(row, np.arange(len(rows)))
+    return ranked[firsts[:, None] + np.arange(count)].reshape(*lines.shape[:-1], count)
+
+
 class Order(Op):
     """The positions of the first `count` elements of each line along an axis, once it is sorted."""
 
@@ -98,7 +113,10 @@ class Order(Op):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         lines = data.swapaxes(self.axis, -1).astype(working_dtype(data.dtype), copy=False)
-        if 0 < self.count * _WORTH_SELECTING <= lines.shape[-1] and not np.isnan(lines).any():
+        is_few = 0 < self.count * _WORTH_SELECTING <= lines.shape[-1]
+        if is_few and (order := _screened(lines, self.count, self.ascending)) is not None:
+            return order.swapaxes(self.axis, -1)
+        if is_few and not np.isnan(lines).any():
             chosen = _selected(lines, self.count, self.ascending)
             ranks = _stable_order(np.take_along_axis(lines, chosen, -1), self.ascending)
             order = np.take_along_axis(chosen, ranks, -1)

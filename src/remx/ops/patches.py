@@ -15,6 +15,11 @@ from remx.ops.linear import Adjoint, Linear
 from remx.ops.windows import Windows, per_axis
 
 
+def _of_tap(tap: Ints, windows: tuple[slice, ...]) -> Any:
+    """An index into (batch, channels, *kernel, *windows)."""
+    return (*windows[:2], *tap, *windows[2:])
+
+
 class Im2Col(Linear):
     """Each window of a convolution as a column: (batch, channels * kernel cells, windows)."""
 
@@ -48,14 +53,14 @@ class Im2Col(Linear):
         windows = self.windows(data.shape[2:])
         columns = np.zeros(data.shape[:2] + self.kernel + windows.counts, data.dtype)
         for tap, inside, cells in windows.taps():
-            columns[(*inside[:2], *tap, *inside[2:])] = data[cells]
+            columns[_of_tap(tap, inside)] = data[cells]
         return columns
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         windows, total = self.windows(shape[2:]), np.zeros(shape, working_dtype(grad.dtype))
         columns = grad.reshape(shape[:2] + self.kernel + windows.counts)
         for tap, inside, cells in windows.taps():
-            total[cells] += columns[(*inside[:2], *tap, *inside[2:])]
+            total[cells] += columns[_of_tap(tap, inside)]
         return total
 
 

@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
+from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, normalize_axis
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.linear import Linear, scatter_add
-from remx.ops.reshaping import Implied, Shapes, exact_quotient, with_dim
+from remx.ops.linear import Linear
+from remx.ops.reshaping import Implied, Shapes, exact_quotient
 from remx.ops.slicing import Window
 
 
@@ -55,6 +56,11 @@ class _BlockShuffle(Op):
         if self.block_size < 1:
             raise MXNetError("block_size must be positive")
 
+    def maps(self, data: Shape) -> Shape:
+        if 0 in data and not self.np_shape:
+            raise MXNetError("the input cannot be empty, unless np_shape is on")
+        return require_rank(data, 4, "NCHW")
+
     def moved(self, data: Any) -> Any:
         """The result, for an array or an operand."""
         raise NotImplementedError
@@ -72,7 +78,7 @@ class DepthToSpace(_BlockShuffle):
     names = ("depth_to_space",)
 
     def shapes(self, data: Shape) -> Shape:
-        (n, c, h, w), block = require_rank(data, 4, "NCHW"), self.block_size
+        (n, c, h, w), block = self.maps(data), self.block_size
         return (n, exact_quotient(c, block * block), h * block, w * block)
 
     def moved(self, data: Any) -> Any:
@@ -87,7 +93,7 @@ class SpaceToDepth(_BlockShuffle):
     names = ("space_to_depth",)
 
     def shapes(self, data: Shape) -> Shape:
-        (n, c, h, w), block = require_rank(data, 4, "NCHW"), self.block_size
+        (n, c, h, w), block = self.maps(data), self.block_size
         return (n, c * block * block, exact_quotient(h, block), exact_quotient(w, block))
 
     def moved(self, data: Any) -> Any:
@@ -111,6 +117,8 @@ class Diag(Linear):
         if first == second:
             raise MXNetError("axis1 and axis2 must differ")
         sides = (data[first] + min(self.k, 0), data[second] - max(self.k, 0))
+        if self.k and not self.np_shape and any(side <= 0 for side in sides):
+            raise MXNetError(f"there is no diagonal {self.k}")
         others = [dim for axis, dim in enumerate(data) if axis not in (first, second)]
         return (*others, UNKNOWN if UNKNOWN in sides else max(min(sides), 0))
 
@@ -164,12 +172,18 @@ class Pad(Linear):
         return result
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
-        for axis, (dim, pair) in enumerate(zip(shape, self.widths())):
-            if any(pair):
-                sources, now = np.pad(np.arange(dim), pair, self.mode), grad.shape
-                lines = grad.reshape(math.prod(now[:axis]), now[axis], math.prod(now[axis + 1 :]))
-                grad = scatter_add(lines, sources, dim).reshape(with_dim(now, axis, dim))
-        return grad
+        total = grad.astype(working_dtype(grad.dtype))
+        for axis, (dim, (before, _)) in enumerate(zip(shape, self.widths())):
+            lines = total.swapaxes(0, axis)
+            inside = lines[before : before + dim]
+            ends = ((inside, lines[:before][::-1]), (inside[::-1], lines[before + dim :]))
+            for inwards, outwards in ends:
+                if self.mode == "reflect":
+                    inwards[1 : 1 + len(outwards)] += outwards
+                elif len(outwards):
+                    inwards[:1] += outwards.sum(0, total.dtype)
+            total = inside.swapaxes(0, axis)
+        return total
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Any:
         if self.mode == "constant":

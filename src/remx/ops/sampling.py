@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64, int32, is_floating
+from remx.core.dtypes import DType, float32, float64, int32, is_floating, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Ints, Scalar
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 else:
     Generator = Any  # NumPy loads its random module on first use
+
+_PROBABILITIES = "probabilities must be finite, not negative, and not all zero"
+_BLOCK = 32
 
 
 def generator(seed: np.ndarray) -> Generator:
@@ -303,6 +306,34 @@ class RandInt(Random, Shaped):
         return generator(seed).integers(self.low, self.high, self.shape, self.dtypes(None))
 
 
+def _choose(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
+    """`count` positions for each row of weights."""
+    bounds = rows.cumsum(1, float64)
+    totals = bounds[:, -1:]
+    _require((totals > 0) & (totals < np.inf), _PROBABILITIES)
+    draws = rng.random((len(rows), count)) * totals
+    if count == 1:
+        return (bounds[:, :-1] <= draws).sum(1, keepdims=True)
+    # A binary search in every row at once, for the number of bounds at or below each draw.
+    chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
+    for power in reversed(range(last.bit_length())):
+        further = np.minimum(chosen + (1 << power), last)
+        chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
+    return chosen
+
+
+def _choose_by_blocks(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
+    """First a block, then a position in it, which saves the running sums of long rows."""
+    full = rows.shape[1] // _BLOCK
+    blocks = rows[:, : full * _BLOCK].reshape(len(rows), full, _BLOCK)
+    sums = np.column_stack([np.einsum("rbi->rb", blocks), rows[:, full * _BLOCK :].sum(1)])
+    starts = _choose(rng, sums, count) * _BLOCK
+    cells = starts[..., None] + np.arange(_BLOCK)
+    flat = np.arange(len(rows))[:, None, None] * rows.shape[1] + cells
+    weights = np.where(cells < rows.shape[1], rows.take(flat, mode="clip"), 0)
+    return starts + _choose(rng, weights.reshape(-1, _BLOCK), 1).reshape(starts.shape)
+
+
 class Multinomial(Random):
     """Positions drawn by the probabilities along the last axis; get_prob adds their logarithms."""
 
@@ -328,17 +359,11 @@ class Multinomial(Random):
         return [self.dtype, shared][: 1 + self.get_prob]
 
     def compute(self, data: np.ndarray, seed: np.ndarray) -> list[np.ndarray]:
-        rows = data.astype(float64).reshape(-1, data.shape[-1])
-        bounds = rows.cumsum(1)
-        totals = bounds[:, -1:]
-        valid = np.all(rows >= 0) and np.all((totals > 0) & (totals < np.inf))
-        _require(valid, "probabilities must be finite, not negative, and not all zero")
-        draws = generator(seed).random((len(rows), math.prod(self.shape))) * totals
-        # A binary search in every row at once, for the number of bounds at or below each draw.
-        chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
-        for power in reversed(range(last.bit_length())):
-            further = np.minimum(chosen + (1 << power), last)
-            chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
+        rows = data.astype(working_dtype(data.dtype), copy=False).reshape(-1, data.shape[-1])
+        _require(rows.min(initial=0) >= 0, _PROBABILITIES)
+        rng, count = generator(seed), math.prod(self.shape)
+        is_sparing = rows.shape[1] >= 4 * _BLOCK * max(count, 1)
+        chosen = (_choose_by_blocks if is_sparing else _choose)(rng, rows, count)
         return [chosen, np.log(np.take_along_axis(rows, chosen, 1))] if self.get_prob else [chosen]
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, data: Operand, seed: Operand) -> Any:

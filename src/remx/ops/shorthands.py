@@ -14,15 +14,13 @@ class Quadratic(Unary):
     """a * x**2 + b * x + c."""
 
     names = ("_contrib_quadratic",)
+    keeps_sparse = True
     a: Scalar = 0.0
     b: Scalar = 0.0
     c: float = 0.0
 
     def formula(self, m: Math, x: Number) -> Number:
         return (x * self.a + self.b) * x + self.c
-
-    def stypes(self, data: str) -> str:
-        return data if data == "csr" and self.c == 0 else "default"
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return grad * (data * (2 * self.a) + self.b)

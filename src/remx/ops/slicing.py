@@ -133,7 +133,8 @@ class SliceAxis(Windowed):
         begin, end = (bound + size if bound < 0 else bound for bound in bounds)
         if begin < 0 or begin > end or end > size:
             raise MXNetError(f"the range does not lie within an axis of size {size}")
-        return Window.along(data, axis, begin, end - begin)
+        # As in MXNet, nothing is said of the part while the whole is unknown.
+        return Window.along(data, axis, begin, UNKNOWN if size is UNKNOWN else end - begin)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return data[(slice(None),) * (self.axis % data.ndim) + (slice(self.begin, self.end),)]

@@ -100,7 +100,7 @@ class DivSqrtDim(Op):
 class _FiniteCheck(Op):
     def check(self: Any) -> None:
         if not self.init_output:
-            raise MXNetError("init_output=False needs an earlier result, given to mx.nd as out")
+            raise MXNetError("without an earlier result as `out` in mx.nd, it is not supported")
 
     def shapes(self, *inputs: Shape) -> Shape:
         return (1,)

@@ -20,7 +20,7 @@ from remx.ops.unary import row
 def _straight_through(name: str) -> None:
     summary = f"The same as {name}, but the gradient passes through unchanged."
     plain: Any = find_op(name)
-    row(f"_contrib_{name}_ste", summary, plain.formula, lambda F, g, y, x: g)
+    row(f"_contrib_{name}_ste", summary, plain.formula, lambda F, g, y, x: g, keeps_sparse=True)
 
 
 _straight_through("round")
