@@ -120,5 +120,5 @@ def test_legacy_shapes_refuse_what_could_only_be_empty():
         ("space_to_depth", np.zeros((1, 1, 0, 2)), {"block_size": 2}),
     ]:
         assert call(name, data, **options).size == 0
-        with pytest.raises(MXNetError, match="np_shape|no diagonal"):
+        with pytest.raises(MXNetError, match=r"np_shape|no diagonal"):
             call(name, data, np_shape=False, **options)

@@ -29,7 +29,7 @@ def _homes(name: str) -> dict[str, str]:
             short = name.removeprefix(prefix)
             # `random` has front ends of these names, which choose between two operators.
             if space == "random" and not short.endswith("_like"):
-                return {"op": name[1:]} if short.startswith("pdf_") else {"_internal": name}
+                return {"_internal": name}
             return {space: short}
     return {"_internal" if name.startswith("_") else "op": name}
 
