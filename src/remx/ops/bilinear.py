@@ -62,6 +62,10 @@ class Routing:
         size = (len(starts) - 1, math.prod(self._shape[:3]))
         self._matrix = scipy.sparse.csr_matrix((weights.ravel(), cells.ravel(), starts), size)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(x.nbytes for x in (self._matrix.data, self._matrix.indices, self._matrix.indptr))
+
     def gather(self, maps: np.ndarray) -> np.ndarray:
         """The (sums, channels) result."""
         return self._matrix @ _table(maps)

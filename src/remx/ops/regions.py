@@ -4,11 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from remx.core.cache import LRU
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Ints
 from remx.ops.bilinear import Routing, check_maps, widened
 from remx.ops.linear import Linear
+
+# The backward pass needs the routing that the forward pass built. Entries are weighed in bytes,
+# with a floor that bounds their number.
+_routings: LRU[Routing] = LRU(32 << 20)
+_LEAST_WEIGHT = 1 << 20
 
 
 class Regions(NamedTuple):
@@ -103,7 +109,12 @@ class RegionAverages(Linear):
 
     def _routing(self, rois: np.ndarray, data: Shape) -> Routing:
         maps = (data[0] * self.groups(), *data[2:], data[1] // self.groups())
-        return self.routing(Regions.read(rois, data[0]), maps)
+        key = (self.key, data, rois.dtype, rois.tobytes())
+        found = _routings.get(key)
+        if found is None:
+            found = self.routing(Regions.read(rois, data[0]), maps)
+            _routings.put(key, found, max(found.nbytes + rois.nbytes, _LEAST_WEIGHT))
+        return found
 
     def compute(self, data: np.ndarray, rois: np.ndarray) -> np.ndarray:
         count, channels, *bins = self.shapes(data.shape, rois.shape)
