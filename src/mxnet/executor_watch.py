@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from mxnet._operators.ports import watched_input_names
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
@@ -30,7 +31,7 @@ class Watcher(NamedTuple):
     def show_step(self, step: Step) -> None:
         node, inputs, outputs = step
         if self.shows_inputs:
-            for role, value, array in zip(node.op.input_names(), node.inputs, inputs):
+            for role, value, array in zip(watched_input_names(node.op), node.inputs, inputs):
                 if value.type is not None:  # in a Program, only variables have types
                     self._show(value.name, array)
                 self._show(qualified(node.name, role), array)

@@ -67,7 +67,7 @@ def test_download_retries_and_then_keeps_the_file(replies, tmp_path):
 
 @pytest.mark.parametrize(
     ("reply", "problem"),
-    [((200, BODY[::-1]), "SHA-1"), ((200, b"w"), "1 of 700"), ((404, b""), "404")],
+    [((200, BODY[::-1]), "SHA-1"), ((200, b"w"), "699 more|1 of 700"), ((404, b""), "404")],
 )
 def test_a_failed_download_leaves_the_old_file(replies, tmp_path, reply, problem):
     replies.append(reply)

@@ -1,6 +1,7 @@
 """Metrics that average a score over samples or over batches."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,10 @@ class Perplexity(_Average):
         counted = label.ravel() != self.ignore_label
         # An ignored label need not be a class.
         classes = np.where(counted, label.ravel(), 0)
-        chances = _likelihoods(classes, np.moveaxis(pred, self.axis, -1)).ravel()
+        last = pred.shape[self.axis] - 1
+        if ((classes < 0) | (classes > last)).any():
+            warnings.warn(f"labels outside 0 to {last} count as the nearest class", stacklevel=2)
+        chances = _likelihoods(classes.clip(0, last), np.moveaxis(pred, self.axis, -1)).ravel()
         return -np.log(np.maximum(chances[counted], 1e-10))
 
     def get(self) -> tuple[Any, Any]:

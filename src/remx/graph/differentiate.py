@@ -27,7 +27,10 @@ def input_gradients(
             raise MXNetError(f"{op} has no gradient")
         builder = GraphBuilder()
         graph = builder.finish(expand_as(builder, op, [builder.input(x.type) for x in inputs]))
-        return backpropagate(F, graph, replay(F, graph, inputs), heads, wanted)
+        # With the results at hand, steps that only lead to them drop out of a compiled gradient.
+        operands = replay(F, graph, inputs)
+        operands.update((v, x) for v, x in zip(graph.outputs, outputs) if v in graph.producers)
+        return backpropagate(F, graph, operands, heads, wanted)
     if len(outputs) == 1:
         head = F.constant(0, *outputs[0].type[:2]) if heads[0] is None else heads[0]
         found = op.gradient(F, head, outputs[0], *inputs)

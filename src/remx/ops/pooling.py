@@ -124,6 +124,8 @@ class SumPool(_OverWindows):
         return result if self.averaged_margins is None else result / self.divisors(dtype)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
+        if self.averaged_margins is None and max(self.windows.strides) == 1:
+            return F(SumPool(windows=self.windows.reversed()), grad)
         return F(
             SumPoolGradient(windows=self.windows, averaged_margins=self.averaged_margins), grad
         )

@@ -30,6 +30,12 @@ class Windows(NamedTuple):
             for size, count, kernel, stride, dilation, before in zip(*self)
         )
 
+    def reversed(self) -> "Windows":
+        """For stride 1: the windows that each cell lies in, as windows over the results."""
+        spans = [(kernel - 1) * dilation for kernel, dilation in zip(self.kernel, self.dilations)]
+        before = tuple(span - pad for span, pad in zip(spans, self.before))
+        return self._replace(sizes=self.counts, counts=self.sizes, before=before)
+
     def taps(self) -> Iterator[tuple[Ints, tuple[slice, ...], tuple[slice, ...]]]:
         """Each kernel position, with the windows in which it is not padding and what it covers.
 

@@ -145,7 +145,9 @@ class Call:
         found = self._pullbacks.get(key)
         if found is None:
             graph, *lists = trace_pullback(op, self.input_types, wanted, arrived)
-            fused = (Subgraph(body=graph), *lists) if len(graph.nodes) > 1 else ()
+            # Step by step, a composition's gradient would first run its forward pass again.
+            is_worthwhile = len(graph.nodes) > 1 or not op.defines("gradient")
+            fused = (Subgraph(body=graph), *lists) if is_worthwhile and graph.outputs else ()
             found = self._pullbacks.put(key, fused)
         return found or None
 

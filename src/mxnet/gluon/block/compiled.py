@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from mxnet._operators.ports import watched_input_names
 from mxnet.context import Context
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.changes import changes
@@ -72,7 +73,7 @@ def _observer(hook: Callable[..., Any], with_inputs: bool, ctx: Context) -> Obse
 
     def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
         op = node.op
-        seen = list(zip(op.input_names(), inputs)) if with_inputs else []
+        seen = list(zip(watched_input_names(op), inputs)) if with_inputs else []
         seen += zip(op.output_names()[: op.visible_outputs()], outputs)
         for role, array in seen:
             hook(f"{node.name}_{role}".encode(), op.title().encode(), wrap(array.tensor, None))

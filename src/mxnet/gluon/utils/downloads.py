@@ -71,50 +71,46 @@ def download(
     ):
         return target
     if not verify_ssl:
-        warnings.warn(f"the certificate of {url} will not be checked", stacklevel=2)
+        warnings.warn(
+            f"Unverified HTTPS request: the certificate of {url} will not be checked", stacklevel=2
+        )
     os.makedirs(os.path.dirname(os.path.abspath(target)), exist_ok=True)
     _fetch_patiently(url, target, sha1_hash, retries, verify_ssl)
     return target
 
 
 def _fetch_patiently(url: str, target: str, sha1: str | None, retries: int, verify: bool) -> None:
-    from http.client import HTTPException
-
     for remaining in range(retries, -1, -1):
         try:
             return _fetch(url, target, sha1, verify)
-        except (OSError, HTTPException) as error:
-            final = getattr(error, "code", None) in (400, 401, 403, 404, 410)
-            if final or not remaining:
+        except OSError as error:  # as all of requests' errors are
+            status = getattr(getattr(error, "response", None), "status_code", None)
+            if status in (400, 401, 403, 404, 410) or not remaining:
                 raise RuntimeError(f"could not download {url}: {error}") from error
             print(f"Retrying {url} after: {error}", file=sys.stderr)
 
 
 def _fetch(url: str, target: str, sha1: str | None, verify: bool) -> None:
-    import ssl
-    from urllib.request import Request, urlopen
-
+    import requests
     from tqdm import tqdm
 
-    context = None
-    if not verify:
-        context = ssl.create_default_context()
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    request = Request(url, headers={"User-Agent": "remx"})
     digest, received = hashlib.sha1(usedforsecurity=False), 0
-    with (
-        urlopen(request, timeout=_PATIENCE, context=context) as reply,
-        atomic_write(target) as file,
-    ):
-        announced = reply.headers.get("Content-Length", "")
+    # Without compression, the announced length is that of the file.
+    headers = {"User-Agent": "remx", "Accept-Encoding": "identity"}
+    with requests.get(url, stream=True, headers=headers, timeout=_PATIENCE, verify=verify) as reply:
+        reply.raise_for_status()
+        announced = (
+            "" if reply.headers.get("Content-Encoding") else reply.headers.get("Content-Length", "")
+        )
         size = int(announced) if announced.isdigit() else None
-        with tqdm(desc=os.path.basename(target), total=size, unit="B", unit_scale=True) as bar:
-            for chunk in _chunks(reply):
+        progress = tqdm(desc=os.path.basename(target), total=size, unit="B", unit_scale=True)
+        with progress, atomic_write(target) as file:
+            for chunk in reply.iter_content(_CHUNK):
                 file.write(chunk)
                 digest.update(chunk)
                 received += len(chunk)
-                bar.update(len(chunk))
-        if size is not None and received != size:
-            raise OSError(f"only {received} of {size} bytes arrived")
-        if sha1 and digest.hexdigest() != sha1.lower():
-            raise OSError(f"its SHA-1 is {digest.hexdigest()}, not {sha1}")
+                progress.update(len(chunk))
+            if size is not None and received != size:
+                raise OSError(f"only {received} of {size} bytes arrived")
+            if sha1 and digest.hexdigest() != sha1.lower():
+                raise OSError(f"its SHA-1 is {digest.hexdigest()}, not {sha1}")

@@ -34,15 +34,6 @@ def _check_offsets(*slots: Slot) -> None:
             raise DeclinedError
 
 
-def _reversed(windows: Windows) -> Windows:
-    """With stride 1, spreading maps is a convolution of them with the flipped filter."""
-    if max(windows.strides) > 1:
-        raise DeclinedError
-    spans = [(k - 1) * d for k, d in zip(windows.kernel, windows.dilations)]
-    before = tuple(span - pad for span, pad in zip(spans, windows.before))
-    return windows._replace(sizes=windows.counts, counts=windows.sizes, before=before)
-
-
 def _winograd_size(windows: Windows, data: Slot, filters: int, steady: bool) -> int:
     if not settings.winograd or not winograd.fits(windows):
         return 0
@@ -58,9 +49,10 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     end = Epilogue(op, inputs, outputs[0], axis=1)
     if depthwise.fits(product.windows, product.groups, weight.type.shape):
         return depthwise.convolve(product, flipped, data, weight, result, end)
-    if product.groups > 1:
+    if product.groups > 1 or (flipped and max(product.windows.strides) > 1):
         raise DeclinedError
-    windows = _reversed(product.windows) if flipped else product.windows
+    # With stride 1, spreading maps is a convolution of them with the flipped filter.
+    windows = product.windows.reversed() if flipped else product.windows
     if not flipped and not end.form.varies and _suits_planar(windows, data, outputs[0]):
         outer = Windows(*(values[:-1] for values in windows))
         return planar.convolve(
