@@ -5,6 +5,16 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
+NUMPY_MODULES = {
+    **dict.fromkeys(("np", "numpy"), "numpy"),
+    **dict.fromkeys(("npx", "numpy_extension"), "numpy_extension"),
+}
+
+
+def numpy_module(parent: str, name: str) -> Any:
+    """`F.np` or `F.npx`, which programs that do not use them never load."""
+    return importlib.import_module(f"{parent}.{NUMPY_MODULES[name]}")
+
 
 def load_on_use(
     package: dict[str, Any], **aliases: str

@@ -4,11 +4,12 @@ import contextlib
 import functools
 import inspect
 import os
+import threading
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from mxnet.context import gpu_memory_info, num_gpus
-from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
+from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.runtime.state import state
 
 T = TypeVar("T")
@@ -26,99 +27,98 @@ def set_np_shape(active: bool) -> bool:
     return before.np_shape
 
 
-class _ShapeRules:
-    def __init__(self, active: bool) -> None:
-        self._active = active
+class _Arrays(threading.local):
+    numpy = False
+
+
+_arrays = _Arrays()
+
+
+def is_np_array() -> bool:
+    """Whether, in this thread, Gluon makes `mx.np` arrays: parameters, batches and states."""
+    return _arrays.numpy
+
+
+def _set_np_array(active: bool) -> bool:
+    before, _arrays.numpy = _arrays.numpy, bool(active)
+    return before
+
+
+class _Scope:
+    def __init__(self, switch: Callable[[bool], bool], active: bool) -> None:
+        self._switch, self._active = switch, active
         self._earlier: list[bool] = []
 
     def __enter__(self) -> None:
-        self._earlier.append(set_np_shape(self._active))
+        self._earlier.append(self._switch(self._active))
 
     def __exit__(self, *_: object) -> None:
-        set_np_shape(self._earlier.pop())
+        self._switch(self._earlier.pop())
+
+
+class _NumpyArrayScope(_Scope):
+    def __init__(self, is_np_array: bool) -> None:
+        super().__init__(_set_np_array, is_np_array)
 
 
 def np_shape(active: bool = True) -> contextlib.AbstractContextManager[None]:
     """A scope with NumPy's shape rules on or off."""
-    return _ShapeRules(active)
+    return _Scope(set_np_shape, active)
 
 
-def use_np_shape(func: Any) -> Any:
-    """Decorates a function, or each method and property of a class, to run under `np_shape()`."""
+def np_array(active: bool = True) -> contextlib.AbstractContextManager[None]:
+    """A scope in which Gluon makes `mx.np` arrays, or classic ones."""
+    return _NumpyArrayScope(active)
+
+
+def _scoped(func: Any, scope: Callable[[], contextlib.AbstractContextManager[None]]) -> Any:
     if inspect.isclass(func):
         for name in dir(func):
             member = inspect.getattr_static(func, name)
             if isinstance(member, property) and member.fget:
-                setattr(func, name, member.getter(use_np_shape(member.fget)))
+                setattr(func, name, member.getter(_scoped(member.fget, scope)))
             elif isinstance(member, staticmethod | classmethod):
-                setattr(func, name, type(member)(use_np_shape(member.__func__)))
+                setattr(func, name, type(member)(_scoped(member.__func__, scope)))
             elif inspect.isfunction(member):
-                setattr(func, name, use_np_shape(member))
+                setattr(func, name, _scoped(member, scope))
         return func
     if not callable(func):
-        raise MXNetTypeError(f"use_np_shape decorates a function or a class, not {func!r}")
+        raise MXNetTypeError(f"only a function or a class can be decorated, not {func!r}")
 
     @functools.wraps(func)
     def scoped(*args: Any, **kwargs: Any) -> Any:
-        with np_shape():
+        with scope():
             return func(*args, **kwargs)
 
     return scoped
 
 
-def is_np_array() -> bool:
-    """Whether Gluon makes `mx.np` arrays. It never does: remx does not have them."""
-    return False
-
-
-def _no_np_arrays() -> MXNetError:
-    return MXNetError("remx does not have mx.np arrays; mx.np_shape() gives NumPy's shape rules")
-
-
-class _NumpyArrayScope:
-    def __init__(self, is_np_array: bool) -> None:
-        self._is_np_array = is_np_array
-
-    def __enter__(self) -> None:
-        if self._is_np_array:
-            raise _no_np_arrays()
-
-    def __exit__(self, *_: object) -> None:
-        return None
-
-
-def np_array(active: bool = True) -> contextlib.AbstractContextManager[None]:
-    """A scope in which Gluon makes classic arrays. Entering one for `mx.np` arrays is an error."""
-    return _NumpyArrayScope(active)
+def use_np_shape(func: Any) -> Any:
+    """Decorates a function, or each method and property of a class, to run under `np_shape()`."""
+    return _scoped(func, np_shape)
 
 
 def use_np_array(func: Any) -> Any:
-    """Marks code that needs `mx.np` arrays. Calling it raises, so its module can still be imported."""
-
-    def refused(*_: Any, **__: Any) -> NoReturn:
-        raise _no_np_arrays()
-
-    if not inspect.isclass(func):
-        return functools.wraps(func)(refused)
-    func.__init__ = refused
-    return func
+    """The same for `np_array()`."""
+    return _scoped(func, np_array)
 
 
-use_np = use_np_array
+def use_np(func: Any) -> Any:
+    """`use_np_shape` and `use_np_array` together."""
+    return use_np_shape(use_np_array(func))
 
 
 def set_np(shape: bool = True, array: bool = True) -> None:
-    """Choose NumPy's shape rules. `array` must be False."""
+    """Choose, for this thread, NumPy's shape rules and `mx.np` arrays in Gluon."""
     if array and not shape:
         raise MXNetValueError("NumPy-style arrays need NumPy's shape rules")
-    if array:
-        raise _no_np_arrays()
+    _set_np_array(array)
     set_np_shape(shape)
 
 
 def reset_np() -> None:
-    """Go back to the legacy shape rules."""
-    set_np_shape(False)
+    """Go back to the legacy shape rules and classic arrays."""
+    set_np(shape=False, array=False)
 
 
 def set_module(module: str | None) -> Callable[[T], T]:

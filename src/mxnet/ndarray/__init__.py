@@ -4,6 +4,8 @@
 
 from typing import Any
 
+from mxnet._submodules import NUMPY_MODULES, numpy_module
+
 # The class comes first: the operators' modules make functions for it.
 from mxnet.ndarray.dense import NDArray
 
@@ -29,6 +31,8 @@ _OWN = [
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return sorted({*_OWN, *op.__all__})
+    if name in NUMPY_MODULES:
+        return globals().setdefault(name, numpy_module(__name__, name))
     if name not in op.__all__:
         raise AttributeError(f"remx does not have {__name__}.{name}")
     return globals().setdefault(name, getattr(op, name))

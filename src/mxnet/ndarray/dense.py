@@ -207,6 +207,12 @@ class NDArray(Arithmetic):
         """The array itself."""
         return self
 
+    def as_np_ndarray(self) -> Any:
+        """An `mx.np` array on the same memory, and at the same place in a recorded graph."""
+        if self.stype != DENSE:
+            raise MXNetValueError(f"mx.np arrays are dense; convert this {self.stype} array first")
+        return wrapper_for(self._placement.ctx, numpy=True)(self.tensor, self.tape_entry)
+
     # --- copies ---
 
     def _apply(self, op: Op) -> "NDArray":
@@ -214,13 +220,13 @@ class NDArray(Arithmetic):
 
     def copy(self) -> "NDArray":
         """A copy in the same context."""
-        return self.copyto(self.context)
+        return self.copyto(self._placement.ctx)
 
     def copyto(self, other: "NDArray | Context") -> Any:
         """Copy to an array of the same shape, converting the dtype, or to a new one in a context."""
         if isinstance(other, Context):
             op = _COPY if self.stype == DENSE else CastStorage(stype=self.stype)
-            return invoke(op, (self,), wrapper_for(other))[0]
+            return invoke(op, (self,), wrapper_for(other, self._placement.numpy))[0]
         if not isinstance(other, NDArray):
             raise MXNetTypeError(
                 f"copyto needs an NDArray or a Context, not {type(other).__name__}"

@@ -1,5 +1,6 @@
 """Turns the engine's values into NDArrays in a context."""
 
+import importlib
 import re
 from typing import Any
 
@@ -12,15 +13,22 @@ from remx.runtime.eager import Wrap
 
 # The class of arrays for each storage type; each enters itself where it is defined.
 array_classes: dict[str, Any] = {}
+# The key there of `mx.np.ndarray`.
+NUMPY = "numpy"
 
 
 class Placement:
-    """A context, with `wrap` to make arrays in it and `wrap_result` for those computed from them."""
+    """A context, with `wrap` to make arrays in it and `wrap_result` for those computed from them.
 
-    __slots__ = ("ctx", "wrap", "wrap_result")
+    They are NDArrays, or with `numpy` those of `mx.np`: so results are of their inputs' kind.
+    """
 
-    def __init__(self, ctx: Context) -> None:
-        new, dense = object.__new__, array_classes["default"]
+    __slots__ = ("ctx", "numpy", "wrap", "wrap_result")
+
+    def __init__(self, ctx: Context, numpy: bool) -> None:
+        if numpy:
+            importlib.import_module("mxnet._numpy.array")
+        new, dense = object.__new__, array_classes[NUMPY if numpy else "default"]
 
         def wrap(tensor: Any, tape_entry: Any) -> Any:
             array = new(dense if type(tensor) is Tensor else array_classes[tensor.type.stype])
@@ -29,9 +37,11 @@ class Placement:
             array._placement = self
             return array
 
-        self.ctx = ctx
+        self.ctx, self.numpy = ctx, numpy
         self.wrap: Wrap[Any] = wrap
-        self.wrap_result: Wrap[Any] = wrap if ctx.device_type == "cpu" else wrapper_for(cpu())
+        self.wrap_result: Wrap[Any] = (
+            wrap if ctx.device_type == "cpu" else wrapper_for(cpu(), numpy)
+        )
 
 
 class PlacedArray(Array):
@@ -44,7 +54,7 @@ class PlacedArray(Array):
 _placements: LRU[Placement] = LRU(256)
 
 
-def placement_for(ctx: Context | str | None) -> Placement:
+def placement_for(ctx: Context | str | None, numpy: bool = False) -> Placement:
     """None stands for the current context. A GPU is refused."""
     if ctx is None:
         ctx = current_context()
@@ -53,13 +63,13 @@ def placement_for(ctx: Context | str | None) -> Placement:
         if spelt is None:
             raise MXNetTypeError(f"ctx must be a Context, such as mx.cpu(), not {ctx!r}")
         ctx = Context(spelt[1], int(spelt[2]))
-    key = (ctx.device_typeid, ctx.device_id)
+    key = (ctx.device_typeid, ctx.device_id, numpy)
     known = _placements.get(key)
     if known is None and ctx.device_type == "gpu":
         raise _no_gpu(ctx)
-    return known or _placements.put(key, Placement(Context(ctx)))
+    return known or _placements.put(key, Placement(Context(ctx), numpy))
 
 
-def wrapper_for(ctx: Context | str | None) -> Wrap[Any]:
+def wrapper_for(ctx: Context | str | None, numpy: bool = False) -> Wrap[Any]:
     """The `wrap(tensor, tape_entry)` that makes arrays in a context."""
-    return placement_for(ctx).wrap
+    return placement_for(ctx, numpy).wrap

@@ -1,7 +1,10 @@
-"""`mx.np` is not there yet. Libraries import it beside `mx.nd`, so only using it is an error."""
+"""NumPy's interface on arrays that can be differentiated and compiled: `mx.np`."""
 
-from typing import NoReturn
+from mxnet._numpy.array import array, ndarray
+from mxnet._numpy.namespaces import publish
+from mxnet.numpy import linalg, random, utils
+from mxnet.numpy.utils import *  # noqa: F403
 
-
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(f"remx does not have mx.np arrays yet, and so no mxnet.numpy.{name}")
+__all__ = ["array", "linalg", "ndarray", "random"]
+__all__ += utils.__all__
+__getattr__, __dir__ = publish(globals(), "functions")

@@ -1,6 +1,9 @@
 """Graphs of operators, which are built first and given their data later: `mx.sym`."""
 
+from typing import Any
+
 from mxnet._operators.namespaces import publish
+from mxnet._submodules import NUMPY_MODULES, numpy_module
 from mxnet.symbol import _internal, contrib, image, linalg, op, random, sparse, symbol
 from mxnet.symbol.op import Custom
 from mxnet.symbol.register import make_function
@@ -8,4 +11,10 @@ from mxnet.symbol.symbol import *  # noqa: F403
 
 __all__ = ["Custom", "_internal", "contrib", "image", "linalg", "op", "random", "sparse"]
 __all__ += symbol.__all__
-__getattr__, __dir__ = publish(globals(), "op", make_function)
+_find_operator, __dir__ = publish(globals(), "op", make_function)
+
+
+def __getattr__(name: str) -> Any:
+    if name in NUMPY_MODULES:
+        return globals().setdefault(name, numpy_module(__name__, name))
+    return _find_operator(name)

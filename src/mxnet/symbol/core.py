@@ -44,6 +44,11 @@ class Symbol(Arithmetic):
         # The fluent methods, such as `x.sum()`, are generated from the operators.
         def __getattr__(self, name: str) -> Any: ...
 
+    @staticmethod
+    def _like(heads: Sequence[Output]) -> Any:
+        """An operator's result, which is of the kind of its first input: classic or NumPy's."""
+        return Symbol(heads)
+
     def _apply(self, spelling: Spelling, *others: Any, **settings: Any) -> "Symbol":
         inputs = [only_output(x, spelling.operator) for x in (self, *others)]
         node = new_operator(find_op(spelling.operator), spelling.hint, inputs, {}, settings)
@@ -217,6 +222,12 @@ class Symbol(Arithmetic):
     def as_nd_ndarray(self) -> "Symbol":
         """The symbol itself."""
         return self
+
+    def as_np_ndarray(self) -> Any:
+        """The same outputs as a symbol of `mx.sym.np`, which behaves like a NumPy array."""
+        from mxnet._numpy.symbol import _Symbol  # which is built on this class
+
+        return _Symbol(self._heads)
 
     def get_backend_symbol(self, backend: str) -> "Symbol":
         """An equal graph: every bound symbol is fused and compiled without being asked."""

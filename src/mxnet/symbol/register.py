@@ -21,9 +21,8 @@ def make_function(name: str, definition: type[Op]) -> Callable[..., Symbol]:
             warnings.warn(f"{name}: out has no effect on a Symbol; use the result", stacklevel=2)
         inputs = {role: only_output(symbol, name) for role, symbol in given.items()}
         positional, named = (list(inputs.values()), {}) if definition.variadic else ([], inputs)
-        return Symbol(
-            new_operator(definition, hint, positional, named, settings, **options).outputs()
-        )
+        node = new_operator(definition, hint, positional, named, settings, **options)
+        return next(iter(given.values()), Symbol)._like(node.outputs())
 
     return form.describe(function, name)
 

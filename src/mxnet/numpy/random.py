@@ -1,0 +1,5 @@
+"""Random sampling: `mx.np.random`."""
+
+from mxnet._numpy.namespaces import publish
+
+__getattr__, __dir__ = publish(globals(), "random")

@@ -1,0 +1,8 @@
+"""`F.np` in a block that is traced into a graph."""
+
+from mxnet._numpy.namespaces import publish
+from mxnet._numpy.symbol import _Symbol
+from mxnet.symbol.numpy import linalg, random
+
+__all__ = ["_Symbol", "linalg", "random"]
+__getattr__, __dir__ = publish(globals(), "functions", symbolic=True)

@@ -1,0 +1,5 @@
+"""Random sampling beyond NumPy's: `mx.sym.npx.random`."""
+
+from mxnet._numpy.namespaces import publish
+
+__getattr__, __dir__ = publish(globals(), "extension_random", symbolic=True)
