@@ -3,6 +3,7 @@
 import math
 
 from mxnet._operators.namespaces import publish
+from mxnet._operators.probing import complete_when_probed
 from mxnet._submodules import include_topics
 from mxnet.ndarray.dense import NDArray
 from mxnet.ndarray.generated import make_function
@@ -27,3 +28,4 @@ def isfinite(data: NDArray) -> NDArray:
 
 include_topics(globals())
 __getattr__, __dir__ = publish(globals(), "contrib", make_function)
+complete_when_probed(__name__)

@@ -1,8 +1,10 @@
 """The experimental operators, for symbols."""
 
 from mxnet._operators.namespaces import publish
+from mxnet._operators.probing import complete_when_probed
 from mxnet._submodules import include_topics
 from mxnet.symbol.register import make_function
 
 include_topics(globals())
 __getattr__, __dir__ = publish(globals(), "contrib", make_function)
+complete_when_probed(__name__)
