@@ -65,6 +65,7 @@ def row(
     derivatives: tuple[Derivative, Derivative] | None = None,
     on_integers: Callable[..., Any] | None = None,
     sparse: str = "",
+    internal: bool = False,
 ) -> None:
     """`sparse` lists the forms that keep sparse arrays sparse, as they do in MXNet.
 
@@ -78,7 +79,7 @@ def row(
             lambda: derivatives[1](F, g, y, a, b).sum_to(b.shape),
         ]
 
-    exact = {"on_integers": on_integers and staticmethod(on_integers)}
+    exact = {"on_integers": on_integers and staticmethod(on_integers), "internal": internal}
     words = summary.format("lhs", "rhs")
     spread = exact | {"broadcasts": True, "masked": [(CSR, DENSE)] if "scaled" in sparse else ()}
     define(Binary, broadcasting, f"{words}, broadcast.", formula, gradient, **spread)
@@ -97,6 +98,7 @@ def row(
             "names": tuple(names.split()),
             "pairwise": pairwise(),
             "reflected": left,
+            "internal": internal,
             "keeps_sparse": "scalar" in sparse,
             "formula": (lambda op, m, x: formula(m, op.scalar, x))
             if left

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64
+from remx.core.dtypes import DType, bool_, float32, float64, int64
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, normalize_axis
 from remx.graph.attributes import Ints
@@ -63,11 +63,13 @@ class CumSum(Linear):
     def shapes(self, a: Shape) -> Shape:
         if self.axis is None:
             return (math.prod(a),)
-        normalize_axis(self.axis, len(a))
-        return a
+        normalize_axis(self.axis, len(a) or 1)
+        return a or (1,)
 
     def dtypes(self, shared: DType | None, a: DType | None) -> DType | None:
-        return shared if self.dtype is None else self.dtype
+        if self.dtype is not None:
+            return self.dtype
+        return int64 if shared == bool_ else shared
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         terms = a if self.dtype is None else a.astype(self.dtype, copy=False)
