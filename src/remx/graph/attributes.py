@@ -19,6 +19,9 @@ Scalar = Annotated[float, "run time"]
 
 Parser = Callable[[Any], Any]
 
+# A tuple within a tuple.
+_GROUP = re.compile(r"[(\[][^()\[\]]*[)\]]")
+
 
 def _int(value: Any) -> int:
     if isinstance(value, str):
@@ -64,6 +67,8 @@ def _elements(value: Any) -> list[Any]:
     if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("()", "[]"):
         # NumPy 2 prints a scalar inside a tuple as np.int64(3).
         inner = re.sub(r"np\.\w+\(([^()]*)\)", r"\1", value.strip()[1:-1])
+        if _GROUP.search(inner) and not _GROUP.sub("", inner).strip(", "):
+            return _GROUP.findall(inner)
         return inner.strip().removesuffix(",").split(",") if inner.strip() else []
     return [value]
 
