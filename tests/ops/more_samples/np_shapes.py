@@ -1,0 +1,42 @@
+from ops.domains import exactly, index
+from ops.samples import CUBE, add
+
+add("_npi_zeros _npi_ones _npi_identity", shape=(2, 2))
+add("_npi_arange", start=1, stop=4)
+add("_npi_logspace", start=0, stop=1, num=3, base=2)
+add("_npi_eye", N=2, k=1)
+add("_npi_indices", dimensions=(2, 3))
+add("_npi_hanning _npi_hamming _npi_blackman", M=4)
+add("_npi_full_like", (2, 3), fill_value=2)
+add("_npi_diag_indices_from", (2, 2))
+
+add("_np_copy _np_transpose _npi_flip _np_squeeze _npi_rot90", (2, 1, 3))
+add("_np_reshape", CUBE, newshape=(4, -1))
+add("_np_moveaxis", CUBE, source=(0, -1), destination=(1, 0))
+add("_np_atleast_1d _np_atleast_2d _np_atleast_3d", (2,), (2, 3), num_args=2)
+add("_npi_broadcast_to", (3, 1), shape=(2, -2, 2))
+add("_np_roll", (2, 3), shift=(1, -1), axis=(0, 1))
+add("_np_diag _np_diagflat _npi_tril", (2, 3), k=1)
+add("_npi_tril", (3,))
+add("_np_diagonal", CUBE, offset=1, axis2=2)
+for mode in ("constant", "symmetric", "maximum"):
+    add("_npi_pad", (2, 3), pad_width=((1, 3), (0, 2)), mode=mode)
+
+add("_npi_stack _npi_vstack _npi_hstack _npi_dstack _npi_column_stack", (3,), (3,), num_args=2)
+add("_npi_concatenate", (2, 3), (2,), num_args=2, axis=None)
+add("_npi_split", (2, 4), indices=(0, 3, 1, 9))
+add("_npi_hsplit _npi_dsplit", CUBE, indices=(), sections=2)
+add("_npi_delete", (2, 4), start=1, step=2, axis=1)
+add("_npi_delete", (2, 4), exactly([1, 1, 5]))
+add("_npi_insert_scalar", (2, 3), (2,), int_ind=-1, axis=1)
+add("_npi_insert_slice", (2, 3), val=2, step=2)
+add("_npi_insert_tensor", (2, 3), (2, 1), exactly([3, 0, -1]), axis=1)
+add("_npi_diff", (2, 4), n=2)
+add("_npi_ediff1d", (2, 3), (2,), to_end_arr_given=True, to_begin_scalar=1)
+
+add("_npi_where", index(0, 2, 2, 1), (3,), (2, 3))
+add("_npi_where_lscalar _npi_where_rscalar", index(0, 2, 2, 1), (3,), scalar=2)
+add("_npi_where_scalar2", index(0, 2, 4), x=1, y=2)
+add("_npi_argmax _npi_argmin", (2, 3), axis=1)
+add("_npi_unique", index(0, 3, 2, 3), return_inverse=True, return_counts=True)
+add("_npi_bincount", index(0, 3, 5), (5,), has_weights=True)
