@@ -165,3 +165,13 @@ def test_one_kernel_updates_all_weights_like_separate_calls(name):
         results.append([weight.asnumpy() for weight in weights])
     for found, expected in zip(*results):
         assert_close(found, expected)
+
+
+@pytest.mark.parametrize("channels", [3, 64, 70])
+def test_resizing_and_its_gradient(channels, plans):
+    def resized(F, x):
+        grown = F.contrib.BilinearResize2D(x, height=13, width=6)
+        return [grown, F.contrib.AdaptiveAvgPooling2D(x, output_size=(2, 4))]
+
+    check(resized, normal((2, channels, 7, 9)), ("eager", "hybridized"))
+    assert "llvm:resampling:pixels" in kernel_names(plans)

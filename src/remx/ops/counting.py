@@ -129,7 +129,7 @@ class UniqueZipfian(Random):
             more = np.minimum(np.expm1(exponents).astype(int64), self.range_max - 1)
             draws = np.concatenate([draws, more])
             firsts = np.sort(np.unique(draws, return_index=True)[1])[:count]
-        return draws[firsts], firsts.max(initial=-1) + 1
+        return draws[firsts], int(firsts.max(initial=-1)) + 1
 
     def compute(self, seed: np.ndarray) -> list[np.ndarray]:
         rng, (rows, count) = generator(seed), self.shape

@@ -76,7 +76,7 @@ _METHODS: dict[str, Callable[[int, int], Taps]] = {
 _matrices: LRU[Any] = LRU(256)
 
 
-def _matrix(method: str, old: int, new: int, dtype: DType) -> Any:
+def weight_matrix(method: str, old: int, new: int, dtype: DType) -> Any:
     """The (new, old) weights; positions beyond an end read the element at that end."""
     key = (method, old, new, dtype)
     matrix = _matrices.get(key)
@@ -133,6 +133,9 @@ class Resample(Linear):
     size: Ints
     method: str
 
+    # Single images come in every size, and planning each would cost more than it saves.
+    heavy = property(lambda self: self.axis == 2)
+
     def shapes(self, data: Shape) -> Shape:
         if any(dim < 1 for dim in (*self.size, *data[self.axis : self.axis + 2])):
             raise MXNetError(f"heights and widths must be positive; the result's are {self.size}")
@@ -145,7 +148,7 @@ class Resample(Linear):
         # The second axis is the costlier one, so it is resized while the first is shorter.
         grows = (shape[self.axis] if transposed else self.size[0]) > values.shape[self.axis]
         for axis, new in reversed(steps) if grows else steps:
-            matrix = _matrix(self.method, shape[axis], new, precision)
+            matrix = weight_matrix(self.method, shape[axis], new, precision)
             values = _applied(matrix.T if transposed else matrix, values, axis)
         return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)
 

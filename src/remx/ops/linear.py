@@ -36,6 +36,8 @@ class Adjoint(Op):
     op: Linear
     shape: Ints
 
+    heavy = property(lambda self: self.op.heavy)
+
     def input_names(self) -> tuple[str, ...]:
         return ("grad", "indices")[: len(self.op.input_names())]
 

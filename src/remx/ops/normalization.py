@@ -247,6 +247,9 @@ class LRN(_SameShape):
         windows = Windows((channels,), (channels,), (self.nsize,), (1,), (1,), (self.nsize // 2,))
         squares = (x * x).reshape((batch, channels, math.prod(x.shape[2:]))).transpose((0, 2, 1))
         sums = F(SumPool(windows=windows), squares).transpose((0, 2, 1)).reshape(x.shape)
-        return (x * (sums * (self.alpha / self.nsize) + self.knorm) ** -self.beta).astype(
-            data.dtype
+        base = sums * (self.alpha / self.nsize) + self.knorm
+        # exp and log are compiled into the loop, which a general power is not.
+        factor = (
+            F.exp(F.log(base) * -self.beta) if self.knorm > 0 <= self.alpha else base**-self.beta
         )
+        return (x * factor).astype(data.dtype)

@@ -4,7 +4,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from remx.backends.kernel import Kernel, Slot
-from remx.backends.llvm import dropout, loops, pooling, products, recurrence, transposition
+from remx.backends.llvm import (
+    dropout,
+    loops,
+    pooling,
+    products,
+    recurrence,
+    resampling,
+    transposition,
+)
 from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.formulas import compiles
 from remx.backends.llvm.many import update_many
@@ -15,6 +23,8 @@ from remx.graph.op import Op
 from remx.ops.correlation import Correlate, Spread, WeightGradient
 from remx.ops.dropout import KeepMask
 from remx.ops.fused import Loop, product_of
+from remx.ops.interpolation import Resample
+from remx.ops.linear import Adjoint
 from remx.ops.matmul import MatMul
 from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool
 from remx.ops.recurrence import Recur, RecurGradient
@@ -30,6 +40,8 @@ _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kerne
     MaxPool: pooling.pool,
     SumPool: pooling.pool,
     MaxPoolGradient: pooling.maximum_gradient,
+    Resample: resampling.resample,
+    Adjoint: resampling.resample,
     KeepMask: dropout.keep_mask,
     Recur: recurrence.time_loop,
     RecurGradient: recurrence.time_loop,

@@ -71,13 +71,13 @@ class _Pooler:
 
 
 # Independent vectors hide the latency of each one's chain of comparisons.
-def _channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
+def channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
     for first in k.range(0, channels, block * WIDTH):
         starts = [first + i * WIDTH for i in range(block)]
         yield [(start, k.first_lanes(channels - start) if ragged else None) for start in starts]
 
 
-def _block_for(channels: int) -> tuple[int, bool]:
+def block_for(channels: int) -> tuple[int, bool]:
     block = next(n for n in (4, 2, 1) if -(-channels // WIDTH) % n == 0)
     return block, channels % WIDTH > 0
 
@@ -89,7 +89,7 @@ def _write_pool(rank: int, kind: str, block: int, ragged: bool) -> Builder:
         bounds = p.bounds(window, [0] * rank)
         counted = math.prod(stop - start for start, stop in p.bounds(window, p.margins))
         factor = 1 / k.integer(counted).in_all_lanes().to(Vector) if kind == "average" else 1
-        for lanes in _channel_blocks(k, p.channels, block, ragged):
+        for lanes in channel_blocks(k, p.channels, block, ragged):
             totals = [k.variable(k.vector(-math.inf if kind == "max" else 0)) for _ in lanes]
             for cell in p.cells(bounds):
                 for total, (channel, mask) in zip(totals, lanes):
@@ -108,7 +108,7 @@ def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot])
         return None
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
     shape, layouts = inputs[0].type.shape, (pixel_strides(inputs[0]), pixel_strides(outputs[0]))
-    form = (len(shape) - 2, kind, *_block_for(shape[1]))
+    form = (len(shape) - 2, kind, *block_for(shape[1]))
     code = jit.compiled(("pool", form), lambda: _write_pool(*form))
     threads, arguments = jit.threads_for(inputs[0].type.size), _arguments(op, shape, *layouts)
     return jit.kernel(f"pooling:{kind}", code, layouts[:1], layouts[1:], threads, arguments)
@@ -125,7 +125,7 @@ def _write_maximum_gradient(rank: int, block: int, ragged: bool) -> Builder:
             # Cleared just ahead of the windows, so that the sums are made in cache.
             is_last = window[0].equals(p.counts[0] - 1)
             _clear(p, image, cleared, is_last.choose(p.sizes[0], bounds[0][1]), ragged)
-            for lanes in _channel_blocks(k, p.channels, block, ragged):
+            for lanes in channel_blocks(k, p.channels, block, ragged):
                 _route_to_maximum(p, image, window, bounds, lanes)
     return k
 
@@ -165,7 +165,7 @@ def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
         return None
     shape = inputs[1].type.shape
     layouts = [*map(pixel_strides, inputs), channels_last(shape)]
-    form = (len(shape) - 2, *_block_for(shape[1]))
+    form = (len(shape) - 2, *block_for(shape[1]))
     code = jit.compiled(("max gradient", form), lambda: _write_maximum_gradient(*form))
     threads, arguments = jit.threads_for(inputs[1].type.size), _arguments(op, shape, *layouts)
     return jit.kernel("pooling:max gradient", code, layouts[:2], layouts[2:], threads, arguments)
