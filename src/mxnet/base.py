@@ -1,5 +1,6 @@
 """Errors, type groups and small helpers that the whole API uses."""
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable
@@ -26,6 +27,10 @@ integer_types = (int, np.integer)
 numeric_types = (float, int, np.generic)
 string_types = (str,)
 mx_real_t = np.float32
+# For monitor callbacks; see mxnet.ndarray.handles.
+NDArrayHandle = ctypes.c_void_p
+
+_C_API = ("_LIB", "SymbolHandle", "c_array", "c_str", "c_str_array", "check_call", "mx_uint")
 
 
 class _NullType:
@@ -87,4 +92,5 @@ def _as_list(obj: Any) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    raise AttributeError(f"remx does not have {__name__}.{name}")
+    reason = ": it has no C API" if name in _C_API else ""
+    raise AttributeError(f"remx does not have {__name__}.{name}{reason}")

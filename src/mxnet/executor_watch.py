@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from mxnet._operators.ports import watched_input_names
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.handles import with_handle
 from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.symbol.nodes import qualified
 from remx.graph.differentiate import input_gradients
@@ -26,7 +27,7 @@ class Watcher(NamedTuple):
     ctx: Context
 
     def _show(self, name: str, array: Array) -> None:
-        self.callback(name.encode(), wrapper_for(self.ctx)(array.tensor, None))
+        self.callback(name.encode(), with_handle(wrapper_for(self.ctx)(array.tensor, None)))
 
     def show_step(self, step: Step) -> None:
         node, inputs, outputs = step

@@ -1,5 +1,6 @@
 """The NDArray class."""
 
+import ctypes
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ from mxnet._operators.calls import ArgumentError
 from mxnet._operators.methods import add_methods
 from mxnet._operators.splitting import split_attributes
 from mxnet.context import Context, cpu
-from mxnet.ndarray import dlpack
+from mxnet.ndarray import dlpack, handles
 from mxnet.ndarray.arithmetic import Arithmetic
 from mxnet.ndarray.generated import make_function
 from mxnet.ndarray.indexing import get_item, set_item
@@ -63,6 +64,10 @@ class NDArray(Arithmetic):
         def __getattr__(self, name: str) -> Any: ...
 
     def __init__(self, handle: Any, writable: bool = True) -> None:
+        if isinstance(handle, ctypes.c_void_p):
+            shown = handles.array_of(handle)
+            # A copy protects the original, which is what a monitor wants of `writable=False`.
+            handle, writable = (shown if writable else shown.copy()).tensor, True
         if not (handle is None or isinstance(handle, AnyTensor)):
             raise MXNetTypeError("make an NDArray with mx.nd.array(data), not NDArray(data)")
         if not writable:
@@ -76,6 +81,8 @@ class NDArray(Arithmetic):
     def handle(self) -> Any:
         """An opaque value, from which `NDArray(handle)` makes an array on the same memory."""
         return self.tensor
+
+    _as_parameter_ = property(handles.handle_of)
 
     @property
     def shape(self) -> Shape:

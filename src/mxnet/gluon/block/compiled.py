@@ -8,6 +8,7 @@ from mxnet.context import Context
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.parameter.changes import changes
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.handles import with_handle
 from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.symbol import Symbol
 from mxnet.symbol.lowering import lower
@@ -36,9 +37,15 @@ class CompiledGraph:
                     f"the graph needs {name!r}, which is neither an input of the block nor a "
                     "parameter of it or of its children"
                 )
-        # The arguments in the graph's order, and where it takes each parameter.
-        self._arguments = [arguments[name] for name in names if name in arguments]
         self.params = {i: params[n] for i, n in enumerate(names) if n not in arguments}
+        # A subclass's `data` may give other values each time, as weight dropout does.
+        self._weights = {i: p for i, p in self.params.items() if type(p).data is Parameter.data}
+        # What each call supplies, in the graph's order: an argument's index, or such a parameter.
+        self._supplied: list[Any] = [
+            self.params.get(i) or arguments[n]
+            for i, n in enumerate(names)
+            if i not in self._weights
+        ]
         self._input_count = len(names)
         self._functions: dict[Mode, CompiledFunction] = {}
         self._bound: LRU[tuple[object, BoundFunction]] = LRU(_CONTEXTS)
@@ -55,16 +62,16 @@ class CompiledGraph:
         if bound is None or bound[0] is not changes.latest:
             bound = self._bound.put(key, (changes.latest, self._bind(ctx)))
         observer = None if hook is None else _observer(hook, hook_inputs, ctx)
-        given = [arguments[index] for index in self._arguments]
+        given = [arguments[x] if type(x) is int else x.data(ctx) for x in self._supplied]
         return bound[1](given, wrapper_for(ctx), state.recording, observer)
 
     def _bind(self, ctx: Context) -> BoundFunction:
-        params = [self.params.get(position) for position in range(self._input_count)]
+        params = [self._weights.get(position) for position in range(self._input_count)]
         inputs = [None if param is None else param.data(ctx) for param in params]
         return BoundFunction(self._functions.get(state.mode) or self._compile(state.mode), inputs)
 
     def _compile(self, mode: Mode) -> CompiledFunction:
-        function = CompiledFunction(lower(self.output, mode), weights=self.params.keys())
+        function = CompiledFunction(lower(self.output, mode), weights=self._weights.keys())
         return self._functions.setdefault(mode, function)
 
 
@@ -76,6 +83,7 @@ def _observer(hook: Callable[..., Any], with_inputs: bool, ctx: Context) -> Obse
         seen = list(zip(watched_input_names(op), inputs)) if with_inputs else []
         seen += zip(op.output_names()[: op.visible_outputs()], outputs)
         for role, array in seen:
-            hook(f"{node.name}_{role}".encode(), op.title().encode(), wrap(array.tensor, None))
+            shown = with_handle(wrap(array.tensor, None))
+            hook(f"{node.name}_{role}".encode(), op.title().encode(), shown)
 
     return observe

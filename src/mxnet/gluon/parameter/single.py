@@ -15,6 +15,7 @@ from mxnet.gluon.parameter.storage import check_dense as check_dense
 from mxnet.gluon.parameter.storage import check_stype, clear, zeros
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.util import _as_chosen, is_np_array
 from remx.core.dtypes import as_dtype, is_floating
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, ROW_SPARSE, Shape
@@ -57,6 +58,8 @@ class Parameter:
 
     _stype = _grad_stype = DENSE
     _find_trainer: Callable[[], Any] | None = None
+    # For GluonNLP, which only copies it. Contexts are looked up in `_ctx_list`.
+    _ctx_map = None
 
     def __init__(
         self,
@@ -158,7 +161,11 @@ class Parameter:
             described.update(init=self._init_in_graphs())
             described.update(lr_mult=self.lr_mult, wd_mult=self.wd_mult, stype=self._stype)
             self._var = symbol.var(self.name, **described)
-        return self._var
+        return self._var.as_np_ndarray() if self._is_numpy() else self._var
+
+    def _is_numpy(self) -> bool:
+        """Whether its arrays are those of `mx.np`. Once it has values, they keep their kind."""
+        return self._data[0]._placement.numpy if self._data else is_np_array()
 
     def _init_in_graphs(self) -> Any:
         return self.init if isinstance(self.init, (str, initializer.Initializer)) else None
@@ -166,6 +173,10 @@ class Parameter:
     @property
     def _trainer(self) -> Any:
         return self._find_trainer and self._find_trainer()
+
+    @_trainer.setter
+    def _trainer(self, trainer: Any) -> None:  # for GluonNLP
+        self._set_trainer(trainer)
 
     def _set_trainer(self, trainer: Any) -> None:
         if trainer is None:
@@ -220,7 +231,7 @@ class Parameter:
         own, default = _as_callable(init), _as_callable(default_init)
         chosen = own or default or DEFAULT_INIT
         with autograd.pause():
-            values = ndarray.zeros(self.shape, ctx=cpu(), dtype=self.dtype)
+            values = _as_chosen(ndarray.zeros(self.shape, ctx=cpu(), dtype=self.dtype))
             if isinstance(chosen, initializer.Initializer):
                 # Through the network's initializer, which may log or override the choice.
                 caller = default if isinstance(default, initializer.Initializer) else chosen
@@ -236,7 +247,7 @@ class Parameter:
         self._adopt([self._copy_of(values, context) for context in contexts])
 
     def _copy_of(self, values: NDArray, context: Context) -> NDArray:
-        array = zeros(self._stype, values.shape, context, self.dtype)
+        array = zeros(self._stype, values.shape, context, self.dtype, self._is_numpy())
         store(array, values.tensor)
         return array
 
@@ -251,7 +262,8 @@ class Parameter:
             for array in arrays:
                 array.tape_entry = None
             return
-        self._grad = [zeros(self._grad_stype, x.shape, x.context, x.dtype) for x in arrays]
+        numpy = arrays[0]._placement.numpy
+        self._grad = [zeros(self._grad_stype, x.shape, x.context, x.dtype, numpy) for x in arrays]
         for array, gradient in zip(arrays, self._grad):
             mark_leaf(array, gradient, self._grad_req)
 
@@ -439,7 +451,7 @@ class Constant(Parameter):
     """A parameter that is initialized to `value` and never learns."""
 
     def __init__(self, name: str, value: Any) -> None:
-        self.value = value if isinstance(value, NDArray) else ndarray.array(value)
+        self.value = value if isinstance(value, NDArray) else _as_chosen(ndarray.array(value))
         init = initializer.Constant(self.value)
         super().__init__(
             name, "null", self.value.shape, self.value.dtype, init=init, differentiable=False
