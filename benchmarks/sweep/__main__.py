@@ -1,8 +1,6 @@
 """Time single operators and an LSTM language model beside MXNet, forward and with backward."""
 
 import argparse
-import json
-import subprocess
 import sys
 from collections.abc import Sequence
 from statistics import geometric_mean, median
@@ -10,37 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.cases import ROOT
 from benchmarks.environments import BenchmarkError, Environments
 from benchmarks.summary import lower_quartile
+from benchmarks.sweep.client import Worker
 from benchmarks.sweep.operators import CASES
 from benchmarks.sweep.worker import LANGUAGE_MODEL
 from remx.backends.threads import thread_count
 
 _RANDOM = ("random.", "sample_", "Dropout")
-
-
-class Worker:
-    def __init__(self, environments: Environments, framework: str) -> None:
-        self.command = [environments.python(framework), "-m", "benchmarks.sweep.worker", framework]
-        self.variables = environments.variables()
-        self.process: Any = None
-
-    def ask(self, *request: Any) -> dict[str, Any]:
-        if self.process is None:
-            pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self.process = subprocess.Popen(self.command, cwd=ROOT, env=self.variables, **pipes)
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        line = self.process.stdout.readline()
-        if not line:
-            self.close()
-            raise BenchmarkError(f"{self.command[-1]} failed")
-        return json.loads(line)
-
-    def close(self) -> None:
-        if self.process is not None:
-            self.process.communicate()
-            self.process = None
 
 
 def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any) -> float | None:

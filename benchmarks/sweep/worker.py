@@ -23,14 +23,14 @@ def _prepare(framework: str, name: str, backward: bool) -> Callable[[], Any] | N
     return operators.prepare(name, backward)
 
 
-def serve(framework: str) -> None:
+def serve(framework: str, prepare: Callable[..., Callable[[], Any] | None] = _prepare) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
     current, call, sample = None, None, []
     for line in sys.stdin:
         *case, seconds = json.loads(line)
         if case != current:
-            current, call = case, _prepare(framework, *case)
+            current, call = case, prepare(framework, *case)
             if call is not None:
                 result = call()
                 values = (result.numpy() if framework == "torch" else result.asnumpy()).reshape(-1)

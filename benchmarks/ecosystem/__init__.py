@@ -1,0 +1,1 @@
+"""The libraries built on MXNet, run beside MXNet 1.9.1."""
