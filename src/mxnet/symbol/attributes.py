@@ -42,7 +42,7 @@ def operator_with(
     op = kind.parse(values, mode)
     texts = {}
     for key, value in values.items():
-        parsed = getattr(op, key)
+        parsed = getattr(op, key, value)  # a key that has no effect is not kept
         as_given = isinstance(value, str) or _reads_back(value, parsed)
         texts[key] = spelt(value if as_given else parsed)
     return op, texts

@@ -26,7 +26,7 @@ def new_operator(
     if name is not None and not isinstance(name, str):
         raise TypeError(f"{kind.title()}: name must be a string, not {name!r}")
     scoped = AttrScope._current.value.get(attr)
-    extra = stored(scoped) if scoped else {}
+    extra = stored({key: _as_text(value) for key, value in scoped.items()}) if scoped else {}
     annotations = [key for key in settings if key.endswith(RESERVED_KEYS) or is_annotation(key)]
     if annotations:
         extra.update((stored_key(key), spelt(settings[key])) for key in annotations)
@@ -39,6 +39,11 @@ def new_operator(
     node = SymbolNode(op, NameManager._current.value.get(name, hint), extra | attrs)
     connect(node, positional, named)
     return node
+
+
+def _as_text(value: Any) -> str:
+    """Unlike a variable's, an operator's `attr` takes any value. GluonCV passes initializers."""
+    return value.dumps() if hasattr(value, "dumps") else spelt(value)
 
 
 def new_from_texts(
