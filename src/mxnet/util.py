@@ -13,6 +13,7 @@ from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.runtime.state import state
 
 T = TypeVar("T")
+_ALL_THREADS = 2
 
 
 def is_np_shape() -> bool:
@@ -20,9 +21,14 @@ def is_np_shape() -> bool:
     return state.mode.np_shape
 
 
-def set_np_shape(active: bool) -> bool:
-    """Turn NumPy's shape rules on or off for this thread; returns the earlier setting."""
+def set_np_shape(active: int) -> bool:
+    """Turn NumPy's shape rules on or off for this thread; returns the earlier setting.
+
+    2 also turns them on for the threads that have not chosen, and 0 undoes that.
+    """
     before = state.mode
+    if not isinstance(active, bool):
+        type(state).mode = type(state).mode._replace(np_shape=active == _ALL_THREADS)
     state.mode = before._replace(np_shape=bool(active))
     return before.np_shape
 
@@ -39,6 +45,12 @@ def is_np_array() -> bool:
     return _arrays.numpy
 
 
+def _as_chosen(value: Any) -> Any:
+    """A dense array or a symbol, as one of `mx.np` if this thread has chosen those."""
+    is_wanted = _arrays.numpy and getattr(value, "stype", "default") == "default"
+    return value.as_np_ndarray() if is_wanted else value
+
+
 def _set_np_array(active: bool) -> bool:
     before, _arrays.numpy = _arrays.numpy, bool(active)
     return before
@@ -46,7 +58,7 @@ def _set_np_array(active: bool) -> bool:
 
 class _Scope:
     def __init__(self, switch: Callable[[bool], bool], active: bool) -> None:
-        self._switch, self._active = switch, active
+        self._switch, self._active = switch, bool(active)
         self._earlier: list[bool] = []
 
     def __enter__(self) -> None:
@@ -59,6 +71,7 @@ class _Scope:
 class _NumpyArrayScope(_Scope):
     def __init__(self, is_np_array: bool) -> None:
         super().__init__(_set_np_array, is_np_array)
+        self._is_np_array = is_np_array
 
 
 def np_shape(active: bool = True) -> contextlib.AbstractContextManager[None]:
@@ -113,7 +126,7 @@ def set_np(shape: bool = True, array: bool = True) -> None:
     if array and not shape:
         raise MXNetValueError("NumPy-style arrays need NumPy's shape rules")
     _set_np_array(array)
-    set_np_shape(shape)
+    set_np_shape(bool(shape))
 
 
 def reset_np() -> None:

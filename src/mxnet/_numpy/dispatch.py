@@ -1,5 +1,6 @@
 """Applies a registered operator to arrays at once, or to symbols in a graph."""
 
+import re
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -138,6 +139,8 @@ def _add_node(name: str, inputs: Sequence[Any], attributes: Mapping[str, Any], c
         wrapper_for(ctx)  # refuses a GPU
     sources = [only_output(x, name) for x in inputs]
     with np_shape():
-        node = new_operator(find_op(name), name.lower(), sources, {}, attributes)
+        node = new_operator(
+            find_op(name), re.sub(r"^_np[ix]?_+", "", name).lower(), sources, {}, attributes
+        )
     results = [_Symbol([output]) for output in node.outputs()]
     return results[0] if len(results) == 1 else results

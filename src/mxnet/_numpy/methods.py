@@ -1,6 +1,7 @@
 """Takes the methods and Python operators of arrays and symbols to their functions."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any
 
 from mxnet._numpy.families import function
@@ -8,7 +9,7 @@ from mxnet._numpy.families import function
 # `x.name(...)` is `np.name(x, ...)`.
 _SAME_NAME = """
     all any argmax argmin argsort broadcast_to cumsum diagonal dot expand_dims max mean min nonzero
-    prod ravel repeat round sort squeeze std sum swapaxes take tile trace var
+    prod ravel repeat round squeeze std sum swapaxes take tile trace var
 """
 _UNARY = {
     "neg": "negative",
@@ -81,9 +82,19 @@ def add_methods(cls: type, mutable: bool) -> None:
         add(f"__i{sign}__", name, _in_place if mutable and sign != "matmul" else None)
 
 
+def check_order(order: str) -> None:
+    if order != "C":
+        raise NotImplementedError(f"mx.np arrays are row-major: order must be 'C', not {order!r}")
+
+
+def check_astype(order: str) -> None:
+    if order not in ("K", "C", "A"):
+        raise ValueError(f"mx.np arrays are row-major: order must be 'K' or 'C', not {order!r}")
+
+
 def _spread(values: tuple[Any, ...]) -> Any:
     """`f(2, 3)` means `f((2, 3))`."""
-    return values[0] if len(values) == 1 and not hasattr(values[0], "__index__") else values
+    return values[0] if len(values) == 1 and not isinstance(values[0], Integral) else values
 
 
 class SharedMethods:
@@ -96,10 +107,6 @@ class SharedMethods:
         if not shape:
             raise TypeError("reshape needs a shape")
         return function("reshape")(self, _spread(shape), order=order)
-
-    def flatten(self, order: str = "C") -> Any:
-        """A copy with one axis."""
-        return self.reshape(-1, order=order)
 
     def transpose(self, *axes: Any) -> Any:
         """With the axes in the given order, or reversed."""

@@ -9,11 +9,15 @@ from mxnet._numpy.families import functions_of
 from mxnet._numpy.symbol import _Symbol
 
 
-def _for_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
+def for_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
     """Even without an input to tell by, the function then adds to a graph. `name` names its node."""
 
+    # An operator's function needs the name at once: the variables that it adds are named after it.
+    names_itself = "name" in getattr(getattr(function, "__signature__", None), "parameters", ())
+
     @functools.wraps(function)
-    def symbolic(*args: Any, name: str | None = None, **kwargs: Any) -> Any:
+    def symbolic(*args: Any, **kwargs: Any) -> Any:
+        name = None if names_itself else kwargs.pop("name", None)
         before, building.graph = building.graph, True
         try:
             result = function(*args, **kwargs)
@@ -28,24 +32,21 @@ def _for_symbols(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def publish(
-    module: dict[str, Any], *groups: str, symbolic: bool = False
+    module: dict[str, Any], group: str, symbolic: bool = False, otherwise: Any = None
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` of a module, given by its `globals()`.
 
-    The first group that has a name wins. The module's own `__all__` is extended.
+    `otherwise` is a module with further functions. The module's own `__all__` is extended.
     """
     own = module.pop("__all__", [])
-
-    def names() -> set[str]:
-        return {name for group in groups for name in functions_of(group)}
+    others = {name: getattr(otherwise, name) for name in otherwise.__all__} if otherwise else {}
 
     def find(name: str) -> Any:
         if name == "__all__":
-            return sorted({*own, *names()})
-        for group in () if name.startswith("__") else groups:
-            if name in functions_of(group):
-                found = functions_of(group)[name]
-                return module.setdefault(name, _for_symbols(found) if symbolic else found)
-        raise AttributeError(f"remx does not have {module['__name__']}.{name}")
+            return sorted({*own, *others, *functions_of(group)})
+        found = None if name.startswith("_") else functions_of(group).get(name) or others.get(name)
+        if found is None:
+            raise AttributeError(f"remx does not have {module['__name__']}.{name}")
+        return module.setdefault(name, for_symbols(found) if symbolic else found)
 
-    return find, lambda: sorted({*module, *names()})
+    return find, lambda: sorted({*module, *others, *functions_of(group)})

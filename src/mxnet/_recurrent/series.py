@@ -6,6 +6,7 @@ from typing import Any
 from mxnet import ndarray, symbol
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import is_np_shape
 
 
 def namespace_of(tensor: Any) -> Any:
@@ -13,6 +14,10 @@ def namespace_of(tensor: Any) -> Any:
     if not isinstance(tensor, (NDArray, Symbol)):
         raise TypeError(f"a recurrent cell takes NDArrays or Symbols, not {type(tensor).__name__}")
     return ndarray if isinstance(tensor, NDArray) else symbol
+
+
+def unknown_size() -> int:
+    return -1 if is_np_shape() else 0
 
 
 def time_axis(layout: str) -> int:
@@ -45,9 +50,9 @@ class Series:
 
     @property
     def batch_size(self) -> int:
-        """The number of sequences, or 0 where shape inference will find it."""
+        """The number of sequences, or "unknown" where shape inference will find it."""
         if self.F is symbol:
-            return 0
+            return unknown_size()
         return self.sample.shape[1 - self.axis if self.is_merged else 0]
 
     def like(self, data: Any) -> "Series":
@@ -59,7 +64,7 @@ class Series:
         if self.length is None:
             raise ValueError("unrolling over a symbol needs its length")
         parts = self.F.split(self.data, num_outputs=self.length, axis=self.axis, squeeze_axis=True)
-        return [parts] if isinstance(parts, NDArray) else list(parts)
+        return [parts] if self.length == 1 else list(parts)
 
     def merged(self) -> Any:
         return self.data if self.is_merged else self.F.stack(*self.data, axis=self.axis)

@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from mxnet.symbol import Symbol
+from mxnet.util import _as_chosen
 
 StateInfo = list[dict[str, Any]]
 
@@ -18,13 +19,15 @@ def new_state(
     state = func(name=name, **settings)
     if layout and isinstance(state, Symbol):
         state._set_attr(__layout__=layout)
-    return state
+    return _as_chosen(state)
 
 
 def counted(states: Any, count: int) -> list[Any]:
     """`states` as a list, if there are as many as expected."""
     if not isinstance(states, (list, tuple, Symbol)):
         raise TypeError(f"states must be a list, as from begin_state, not {type(states).__name__}")
+    if isinstance(states, Symbol):
+        states = [states._like([head]) for head in states._heads]
     if len(states) != count:
         raise ValueError(f"the cell has {count} states, but was given {len(states)}")
     return list(states)

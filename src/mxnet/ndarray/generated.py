@@ -19,10 +19,10 @@ def make_function(name: str, definition: type[Op]) -> Callable[..., Any]:
     without_attributes: dict[Mode, Op] = {}
 
     def function(*args: Any, out: Any = None, name: Any = None, **kwargs: Any) -> Any:
-        # The usual call needs no sorting: dense inputs by position and attributes by keyword.
+        # The usual call needs no sorting: inputs by position and attributes by keyword.
         if out is None and 0 < len(args) <= most_inputs:
             for arg in args:
-                if type(arg) is not dense:
+                if type(arg) is not dense and not isinstance(arg, dense):
                     break
             else:
                 op, mode = None, state.mode

@@ -8,7 +8,7 @@ import numpy as np
 
 from mxnet.ndarray.conversion import tensor_from
 from mxnet.ndarray.keys import Selection, position, select
-from mxnet.ndarray.wrapping import PlacedArray
+from mxnet.ndarray.wrapping import PlacedArray, Placement
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.quiet import quietly
 from remx.core.tensor import Tensor
@@ -21,8 +21,8 @@ from remx.runtime.state import state
 from remx.runtime.tape import OpNode, live_entry
 
 
-def _visible(shape: Shape) -> Shape:
-    return shape or (() if state.mode.np_shape else (1,))
+def _visible(shape: Shape, placement: Placement) -> Shape:
+    return shape or (() if placement.numpy or state.mode.np_shape else (1,))
 
 
 def get_item(array: PlacedArray, key: Any) -> Any:
@@ -32,15 +32,15 @@ def get_item(array: PlacedArray, key: Any) -> Any:
     recorded = state.recording and array.tape_entry is not None
     if type(key) is int and shape and not recorded:
         offset = position(key, 0, shape[0]) * math.prod(shape[1:])
-        return placement.wrap(tensor.view(_visible(shape[1:]), offset), None)
+        return placement.wrap(tensor.view(_visible(shape[1:], placement), offset), None)
     if shape and type(key) is slice and key.start is key.stop is key.step is None:
         return array
     part = select(key, shape)
     if part.offset is not None and not recorded:
-        return placement.wrap(tensor.view(_visible(part.shape), part.offset), None)
+        return placement.wrap(tensor.view(_visible(part.shape, placement), part.offset), None)
     # Under the legacy rules, the selection of one element gets an axis.
-    extra = (None,) * (len(_visible(part.shape)) - len(part.shape))
-    op = Subscript(pattern=part.pattern + extra, selected=_visible(part.shape))
+    extra = (None,) * (len(_visible(part.shape, placement)) - len(part.shape))
+    op = Subscript(pattern=part.pattern + extra, selected=_visible(part.shape, placement))
     if part.offset is not None:
         return view(op, array, placement.wrap, part.offset)
     return invoke(op, [array, *_index_arrays(part)], placement.wrap_result)[0]

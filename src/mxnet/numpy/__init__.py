@@ -2,9 +2,10 @@
 
 from mxnet._numpy.array import array, ndarray
 from mxnet._numpy.namespaces import publish
-from mxnet.numpy import linalg, random, utils
+from mxnet.numpy import fallback, fallback_linalg, io, linalg, multiarray, random, utils
+from mxnet.numpy.io import *  # noqa: F403
 from mxnet.numpy.utils import *  # noqa: F403
 
-__all__ = ["array", "linalg", "ndarray", "random"]
-__all__ += utils.__all__
-__getattr__, __dir__ = publish(globals(), "functions")
+__all__ = ["array", "fallback", "fallback_linalg", "linalg", "multiarray", "ndarray", "random"]
+__all__ += io.__all__ + utils.__all__
+__getattr__, __dir__ = publish(globals(), "functions", otherwise=fallback)

@@ -1,5 +1,16 @@
 """Random sampling beyond NumPy's: `mx.npx.random`."""
 
+from typing import Any
+
+import mxnet.random
 from mxnet._numpy.namespaces import publish
+
+__all__ = ["seed"]
+
+
+def seed(seed: int, ctx: Any = "all") -> None:
+    """Make the random numbers that follow reproducible; the same as `mx.random.seed`."""
+    mxnet.random.seed(seed, ctx)
+
 
 __getattr__, __dir__ = publish(globals(), "extension_random")

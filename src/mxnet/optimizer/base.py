@@ -9,6 +9,7 @@ import numpy as np
 
 from mxnet import ndarray
 from mxnet.ndarray import NDArray
+from mxnet.util import is_np_array
 
 # A parameter's position, or with a key-value store its name.
 Index = Any
@@ -56,7 +57,7 @@ class Optimizer:
         self._index_update_count: dict[Index, int] = {}
         self._all_index_update_counts = {0: self._index_update_count}
         self.multi_precision = multi_precision
-        self.aggregate_num, self.allow_np_array = 0, False
+        self.aggregate_num, self.allow_np_array = 0, is_np_array()
         self.idx2name = dict(param_idx2name or {})
         self.sym_info: Any = () if sym is None else (sym.attr_dict(), sym.list_arguments())
         self.param_dict = param_dict or {}

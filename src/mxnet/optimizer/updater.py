@@ -32,6 +32,8 @@ class Updater:
         )
         with updating_together() if is_ours and not optimizer.multi_precision else nullcontext():
             for key, gradient, values in zip(index, grad, weight, strict=True):
+                if values._placement.numpy:  # optimizers are written for classic arrays
+                    gradient, values = gradient.as_nd_ndarray(), values.as_nd_ndarray()
                 if not self.states_synced.get(key) or key not in states:
                     self._prepare(key, values)
                 optimizer.update_multi_precision(key, values, gradient, states[key])

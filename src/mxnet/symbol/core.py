@@ -36,6 +36,7 @@ class Symbol(Arithmetic):
     # Where pickles look for it.
     __module__ = "mxnet.symbol.symbol"
     __slots__ = ("__weakref__", "_heads")
+    _is_numpy = False
 
     def __init__(self, handle: Sequence[Output] | None) -> None:
         self._heads: tuple[Output, ...] = tuple(handle or ())
@@ -52,7 +53,7 @@ class Symbol(Arithmetic):
     def _apply(self, spelling: Spelling, *others: Any, **settings: Any) -> "Symbol":
         inputs = [only_output(x, spelling.operator) for x in (self, *others)]
         node = new_operator(find_op(spelling.operator), spelling.hint, inputs, {}, settings)
-        return Symbol(node.outputs())
+        return self._like(node.outputs())
 
     def _only_node(self) -> SymbolNode | None:
         node = self._heads[0][0]

@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 from mxnet import ndarray
 from mxnet.gluon.block.naming import NameScope, name_new_block
+from mxnet.gluon.block.nesting import are_numpy
 from mxnet.gluon.block.summary import summarize
 from mxnet.gluon.block.whole_model import read_model, write_model
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.files import FileName, load_into, read_named_arrays
 from mxnet.gluon.parameter.single import DEFAULT_INIT, Contexts
 from mxnet.gluon.utils import HookHandle, _indent
+from mxnet.util import is_np_array
 
 B = TypeVar("B", bound="Block")
 
@@ -243,6 +245,8 @@ class Block:
             for hook in list(self._forward_pre_hooks.values()):
                 hook(self, args)
         output = self.forward(*args)
+        if type(output) is tuple and is_np_array():
+            are_numpy(output, self.name)
         if self._forward_hooks:
             for hook in list(self._forward_hooks.values()):
                 hook(self, args, output)

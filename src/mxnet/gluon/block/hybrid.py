@@ -16,7 +16,9 @@ from mxnet.gluon.block.nesting import (
     Format,
     _flatten,
     _regroup,
+    are_numpy,
     count_arrays,
+    is_numpy,
     same_arguments,
     tensors_in,
 )
@@ -26,6 +28,7 @@ from mxnet.gluon.parameter.files import FileName
 from mxnet.gluon.utils import _brief_print_list
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.util import is_np_shape, np_shape
 from remx.core.errors import MXNetError
 
 # Held for first calls, which trace and initialize: blocks may share children and parameters.
@@ -54,6 +57,9 @@ class HybridBlock(Block):
     _cached_graph: Any = ()
     _in_format: Format = None
     _out_format: Format = None
+    # Whether the traced inputs and outputs are symbols of `mx.np`.
+    _numpy_inputs: Sequence[bool] = ()
+    _numpy_outputs = False
     _cached_op: CompiledGraph | None = None
     # Counts this block's edits. A trace holds while those of the whole tree stay as they were.
     _revision = 0
@@ -181,6 +187,11 @@ class HybridBlock(Block):
             if any(array.context.device_id != ctx.device_id for array in arrays):
                 contexts = [array.context for array in arrays]
                 raise ValueError(f"a hybridized block's inputs must share a context: {contexts}")
+        # A graph that knows nothing of `mx.np` gives arrays of the kind that it gets.
+        numpy = self._numpy_outputs or (arrays[0]._placement.numpy and not any(self._numpy_inputs))
+        if numpy and not is_np_shape():
+            with np_shape():
+                return self._call_cached_op(ctx, *args)
         try:
             results = graph(arrays, ctx, self._callback, self._monitor_all)
         except DeferredInitializationError:
@@ -188,6 +199,8 @@ class HybridBlock(Block):
         if results is None:
             self._finish_initializing(graph.params.values(), args)
             results = graph(arrays, ctx, self._callback, self._monitor_all)
+        if numpy:
+            results = [result.as_np_ndarray() for result in results]
         return results[0] if self._out_format == ONE else _regroup(results, self._out_format)
 
     def _arrays_for_graph(self, args: Sequence[Any]) -> list[Any]:
@@ -213,6 +226,7 @@ class HybridBlock(Block):
         """The trace, which is made for these arguments' nesting unless there is one already."""
         with _preparing:
             if not self._cached_graph:
+                self._numpy_inputs = list(map(is_numpy, tensors_in(args)))
                 self._trace(_flatten(args, "inputs")[1])
             elif self._traced_revisions != self._revisions():
                 self._trace(self._in_format)
@@ -221,10 +235,13 @@ class HybridBlock(Block):
     def _trace(self, structure: Format) -> None:
         count = count_arrays(structure)
         inputs = [symbol.var("data" if count == 1 else f"data{i}") for i in range(count)]
+        for position, numpy in enumerate(self._numpy_inputs[:count]):
+            inputs[position] = inputs[position].as_np_ndarray() if numpy else inputs[position]
         outputs, self._out_format = _flatten(self._compose(*_regroup(inputs, structure)), "outputs")
         outputs = [output for output in outputs if output is not None]
         if not all(isinstance(output, Symbol) for output in outputs):
             raise TypeError(f"{self.name} returned an NDArray while tracing; use F, not mx.nd")
+        self._numpy_outputs = are_numpy(outputs, self.name)
         self._in_format, self._cached_op = structure, None
         self._cached_graph = inputs, symbol.Group(outputs)
         self._traced_revisions = self._revisions()
@@ -286,8 +303,9 @@ class HybridBlock(Block):
         params = self.collect_params().items()
         arrays = {f"{kinds[name]}:{name}": p._reduce() for name, p in params if name in kinds}
         params_file = f"{os.fspath(path)}-{epoch:04d}.params"
-        output.save(f"{os.fspath(path)}-symbol.json", remove_amp_cast=remove_amp_cast)
-        ndarray.save(params_file, arrays)
+        with np_shape(self._numpy_outputs or is_np_shape()):
+            output.save(f"{os.fspath(path)}-symbol.json", remove_amp_cast=remove_amp_cast)
+            ndarray.save(params_file, arrays)
 
 
 def _context_of(args: Sequence[Any]) -> Context | None:

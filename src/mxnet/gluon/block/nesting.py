@@ -61,6 +61,21 @@ def same_arguments(first: list[Format], second: list[Format]) -> bool:
     return first + [NONE] * len(second) == second + [NONE] * len(first)
 
 
+def is_numpy(tensor: Any) -> bool:
+    """Whether an array or a symbol is one of `mx.np`."""
+    return tensor._placement.numpy if isinstance(tensor, NDArray) else tensor._is_numpy
+
+
+def are_numpy(outputs: Iterable[Any], owner: str) -> bool:
+    """The same for a block's outputs, which must agree."""
+    kinds = set(map(is_numpy, tensors_in(outputs)))
+    if len(kinds) > 1:
+        raise TypeError(
+            f"{owner} returned both mx.np and classic arrays; convert some with as_np_ndarray()"
+        )
+    return True in kinds
+
+
 def tensors_in(items: Iterable[Any]) -> Iterator[Any]:
     """The arrays and symbols among arguments, which may also hold anything else."""
     for item in items:

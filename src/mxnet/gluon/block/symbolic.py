@@ -96,7 +96,8 @@ class SymbolBlock(HybridBlock):
         inputs, output = self._cached_graph
         given = {x.name: value for x, value in zip(inputs, self._arrays_for_graph(args))}
         composed = output(**{name: given[name] for name in output.list_inputs() if name in given})
-        return _regroup(list(composed), self._out_format)
+        like = next(iter(given.values()))._like
+        return _regroup([like([head]) for head in composed._heads], self._out_format)
 
     def _clear_cached_op(self) -> None:
         graph = self._cached_graph
@@ -127,4 +128,6 @@ class SymbolBlock(HybridBlock):
 
 
 def _listed(inputs: Any) -> list[Any]:
-    return list(inputs) if isinstance(inputs, (Symbol, list, tuple)) else [inputs]
+    if isinstance(inputs, Symbol):
+        return list(inputs.as_nd_ndarray())
+    return list(inputs) if isinstance(inputs, (list, tuple)) else [inputs]

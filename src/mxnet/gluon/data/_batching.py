@@ -1,15 +1,16 @@
 """From indices to a batch of arrays."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray
-from mxnet.context import current_context
 from mxnet.gluon.data.dataset import ArrayDataset, SimpleDataset, _DownloadedDataset, _Selection
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.util import is_np_array, is_np_shape, np_array, np_shape
 from remx.core.dtypes import as_dtype
 from remx.core.tensor import Tensor
 from remx.runtime.array import read
@@ -18,12 +19,18 @@ from remx.runtime.state import state
 Batchify = Callable[[list[Any]], Any]
 
 
-def adopt(values: np.ndarray, ctx: Any = None) -> NDArray:
-    """An NDArray that takes over `values`, which nobody else may hold."""
+def adopt(values: np.ndarray, ctx: Any = None, numpy: bool = False) -> NDArray:
+    """An array that takes over `values`, which nobody else may hold."""
     if values.dtype.kind in "OSU":
         raise TypeError(f"samples of dtype {values.dtype} need a batchify_fn of their own")
     owned = np.require(values, as_dtype(values.dtype.newbyteorder("=")), ["C", "W"])
-    return wrapper_for(current_context() if ctx is None else ctx)(Tensor.adopt(owned), None)
+    return wrapper_for(ctx, numpy or is_np_array())(Tensor.adopt(owned), None)
+
+
+def _adopt_like(values: np.ndarray, source: Any) -> NDArray:
+    if isinstance(source, NDArray):
+        return adopt(values, source.context, source._placement.numpy)
+    return adopt(values)
 
 
 def is_dense(value: Any) -> bool:
@@ -48,7 +55,7 @@ def default_batchify_fn(data: Sequence[Any]) -> Any:
             f"cannot stack samples of {type(first).__name__} with the shapes {shapes}; "
             "transform them to arrays of one shape, or give a batchify_fn"
         )
-    return adopt(stacked, first.context if isinstance(first, NDArray) else None)
+    return _adopt_like(stacked, first)
 
 
 def default_mp_batchify_fn(data: Sequence[Any]) -> Any:
@@ -70,14 +77,24 @@ def _columns(dataset: Any) -> list[Any]:
 
 def _can_gather(column: Any) -> bool:
     if is_dense(column):
-        return column.ndim > 1 and not state.recording
+        # An element of a classic vector has an axis of its own.
+        return column.ndim + column._placement.numpy > 1 and not state.recording
     return type(column) in (np.ndarray, np.memmap) and column.dtype.kind in "biuf"
 
 
 def _gather(column: Any, rows: np.ndarray) -> NDArray:
-    if isinstance(column, NDArray):
-        return adopt(read(column.tensor)[rows], column.context)
-    return adopt(np.asarray(column)[rows])
+    values = read(column.tensor) if isinstance(column, NDArray) else np.asarray(column)
+    return _adopt_like(values[rows], column)
+
+
+def loader_of(dataset: Any, batchify_fn: Batchify) -> Callable[[Sequence[Any]], Any]:
+    """`load_batch` for a worker, which gets this thread's choice of NumPy's rules with it."""
+    return partial(_load_under, is_np_shape(), is_np_array(), dataset, batchify_fn)
+
+
+def _load_under(shapes: bool, arrays: bool, *arguments: Any) -> Any:
+    with np_shape(shapes), np_array(arrays):
+        return load_batch(*arguments)
 
 
 def load_batch(dataset: Any, batchify_fn: Batchify, indices: Sequence[Any]) -> Any:

@@ -19,7 +19,8 @@ from remx.runtime.array import read
 class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if is_dense(obj):
-            return adopt, (np.require(read(obj.tensor), requirements="C"), obj.context)
+            values = np.require(read(obj.tensor), requirements="C")
+            return adopt, (values, obj.context, obj._placement.numpy)
         return NotImplemented
 
 

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import Any
 
 from mxnet.context import cpu_pinned
@@ -10,7 +9,7 @@ from mxnet.gluon.data._batching import (
     Batchify,
     default_batchify_fn,
     default_mp_batchify_fn,
-    load_batch,
+    loader_of,
 )
 from mxnet.gluon.data._seeding import seeds_for_one_pass
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
@@ -179,7 +178,7 @@ class DataLoader:
         self._iter = None
 
     def _new_pass(self) -> Iterator[Any]:
-        load = partial(load_batch, self._dataset, self._batchify_fn)
+        load = loader_of(self._dataset, self._batchify_fn)
         if not self._num_workers:
             batches = (load(indices) for indices in self._batch_sampler)
             pinned = cpu_pinned(self._pin_device_id)

@@ -19,8 +19,10 @@ def check_dense(name: str, option: str, stype: str) -> None:
         raise AssertionError(f"a graph cannot hold Parameter {name!r} with {option}={stype!r}")
 
 
-def zeros(stype: str, shape: Shape, ctx: Context, dtype: Any) -> NDArray:
-    return ndarray.sparse.zeros(stype, shape, ctx=ctx, dtype=dtype)
+def zeros(stype: str, shape: Shape, ctx: Context, dtype: Any, numpy: bool = False) -> NDArray:
+    """With `numpy`, a dense array is one of `mx.np`."""
+    array = ndarray.sparse.zeros(stype, shape, ctx=ctx, dtype=dtype)
+    return array.as_np_ndarray() if numpy and stype == DENSE else array
 
 
 def clear(gradient: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from mxnet import ndarray
 from mxnet._recurrent.equations import checked_rate
 from mxnet._recurrent.packing import Packing
-from mxnet._recurrent.series import namespace_of
+from mxnet._recurrent.series import namespace_of, unknown_size
 from mxnet._recurrent.states import StateInfo, counted, new_state
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._arguments import describe
@@ -100,7 +100,7 @@ class _RNNLayer(HybridBlock):
         if (sequence_length is not None) != bool(self._use_sequence_length):
             raise ValueError("give sequence_length if and only if use_sequence_length=True")
         F, from_zeros = namespace_of(inputs), states is None
-        batch_size, placement = 0, {}
+        batch_size, placement = unknown_size(), {}
         if F is ndarray:
             if inputs.ndim != 3:
                 raise ValueError(f"{self.name} takes {self._layout} data, not {inputs.shape}")

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+import mxnet
 from mxnet import ndarray
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
+from mxnet.util import is_np_array
+from remx.core.tensor import Tensor
 
 
 def split_data(
@@ -38,17 +41,22 @@ def split_data(
 def _no_items(data: NDArray, axis: int) -> NDArray:
     shape = list(data.shape)
     shape[axis] = 0
-    return ndarray.array(np.empty(shape), ctx=data.context, dtype=data.dtype)
+    empty = np.empty(shape, data.dtype)
+    return data._placement.wrap(Tensor.adopt(empty), None)
 
 
 def split_and_load(
     data: Any, ctx_list: Sequence[Context], batch_axis: int = 0, even_split: bool = True
 ) -> list[NDArray]:
     """One part of the batch on each context."""
-    batch = data if isinstance(data, NDArray) else ndarray.array(data, ctx=ctx_list[0])
+    batch = data if isinstance(data, NDArray) else _loaded(data, ctx_list[0])
     whole = len(ctx_list) == 1
     parts = [batch] if whole else split_data(batch, len(ctx_list), batch_axis, even_split)
     return [part.as_in_context(ctx) for part, ctx in zip(parts, ctx_list)]
+
+
+def _loaded(data: Any, ctx: Context) -> NDArray:
+    return mxnet.np.array(data, ctx=ctx) if is_np_array() else ndarray.array(data, ctx=ctx)
 
 
 def clip_global_norm(
@@ -69,7 +77,7 @@ def clip_global_norm(
     elif scale < 1:
         for array in arrays:
             array *= scale
-    return norm if check_isfinite else ndarray.array([norm], ctx=arrays[0].context)
+    return norm if check_isfinite else _loaded([norm], arrays[0].context)
 
 
 def _sum_of_squares(array: NDArray) -> float:

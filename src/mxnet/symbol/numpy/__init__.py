@@ -2,7 +2,7 @@
 
 from mxnet._numpy.namespaces import publish
 from mxnet._numpy.symbol import _Symbol
-from mxnet.symbol.numpy import linalg, random
+from mxnet.symbol.numpy import _internal, linalg, random
 
-__all__ = ["_Symbol", "linalg", "random"]
+__all__ = ["_Symbol", "_internal", "linalg", "random"]
 __getattr__, __dir__ = publish(globals(), "functions", symbolic=True)

@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import image, ndarray
+from mxnet import image, ndarray, recordio
 from mxnet.base import data_dir
 from mxnet.gluon import utils
-from mxnet.gluon.data.dataset import Dataset, _DownloadedDataset
+from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset
 from mxnet.gluon.data.vision._files import read_cifar, read_idx, unpack
+from mxnet.util import _as_chosen
+from remx.core.errors import MXNetError, located
 
 Transform = Callable[[Any, Any], Any] | None
 
@@ -39,7 +41,10 @@ class _Published(_DownloadedDataset):
     def _keep(self, images: np.ndarray, labels: np.ndarray) -> None:
         if len(images) != len(labels):
             raise ValueError(f"{self._root} has {len(images)} images, but {len(labels)} labels")
-        self._data, self._label = ndarray.array(images, dtype=np.uint8), labels.astype(np.int32)
+        self._data, self._label = (
+            _as_chosen(ndarray.array(images, dtype=np.uint8)),
+            labels.astype(np.int32),
+        )
 
 
 class MNIST(_Published):
@@ -112,6 +117,23 @@ class CIFAR100(CIFAR10):
     ) -> None:
         self._label_column = 1 if fine_label else 0
         super().__init__(root, train, transform)
+
+
+class ImageRecordDataset(RecordFileDataset):
+    """The images and labels of a `.rec` file, in colour or, for `flag` 0, in grey."""
+
+    def __init__(self, filename: str, flag: int = 1, transform: Transform = None) -> None:
+        super().__init__(filename)
+        self._flag, self._transform = flag, transform
+
+    def __getitem__(self, idx: Any) -> Any:
+        record = super().__getitem__(idx)
+        try:
+            header, content = recordio.unpack(record)
+            pair = image.imdecode(content, self._flag), header.label
+        except MXNetError as error:
+            raise located(error, f"{self.filename}, record {self._record.keys[idx]}") from None
+        return pair if self._transform is None else self._transform(*pair)
 
 
 class ImageFolderDataset(Dataset):
