@@ -1,48 +1,13 @@
-"""Each file in arrays/ was written by the MXNet release that its name starts with."""
-
-import json
 import pickle
 import struct
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
+from formats.release_samples import SAMPLES
 
 import mxnet as mx
 from mxnet import nd
-
-SAMPLES = Path(__file__).parent / "arrays"
-CONTENTS = json.loads((SAMPLES / "contents.json").read_text())
-
-
-def check(found, expected):
-    if expected is None:
-        assert found is None
-    elif isinstance(expected, list):
-        for array, entry in zip(found, expected, strict=True):
-            check(array, entry)
-    elif "values" not in expected:
-        assert found.keys() == expected.keys()
-        for name in expected:
-            check(found[name], expected[name])
-    else:
-        assert np.dtype(found.dtype).name == expected["dtype"]
-        assert list(found.shape) == expected["shape"]
-        assert found.stype == expected.get("stype", "default")
-        assert found.asnumpy().reshape(-1).tolist() == expected["values"]
-        for part in expected.keys() & {"indices", "indptr"}:
-            assert getattr(found, part).asnumpy().tolist() == expected[part]
-
-
-@pytest.mark.parametrize("name", CONTENTS)
-def test_files_of_every_release_load(name):
-    data = (SAMPLES / name).read_bytes()
-    if name.endswith(".pkl"):
-        check(pickle.loads(data, encoding="latin1"), CONTENTS[name])
-    else:
-        check(nd.load(SAMPLES / name), CONTENTS[name])
-        check(nd.load_frombuffer(data), CONTENTS[name])
 
 
 @pytest.mark.parametrize(
@@ -50,14 +15,14 @@ def test_files_of_every_release_load(name):
     ["dict", "list", "dtypes", "empty_list", "sparse", "bfloat16", "zero_legacy", "np_shape"],
 )
 def test_saving_gives_the_bytes_that_mxnet_wrote(name, tmp_path):
-    sample = SAMPLES / f"1.9.1-{name}.nd"
+    sample = SAMPLES / f"1.9.1/{name}.nd"
     with mx.np_shape(name == "np_shape"):
         nd.save(tmp_path / "again", nd.load(sample))
     assert (tmp_path / "again").read_bytes() == sample.read_bytes()
 
 
 def test_pickling_gives_the_bytes_that_mxnet_wrote():
-    data = (SAMPLES / "1.9.1-ndarray_p4.pkl").read_bytes()
+    data = (SAMPLES / "1.9.1/ndarray_p4.pkl").read_bytes()
     assert pickle.dumps(pickle.loads(data), 4) == data
 
 
@@ -74,7 +39,7 @@ def test_a_rank_of_zero_is_read_with_or_without_an_element():
     assert nd.load_frombuffer(head + names) == {"a": None}
 
 
-@pytest.mark.parametrize("name", ["0.9.5-dict.nd", "0.11.0-dict.nd", "1.9.1-sparse.nd"])
+@pytest.mark.parametrize("name", ["0.9.5/dict.nd", "0.11.0/dict.nd", "1.9.1/sparse.nd"])
 def test_every_truncation_names_the_place(name):
     data = (SAMPLES / name).read_bytes()
     for size in range(len(data)):
@@ -82,10 +47,10 @@ def test_every_truncation_names_the_place(name):
             nd.load_frombuffer(data[:size])
 
 
-@pytest.mark.parametrize("name", ["0.9.5-dict.nd", "1.9.1-sparse.nd"])
+@pytest.mark.parametrize("name", ["0.9.5/dict.nd", "1.9.1/sparse.nd"])
 def test_a_corrupt_byte_never_causes_another_error_or_a_large_allocation(name):
     data, refused = (SAMPLES / name).read_bytes(), 0
-    nd.load(SAMPLES / "1.9.1-bfloat16.nd")
+    nd.load(SAMPLES / "1.9.1/bfloat16.nd")
     tracemalloc.start()
     try:
         for offset in range(len(data)):

@@ -1,17 +1,14 @@
-"""The files in samples/ were written by the MXNet release in their name, or else by 1.9.1."""
-
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
+from formats.release_samples import SAMPLES
 
 import mxnet as mx
 from mxnet.base import MXNetError
 
 S = mx.sym
-SAMPLES = Path(__file__).parent / "samples"
 
 
 def variable(name, **more):
@@ -24,14 +21,14 @@ def document(*nodes, **more):
 
 @pytest.mark.parametrize("release", ["0.9.5", "0.11.0", "1.0.0", "1.9.1"])
 def test_every_generation_loads(release):
-    net = S.load(SAMPLES / f"module-{release}.json")
+    net = S.load(SAMPLES / release / "module-symbol.json")
     assert net.list_auxiliary_states() == ["bn_moving_mean", "bn_moving_var"]
     assert net.attr_dict()["fc_weight"]["lr_mult"] == "0.5"
     arguments, outputs, _ = net.infer_shape(data=(2, 1, 6, 6))
     assert (arguments[1], outputs) == ((3, 1, 3, 3), [(2, 3)])
 
 
-@pytest.mark.parametrize("name", ["module-1.9.1.json", "export-symbol.json"])
+@pytest.mark.parametrize("name", ["1.9.1/module-symbol.json", "1.9.1/export-symbol.json"])
 def test_we_write_what_mxnet_wrote(name):
     ours, theirs = (
         json.loads(S.load(SAMPLES / name).tojson()),
@@ -84,7 +81,10 @@ def relu(**changes):
         (relu(op="sum", attrs={"axis": 1}), "must be a string"),
         (relu(op="sum", attrs={"axis": "__import__('os')"}), "node 1 .'r'.* axis"),
         (relu(op="Concat", attrs={"num_args": "2000000000"}), "num_args"),
-        ((SAMPLES / "fused-symbol.json").read_text(), "MKL-DNN"),
+        (relu(op="SliceChannel", attrs={"num_outputs": "2000000000"}), "num_outputs"),
+        (relu(op="_sg_mkldnn_conv"), "one subgraph"),
+        (relu(op="_Native"), "CustomOp"),
+        ("<!DOCTYPE html>", "web page"),
     ],
     ids=lambda text: text[:20],
 )
@@ -122,7 +122,7 @@ def test_an_old_unknown_dimension_stays_unknown_under_np_shape():
 
 @pytest.mark.parametrize("release", ["0.9.5", "1.9.1"])
 def test_pickles(release):
-    net = pickle.loads((SAMPLES / f"symbol-{release}.pkl").read_bytes(), encoding="latin1")
+    net = pickle.loads((SAMPLES / release / "symbol.pkl").read_bytes(), encoding="latin1")
     assert net.list_outputs() == ["softmax_output"]
     again = pickle.dumps(net, protocol=2)
     assert b"mxnet.symbol.symbol\nSymbol" in again

@@ -1,6 +1,5 @@
 """Applies gradients to a module's replicas, directly or through a key-value store."""
 
-import copy
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from mxnet import ndarray as nd
 from mxnet import optimizer as optimizers
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.module.parameters import Params
+from mxnet.module.saved_states import by_name, for_replicas
 from mxnet.ndarray import NDArray
 from remx.core.errors import MXNetError
 from remx.formats.atomic import atomic_write
@@ -38,6 +38,7 @@ class Updates:
         self._width = len(group.execs)
         self._positions = {name: i for i, name in enumerate(group.param_names)}
         self._trained = [n for n in group.param_names if group.grad_req[n] != "null"]
+        self._weights = {n: arrays[0] for n, arrays in zip(group.param_names, group.param_arrays)}
         self.kvstore, self.in_store = _store_for(kvstore, self._width, values)
         self.batch_size = group.batch_size
         if (
@@ -48,7 +49,6 @@ class Updates:
             self.batch_size *= self.kvstore.num_workers
         self.optimizer = make_optimizer(self)
         self.updater = None if self.in_store else optimizers.get_updater(self.optimizer)
-        self._states_were_loaded = False
         if self.kvstore is None:
             return
         if compression:
@@ -73,8 +73,6 @@ class Updates:
         return {key: name for name in self._positions for key in self._keys(name, width)}
 
     def step(self, group: DataParallelExecutorGroup) -> None:
-        if self._states_were_loaded:
-            self._rekey_states()
         rows = [
             row
             for row in zip(group.param_names, group.param_arrays, group.grad_arrays)
@@ -94,6 +92,7 @@ class Updates:
 
     def _admit(self, name: str, weights: list[NDArray]) -> None:
         self._positions[name] = len(self._positions)
+        self._weights[name] = weights[0]
         self.optimizer.idx2name.update(self.names_by_index())
         if self.kvstore is not None:
             self._enrol(name, weights[0], weights)
@@ -122,34 +121,23 @@ class Updates:
             file.write(self.updater.get_states())
 
     def load_states(self, path: Any) -> None:
-        if self.updater is None:
-            self.kvstore.load_optimizer_states(path)
-        else:
-            try:
-                self.updater.set_states(Path(path).read_bytes())
-            except MXNetError as error:
-                raise MXNetError(f"cannot load optimizer states from {path}: {error}") from None
-        self._states_were_loaded = True
-
-    def _rekey_states(self) -> None:
-        """Lets states that were saved with other contexts or another store find their parameters."""
-        self._states_were_loaded = False
+        """States saved with other contexts or another store find their parameters too."""
         updater = self.updater or getattr(self.kvstore, "_updater", None)
-        if updater is None or not updater.states or not self._trained:
+        if updater is None:
+            self.kvstore.load_optimizer_states(path)
             return
-        states = updater.states
-        width = len(states) // len(self._trained)
-        if states.keys() == {key for name in self._trained for key in self._keys(name, width)}:
-            if width == self._width and not self.in_store:
-                return
-            states = {name: states[self._keys(name, width)[0]] for name in self._trained}
-        if not self.in_store and states.keys() <= self._positions.keys():
-            states = {
-                key: copy.deepcopy(state)
-                for name, state in states.items()
-                for key in self._keys(name, self._width)
-            }
-        updater.states, updater.states_synced = states, dict.fromkeys(states, False)
+        before = dict(vars(updater))
+        try:
+            updater.set_states(Path(path).read_bytes())
+            found = by_name(updater, self._weights, self._trained, self._width)
+        except MXNetError as error:
+            vars(updater).update(before)
+            raise MXNetError(f"cannot load optimizer states from {path}: {error}") from None
+        if self.in_store:
+            updater.states = {name: replicas[0] for name, replicas in found.items()}
+        else:
+            updater.states = for_replicas(found, self._positions, self._width)
+        updater.states_synced = dict.fromkeys(updater.states, False)
 
 
 def _store_for(kvstore: Any, width: int, values: Params) -> tuple[Any, bool]:

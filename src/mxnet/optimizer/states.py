@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from mxnet.initializer import Initializer
 from mxnet.lr_scheduler import LRScheduler
 from mxnet.ndarray import NDArray
-from mxnet.ndarray.sparse import RowSparseNDArray
+from mxnet.ndarray.sparse import CSRNDArray, RowSparseNDArray
 from mxnet.optimizer.base import Index, Optimizer
 from remx.core.errors import MXNetError
 from remx.formats import pickles
 
 
 class _Discarded:
-    """Stands for the parameters that MXNet 1.0 pickled along with its optimizer."""
+    """Stands for the parameters that early releases pickled along with its optimizer."""
 
     def __init__(self, *_: Any) -> None:
         pass
@@ -25,7 +26,12 @@ _FIXED_NAMES: dict[tuple[str, str], type] = {
     ("mxnet.ndarray", "NDArray"): NDArray,
     ("mxnet.ndarray.ndarray", "NDArray"): NDArray,
     ("mxnet.ndarray.sparse", "RowSparseNDArray"): RowSparseNDArray,
+    ("mxnet.ndarray.sparse", "CSRNDArray"): CSRNDArray,
     ("mxnet.gluon.parameter", "Parameter"): _Discarded,
+    ("mxnet.gluon.parameter", "Constant"): _Discarded,
+    ("mxnet.gluon.trainer", "Trainer"): _Discarded,
+    ("mxnet.optimizer", "Updater"): _Discarded,
+    ("mxnet.symbol", "Symbol"): _Discarded,
     ("mxnet.context", "Context"): _Discarded,
     ("mxnet.symbol.symbol", "Symbol"): _Discarded,
     **{("numpy", f"float{bits}"): _Discarded for bits in (16, 32, 64)},
@@ -45,11 +51,13 @@ def read_states(data: bytes, current: Optimizer) -> tuple[dict[Index, Any], Opti
     for (module, name), klass in list(allowed.items()):
         if module == "mxnet.optimizer.optimizer":
             allowed["mxnet.optimizer", name] = klass  # its place in MXNet 1.0
+    allowed |= {("mxnet.initializer", klass.__name__): _Discarded for klass in _family(Initializer)}
     match pickles.loads(data, allowed | _FIXED_NAMES):
         case dict() as states:
             return states, None
         case (dict() as states, Optimizer() as optimizer):
-            return states, optimizer
+            if isinstance(vars(optimizer).get("_index_update_count"), dict):
+                return states, optimizer
     raise MXNetError("the pickle does not hold optimizer states")
 
 

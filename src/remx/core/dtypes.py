@@ -37,7 +37,7 @@ def as_dtype(spelling: Any) -> DType:
         return bfloat16()
     try:
         dtype = np.dtype(spelling)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, SyntaxError):  # NumPy parses a string with commas
         raise MXNetTypeError(
             f"{spelling!r} is not a dtype; use one of {', '.join(NAMES)}"
         ) from None

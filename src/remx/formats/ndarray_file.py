@@ -20,6 +20,7 @@ from remx.core.errors import MXNetError
 from remx.core.sparse import Compressed
 from remx.core.types import CSR, DENSE, ROW_SPARSE, Shape
 from remx.formats.atomic import atomic_write
+from remx.formats.mistakes import hint
 
 Value = np.ndarray | Compressed
 # The values, of which None is old releases' "no array", and their names unless they form a list.
@@ -157,7 +158,8 @@ class _Reader:
     def file(self) -> Contents:
         magic, _, count = self.numbers("QQQ", "the header")
         if magic != _FILE:
-            raise self.fault("the header is not that of nd.save")
+            self.stream.seek(0)
+            raise self.fault(f"the header is not that of nd.save{hint(self.stream.read(256))}")
         self.expect(4 * count, f"a list of {count} arrays")
         values = [self.entry() for _ in range(count)]
         named = self.number("Q", "the number of names")
