@@ -1,0 +1,1 @@
+"""Every GluonCV and gluoncv2 model, on remx beside MXNet."""
