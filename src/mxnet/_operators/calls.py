@@ -84,7 +84,8 @@ class CallForm:
         """Give the function that calls the operator its name, signature and docstring."""
         function.__name__ = function.__qualname__ = name
         function.__doc__ = self._docstring()
-        vars(function)["__signature__"] = self._signature()
+        # The type stubs are generated from `_form`.
+        vars(function).update(__signature__=self._signature(), _form=self)
         return function
 
     def _signature(self) -> inspect.Signature:
