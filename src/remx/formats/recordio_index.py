@@ -1,0 +1,62 @@
+"""`.idx` files, which have a key, a tab and the offset of a record on each line."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+from remx.core.errors import MXNetValueError
+from remx.formats.atomic import atomic_write
+from remx.formats.recordio import FileName, RecordReader
+from remx.formats.recordio_header import unpack
+from remx.formats.text_lines import numbered_lines
+
+Keys = Literal["auto", "id", "position"]
+
+
+def read_index(path: FileName, key_type: Callable[[str], Any] = int) -> Iterator[tuple[Any, int]]:
+    """Keys and offsets, in the order of the file."""
+    for number, text in numbered_lines(path):
+        try:
+            key, offset = text.split("\t")[:2] if "\t" in text else text.split()
+            entry = key_type(key.strip()), int(offset)
+            if not 0 <= entry[1] < 2**63:
+                raise ValueError("the offset is out of range")
+        except ValueError as error:
+            expected = f"expected a key, a tab and an offset, not {text[:60]!r}"
+            raise MXNetValueError(f"{path}, line {number}: {expected} ({error})") from None
+        yield entry
+
+
+def index_line(key: Any, offset: int) -> bytes:
+    text = str(key)
+    if not text.strip() or any(separator in text for separator in "\t\r\n"):
+        raise MXNetValueError(f"a key cannot be blank, or hold a tab or a line break: {text!r}")
+    return f"{text}\t{offset}\n".encode(errors="surrogateescape")
+
+
+def write_index(path: FileName, offsets: Mapping[Any, int]) -> None:
+    with atomic_write(path) as file:
+        file.writelines(index_line(*entry) for entry in offsets.items())
+
+
+def scan_index(path: FileName, keys: Keys = "auto") -> dict[int, int]:
+    """The index of a `.rec` file, keyed by the ids in its headers or by positions from 0.
+
+    "auto" takes the ids, as im2rec does, if every record has a header and an id of its own.
+    """
+    if keys not in ("auto", "id", "position"):
+        raise MXNetValueError(f"keys must be 'auto', 'id' or 'position', not {keys!r}")
+    with RecordReader(path) as reader:
+        if keys != "position":
+            by_id: dict[int, int] = {}
+            for offset, payload in reader:
+                try:
+                    key = unpack(payload)[0].id
+                    if by_id.setdefault(key, offset) != offset:
+                        raise ValueError(f"an earlier record has the id {key} too")
+                except ValueError as error:
+                    if keys == "id":
+                        raise reader.fault(offset, error) from None
+                    break
+            else:
+                return by_id
+        return dict(enumerate(reader.offsets()))

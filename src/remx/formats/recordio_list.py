@@ -1,0 +1,68 @@
+"""`.lst` files, which have an id, labels and the path of an image on each line, between tabs."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from remx.core.errors import MXNetValueError
+from remx.formats.atomic import atomic_write
+from remx.formats.recordio import FileName
+from remx.formats.text_lines import numbered_lines
+
+
+class ListEntry(NamedTuple):
+    id: int
+    labels: Sequence[float]
+    path: str
+    # Where it was read from.
+    line: int = 0
+
+
+def _entry(text: str, number: int) -> ListEntry:
+    fields = [field.strip() for field in text.split("\t")]
+    if len(fields) < 3:
+        raise ValueError(f"expected an id, labels and a path between tabs, not {text[:60]!r}")
+    key, *words, path = fields
+    if not key.removeprefix("-").isdecimal():
+        raise ValueError(f"the id {key[:40]!r} is not a whole number")
+    labels = []
+    for word in words:
+        try:
+            labels.append(float(word))
+        except ValueError:
+            raise ValueError(f"the label {word[:40]!r} is not a number") from None
+    if path[0] == path[-1] == '"':  # as spreadsheets save it
+        path = path[1:-1].replace('""', '"')
+    return ListEntry(int(key), tuple(labels), path, number)
+
+
+def read_list(path: FileName) -> Iterator[ListEntry]:
+    for number, text in numbered_lines(path):
+        try:
+            entry = _entry(text, number)
+        except ValueError as error:
+            raise MXNetValueError(f"{path}, line {number}: {error}") from None
+        yield entry
+
+
+def _label_text(label: float) -> str:
+    """Six decimals, as im2rec writes, unless that would lose some."""
+    text = f"{label:f}"
+    return text if float(text) == label else repr(float(label))
+
+
+def write_list(path: FileName, entries: Iterable[ListEntry]) -> None:
+    with atomic_write(path) as file:
+        for key, labels, image, *_ in entries:
+            if image != image.strip() or any(separator in image for separator in "\t\r\n"):
+                raise MXNetValueError(f"a list cannot hold the path {image!r}")
+            line = "\t".join([str(key), *map(_label_text, labels), image])
+            file.write(f"{line}\n".encode(errors="surrogateescape"))
+
+
+def image_path(root: FileName | None, listed: FileName) -> str:
+    """Where a listed image is. Lists made on Windows have backslashes between folders."""
+    path = os.path.join(root or "", listed)
+    if "\\" in path and not os.path.exists(path):
+        return path.replace("\\", os.sep)
+    return path
