@@ -9,7 +9,10 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mxnet import ndarray
+from mxnet.image.arrays import as_picture, like, values_of
 from mxnet.ndarray import NDArray
 from remx.core.errors import MXNetValueError
 
@@ -20,14 +23,16 @@ Crop = tuple[NDArray, tuple[int, int, int, int]]
 _NEAREST, _BILINEAR, _BICUBIC, _AREA, _LANCZOS = _METHODS = range(5)
 _BY_SIZE, _AT_RANDOM = 9, 10
 _CROP_ATTEMPTS = 10
+# NumPy's names for OpenCV's kinds of border.
+_BORDERS = {0: "constant", 1: "edge", 2: "symmetric", 3: "wrap", 4: "reflect"}
 
 
-def _get_interp_method(interp: int, sizes: Sequence[int] = ()) -> int:
+def _get_interp_method(interp: int, sizes: Sequence[int] = (), chance: Any = random) -> int:
     """The method that `interp` stands for; `sizes` is the old height and width, then the new."""
     if interp in _METHODS:
         return interp
     if interp == _AT_RANDOM:
-        return random.choice(_METHODS)
+        return chance.choice(_METHODS)
     if interp != _BY_SIZE:
         raise MXNetValueError(f"interp must be from 0 to 4, 9 or 10, not {interp!r}")
     growth = [new - old for old, new in zip(sizes[:2], sizes[2:])]
@@ -45,6 +50,9 @@ def _size_of(src: NDArray) -> tuple[int, int]:
 def imresize(src: NDArray, w: int, h: int, interp: int = 1, out: NDArray | None = None) -> NDArray:
     """The image at a width of `w` and a height of `h`."""
     method = _get_interp_method(interp, (*src.shape[:2], h, w))
+    picture = as_picture(src)
+    if picture and out is None:
+        return like(src, picture.resized(int(w), int(h), method).render())
     return ndarray.image.resize(src, size=(w, h), interp=method, out=out)
 
 
@@ -53,6 +61,40 @@ def resize_short(src: NDArray, size: int, interp: int = 2) -> NDArray:
     sides = _size_of(src)
     width, height = (side * size // min(sides) for side in sides)
     return imresize(src, width, height, interp)
+
+
+def copyMakeBorder(
+    src: NDArray,
+    top: int,
+    bot: int,
+    left: int,
+    right: int,
+    type: int = 0,
+    value: float = 0,
+    values: Sequence[float] = (),
+    out: NDArray | None = None,
+) -> NDArray:
+    """The image within a border of `value`, or of `values` for the channels.
+
+    Another `type` fills it from the image: 1 repeats the edge, 2 reflects, 3 wraps around, and 4
+    reflects without repeating the edge.
+    """
+    if type not in _BORDERS or min(top, bot, left, right) < 0:
+        raise MXNetValueError("type must be from 0 to 4, and a border cannot be negative")
+    (width, height), pixels = _size_of(src), values_of(src)
+    if type:
+        framed = np.pad(pixels, ((top, bot), (left, right), (0, 0)), _BORDERS[type])  # type: ignore[call-overload]
+    else:
+        channels = pixels.shape[2]
+        fill = np.array([*values, *[0] * channels][:channels] if len(values) else value, float)
+        if pixels.dtype.kind in "iu":
+            fill = np.rint(fill).clip(np.iinfo(pixels.dtype).min, np.iinfo(pixels.dtype).max)
+        framed = np.empty((top + height + bot, left + width + right, channels), pixels.dtype)
+        framed[0] = fill
+        framed[1:] = framed[0]
+        framed[top : top + height, left : left + width] = pixels
+    result = like(src, framed)
+    return result if out is None else result.copyto(out)
 
 
 def scale_down(src_size: Size, size: Size) -> tuple[int, int]:
@@ -69,6 +111,13 @@ def fixed_crop(
     src: NDArray, x0: int, y0: int, w: int, h: int, size: Size | None = None, interp: int = 2
 ) -> NDArray:
     """A copy of the `w` by `h` region at (`x0`, `y0`), resized if a `size` is given."""
+    picture = as_picture(src)
+    if picture and 0 <= x0 < x0 + w <= src.shape[1] and 0 <= y0 < y0 + h <= src.shape[0]:
+        picture = picture.cropped(int(x0), int(y0), int(w), int(h))
+        if size is None or tuple(size) == (w, h):
+            return like(src, picture.pixels().copy())
+        method = _get_interp_method(interp, (h, w, size[1], size[0]))
+        return like(src, picture.resized(int(size[0]), int(size[1]), method).render())
     region = ndarray.slice(src, begin=(y0, x0), end=(y0 + h, x0 + w))
     if size is None or tuple(size) == (w, h):
         return region

@@ -1,11 +1,32 @@
-"""The functions on single images, under the path that MXNet gives them."""
+"""Functions on images, augmenters and ImageIter, under the path that MXNet gives them."""
 
-from typing import Any
-
+from mxnet.image.augmenters import (
+    Augmenter,
+    BrightnessJitterAug,
+    CastAug,
+    CenterCropAug,
+    ColorJitterAug,
+    ColorNormalizeAug,
+    ContrastJitterAug,
+    CreateAugmenter,
+    ForceResizeAug,
+    HorizontalFlipAug,
+    HueJitterAug,
+    LightingAug,
+    RandomCropAug,
+    RandomGrayAug,
+    RandomOrderAug,
+    RandomSizedCropAug,
+    ResizeAug,
+    SaturationJitterAug,
+    SequentialAug,
+)
+from mxnet.image.colours import color_normalize
 from mxnet.image.decoding import imdecode, imread
 from mxnet.image.geometry import _get_interp_method as _get_interp_method
 from mxnet.image.geometry import (
     center_crop,
+    copyMakeBorder,
     fixed_crop,
     imresize,
     random_crop,
@@ -13,11 +34,33 @@ from mxnet.image.geometry import (
     resize_short,
     scale_down,
 )
+from mxnet.image.iterator import ImageIter
 from mxnet.image.rotation import imrotate, random_rotate
 
 __all__ = [
+    "Augmenter",
+    "BrightnessJitterAug",
+    "CastAug",
+    "CenterCropAug",
+    "ColorJitterAug",
+    "ColorNormalizeAug",
+    "ContrastJitterAug",
+    "CreateAugmenter",
+    "ForceResizeAug",
+    "HorizontalFlipAug",
+    "HueJitterAug",
+    "ImageIter",
+    "LightingAug",
+    "RandomCropAug",
+    "RandomGrayAug",
+    "RandomOrderAug",
+    "RandomSizedCropAug",
+    "ResizeAug",
+    "SaturationJitterAug",
+    "SequentialAug",
     "center_crop",
     "color_normalize",
+    "copyMakeBorder",
     "fixed_crop",
     "imdecode",
     "imread",
@@ -29,9 +72,3 @@ __all__ = [
     "resize_short",
     "scale_down",
 ]
-
-
-def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
-    """`(src - mean) / std`, leaving out whichever is None."""
-    centred = src if mean is None else src - mean
-    return centred if std is None else centred / std

@@ -17,6 +17,7 @@ from remx.ops.slicing import Reverse, Window, Windowed
 
 # By OpenCV's numbers, which `interp` uses.
 _INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos")
+_AREA = _INTERPOLATIONS.index("area")
 _HEIGHT, _WIDTH = -3, -2
 
 
@@ -24,6 +25,12 @@ def image_shape(shape: Shape) -> Shape:
     if len(shape) not in (3, 4):
         raise MXNetError(f"an image has 3 dimensions and a batch of them 4, not {len(shape)}")
     return shape
+
+
+def interpolation_method(interp: int, grows: bool) -> str:
+    """The name of OpenCV's method, which for "area" depends on whether either axis grows."""
+    method = _INTERPOLATIONS[interp]
+    return "area_pair" if method == "area" and grows else method
 
 
 class ToTensor(Op):
@@ -101,9 +108,8 @@ class Resize(Resizing):
         if self.keep_ratio and len(self.size) == 1:
             shorter = UNKNOWN if UNKNOWN in old else max(min(old), 1)
             size = tuple(dim * self.size[0] // shorter for dim in old)
-        method = _INTERPOLATIONS[self.interp]
-        if method == "area" and any(new > dim for new, dim in zip(size, old)):
-            method = "area_pair"
+        grows = self.interp == _AREA and any(new > dim for new, dim in zip(size, old))
+        method = interpolation_method(self.interp, grows)
         return Resample(axis=len(data) + _HEIGHT, size=size, method=method)
 
 

@@ -77,17 +77,17 @@ _matrices: LRU[Any] = LRU(256)
 
 
 def weight_matrix(method: str, old: int, new: int, dtype: DType) -> Any:
-    """The (new, old) weights; positions beyond an end read the element at that end."""
+    """The (new, old) weights."""
     key = (method, old, new, dtype)
     matrix = _matrices.get(key)
     if matrix is None:
         import scipy.sparse
 
-        positions, weights = _METHODS[method](old, new)
-        weights = (weights / weights.sum(1, keepdims=True)).astype(dtype)
+        positions, weights = taps(method, old, new)
+        weights = weights.astype(dtype)
         # A weight of 0 is left out, or an infinity next to it would become NaN.
         used = weights != 0
-        columns = positions.clip(0, old - 1).astype(np.intp)[used]
+        columns = positions.astype(np.intp)[used]
         rows = np.concatenate([[0], used.sum(1).cumsum()])
         matrix = scipy.sparse.csr_matrix((weights[used], columns, rows), (new, old))
         _matrices.put(key, matrix)
@@ -110,6 +110,12 @@ def _applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
     lines = data.swapaxes(0, axis)
     product = matrix @ lines.reshape(len(lines), lines[0].size)
     return product.reshape(len(product), *lines.shape[1:]).swapaxes(0, axis)
+
+
+def taps(method: str, old: int, new: int) -> Taps:
+    """Weights that sum to 1; positions beyond an end read the element at that end."""
+    positions, weights = _METHODS[method](old, new)
+    return positions.clip(0, old - 1), weights / weights.sum(1, keepdims=True)
 
 
 def saturated(values: np.ndarray, dtype: DType) -> np.ndarray:

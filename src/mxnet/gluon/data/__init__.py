@@ -2,7 +2,7 @@
 
 from mxnet.gluon.data import dataloader, dataset, sampler, vision
 from mxnet.gluon.data.dataloader import DataLoader
-from mxnet.gluon.data.dataset import ArrayDataset, Dataset, SimpleDataset
+from mxnet.gluon.data.dataset import ArrayDataset, Dataset, RecordFileDataset, SimpleDataset
 from mxnet.gluon.data.sampler import (
     BatchSampler,
     FilterSampler,
@@ -18,6 +18,7 @@ __all__ = [
     "Dataset",
     "FilterSampler",
     "RandomSampler",
+    "RecordFileDataset",
     "Sampler",
     "SequentialSampler",
     "SimpleDataset",

@@ -1,0 +1,145 @@
+"""Crops, resizes and mirrors of an image, collected and then carried out in one pass."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.backends import selection
+from remx.core.cache import LRU
+from remx.core.errors import MXNetValueError
+from remx.ops.images import interpolation_method
+from remx.ops.interpolation import taps
+
+_tables: LRU[np.ndarray] = LRU(32 << 20)
+_DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
+
+
+def _table(method: str, old: int, new: int) -> np.ndarray:
+    """(new, taps, 2) int32: a position, which never falls along a tap, and a weight's bits."""
+    key = ("nearest" if old == new else method, old, new)
+    table = _tables.get(key)
+    if table is None:
+        positions, weights = taps(*key)
+        table = np.stack([positions.astype(np.int32), weights.astype("f4").view(np.int32)], -1)
+        _tables.put(key, table, table.nbytes + 512)
+    return table
+
+
+@functools.cache
+def _kernel() -> Any:
+    return importlib.import_module("remx.backends.llvm.pixels")
+
+
+def is_picture(shape: Sequence[int], dtype: Any) -> bool:
+    return len(shape) == 3 and 0 not in shape and shape[2] <= 4 and dtype in _DTYPES
+
+
+class Picture:
+    """An image of (height, width, up to four channels), of bytes or float32. It is immutable."""
+
+    __slots__ = ("_columns", "_rows", "_source", "shape")
+
+    def __init__(self, source: np.ndarray, rows: Any = None, columns: Any = None) -> None:
+        if rows is None:
+            if not is_picture(source.shape, source.dtype):
+                raise MXNetValueError(f"{source.dtype} of shape {source.shape} is not an image")
+            _, pixel, channel = source.strides
+            if channel != source.itemsize or pixel < 0 or pixel % channel:
+                source = source.copy()
+        self._source, self._rows, self._columns = source, rows, columns
+        self.shape = source.shape if rows is None else (len(rows), len(columns), source.shape[2])
+
+    def _axes(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._rows is not None:
+            return self._rows, self._columns
+        height, width, _ = self.shape
+        return _table("nearest", height, height), _table("nearest", width, width)
+
+    def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
+        if not (0 <= y < y + height <= self.shape[0] and 0 <= x < x + width <= self.shape[1]):
+            raise MXNetValueError(f"the region {(x, y, width, height)} is not within {self.shape}")
+        if (height, width) == self.shape[:2]:
+            return self
+        if self._rows is None:
+            return Picture(self._source[y : y + height, x : x + width])
+        return Picture(self._source, self._rows[y : y + height], self._columns[x : x + width])
+
+    def mirrored(self) -> "Picture":
+        rows, columns = self._axes()
+        return Picture(self._source, rows, columns[::-1])
+
+    def resized(self, width: int, height: int, interp: int) -> "Picture":
+        """`interp` is OpenCV's number for the method."""
+        old_height, old_width, _ = self.shape
+        if (height, width) == (old_height, old_width):
+            return self
+        if width < 1 or height < 1:
+            raise MXNetValueError(f"cannot resize an image to {width} by {height} pixels")
+        method = interpolation_method(interp, height > old_height or width > old_width)
+        rows, columns = _table(method, old_height, height), _table(method, old_width, width)
+        return Picture(self.pixels(), rows, columns)
+
+    def pixels(self) -> np.ndarray:
+        """The values, which may be a view of the source."""
+        return self._source if self._rows is None else self.render()
+
+    def render(
+        self,
+        out: np.ndarray | None = None,
+        *,
+        colours: np.ndarray | None = None,
+        normalise: Sequence[Sequence[float]] = (),
+    ) -> np.ndarray:
+        """Writes the values to `out`, of bytes or float32 and any strides. Bytes are rounded.
+
+        `colours` is a matrix of (channels + 1, channels), which multiplies a pixel followed by a
+        one. `normalise` is a mean, a scale and a shift, each with four values, applied after it.
+        """
+        if out is None:
+            out = np.empty(self.shape, self._source.dtype)
+        elif out.shape != self.shape or out.dtype not in _DTYPES:
+            raise MXNetValueError(f"an image of {self.shape} does not fit {out.dtype} {out.shape}")
+        rows, columns = self._axes()
+        if selection.llvm() is None:
+            _render_plainly(self._source, rows, columns, out, colours, normalise)
+            return out
+        matrix: list[float] = []
+        if colours is not None:
+            padded = np.zeros((5, 4), np.float32)
+            padded[[*range(self.shape[2]), 4], : self.shape[2]] = colours
+            matrix = padded.ravel().tolist()
+        numbers = [*normalise[0], *normalise[1], *normalise[2]] if normalise else ()
+        _kernel().render(self._source, rows, columns, out, matrix, numbers)
+        return out
+
+
+def _grey_levels(values: np.ndarray) -> np.ndarray:
+    return np.floor(values + np.float32(0.5)).clip(0, 255)
+
+
+def _render_plainly(
+    source: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    out: np.ndarray,
+    colours: np.ndarray | None,
+    normalise: Sequence[Sequence[float]],
+) -> None:
+    """The kernel's arithmetic in the kernel's order, so that both give the same bits."""
+    values: Any = source
+    for axis, table in enumerate((rows, columns)):
+        positions, weights = table[:, :, 0].T, table.view(np.float32)[:, :, 1].T
+        weights = weights.reshape(*weights.shape, *[1] * (2 - axis))
+        values = sum(values.take(at, axis) * weight for at, weight in zip(positions, weights))
+    if source.dtype == np.uint8:
+        values = _grey_levels(values)
+    if colours is not None:
+        *factors, offset = colours.astype(np.float32)
+        values = sum((values[..., c, None] * row for c, row in enumerate(factors)), offset)
+    if normalise:
+        mean, scale, shift = np.array(normalise, np.float32)[:, : out.shape[2]]
+        values = (values - mean) * scale + shift
+    out[...] = _grey_levels(values) if out.dtype == np.uint8 else values
