@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mxnet.context import cpu
-from mxnet.io.protocol import BatchHolder, DataBatch, DataDesc
+from mxnet.io.protocol import DataBatch, DataDesc, MXDataIter
 from mxnet.io.text_formats import Line, csv_rows, files_of, libsvm_rows, lines_of, parsed
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
@@ -30,8 +30,8 @@ class _Example(NamedTuple):
     label: Line | None
 
 
-class MXDataIter(BatchHolder):
-    """The base of the iterators that read files. Its `getdata` and `getlabel` give one array each.
+class _LineIter(MXDataIter):
+    """Batches of the examples on the lines of files.
 
     With `round_batch`, a last batch is completed from the start of the data, and the next epoch
     goes on from there. Without it, the rest of that batch repeats the one before.
@@ -117,14 +117,8 @@ class MXDataIter(BatchHolder):
         data, label = self._arrays(lines, None if self._label_files is None else labels)
         return DataBatch([_wrapped(data)], [_wrapped(label)], pad, np.array(positions, np.uint64))
 
-    def getdata(self) -> NDArray:
-        return self.current_batch.data[0]
 
-    def getlabel(self) -> NDArray:
-        return self.current_batch.label[0]
-
-
-class CSVIter(MXDataIter):
+class CSVIter(_LineIter):
     """Dense batches from a file, or a directory of files, with one example on each line.
 
     The labels are zeros unless `label_csv` has a line for each example.
@@ -161,7 +155,7 @@ class CSVIter(MXDataIter):
         return values, targets[:, 0] if self._shapes[1] == (1,) else targets
 
 
-class LibSVMIter(MXDataIter):
+class LibSVMIter(_LineIter):
     """csr batches from lines of the form `label index:value ...`, whose indices count from 0.
 
     With `label_libsvm`, the labels are csr too, and are the pairs in that file. The examples can

@@ -144,6 +144,16 @@ class BatchHolder(DataIter):
         return self._present().pad
 
 
+class MXDataIter(BatchHolder):
+    """The base of the iterators that read files. Its `getdata` and `getlabel` give one array each."""
+
+    def getdata(self) -> Any:
+        return self._present().data[0]
+
+    def getlabel(self) -> Any:
+        return self._present().label[0]
+
+
 def next_or_none(source: Any) -> DataBatch | None:
     """Users' iterators define `next`, `__next__` or both."""
     try:

@@ -1,6 +1,5 @@
 """Reads CSV and LibSVM text a batch of lines at a time."""
 
-import codecs
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 
 from remx.core.errors import MXNetError
 from remx.core.sparse import Compressed
+from remx.formats.text_lines import numbered_lines
 
 T = TypeVar("T")
 
@@ -38,16 +38,9 @@ def files_of(source: Any) -> list[Path]:
 def lines_of(files: Sequence[Path], comments: bool) -> Iterator[Line]:
     """The lines that hold an example, without the space around them."""
     for path in files:
-        with open(path, encoding=_encoding(path), errors="replace") as file:
-            for number, text in enumerate(file, 1):
-                if text := (text.partition("#")[0] if comments else text).strip():
-                    yield Line(path, number, text)
-
-
-def _encoding(path: Path) -> str:
-    with open(path, "rb") as file:
-        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return "utf-16" if is_wide else "utf-8-sig"
+        for number, text in numbered_lines(path):
+            if text := text.partition("#")[0].rstrip() if comments else text:
+                yield Line(path, number, text)
 
 
 def parsed(lines: Sequence[Line], parse: Callable[[list[str]], T]) -> T:

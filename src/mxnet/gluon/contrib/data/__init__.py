@@ -1,4 +1,4 @@
-"""Less common ways to visit a data set."""
+"""Less common ways to visit a data set, and in `text` data sets for language models."""
 
 from mxnet._submodules import load_on_use
 from mxnet.gluon.contrib.data.sampler import IntervalSampler

@@ -1,21 +1,19 @@
-"""Readers for the files that the image data sets are published in."""
+"""The files that MNIST (idx) and CIFAR are published in."""
 
 import gzip
 import math
-import shutil
 import zlib
-from collections.abc import Collection
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
-from remx.formats.atomic import atomic_write
+from remx.core.errors import MXNetValueError
 
 _IDX_BYTES = 8  # the idx format's code for unsigned bytes
 
 
-def _invalid(path: Path, why: object) -> ValueError:
-    return ValueError(
+def _invalid(path: Path, why: object) -> MXNetValueError:
+    return MXNetValueError(
         f"{path} is not a valid data file ({why}); replace it, or remove it to download it"
     )
 
@@ -47,15 +45,3 @@ def read_cifar(path: Path, class_counts: tuple[int, ...]) -> tuple[np.ndarray, n
     if (labels >= class_counts).any():
         raise _invalid(path, "it has labels beyond the last class")
     return np.moveaxis(pixels.reshape(-1, 3, 32, 32), 1, -1), labels
-
-
-def unpack(archive: str, names: Collection[str], folder: Path) -> None:
-    """Copy the files with these names into `folder`, whatever paths the archive gives them."""
-    import tarfile
-
-    with tarfile.open(archive) as members:
-        for member in members:
-            name = PurePosixPath(member.name).name
-            if name in names and member.isfile() and (source := members.extractfile(member)):
-                with atomic_write(str(folder / name)) as file:
-                    shutil.copyfileobj(source, file)
