@@ -60,8 +60,8 @@ def test_shape_rules():
 
     assert Scoped().total().shape == ()
     assert nd.ones(2).sum().shape == (1,) and not mx.is_np_shape()
-    with pytest.raises(mx.MXNetError, match=r"mx\.np"):
-        mx.util.set_np()
+    with pytest.raises(ValueError, match="shape rules"):
+        mx.util.set_np(shape=False)
     assert not mx.is_np_shape() and not mx.is_np_array()
 
 

@@ -53,7 +53,20 @@ class Series:
         """The number of sequences, or "unknown" where shape inference will find it."""
         if self.F is symbol:
             return unknown_size()
-        return self.sample.shape[1 - self.axis if self.is_merged else 0]
+        return self.sample.shape[self._batch_axis]
+
+    @property
+    def _batch_axis(self) -> int:
+        return 1 - self.axis if self.is_merged else 0
+
+    def symbolic_zeros(self, shape: tuple[int, ...], **options: Any) -> Any:
+        """A state whose batch size is unknown."""
+        if not self.sample._is_numpy:
+            return symbol.zeros(shape=shape, **options)
+        # NumPy's arithmetic broadcasts, so inference could not work back from it to the size.
+        axis = shape.index(unknown_size())
+        one = symbol.zeros(shape=(*shape[:axis], 1, *shape[axis + 1 :]), **options)
+        return symbol.broadcast_like(one, self.sample, (axis,), (self._batch_axis,)).as_np_ndarray()
 
     def like(self, data: Any) -> "Series":
         return Series(data, self.length, self.layout)

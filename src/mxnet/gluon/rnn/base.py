@@ -84,7 +84,7 @@ class RecurrentCell(Block):
         if inputs.F is ndarray:
             return partial(ndarray.zeros, ctx=inputs.sample.context, dtype=inputs.sample.dtype)
         dtype = next((param.dtype for param in self.collect_params().values()), None)
-        return partial(inputs.F.zeros, dtype=dtype)
+        return partial(inputs.symbolic_zeros, dtype=dtype)
 
     def _get_activation(self, F: Any, inputs: Any, activation: Any, **kwargs: Any) -> Any:
         if isinstance(activation, Block):
