@@ -9,6 +9,7 @@ from mxnet import ndarray as nd
 from mxnet.context import cpu
 from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.operator.custom import registered
+from mxnet.operator.numpy_fallbacks import stand_in
 from remx.core.dtypes import DType, as_dtype, float32
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, UNKNOWN, Shape, TensorType, is_known
@@ -44,11 +45,13 @@ class Custom(Procedure):
     __hash__, __eq__ = object.__hash__, object.__eq__
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any], mode: Mode = _PREDICTING) -> "Custom":
+    def parse(cls, given: Mapping[str, Any], mode: Mode = _PREDICTING) -> Any:
         options = {key: str(value) for key, value in given.items()}
         if "op_type" not in options:
             raise MXNetError("Custom needs op_type, the name under which it was registered")
         name = options.pop("op_type")
+        if built_in := stand_in(name, options, mode):
+            return built_in
         kind = registered(name)
         with _users_code(f"Custom({name}): {kind.__name__}()"):
             prop = kind(**options)

@@ -1,7 +1,7 @@
 """The operators behind mx.np's insert, delete and differences, which change an axis's length."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -106,7 +106,7 @@ class InsertionOrder(Op):
 class _Insert(Op):
     """What is inserted is `values`, or the number `val`."""
 
-    inputs: Any = ("arr", "values")
+    inputs: ClassVar[tuple[str, ...]] = ("arr", "values")
     own_dtype = ("values", "obj")
     val: float | None = None
     start: int | None = None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from remx.core.errors import MXNetError, MXNetValueError
-from remx.core.types import UNKNOWN, Shape, normalize_axis
+from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -141,7 +141,9 @@ class Split(Op):
         return numbered_outputs(self.sections or len(self.indices))
 
     def along(self, rank: int) -> int:
-        return normalize_axis(self.axis, rank)
+        if not -rank <= self.axis < rank:
+            raise MXNetValueError(f"axis {self.axis} is out of range for {rank} dimensions")
+        return self.axis % rank
 
     def _parts(self, total: int) -> list[range]:
         starts = self.indices
@@ -181,7 +183,7 @@ class HSplit(Split):
     names = ("_npi_hsplit",)
 
     def along(self, rank: int) -> int:
-        return normalize_axis(0 if rank == 1 else self.axis, rank)
+        return super().along(rank) if rank != 1 else 0
 
 
 class DSplit(Split):

@@ -186,14 +186,19 @@ class NpPad(Op):
     constant_value: float = 0.0
     reflect_type: Literal["even"] = "even"
 
+    def _pairs(self) -> tuple[Ints, ...]:
+        is_flat = list(map(len, self.pad_width)) == [1, 1]  # how (before, after) is parsed
+        return (sum(self.pad_width, ()),) if is_flat else self.pad_width
+
     def check(self) -> None:
-        if any(len(pair) != 2 or min(pair) < 0 for pair in self.pad_width):
+        if any(len(pair) != 2 or min(pair) < 0 for pair in self._pairs()):
             raise MXNetValueError("pad_width must hold pairs of sizes, none of them negative")
 
     def _widths(self, rank: int) -> tuple[Ints, ...]:
-        if len(self.pad_width) not in (1, rank):
+        pairs = self._pairs()
+        if len(pairs) not in (1, rank):
             raise MXNetValueError(f"pad_width must hold one pair, or one for each of {rank} axes")
-        return self.pad_width * rank if len(self.pad_width) == 1 else self.pad_width
+        return pairs * rank if len(pairs) == 1 else pairs
 
     def shapes(self, data: Shape) -> Shape:
         pairs = list(zip(data, self._widths(len(data))))

@@ -7,7 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError, MXNetValueError
-from remx.core.types import UNKNOWN, Shape, same_dim
+from remx.core.types import UNKNOWN, Shape, normalize_axis, same_dim
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -76,9 +76,11 @@ class NpTranspose(_Permutation):
     axes: Ints | None = None
 
     def order(self, rank: int) -> Ints:
-        if self.axes is not None and len(self.axes) != rank:
+        axes = reversed(range(rank)) if self.axes is None else self.axes
+        order = tuple(normalize_axis(axis, rank) for axis in axes)
+        if sorted(order) != list(range(rank)):
             raise MXNetValueError(f"axes must name each of the {rank} dimensions once")
-        return Transpose(axes=self.axes or ()).order(rank)
+        return order
 
 
 class MoveAxis(_Permutation):

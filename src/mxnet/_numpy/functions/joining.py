@@ -9,6 +9,7 @@ from mxnet._numpy.functions.creation import as_sizes
 from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.core.types import normalize_axis
 from remx.graph.emitter import as_list
+from remx.ops.indexing import valid_positions
 
 __all__ = [
     *("append", "array_split", "column_stack", "concatenate", "delete", "diff", "dsplit"),
@@ -131,13 +132,19 @@ def _listed(obj: Any) -> Any:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     """The array without the slices at a position, a slice of positions or an array of them.
 
-    Without an axis it is flattened first.
+    Without an axis it is flattened first. In an mx.np array of positions, those that are negative
+    or too large are passed over; a list follows NumPy's rules.
     """
     if isinstance(obj, slice):
         return call("_npi_delete", arr, **_bounds(obj), axis=axis)
     if isinstance(obj, int | np.integer):
         return call("_npi_delete", arr, int_ind=obj, axis=axis)
-    return call("_npi_delete", arr, _listed(obj), axis=axis)
+    positions = _listed(obj)
+    if not is_tensor(positions) and not is_symbolic(arr):
+        arr = as_array(arr)
+        size = arr.size if axis is None else arr.shape[normalize_axis(axis, arr.ndim)]
+        positions = valid_positions(positions, size, "raise")
+    return call("_npi_delete", arr, positions, axis=axis)
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Any:

@@ -67,7 +67,8 @@ def tril(m: Any, k: int = 0) -> Any:
     return call("_npi_tril", m, k=k)
 
 
-def _pairs(pad_width: Any) -> tuple[tuple[int, ...], ...]:
+def _pairs(pad_width: Any) -> tuple[Any, ...]:
+    """The pairs in a tuple; a single one stands bare, which is how MXNet reads it."""
     widths = np.asarray(pad_width)
     if widths.size and widths.dtype.kind not in "iu":
         raise MXNetTypeError(f"pad_width must hold integers, not {pad_width!r}")
@@ -76,7 +77,8 @@ def _pairs(pad_width: Any) -> tuple[tuple[int, ...], ...]:
     widths = np.atleast_2d(widths)
     if widths.ndim > 2 or widths.shape[1] not in (1, 2):
         raise MXNetValueError(f"pad_width must hold (before, after) pairs, not {pad_width!r}")
-    return tuple((row[0], row[-1]) for row in widths.tolist())
+    pairs = tuple((row[0], row[-1]) for row in widths.tolist())
+    return pairs[0] if len(pairs) == 1 else pairs
 
 
 def pad(x: Any, pad_width: Any = None, mode: str = "constant", **kwargs: Any) -> Any:

@@ -152,6 +152,6 @@ def histogram(
             return call("_histogram", a, bin_cnt=bins, range=tuple(map(float, range)))
     a = with_shape(a, "histogram without fixed bins, or with weights or density,")
     bins, weights = (x.asnumpy() if is_tensor(x) else x for x in (bins, weights))
-    found = np.histogram(a.asnumpy(), bins, range, weights=weights, density=bool(density))
+    found = np.histogram(a.asnumpy(), bins, range, weights=weights, density=density)
     narrow = [x.astype("float32") if x.dtype == float and a.dtype != float else x for x in found]
     return [call("_np_copy", x, ctx=a.context) for x in narrow]

@@ -159,5 +159,5 @@ def resize(a: Any, new_shape: Any) -> Any:
     # A symbol may turn out to be empty: every position is then that of the appended zero.
     period = call("_maximum_scalar", call("size_array", flat), scalar=1)
     steps = call("_npi_arange", start=math.prod(sizes), dtype="int64")
-    source = call("_npi_pad", flat, pad_width=((0, 1),))
+    source = call("_npi_pad", flat, pad_width=(0, 1))
     return reshape(call("take", source, call("broadcast_mod", steps, period)), sizes)
