@@ -39,6 +39,8 @@ class _WithNumber(NumpyOp, Elementwise):
 class Arithmetic(_OfTwo):
     plain: ClassVar[Any]
     rule: ClassVar[Rule | None]
+    # As in MXNet, a remainder of integers has no gradient.
+    flat_on_integers: ClassVar[bool] = False
 
     def dtypes(self, shared: None, lhs: DType | None, rhs: DType | None) -> Any:
         if lhs is None or rhs is None:
@@ -57,6 +59,8 @@ class Arithmetic(_OfTwo):
         return self.plain.compute(lhs.astype(dtype, copy=False), rhs.astype(dtype, copy=False))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
+        if self.flat_on_integers and not is_floating(output.dtype):
+            return None
         return self.plain.gradient(F, grad, output, *[x.astype(output.dtype) for x in inputs])
 
     def expand(self, F: Emitter, lhs: Operand, rhs: Operand) -> Any:
@@ -96,10 +100,10 @@ def _subclass(base: type, name: str, words: str | None, **members: Any) -> None:
     type(name, (base,), {"__doc__": words, "__module__": __name__, "names": (name,), **members})
 
 
-def _arithmetic(name: str, pair: str, stem: str, rule: Rule | None = None) -> None:
+def _arithmetic(name: str, pair: str, stem: str, rule: Rule | None = None, **traits: Any) -> None:
     """From the broadcasting operator `pair`, `_{stem}_scalar` and any `_r{stem}_scalar`."""
     plain = find_op(pair)
-    _subclass(Arithmetic, f"_npi_{name}", plain.__doc__, plain=plain(), rule=rule)
+    _subclass(Arithmetic, f"_npi_{name}", plain.__doc__, plain=plain(), rule=rule, **traits)
     for side in ("", "r") if name in _ASYMMETRIC else ("",):
         plain = find_op(f"_{side}{stem}_scalar")
         title = f"_npi_{side}{name}_scalar"
@@ -135,7 +139,8 @@ _arithmetic("subtract", "broadcast_sub", "minus")
 _arithmetic("multiply", "broadcast_mul", "mul")
 _arithmetic("true_divide", "broadcast_div", "div", fractional)
 _arithmetic("hypot", "broadcast_hypot", "hypot", fractional)
-for _name in ("mod", "power", "maximum", "minimum"):
+_arithmetic("mod", "broadcast_mod", "mod", flat_on_integers=True)
+for _name in ("power", "maximum", "minimum"):
     _arithmetic(_name, f"broadcast_{_name}", _name)
 
 # fmt: off

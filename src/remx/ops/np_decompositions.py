@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
+from remx.core.dtypes import DType, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.emitter import Emitter, Operand
@@ -13,13 +13,14 @@ from remx.ops.factorizations import Inverse, Potrf, Syevd
 from remx.ops.joining import numbered_outputs
 from remx.ops.matmul import swap_last
 from remx.ops.matrices import MakeDiag, MatrixOp, matrices, product, square, transposed_if
-from remx.ops.np_promotion import NumpyOp
+from remx.ops.np_promotion import NumpyOp, fractional
 
 
 def lapack(routine: Callable[..., Any], *arrays: np.ndarray, **options: Any) -> Any:
     """A function of NumPy's linalg, in a precision that it has, and with our errors."""
     try:
-        return routine(*[x.astype(working_dtype(x.dtype), copy=False) for x in arrays], **options)
+        floats = [x.astype(working_dtype(fractional(x.dtype)), copy=False) for x in arrays]
+        return routine(*floats, **options)
     except np.linalg.LinAlgError as error:
         raise MXNetError(str(error)) from None
 
@@ -81,7 +82,16 @@ class Svd(NumpyOp, MatrixOp):
         return product(left, v) if right is None else product(left, v) + right
 
 
-class Eig(NumpyOp, MatrixOp):
+class _Spectral(NumpyOp):
+    """Takes integer matrices too, as MXNet's eigenvalue operators do."""
+
+    inputs = ("A",)
+
+    def dtypes(self, shared: DType | None, a: DType | None) -> DType | None:
+        return None if shared is None else fractional(shared)
+
+
+class Eig(_Spectral):
     """The eigenvalues of a square matrix, which must be real, and unit eigenvectors as columns."""
 
     names = ("_npi_eig",)
@@ -107,7 +117,7 @@ class Eig(NumpyOp, MatrixOp):
         return product(swap_last(F(Inverse(), vectors)), inner)
 
 
-class Eigenvalues(NumpyOp, MatrixOp):
+class Eigenvalues(_Spectral):
     """The eigenvalues of a square matrix, which must be real."""
 
     names = ("_npi_eigvals",)
@@ -119,7 +129,7 @@ class Eigenvalues(NumpyOp, MatrixOp):
         return F(Eig(), a)[0]
 
 
-class Eigh(NumpyOp, MatrixOp):
+class Eigh(_Spectral):
     """The ascending eigenvalues of a symmetric matrix, and unit eigenvectors as columns.
 
     It reads only the lower ("L") or the upper ("U") triangle. The gradient is symmetric.
@@ -131,7 +141,7 @@ class Eigh(NumpyOp, MatrixOp):
     output_names, shapes = Eig.output_names, Eig.shapes
 
     def expand(self, F: Emitter, a: Operand) -> list[Operand]:
-        rows, values = F(Syevd(), transposed_if(self.UPLO == "U", a))
+        rows, values = F(Syevd(), transposed_if(self.UPLO == "U", a.astype(fractional(a.dtype))))
         return [values, swap_last(rows)]
 
 

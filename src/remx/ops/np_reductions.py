@@ -115,8 +115,9 @@ class NumpyMean(_Accumulation):
         return fractional(shared)
 
     def terms(self, a: Operand) -> Operand:
-        is_exact = is_floating(a.dtype) or a.dtype.itemsize == 1
-        return super().terms(a) if is_exact else a.astype(float64)
+        if not is_floating(a.dtype):
+            return a.astype(float64)
+        return super().terms(a) if self.dtype is not None and is_floating(self.dtype) else a
 
 
 class NumpyMax(_Folding):

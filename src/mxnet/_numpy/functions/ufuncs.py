@@ -7,6 +7,7 @@ import numpy as np
 
 from mxnet._numpy.array import ndarray
 from mxnet._numpy.dispatch import MODES, NUMBERS, call, call_scalar
+from remx.core.dtypes import bool_
 from remx.graph.op import find_op
 from remx.runtime.eager import invoke
 
@@ -54,6 +55,8 @@ def unary(name: str, words: str, operator: str = "") -> Unary:
             return invoke(op, (x,), x._placement.wrap_result)[0]
         if isinstance(x, NUMBERS) and out is None:
             return getattr(np, name)(x)
+        if isinstance(out, ndarray) and out.dtype != bool and op.dtypes(None, None) == bool_:
+            raise TypeError(f"{name}: out must be an array of booleans, not of {out.dtype}")
         return call(operator, x, out=out)
 
     return _named(function, name, words)
