@@ -8,9 +8,6 @@ from typing import TYPE_CHECKING, Any
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 
-if TYPE_CHECKING:
-    from mxnet import ndarray as nd  # noqa: F401
-
 # The version of the API, which libraries built on MXNet check. remx.__version__ is the release.
 __version__ = "1.9.1"
 
@@ -36,12 +33,13 @@ _EAGER = (MXNetError, Context, cpu, cpu_pinned, current_context, gpu)
 
 
 def __dir__() -> list[str]:
-    modules = {module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"}
+    found = pkgutil.iter_modules(globals()["__path__"])
+    modules = {module.name for module in found if module.name[0] != "_"}
     aliases = [alias for alias, module in _ALIASES.items() if module in modules]
     return sorted({*modules, *aliases, *_HOMES, *(member.__name__ for member in _EAGER)})
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name == "__all__":
         return __dir__()
     path = f"{__name__}.{_HOMES.get(name) or _ALIASES.get(name, name)}"
@@ -49,3 +47,9 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"remx does not have mxnet.{name}")
     module = importlib.import_module(path)
     return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
+
+
+if TYPE_CHECKING:
+    from mxnet._stubs.top import *  # noqa: F403
+else:
+    __getattr__ = _find

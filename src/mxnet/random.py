@@ -1,6 +1,6 @@
 """Seeding, and the functions of `mx.nd.random`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.base import integer_types
 from mxnet.context import Context
@@ -24,5 +24,11 @@ def seed(seed_state: int, ctx: Context | str = "all") -> None:
     seeds.reset(int(seed_state))
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     raise AttributeError(f"remx does not have {__name__}.{name}")
+
+
+if TYPE_CHECKING:
+    from mxnet._stubs.random import *  # noqa: F403
+else:
+    __getattr__ = _find

@@ -7,6 +7,7 @@ import numpy as np
 from mxnet._numpy import interop
 from mxnet._numpy.families import function
 from mxnet._numpy.methods import SharedMethods, add_methods, check_astype, check_order
+from mxnet._stubs import NumpyMethods
 from mxnet.context import Context, cpu
 from mxnet.ndarray.conversion import tensor_from
 from mxnet.ndarray.dense import NDArray
@@ -20,7 +21,7 @@ from remx.runtime.array import read
 from remx.runtime.eager import invoke, invoke_into
 
 
-class ndarray(SharedMethods, NDArray):  # type: ignore[misc]
+class ndarray(NumpyMethods, SharedMethods, NDArray):  # type: ignore[misc]
     """An array that behaves like NumPy's, and can be differentiated. Make one with `np.array`.
 
     Indexing gives a view if it selects consecutive elements, and otherwise a copy.
@@ -101,7 +102,9 @@ class ndarray(SharedMethods, NDArray):  # type: ignore[misc]
             raise MXNetTypeError(f"{self.dtype} cannot be cast to {dtype} by the rule {casting!r}")
         return super().astype(dtype, copy)
 
-    def sort(self, axis: int = -1, kind: Any = None, order: Any = None) -> None:
+    def sort(  # type: ignore[override]
+        self, axis: int = -1, kind: Any = None, order: Any = None
+    ) -> None:
         """Sort in place along an axis."""
         result = function("sort")(self, axis, kind, order)
         invoke_into(Cast(dtype=self.dtype), [result], [self])

@@ -1,7 +1,7 @@
 """Gluon: networks as Python objects, run step by step or compiled with `hybridize`."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet.gluon.block import Block, HybridBlock, SymbolBlock
 from mxnet.gluon.parameter import (
@@ -12,6 +12,9 @@ from mxnet.gluon.parameter import (
     tensor_types,
 )
 from mxnet.gluon.trainer import Trainer
+
+if TYPE_CHECKING:
+    from mxnet.gluon import contrib, data, loss, model_zoo, nn, rnn, utils  # noqa: F401
 
 _LAZY = ("contrib", "data", "loss", "model_zoo", "nn", "rnn", "utils")
 

@@ -2,7 +2,7 @@
 
 # ruff: noqa: F401
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._submodules import NUMPY_MODULES, numpy_module
 
@@ -28,7 +28,7 @@ _OWN = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name == "__all__":
         return sorted({*_OWN, *op.__all__})
     if name in NUMPY_MODULES:
@@ -40,3 +40,9 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *op.__all__})
+
+
+if TYPE_CHECKING:
+    from mxnet._stubs.nd import *  # noqa: F403
+else:
+    __getattr__ = _find

@@ -1,6 +1,7 @@
 """Operators that MXNet keeps apart from its stable ones."""
 
 import math
+from typing import TYPE_CHECKING
 
 from mxnet._operators.namespaces import publish
 from mxnet._operators.probing import complete_when_probed
@@ -27,5 +28,8 @@ def isfinite(data: NDArray) -> NDArray:
 
 
 include_topics(globals())
-__getattr__, __dir__ = publish(globals(), "contrib", make_function)
+if TYPE_CHECKING:
+    from mxnet._stubs.nd_contrib import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "contrib", make_function)
 complete_when_probed(__name__)

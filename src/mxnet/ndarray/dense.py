@@ -3,13 +3,14 @@
 import ctypes
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mxnet._operators.calls import ArgumentError
 from mxnet._operators.methods import add_methods
 from mxnet._operators.splitting import split_attributes
+from mxnet._stubs import ArrayMethods
 from mxnet.context import Context, cpu
 from mxnet.ndarray import dlpack, handles
 from mxnet.ndarray.arithmetic import Arithmetic
@@ -49,7 +50,7 @@ def zeros_of(type_: TensorType) -> AnyTensor:
     return Tensor.adopt(np.zeros(type_.shape, type_.dtype))
 
 
-class NDArray(Arithmetic):
+class NDArray(ArrayMethods, Arithmetic):
     """An array of any rank and one dtype. Make one with `nd.array`, `nd.zeros` or an operator.
 
     Most operators are also methods: `x.sum(axis=1)` is `nd.sum(x, axis=1)`.
@@ -58,10 +59,6 @@ class NDArray(Arithmetic):
     __slots__ = ()
     __module__ = "mxnet.ndarray.ndarray"
     writable = True
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
 
     def __init__(self, handle: Any, writable: bool = True) -> None:
         if isinstance(handle, ctypes.c_void_p):

@@ -1,5 +1,7 @@
 """Random arrays. `mx.random.seed` makes them repeatable."""
 
+from typing import TYPE_CHECKING
+
 from mxnet._operators.namespaces import publish
 from mxnet._operators.sampling import Sampling
 from mxnet.ndarray import _internal
@@ -9,4 +11,7 @@ from mxnet.ndarray.generated import make_function
 _front_ends = Sampling(_internal, NDArray).functions()
 globals().update(_front_ends)
 __all__ = list(_front_ends)
-__getattr__, __dir__ = publish(globals(), "random", make_function)
+if TYPE_CHECKING:
+    from mxnet._stubs.nd_random import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "random", make_function)

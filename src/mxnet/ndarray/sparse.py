@@ -1,7 +1,7 @@
 """Sparse arrays. An operator that has no sparse kernel works on dense copies."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -163,4 +163,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
     return _from_parts(matrix.shape, ctx, dtype, matrix.data, matrix.indices, matrix.indptr)
 
 
-__getattr__, __dir__ = publish(globals(), "sparse", make_function)
+if TYPE_CHECKING:
+    from mxnet._stubs.nd_sparse import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "sparse", make_function)

@@ -1,5 +1,7 @@
 """NumPy's interface on arrays that can be differentiated and compiled: `mx.np`."""
 
+from typing import TYPE_CHECKING
+
 from mxnet._numpy.array import array, ndarray
 from mxnet._numpy.namespaces import publish
 from mxnet.numpy import fallback, fallback_linalg, io, linalg, multiarray, random, utils
@@ -8,4 +10,7 @@ from mxnet.numpy.utils import *  # noqa: F403
 
 __all__ = ["array", "fallback", "fallback_linalg", "linalg", "multiarray", "ndarray", "random"]
 __all__ += io.__all__ + utils.__all__
-__getattr__, __dir__ = publish(globals(), "functions", otherwise=fallback)
+if TYPE_CHECKING:
+    from mxnet._stubs.np import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "functions", otherwise=fallback)

@@ -1,5 +1,10 @@
 """Random sampling: `mx.np.random`."""
 
+from typing import TYPE_CHECKING
+
 from mxnet._numpy.namespaces import publish
 
-__getattr__, __dir__ = publish(globals(), "random")
+if TYPE_CHECKING:
+    from mxnet._stubs.np_random import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "random")

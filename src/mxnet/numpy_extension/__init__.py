@@ -1,5 +1,7 @@
 """What `mx.np` needs and NumPy lacks: layers' operators, contexts, files and switches: `mx.npx`."""
 
+from typing import TYPE_CHECKING
+
 from mxnet._numpy.namespaces import publish
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
 from mxnet.ndarray import waitall
@@ -13,4 +15,7 @@ __all__ = [
     "is_np_array", "is_np_shape", "load", "num_gpus", "random", "reset_np", "save", "seed",
     "set_np", "waitall",
 ]  # fmt: skip
-__getattr__, __dir__ = publish(globals(), "extension")
+if TYPE_CHECKING:
+    from mxnet._stubs.npx import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "extension")

@@ -1,6 +1,6 @@
 """Random sampling beyond NumPy's: `mx.npx.random`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import mxnet.random
 from mxnet._numpy.namespaces import publish
@@ -13,4 +13,7 @@ def seed(seed: int, ctx: Any = "all") -> None:
     mxnet.random.seed(seed, ctx)
 
 
-__getattr__, __dir__ = publish(globals(), "extension_random")
+if TYPE_CHECKING:
+    from mxnet._stubs.npx_random import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "extension_random")

@@ -175,8 +175,9 @@ class LAMB(Optimizer):
 
     def _step(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, steps = self._begin_step(index)
+        mean, var = state
         direction = ndarray.lamb_update_phase1(
-            *(weight, grad, *state),
+            *(weight, grad, mean, var),
             *(self.beta1, self.beta2, self.epsilon, steps, self.bias_correction),
             *(wd, self.rescale_grad, self.clip_gradient or -1),
         )

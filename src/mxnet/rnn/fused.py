@@ -71,7 +71,7 @@ class FusedRNNCell(BaseRNNCell):
         return arrays | {str(self._parameter.name): vector}
 
     def _run(self, inputs: Series, states: Any, merge: bool | None) -> Unrolled:
-        packing = self._packing
+        packing: Any = self._packing  # its mode was checked when it was made
         outputs, *last = symbol.RNN(
             data=inputs.time_first(),
             parameters=self._parameter,

@@ -1,6 +1,6 @@
 """Graphs of operators, which are built first and given their data later: `mx.sym`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._operators.namespaces import publish
 from mxnet._submodules import NUMPY_MODULES, numpy_module
@@ -14,7 +14,13 @@ __all__ += symbol.__all__
 _find_operator, __dir__ = publish(globals(), "op", make_function)
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name in NUMPY_MODULES:
         return globals().setdefault(name, numpy_module(__name__, name))
     return _find_operator(name)
+
+
+if TYPE_CHECKING:
+    from mxnet._stubs.sym import *  # noqa: F403
+else:
+    __getattr__ = _find

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from mxnet._stubs import SymbolMethods
 from mxnet.base import NotImplementedForSymbol
 from mxnet.context import Context, current_context
 from mxnet.symbol import attributes, composition, inference, serialization
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 _BACKENDS = ("MKLDNN", "default")
 
 
-class Symbol(Arithmetic):
+class Symbol(SymbolMethods, Arithmetic):
     """One or more outputs of a graph of operators. It holds no data until it is bound."""
 
     # Where pickles look for it.
@@ -40,10 +41,6 @@ class Symbol(Arithmetic):
 
     def __init__(self, handle: Sequence[Output] | None) -> None:
         self._heads: tuple[Output, ...] = tuple(handle or ())
-
-    if TYPE_CHECKING:
-        # The fluent methods, such as `x.sum()`, are generated from the operators.
-        def __getattr__(self, name: str) -> Any: ...
 
     @staticmethod
     def _like(heads: Sequence[Output]) -> Any:

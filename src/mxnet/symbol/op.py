@@ -1,8 +1,13 @@
 """The operators, for symbols."""
 
+from typing import TYPE_CHECKING
+
 from mxnet._operators.custom import on_symbols as Custom
 from mxnet._operators.namespaces import publish
 from mxnet.symbol.register import make_function
 
 __all__ = ["Custom"]
-__getattr__, __dir__ = publish(globals(), "op", make_function)
+if TYPE_CHECKING:
+    from mxnet._stubs.sym_op import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "op", make_function)

@@ -1,6 +1,6 @@
 """Symbols whose values are drawn anew in every forward pass."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._operators.namespaces import publish
 from mxnet._operators.sampling import Sampling
@@ -22,4 +22,7 @@ def multinomial(
 
 globals().update(_sampling.functions() | {"multinomial": multinomial})
 __all__ = list(_sampling.functions())
-__getattr__, __dir__ = publish(globals(), "random", make_function)
+if TYPE_CHECKING:
+    from mxnet._stubs.sym_random import *  # noqa: F403
+else:
+    __getattr__, __dir__ = publish(globals(), "random", make_function)
