@@ -77,20 +77,3 @@ def color_normalize(src: Any, mean: Any, std: Any = None) -> Any:
     """`(src - mean) / std`, leaving out whichever is None."""
     centred = src if mean is None else src - mean
     return centred if std is None else centred / std
-
-
-def shifted_hls(pixels: np.ndarray, hue: float, lightness: float, saturation: float) -> np.ndarray:
-    """Bytes of RGB with these added, in OpenCV's units: 180 to a turn of hue, the others to 255."""
-    red, green, blue = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-    top = np.maximum(np.maximum(red, green), blue)
-    chroma = top - np.minimum(np.minimum(red, green), blue)
-    light = top - chroma / 2
-    beyond_red = np.where(top == green, blue - red + 2 * chroma, red - green + 4 * chroma)
-    twelfths = 2 * np.where(top == red, green - blue, beyond_red) / np.maximum(chroma, 1) % 12
-    vivid = chroma / np.maximum(2 * np.minimum(light, 255 - light), 1)
-    twelfths = (twelfths + hue / 15).clip(0, 12)  # MXNet stops at red instead of going round
-    light = (light + lightness).clip(0, 255)
-    reach = (vivid + saturation / 255).clip(0, 1) * np.minimum(light, 255 - light)
-    phases = [(twelfths + offset) % 12 for offset in (0, 8, 4)]
-    planes = [light - reach * np.minimum(p - 3, 9 - p).clip(-1, 1) for p in phases]
-    return np.rint(np.stack(planes, -1)).astype(np.uint8)

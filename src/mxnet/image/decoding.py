@@ -13,7 +13,7 @@ from mxnet.ndarray import NDArray
 def _decode(data: bytes, what: str, flag: int, to_rgb: bool, out: NDArray | None) -> NDArray:
     from remx.formats import images
 
-    pixels = images.decode(data, images.COLOR if flag else images.GREY, what)
+    pixels = images.decode(data, images.COLOR if flag else images.GREY, what, upright=False)
     image = adopted(images.compact(pixels, bgr=not to_rgb))
     return image if out is None else image.copyto(out)
 
@@ -30,7 +30,10 @@ def file_contents(filename: str | os.PathLike[str]) -> bytes:
 def imread(
     filename: str | os.PathLike[str], flag: int = 1, to_rgb: bool = True, out: NDArray | None = None
 ) -> NDArray:
-    """The image in a file, upright: RGB, BGR without `to_rgb`, or one grey channel for `flag` 0."""
+    """The image in a file: RGB, BGR without `to_rgb`, or one grey channel for `flag` 0.
+
+    As in MXNet, its Exif orientation is not applied; boxes are labelled on the stored pixels.
+    """
     what = repr(os.fspath(filename))
     return _decode(file_contents(filename), what, flag, to_rgb, out)
 

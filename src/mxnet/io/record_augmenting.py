@@ -10,6 +10,7 @@ import numpy as np
 from mxnet.image import colours
 from mxnet.image.geometry import _get_interp_method
 from mxnet.io.options import require
+from remx.runtime.picture_programs import shifted_hls, warped
 from remx.runtime.pictures import Picture
 
 _CROP_ATTEMPTS = 10
@@ -138,7 +139,7 @@ class Augmenting(Resizing):
         width, height = map(int, new)
         matrix = np.column_stack([backward, (old - backward @ new) / 2])
         method = self._method(picture, width, height, chance)
-        return picture.warped(matrix, width, height, method, min(max(self.fill_value, 0), 255))
+        return warped(picture, matrix, width, height, method, min(max(self.fill_value, 0), 255))
 
     def _cropped(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
         rows, columns, _ = picture.shape
@@ -164,20 +165,23 @@ class Augmenting(Resizing):
         return _region(picture, width, height, placing)
 
     def _recoloured(self, picture: Picture, chance: Random) -> Picture:
-        pixels = picture.pixels()
         for name in chance.sample(("brightness", "contrast", "saturation"), 3):
             if (spread := getattr(self, name)) > 0:
                 factor = 1 + chance.uniform(-spread, spread)
-                needs = (pixels,) if name == "contrast" else ()
-                pixels = Picture(pixels).render(colours=getattr(colours, name)(factor, *needs))
+                if name == "contrast":
+                    picture = Picture(picture.render())
+                    matrix = colours.contrast(factor, picture.pixels())
+                else:
+                    matrix = getattr(colours, name)(factor)
+                picture = Picture(picture.render(colours=matrix))
         if any(limits := (self.random_h, self.random_l, self.random_s)):
             # Small shifts are likelier than large ones.
             shares = [(chance.uniform(-1, 1) + 4 * chance.uniform(-1, 1)) / 5 for _ in limits]
-            pixels = colours.shifted_hls(pixels, *(x * share for x, share in zip(limits, shares)))
+            picture = shifted_hls(picture, *(x * share for x, share in zip(limits, shares)))
         if self.pca_noise > 0:
             strengths = [chance.gauss(0, self.pca_noise) for _ in range(3)]
-            pixels = Picture(pixels).render(colours=colours.lighting(strengths))
-        return Picture(pixels)
+            picture = Picture(picture.render(colours=colours.lighting(strengths)))
+        return picture
 
 
 def _region(picture: Picture, width: int, height: int, chance: Random | None) -> Picture:

@@ -55,7 +55,7 @@ class Examples:
             raise reader.fault(offset, error) from None
 
     def picture(self, content: bytes) -> Picture:
-        picture = Picture(self._decode(content, self._flag, upright=False))
+        picture = Picture(self._decode(content, self._flag))
         if picture.shape[2] != self._channels:
             raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
         return picture

@@ -13,6 +13,7 @@ from mxnet.io.record_augmenting import Resizing, framed
 from mxnet.io.record_batches import Examples, RecordIter
 from mxnet.io.record_normalising import Normaliser, Normalising
 from mxnet.io.record_order import Reading
+from remx.runtime.picture_programs import shifted_hls
 from remx.runtime.pictures import Picture
 
 Labelled = tuple[Picture, np.ndarray]
@@ -99,7 +100,7 @@ class DetAugmenting(Resizing):
         changes = hue or light or saturation or contrast
         require(picture.shape[2] == 3 or not changes, "colour changes need 3 channels")
         if hue or light or saturation:
-            picture = Picture(colours.shifted_hls(picture.pixels(), hue, light, saturation))
+            picture = shifted_hls(picture, hue, light, saturation)
         if contrast:
             picture = Picture(picture.render(colours=colours.brightness(1 + contrast)))
         return picture

@@ -84,6 +84,13 @@ from mxnet.test_utils.harness import (
     retry,
     set_default_context,
 )
+from mxnet.test_utils.published import (
+    download_model,
+    get_cifar10,
+    get_im2rec_path,
+    get_mnist_iterator,
+    get_mnist_pkl,
+)
 from mxnet.test_utils.references import assign_each, assign_each2, collapse_sum_like, np_reduce
 from mxnet.test_utils.samples import (
     create_2d_tensor,
@@ -164,16 +171,21 @@ __all__ = [
     "default_rtols",
     "discard_stderr",
     "download",
+    "download_model",
     "effective_dtype",
     "environment",
     "errno",
     "gen_buckets_probs_with_ppf",
     "get_atol",
     "get_bz2_data",
+    "get_cifar10",
     "get_etol",
     "get_identity_mat",
     "get_identity_mat_batch",
+    "get_im2rec_path",
     "get_mnist",
+    "get_mnist_iterator",
+    "get_mnist_pkl",
     "get_mnist_ubyte",
     "get_rtol",
     "get_tolerance",

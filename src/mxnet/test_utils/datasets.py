@@ -4,16 +4,14 @@ import bz2
 import gzip
 import os
 import shutil
-import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from remx.core.errors import MXNetError
+from remx.formats.archives import unpack
 from remx.formats.atomic import atomic_write
-
-_MNIST_URL = "https://apache-mxnet.s3-accelerate.dualstack.amazonaws.com/gluon/dataset/mnist/"
-_IDX_UNSIGNED_BYTES = b"\0\0\x08"
+from remx.formats.byte_arrays import read_idx
 
 
 def download(
@@ -34,8 +32,7 @@ def download(
 
 def get_zip_data(data_dir: str, url: str, data_origin_name: str) -> None:
     """Fetch a zip archive into a folder as `data_origin_name`, and unpack it there."""
-    with zipfile.ZipFile(download(url, data_origin_name, data_dir)) as archive:
-        archive.extractall(data_dir)
+    unpack(download(url, data_origin_name, data_dir), data_dir)
 
 
 def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str) -> None:
@@ -48,16 +45,17 @@ def get_bz2_data(data_dir: str, data_name: str, url: str, data_origin_name: str)
         os.remove(archive)
 
 
-def _read_idx(path: str) -> np.ndarray:
-    try:
-        with gzip.open(path) as file:
-            contents = file.read()
-        if not contents.startswith(_IDX_UNSIGNED_BYTES):
-            raise ValueError("it does not start like one")
-        shape = np.frombuffer(contents, ">u4", count=contents[3], offset=4)
-        return np.frombuffer(contents, np.uint8, offset=4 + shape.nbytes).reshape(shape)
-    except (OSError, EOFError, ValueError, IndexError) as error:
-        raise MXNetError(f"{path} is not a whole idx file: {error}") from None
+def _mnist_file(name: str, folder: str = "") -> Path:
+    """One of MNIST's gzipped files, from the repository at MXNET_GLUON_REPO unless it is there."""
+    from mxnet.gluon import utils
+    from mxnet.gluon.data.vision import MNIST
+
+    path = Path(folder, f"{name}.gz")
+    if not path.exists():
+        hashes = dict((MNIST._train_data, MNIST._train_label, MNIST._test_data, MNIST._test_label))
+        url = utils._get_repo_file_url("gluon/dataset/mnist", path.name)
+        utils.download(url, path, sha1_hash=hashes[path.name])
+    return path
 
 
 def get_mnist() -> dict[str, np.ndarray]:
@@ -67,8 +65,8 @@ def get_mnist() -> dict[str, np.ndarray]:
     """
     found = {}
     for part, stem in (("train", "train"), ("test", "t10k")):
-        images = _read_idx(download(f"{_MNIST_URL}{stem}-images-idx3-ubyte.gz"))
-        labels = _read_idx(download(f"{_MNIST_URL}{stem}-labels-idx1-ubyte.gz"))
+        images = read_idx(_mnist_file(f"{stem}-images-idx3-ubyte"), 3)
+        labels = read_idx(_mnist_file(f"{stem}-labels-idx1-ubyte"), 1)
         found[f"{part}_data"] = images[:, None].astype(np.float32) / 255
         found[f"{part}_label"] = labels.astype(np.int8)
     return found
@@ -80,7 +78,7 @@ def get_mnist_ubyte() -> None:
         for name in (f"{stem}-images-idx3-ubyte", f"{stem}-labels-idx1-ubyte"):
             target = os.path.join("data", name)
             if not os.path.exists(target):
-                archive = download(f"{_MNIST_URL}{name}.gz", dirname="data")
+                archive = _mnist_file(name, "data")
                 with gzip.open(archive) as packed, atomic_write(target) as unpacked:
                     shutil.copyfileobj(packed, unpacked)
 

@@ -5,6 +5,7 @@ header is read, and Pillow's decoder, which releases the GIL, writes into the ar
 """
 
 import struct
+import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from PIL import Image
 
 _FRAMES = (0xC0, 0xC1, 0xC2)
 _EXIF, _SCAN = 0xE1, 0xDA
+_END = b"\xff\xd9"
 # Tables, the restart interval, comments and applications' data.
 _SKIPPED = frozenset({0xC4, 0xDB, 0xDD, 0xFE, *range(0xE0, 0xF0)})
 _SEGMENT, _FRAME = struct.Struct(">BBH"), struct.Struct(">BHHB")
@@ -61,5 +63,10 @@ def decode(data: bytes, frame: Frame, grey: bool) -> np.ndarray:
     pixels = np.empty((frame.height, frame.width, len(mode)), np.uint8)
     canvas = Image.frombuffer(mode, (frame.width, frame.height), pixels, "raw", mode, 0, 1)  # type: ignore[arg-type]
     canvas.readonly = 0
-    canvas.frombytes(data, "jpeg", mode, "")
+    try:
+        canvas.frombytes(data, "jpeg", mode, "")
+    except ValueError:
+        # Large data sets have a few files that end early, and OpenCV gives what there is.
+        canvas.frombytes(data + _END, "jpeg", mode, "")
+        warnings.warn("a JPEG file ends early; any part that it lacks is grey", stacklevel=2)
     return pixels[:, :, :3]

@@ -94,17 +94,24 @@ class RecordReader(_OpenFile):
             self._block = offset, _read_at(self._file.fileno(), _BLOCK, offset)
             self._after_short = -1
             return self.read(offset)
-        parts, after = self._parts(offset)
-        if not parts:
-            return None
         descriptor = self._file.fileno()
-        pieces = []
-        for start, length in parts:
-            pieces.append(_read_at(descriptor, length, start))
-            if len(pieces[-1]) != length:
-                raise self.fault(offset, "the file was cut short while it was being read")
-        self._after_short = after if after - offset < _SHORT else -1
-        return MAGIC.join(pieces), after
+        if 0 <= offset <= self.size - 8 and len(head := _read_at(descriptor, 8, offset)) == 8:
+            magic, length = _HEAD.unpack(head)
+            if magic == MAGIC and length <= LONGEST and offset + 8 + length <= self.size:
+                payload = _read_at(descriptor, length, offset + 8)
+                if len(payload) == length:
+                    after = offset + 8 + (length + 3 & ~3)
+                    self._after_short = after if length < _SHORT else -1
+                    return payload, after
+        return self._read_parts(offset)
+
+    def _read_parts(self, offset: int) -> tuple[bytes, int] | None:
+        """The general case, and the one that explains a fault."""
+        parts, after = self._parts(offset)
+        pieces = [_read_at(self._file.fileno(), length, start) for start, length in parts]
+        if any(len(piece) != length for piece, (_, length) in zip(pieces, parts)):
+            raise self.fault(offset, "the file was cut short while it was being read")
+        return (MAGIC.join(pieces), after) if parts else None
 
     def _parts(self, offset: int) -> tuple[list[tuple[int, int]], int]:
         """The start and length of each part of a record, and the offset after the last."""

@@ -118,6 +118,13 @@ def taps(method: str, old: int, new: int) -> Taps:
     return positions.clip(0, old - 1), weights / weights.sum(1, keepdims=True)
 
 
+def phase_weights(method: str, phases: int) -> np.ndarray:
+    """The neighbours' weights, "cubic" or "lanczos", at even steps from an element to the next."""
+    reach, kernel = {"cubic": (2, _cubic), "lanczos": (4, _lanczos)}[method]
+    _, weights = _around(np.arange(phases) / phases, reach, kernel)
+    return weights / weights.sum(1, keepdims=True)
+
+
 def saturated(values: np.ndarray, dtype: DType) -> np.ndarray:
     """Limits values to what an integer dtype can hold."""
     if is_floating(dtype) or dtype.kind == "b":

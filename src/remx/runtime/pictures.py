@@ -82,27 +82,6 @@ class Picture:
         rows, columns = _table(method, old_height, height), _table(method, old_width, width)
         return Picture(self.pixels(), rows, columns)
 
-    def warped(
-        self, matrix: np.ndarray, width: int, height: int, interp: int, fill: int
-    ) -> "Picture":
-        """Bytes under an affine map from the result's (x, y, 1) to the source's (x, y).
-
-        Area falls back to bilinear interpolation, as in OpenCV, and Lanczos to bicubic.
-        """
-        from PIL import Image
-
-        rows, columns, channels = self.shape
-        # A margin lets the edge blend into the filling. CMYK is four bytes without any alpha.
-        canvas = np.full((rows + 4, columns + 4, 4), fill, np.uint8)
-        self.render(canvas[2:-2, 2:-2, :channels])
-        source = Image.frombuffer("CMYK", (columns + 4, rows + 4), canvas, "raw", "CMYK", 0, 1)  # type: ignore[arg-type]
-        # Pillow puts a pixel's centre at a half.
-        shifted = np.column_stack([matrix[:, :2], matrix @ (-0.5, -0.5, 1) + 2.5]).ravel().tolist()
-        method = Image.Resampling[("NEAREST", "BILINEAR", "BICUBIC", "BILINEAR", "BICUBIC")[interp]]
-        size, affine = (width, height), Image.Transform.AFFINE
-        result = source.transform(size, affine, shifted, method, fillcolor=(fill,) * 4)
-        return Picture(np.asarray(result)[:, :, :channels])
-
     def pixels(self) -> np.ndarray:
         """The values, which may be a view of the source."""
         return self._source if self._rows is None else self.render()

@@ -19,9 +19,10 @@ from remx.core.memory import address_of
 _MOST_UNROLLED = 4
 # The bytes of a tap: an int32 position and a float32 weight.
 _TAP = 8
-_ONE_THREAD = ctypes.c_int64(1)
-_HEADER = (1, ctypes.addressof(_ONE_THREAD), *[0] * len(OPENMP_FUNCTIONS))
-_WORDS = struct.Struct(f"{3 + len(_HEADER) + 15}q")
+_LIMIT = ctypes.c_int64(1)
+# The words about threads, for a kernel that stays on its caller's.
+ONE_THREAD = (1, ctypes.addressof(_LIMIT), *[0] * len(OPENMP_FUNCTIONS))
+_WORDS = struct.Struct(f"{3 + len(ONE_THREAD) + 15}q")
 
 
 class Variant(NamedTuple):
@@ -168,7 +169,7 @@ def render(
     # Zeros, because unused lanes would be slow if they held denormal numbers.
     scratch = np.zeros(span + WIDTH + 4, np.float32)
     words = _WORDS.pack(
-        *(address_of(source), address_of(target), address_of(scratch), *_HEADER),
+        *(address_of(source), address_of(target), address_of(scratch), *ONE_THREAD),
         *(address_of(rows), address_of(columns)),
         *(height, rows.strides[0], row_taps, width, columns.strides[0], column_taps),
         *(first, span, source_row, source_pixel, *target.strides),

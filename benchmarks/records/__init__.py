@@ -1,0 +1,1 @@
+"""Reading and decoding RecordIO files, beside MXNet."""

@@ -1,0 +1,144 @@
+"""Changes to images of bytes that are written once, for both NumPy and LLVM.
+
+A program gives the channels of the result at (x, y). It computes in float32 with the operations of
+`_Arrays`, for which the LLVM backend has its own.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.backends import selection
+from remx.core.errors import MXNetValueError
+from remx.ops.interpolation import phase_weights
+from remx.runtime.pictures import Picture
+
+# As in OpenCV, a position is rounded to one of this many between two pixels.
+_PHASES = 32
+_NO_TABLE = np.zeros(1, np.float32)
+# Beyond these, float32 coordinates or 32-bit offsets would be wrong.
+_LONGEST_SIDE, _MOST_PIXELS = 1 << 18, 1 << 30
+
+
+class _Arrays:
+    where, minimum, maximum, floor = map(staticmethod, (np.where, np.minimum, np.maximum, np.floor))
+
+    def __init__(self, source: np.ndarray, table: np.ndarray) -> None:
+        self._source, self._table = source, table
+
+    def pixel(self, x: np.ndarray, y: np.ndarray) -> Any:
+        """The channels of the source's pixel, or of the nearest that there is."""
+        row, column = (
+            at.clip(0, n - 1).astype(np.intp) for at, n in zip((y, x), self._source.shape)
+        )
+        return self._source[row, column].transpose(2, 0, 1).astype(np.float32)
+
+    def look_up(self, index: np.ndarray, length: int) -> np.ndarray:
+        return self._table[index.clip(0, length - 1).astype(np.intp)]
+
+
+def _run(
+    program: Callable[..., Any],
+    settings: tuple[Any, ...],
+    numbers: Sequence[float],
+    source: np.ndarray,
+    shape: tuple[int, int, int],
+    table: np.ndarray = _NO_TABLE,
+) -> Picture:
+    height, width, channels = shape
+    for rows, columns, _ in (shape, source.shape):
+        if max(rows, columns) > _LONGEST_SIDE or rows * columns > _MOST_PIXELS:
+            raise MXNetValueError(f"an image of {columns} by {rows} pixels is too large to augment")
+    target = np.empty((height, width, 4), np.uint8)
+    if selection.llvm() is None:
+        y, x = np.indices((height, width), np.float32)
+        arrays = _Arrays(source[:, :, :channels], table)
+        values = program(arrays, x, y, *settings, *map(np.float32, numbers))
+        target[:, :, :channels] = (np.stack(values, -1) + np.float32(0.5)).clip(0, 255)
+    else:
+        kernel = importlib.import_module("remx.backends.llvm.pixel_programs")
+        kernel.run(program, settings, numbers, source, table, target, channels)
+    return Picture(target[:, :, :channels])
+
+
+def _in_margin(picture: Picture, margin: int, fill: int) -> np.ndarray:
+    rows, columns, channels = picture.shape
+    canvas = np.full((rows + 2 * margin, columns + 2 * margin, 4), fill, np.uint8)
+    picture.render(canvas[margin : margin + rows, margin : margin + columns, :channels])
+    return canvas
+
+
+def _warp(F: Any, x: Any, y: Any, taps: int, *matrix: Any) -> Any:
+    across, down = (x * a + y * b + c for a, b, c in (matrix[:3], matrix[3:]))
+    if taps == 1:
+        return list(F.pixel(F.floor(across + 0.5), F.floor(down + 0.5)))
+
+    def neighbours(position: Any) -> list[tuple[Any, Any]]:
+        steps = F.floor(position * _PHASES + 0.5)
+        base = F.floor(steps * (1 / _PHASES))
+        phase = steps - base * _PHASES
+        if taps == 2:
+            return [(base, 1 - phase * (1 / _PHASES)), (base + 1, phase * (1 / _PHASES))]
+        weights = (F.look_up(phase * taps + tap, _PHASES * taps) for tap in range(taps))
+        return [(base + (tap + 1 - taps // 2), weight) for tap, weight in enumerate(weights)]
+
+    def blend(terms: list[tuple[Any, Any]]) -> list[Any]:
+        first, *others = ([value * weight for value in pixel] for pixel, weight in terms)
+        return [sum(rest, value) for value, *rest in zip(first, *others)]
+
+    columns = neighbours(across)
+    lines = [
+        (blend([(F.pixel(column, row), share) for column, share in columns]), weight)
+        for row, weight in neighbours(down)
+    ]
+    return blend(lines)
+
+
+@functools.cache
+def _weights(interp: int) -> tuple[int, np.ndarray]:
+    method = {2: "cubic", 4: "lanczos"}.get(interp)
+    if method is None:  # as in OpenCV, "area" is bilinear here
+        return 2 if interp else 1, _NO_TABLE
+    table = phase_weights(method, _PHASES)
+    return table.shape[1], table.astype(np.float32).ravel()
+
+
+def warped(
+    picture: Picture, matrix: np.ndarray, width: int, height: int, interp: int, fill: int
+) -> Picture:
+    """`matrix` maps the result's (x, y, 1) to the source's (x, y). Outside it lies `fill`."""
+    taps, table = _weights(interp)
+    numbers = np.add(matrix, (0, 0, 1)).ravel().tolist()  # for the margin
+    shape = height, width, picture.shape[2]
+    return _run(_warp, (taps,), numbers, _in_margin(picture, 1, fill), shape, table)
+
+
+def _shift_hls(F: Any, x: Any, y: Any, twelfths: Any, lighter: Any, stronger: Any) -> Any:
+    def within(value: Any, low: float, high: float) -> Any:
+        return F.minimum(F.maximum(value, low), high)
+
+    def round_the_dial(value: Any) -> Any:
+        return value - F.floor(value / 12) * 12
+
+    red, green, blue = F.pixel(x, y)
+    top = F.maximum(F.maximum(red, green), blue)
+    chroma = top - F.minimum(F.minimum(red, green), blue)
+    light = top - chroma * 0.5
+    beyond_red = F.where(top == green, blue - red + chroma * 2, red - green + chroma * 4)
+    hue = round_the_dial(F.where(top == red, green - blue, beyond_red) * 2 / F.maximum(chroma, 1))
+    hue = within(hue + twelfths, 0, 12)  # MXNet stops at red instead of going round
+    vivid = chroma / F.maximum(F.minimum(light, 255 - light) * 2, 1)
+    light = within(light + lighter, 0, 255)
+    reach = within(vivid + stronger, 0, 1) * F.minimum(light, 255 - light)
+    phases = [round_the_dial(hue + offset) for offset in (0, 8, 4)]
+    return [light - reach * within(F.minimum(p - 3, 9 - p), -1, 1) for p in phases]
+
+
+def shifted_hls(picture: Picture, hue: float, lightness: float, saturation: float) -> Picture:
+    """RGB with these added, in OpenCV's units: 180 to a turn of hue, and the others up to 255."""
+    rows, columns, _ = picture.shape
+    numbers = hue / 15, lightness, saturation / 255
+    return _run(_shift_hls, (), numbers, _in_margin(picture, 0, 0), (rows, columns, 3))
