@@ -85,7 +85,7 @@ def export_model(
 
 
 def get_operator_support(opset_version: int | None = None) -> list[str]:
-    """The names of the operators that `export_model` converts. It writes opset 17."""
+    """The names of the operators that `export_model` converts, apart from those of `mx.np`."""
     if opset_version is not None and opset_version < OPSET:
         raise MXNetValueError(f"remx writes opset {OPSET}, not {opset_version}")
     return supported_operators()

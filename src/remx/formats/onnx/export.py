@@ -59,7 +59,7 @@ def build_model(
     for node in prediction_nodes(graph):
         F.writer.scope = node.name
         try:
-            if node.op.is_random():
+            if node.op.is_random():  # its seed is no input of the model
                 raise Inexpressible("it draws random numbers")
             results = F.all(sources.resolved(node), *[operands[value] for value in node.inputs])
         except MXNetError as error:
@@ -142,8 +142,8 @@ def _model(
         producer_name="remx",
         producer_version=remx.__version__,
     )
-    for name, x in constants.items():  # one at a time, since each step above copies the graph
-        model.graph.initializer.append(onnx.numpy_helper.from_array(x, name))
+    for name, array in constants.items():  # last, since each step above copies the graph
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     return model
 
 

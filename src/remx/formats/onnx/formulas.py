@@ -21,7 +21,7 @@ _REAL_FUNCTIONS = {
     **{name: name.title() for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
-_PREDICATES = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "IsNaN", "IsInf"}
+_PREDICATES = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 # The kernels whose treatment of integers is reproduced here.
 _INTEGER_KERNELS = {kind.compute for kind in (Elementwise, Unary, Binary, ScalarComparison)}
 
@@ -128,6 +128,18 @@ class OnnxMath:
 
     def trunc(self, x: Term) -> Term:
         return self.where(x < 0, self.ceil(x), self.floor(x))
+
+    def rint(self, x: Term) -> Term:
+        return self.apply("Round", x) if is_floating(x.dtype) else x
+
+    def isnan(self, x: Term) -> Term:
+        return x != x
+
+    def isinf(self, x: Term) -> Term:
+        return self.abs(x) == math.inf
+
+    def isfinite(self, x: Term) -> Term:
+        return self.abs(x) < math.inf
 
     def log2(self, x: Term) -> Term:
         return self.log(x) / math.log(2)

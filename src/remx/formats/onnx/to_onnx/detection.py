@@ -64,6 +64,28 @@ def _box_iou(F: Exporter, op: Any, lhs: Operand, rhs: Operand) -> Operand:
     return F._select(union > 0, common / union, union)
 
 
+@converts("_contrib_ROIAlign")
+def _roi_align(F: Exporter, op: Any, data: Operand, rois: Operand) -> Any:
+    if op.position_sensitive:
+        raise Inexpressible("ONNX's RoiAlign has no position_sensitive")
+    images = _field(F, rois, 0).astype(int64)
+    height, width = op.pooled_size
+    pooled = F.node(
+        "RoiAlign",
+        data,
+        _fields(F, rois, 1, 4),
+        F._maximum_scalar(images, scalar=0),
+        coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
+        output_height=height,
+        output_width=width,
+        sampling_ratio=max(op.sample_ratio, 0),
+        spatial_scale=float(op.spatial_scale),
+    )
+    # A region of no image gives zeros.
+    is_real = F.writer.cast((images >= 0).reshape((rois.shape[0], 1, 1, 1)), bool)
+    return F.node("Where", is_real, pooled, F.array(0, data.dtype))
+
+
 def _first_rows(F: Exporter, records: Operand, keys: Operand, count: Any) -> Operand:
     """Of (batch, rows, fields) records, those with the greatest keys. Ties keep their order."""
     order = F(Order(axis=1, count=count, ascending=False), keys)

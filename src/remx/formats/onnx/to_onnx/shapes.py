@@ -40,13 +40,19 @@ def _arange(F: Exporter, op: Any) -> Operand:
         if not is_fixed(op.shapes()):
             raise Inexpressible("its length does not follow from fixed sizes")
         return F.array(op.compute(), op.dtype)
-    if (op.stop, op.step, op.repeat) != (None, 1, 1):
+    starts_at_zero = op.stop is None or op.start == 0
+    if op.step != 1 or not starts_at_zero:
         raise Inexpressible("it needs fixed bounds")
-    return F.tensor(F.writer.positions(op.start), (op.start,), np.int64).astype(op.dtype)
+    count = (op.start if op.stop is None else op.stop) * op.repeat
+    steps = F.tensor(F.writer.positions(count), (count,), np.int64)
+    return (steps if op.repeat == 1 else steps / op.repeat).astype(op.dtype)
 
 
 @converts("_broadcast_to", self_typed=True)
 def _broadcast_to(F: Exporter, op: Any, data: Operand) -> Operand:
+    if 0 in op.shape:  # ONNX Runtime's optimiser mistakes this Expand for a copy
+        empty = F.tensor(F.node("ConstantOfShape", op.shape), op.shape, np.float32)
+        return empty.astype(data.dtype)
     if is_fixed(op.shape) and data.size == math.prod(op.shape):
         return data.reshape(op.shape)
     return F.tensor(F.node("Expand", data, op.shape), op.shape, data.dtype)
@@ -119,6 +125,11 @@ def _slice(F: Exporter, op: Any, data: Operand) -> Any:
             (first if begin is None else begin, last if end is None else end, axis, step or 1)
         )
     return _sliced(F, data, cuts)
+
+
+@converts("_image_flip_left_right", "_image_flip_top_bottom")
+def _flip_image(F: Exporter, op: Any, data: Operand) -> Operand:
+    return F.reverse(data, axis=op.axis)
 
 
 @converts("reverse")

@@ -86,8 +86,8 @@ def _pooled(F: Exporter, op: Any, data: Operand, windows: Windows) -> Operand:
     if op.pool_type == "max":
         return pool("MaxPool", padded(data, np.finfo(data.dtype).min))
     # Runtimes merge a Pad into the pool after it, and then reject padding as wide as the kernel.
-    zeros = F.node("Mul", padded(data, 0), F.array(cells, data.dtype))
-    sums = pool("AveragePool", zeros)
+    # So another node stands between them, here and below.
+    sums = pool("AveragePool", F.node("Mul", padded(data, 0), F.array(cells, data.dtype)))
     if op.pool_type != "avg":
         return sums
     margins = before if counts_padding else (0,) * len(before)
@@ -127,3 +127,14 @@ def _upsampling(F: Exporter, op: Any, data: Operand, *others: Operand) -> Any:
     scales = F.array([1, 1, op.scale, op.scale], np.float32)
     options = {"nearest_mode": "floor", "coordinate_transformation_mode": "asymmetric"}
     return F.node("Resize", data, None, scales, mode="nearest", **options)
+
+
+@converts("BilinearSampler")
+def _bilinear_sampler(F: Exporter, op: Any, data: Operand, grid: Operand) -> str:
+    return F.node("GridSample", data, grid.transpose((0, 2, 3, 1)), align_corners=1)
+
+
+@converts("SpatialTransformer")
+def _spatial_transformer(F: Exporter, op: Any, data: Operand, loc: Operand) -> Operand:
+    grid = F.GridGenerator(loc, transform_type="affine", target_shape=op.target_shape)
+    return F.BilinearSampler(data, grid)

@@ -1,0 +1,46 @@
+"""Imports an ONNX file as a symbol or a block."""
+
+import os
+from typing import Any
+
+from mxnet import ndarray, symbol
+from remx.formats import symbol_json
+from remx.formats.onnx.reading import data_inputs, load_model, read_model
+
+FileName = str | os.PathLike[str]
+
+
+def import_model(model_file: FileName) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The symbol, its arguments and its auxiliary states, as `load_checkpoint` gives them."""
+    graph, arrays = read_model(load_model(model_file))
+    sym = symbol.load_json(symbol_json.dumps(graph))
+    args, states = (
+        {
+            name: ndarray.array(x, dtype=x.dtype)
+            for name in names
+            if (x := arrays.get(name)) is not None
+        }
+        for names in (sym.list_arguments(), sym.list_auxiliary_states())
+    )
+    return sym, args, states
+
+
+def import_to_gluon(model_file: FileName, ctx: Any = None) -> Any:
+    """A SymbolBlock that takes the model's inputs in the file's order."""
+    from mxnet.gluon import SymbolBlock
+
+    sym, args, states = import_model(model_file)
+    names = [name for name, _ in get_model_metadata(model_file)["input_tensor_data"]]
+    block = SymbolBlock(sym, [symbol.var(name) for name in names])
+    block.params.load_dict(args | states, ctx, cast_dtype=True, dtype_source="saved")
+    return block
+
+
+def get_model_metadata(model_file: FileName) -> dict[str, list[tuple[str, tuple[int, ...]]]]:
+    """The names and shapes of the inputs and the outputs. A dynamic dimension is 0."""
+    model = load_model(model_file, weights=False)
+    ends = {"input_tensor_data": data_inputs(model), "output_tensor_data": model.graph.output}
+    return {
+        key: [(x.name, tuple(dim.dim_value for dim in x.type.tensor_type.shape.dim)) for x in group]
+        for key, group in ends.items()
+    }

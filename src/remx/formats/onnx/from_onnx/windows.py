@@ -1,0 +1,217 @@
+"""Convolution, pooling and resizing."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from remx.formats.onnx import Inexpressible
+from remx.formats.onnx.from_onnx.shapes import pad
+from remx.formats.onnx.importer import (
+    Importer,
+    Traced,
+    constant,
+    converts,
+    expect,
+    fixed,
+    in_trials,
+    is_steady,
+)
+
+
+def _padding(
+    data: Traced, spans: Sequence[int], strides: Sequence[int], pads: Any, auto_pad: str
+) -> tuple[list[int], list[int]]:
+    """Before and after each spatial axis."""
+    expect(auto_pad=(auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
+    if not auto_pad.startswith("SAME"):
+        pads = pads or [0] * 2 * len(spans)
+        return pads[: len(spans)], pads[len(spans) :]
+    less, more = [], []
+    for axis, (span, stride) in enumerate(zip(spans, strides), 2):
+        if stride > 1 and not is_steady(data.sizes(axis)):
+            raise Inexpressible(f"auto_pad={auto_pad!r} with strides needs fixed sizes")
+        total = max(span - 1 - (data.shapes[0][axis] - 1) % stride, 0)
+        less.append(total // 2)
+        more.append(total - total // 2)
+    return (less, more) if auto_pad == "SAME_UPPER" else (more, less)
+
+
+def _padded(G: Importer, data: Traced, before: Any, after: Any, value: float = 0) -> Traced:
+    return pad(G, data, [0, 0, *before, 0, 0, *after], value)
+
+
+@converts("Conv")
+def _convolution(
+    G: Importer,
+    data: Traced,
+    weight: Traced,
+    bias: Traced | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
+) -> Traced:
+    filters, _, *own = weight.shapes[0]
+    kernel, ones = kernel_shape or own, [1] * len(own)
+    spans = [(size - 1) * step + 1 for size, step in zip(kernel, dilations or ones)]
+    before, after = _padding(data, spans, strides or ones, pads, auto_pad)
+    if before != after:
+        data, before = _padded(G, data, before, after), [0] * len(kernel)
+    geometry = {
+        "kernel": kernel,
+        "stride": strides or ones,
+        "dilate": dilations or ones,
+        "pad": before,
+    }
+    inputs = [data, weight, bias] if bias else [data, weight]
+    return G.Convolution(*inputs, num_filter=filters, num_group=group, no_bias=not bias, **geometry)
+
+
+@converts("ConvTranspose")
+def _deconvolution(
+    G: Importer,
+    data: Traced,
+    weight: Traced,
+    bias: Traced | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Any = (),
+    group: int = 1,
+    kernel_shape: Any = None,
+    output_padding: Any = (),
+    pads: Any = None,
+    strides: Any = (),
+) -> Traced:
+    expect(auto_pad=(auto_pad, "NOTSET", "VALID"))
+    _, filters, *own = weight.shapes[0]
+    before, after = _padding(data, own, strides, pads, auto_pad)
+    common = list(map(min, before, after))
+    geometry = {"stride": strides, "dilate": dilations, "pad": common, "adj": output_padding}
+    inputs = [data, weight, bias] if bias else [data, weight]
+    options = {"num_filter": filters * group, "num_group": group, "no_bias": not bias}
+    result = G.Deconvolution(*inputs, kernel=kernel_shape or own, **geometry, **options)
+    return _padded(G, result, np.subtract(common, before), np.subtract(common, after))
+
+
+def _pool(
+    pool_type: str,
+    G: Importer,
+    data: Traced,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Any = None,
+    pads: Any = None,
+    storage_order: int = 0,  # of MaxPool's second output, which is refused
+    strides: Any = None,
+) -> Traced:
+    ones = [1] * len(kernel_shape)
+    expect(dilations=(dilations, None, ones))
+    strides = strides or ones
+    before, after = _padding(data, kernel_shape, strides, pads, auto_pad)
+    options = {"kernel": kernel_shape, "stride": strides, "pool_type": pool_type}
+    options["pooling_convention"] = "full" if ceil_mode else "valid"
+    if before == after:
+        result = G.Pooling(data, pad=before, count_include_pad=bool(count_include_pad), **options)
+    else:
+        fill = -math.inf if pool_type == "max" else 0
+        result = G.Pooling(_padded(G, data, before, after, fill), **options)
+        if pool_type == "avg" and not count_include_pad:
+            inside = G.Pooling(_padded(G, G.ones_like(data), before, after), **options)
+            result = G.elemwise_div(result, inside)
+    for axis, (start, stride) in enumerate(zip(before, strides), 2):
+        # ONNX drops a last window that starts beyond the input.
+        pairs = zip(result.sizes(axis), data.sizes(axis))
+        beyond = [(count - 1) * stride >= size + start for count, size in pairs]
+        if ceil_mode and not is_steady(beyond):
+            raise Inexpressible("ceil_mode=1 with this padding needs fixed sizes")
+        if ceil_mode and beyond[0]:
+            result = G.slice_axis(result, axis=axis, begin=0, end=-1)
+    return result
+
+
+def _global_pool(pool_type: str, G: Importer, data: Traced) -> Traced:
+    return G.Pooling(data, kernel=[1] * (data.ndim - 2), global_pool=True, pool_type=pool_type)
+
+
+for _kind, _type in (("Max", "max"), ("Average", "avg")):
+    converts(f"{_kind}Pool")(functools.partial(_pool, _type))
+    converts(f"Global{_kind}Pool")(functools.partial(_global_pool, _type))
+
+
+@converts("Upsample")
+def _upsample(G: Importer, data: Traced, scales: Any, *, mode: str = "nearest") -> Traced:
+    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return _resized(G, data, fixed(scales, "scales"), None, mode, *options.values())
+
+
+@converts("Resize")
+def _resize(
+    G: Importer,
+    data: Traced,
+    roi: Any = None,
+    scales: Any = None,
+    sizes: Any = None,
+    *,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    antialias: int = 0,
+    keep_aspect_ratio_policy: str = "stretch",
+    # These concern only modes that are refused.
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0,
+) -> Traced:
+    if G.opset < 11:  # the second input is the scales
+        return _upsample(G, data, roi, mode=mode)
+    expect(antialias=(antialias, 0), keep_aspect_ratio_policy=(keep_aspect_ratio_policy, "stretch"))
+    factors = None if sizes else fixed(scales, "scales")
+    return _resized(G, data, factors, sizes, mode, coordinate_transformation_mode, nearest_mode)
+
+
+def _resized(
+    G: Importer, data: Traced, scales: Any, sizes: Any, mode: str, centres: str, rounding: str
+) -> Traced:
+    expect(mode=(mode, "nearest", "linear"))
+    if sizes:
+        shapes = np.array(in_trials(sizes, "sizes"))
+    else:
+        exact = np.array(data.shapes, np.float32) * scales.astype(np.float32)
+        shapes = exact.astype(int)
+        if (shapes != exact).any():
+            raise Inexpressible(f"scales={scales.tolist()} do not give whole sizes")
+    if data.ndim != 4 or (shapes[:, :2] != np.array(data.shapes)[:, :2]).any():
+        raise Inexpressible("remx resizes only the height and the width of images")
+    heights, widths = (tuple(column) for column in shapes[:, 2:].T.tolist())
+    if mode == "linear":
+        allowed = ["half_pixel", "align_corners"]
+        allowed += ["pytorch_half_pixel"] * (min(heights + widths) > 1)
+        expect(coordinate_transformation_mode=(centres, *allowed))
+        options: dict[str, Any] = {"align_corners": centres == "align_corners"}
+        if is_steady(heights) and is_steady(widths):
+            return G._contrib_BilinearResize2D(data, height=heights[0], width=widths[0], **options)
+        like = G.broadcast(constant(0, np.float32), [(1, 1, *x) for x in zip(heights, widths)])
+        return G._contrib_BilinearResize2D(data, like, mode="like", **options)
+    # By a whole factor, these ways of finding the nearest pixel all repeat each one.
+    repeating = (
+        ["floor"] if centres == "asymmetric" else ["round_prefer_floor", "round_prefer_ceil"]
+    )
+    expect(
+        coordinate_transformation_mode=(centres, "asymmetric", "half_pixel", "pytorch_half_pixel")
+    )
+    expect(nearest_mode=(rounding, *repeating))
+    for axis, new in ((2, heights), (3, widths)):
+        factors = [a / b for a, b in zip(new, data.sizes(axis))]
+        if not is_steady(factors) or not factors[0].is_integer():
+            raise Inexpressible("mode='nearest' is imported for whole factors only")
+        data = G.repeat(data, repeats=int(factors[0]), axis=axis)
+    return data
