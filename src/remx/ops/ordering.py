@@ -178,9 +178,10 @@ class Sort(_Sorting):
         ascending = np.sort(data.astype(working_dtype(data.dtype), copy=False), self.axis)
         return ascending if self.is_ascend else np.flip(ascending, self.axis)
 
-    def expand(self, F: Emitter, data: Operand) -> Operand:
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         order, lines = self.order(data.shape), data.reshape(self.shapes(data.shape))
-        return F(TakeAlong(axis=order.axis), lines, F(order, lines))
+        put_back = Adjoint(op=TakeAlong(axis=order.axis), shape=lines.shape)
+        return F(put_back, grad.reshape(lines.shape), F(order, lines)).reshape(data.shape)
 
 
 class ArgSort(_Sorting):
