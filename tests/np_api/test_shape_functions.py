@@ -12,7 +12,6 @@ from mxnet.base import MXNetError
 CUBE, EMPTY = (2, 3, 4), (2, 0, 3)
 
 # Each case is a function of a namespace and of arrays, and the arrays' shapes.
-# fmt: off
 LINEAR = {
     "reshape": (lambda n, a: n.reshape(a, (4, -1)), CUBE),
     "reshape columns first": (lambda n, a: n.reshape(a, (4, 6), order="F"), CUBE),
@@ -38,10 +37,27 @@ LINEAR = {
     "diagonals": (lambda n, a: [n.diag(a, 1), n.diagflat(a, -1), n.diagonal(a, 7)], (2, 3)),
     "tril": (lambda n, a, b: [n.tril(a, 1), n.tril(b, -1)], CUBE, (3,)),
     "pad constant": (lambda n, a: n.pad(a, (1, 2), constant_values=3), (2, 0)),
-    "pad with copies": (lambda n, a: [n.pad(a, ((1, 5), (4, 0)), mode) for mode in ("edge", "reflect", "symmetric", "wrap")], (2, 3)),
+    "pad with copies": (
+        lambda n, a: [
+            n.pad(a, ((1, 5), (4, 0)), mode) for mode in ("edge", "reflect", "symmetric", "wrap")
+        ],
+        (2, 3),
+    ),
     "concatenate": (lambda n, a, b: [n.concatenate([a, b], 1), n.append(a, b)], (2, 1, 3), EMPTY),
-    "stacks of vectors": (lambda n, a, b: [f([a, b]) for f in (n.stack, n.vstack, n.hstack, n.dstack, n.column_stack)], (3,), (3,)),
-    "stacks of scalars": (lambda n, a, b: [f([a, b]) for f in (n.stack, n.vstack, n.hstack, n.dstack, n.column_stack)], (), ()),
+    "stacks of vectors": (
+        lambda n, a, b: [
+            f([a, b]) for f in (n.stack, n.vstack, n.hstack, n.dstack, n.column_stack)
+        ],
+        (3,),
+        (3,),
+    ),
+    "stacks of scalars": (
+        lambda n, a, b: [
+            f([a, b]) for f in (n.stack, n.vstack, n.hstack, n.dstack, n.column_stack)
+        ],
+        (),
+        (),
+    ),
     "split": (lambda n, a: n.split(a, 2, -1), CUBE),
     "split at any positions": (lambda n, a: n.split(a, [3, 1, -1, 9], 2), CUBE),
     "array_split": (lambda n, a: n.array_split(a, 4, 1), CUBE),
@@ -54,37 +70,66 @@ LINEAR = {
     "like": (lambda n, a: [n.zeros_like(a), n.ones_like(a), n.full_like(a, 2.5)], (2,)),
 }
 OTHERS = {
-    "pad with extremes": (lambda n, a: [n.pad(a, 2, mode) for mode in ("maximum", "minimum")], (2, 3)),
+    "pad with extremes": (
+        lambda n, a: [n.pad(a, 2, mode) for mode in ("maximum", "minimum")],
+        (2, 3),
+    ),
     "sort": (lambda n, a: [n.sort(a, 1), n.sort(a, None), n.argsort(a)], CUBE),
     "extremes": (lambda n, a: [n.argmax(a), n.argmin(a, 1)], CUBE),
-    "where": (lambda n, a, b: [n.where(a > 0, a, b), n.where(a > 0, 2, b), n.where(a > 0, b, 2)], (2, 1), (3,)),
-    "take": (lambda n, a, b: [n.take(a, n.argsort(b)), n.take(a, n.argsort(b), 0, mode="wrap")], CUBE, (5,)),
+    "where": (
+        lambda n, a, b: [n.where(a > 0, a, b), n.where(a > 0, 2, b), n.where(a > 0, b, 2)],
+        (2, 1),
+        (3,),
+    ),
+    "take": (
+        lambda n, a, b: [n.take(a, n.argsort(b)), n.take(a, n.argsort(b), 0, mode="wrap")],
+        CUBE,
+        (5,),
+    ),
     "insert at positions": (lambda n, a, b: n.insert(a, n.argsort(b), b), (2, 3), (3,)),
     "delete positions": (lambda n, a, b: n.delete(a, n.argmax(b, 0), 2), CUBE, (2, 5)),
     "unique": (lambda n, a: n.unique(n.argmax(a, 2), True, False, True), CUBE),
     "bincount": (lambda n, a, b: n.bincount(n.argmax(a, 0), b, 4), (2, 5), (5,)),
 }
 ARRAYS_ONLY = {
-    "meshgrid": (lambda n, a, b, c: [*n.meshgrid(a, b, c), *n.meshgrid(a, b, indexing="ij", sparse=True)], (2,), (3,), (1,)),
+    "meshgrid": (
+        lambda n, a, b, c: [*n.meshgrid(a, b, c), *n.meshgrid(a, b, indexing="ij", sparse=True)],
+        (2,),
+        (3,),
+        (1,),
+    ),
     "broadcast_arrays": (lambda n, a, b: n.broadcast_arrays(a, b), (2, 1), (3,)),
     "repeat unevenly": (lambda n, a: n.repeat(a, [2, 0, 1], 1), CUBE),
     "several new axes": (lambda n, a: n.expand_dims(a, (0, -1)), (2,)),
-    "lists as arrays": (lambda n, a: [n.append(a, 3), n.take(a, [[0, -1]]), n.insert(a, [1, 1], [5, 6])], (3,)),
+    "lists as arrays": (
+        lambda n, a: [n.append(a, 3), n.take(a, [[0, -1]]), n.insert(a, [1, 1], [5, 6])],
+        (3,),
+    ),
     "delete by mask or list": (lambda n, a: [n.delete(a, a > 0), n.delete(a, [-1, 0, 5])], (6,)),
     "nonzero": (lambda n, a: n.where(a > 0), CUBE),
     "diag_indices_from": (lambda n, a: n.diag_indices_from(a), (2, 2, 2)),
     "unique rows": (lambda n, a: n.unique(n.argmax(a, 2), axis=0), (6, 2, 2)),
-    "unravel_index": (lambda n, a: [*n.unravel_index(n.argsort(a), (2, 3)), *n.unravel_index(n.argsort(a), (2, 3), "F")], (6,)),
+    "unravel_index": (
+        lambda n, a: [
+            *n.unravel_index(n.argsort(a), (2, 3)),
+            *n.unravel_index(n.argsort(a), (2, 3), "F"),
+        ],
+        (6,),
+    ),
     "histogram": (lambda n, a: [*n.histogram(a, 3, (-1, 2)), *n.histogram(a, 4, weights=a)], CUBE),
     "diff of booleans": (lambda n, a: n.diff(a > 0), (6,)),
 }
 SOURCES = {
     "filled": lambda n: [n.zeros((2, 0)), n.ones(()), n.full(3, 1.5)],
-    "ranges": lambda n: [n.arange(4.0), n.arange(5, 0, -1.5), n.linspace(1, 2, 3, False), n.logspace(0, 3, 4, base=2)],
+    "ranges": lambda n: [
+        n.arange(4.0),
+        n.arange(5, 0, -1.5),
+        n.linspace(1, 2, 3, False),
+        n.logspace(0, 3, 4, base=2),
+    ],
     "matrices": lambda n: [n.eye(2, 3, 1), n.eye(2, 0), n.identity(3)],
     "windows": lambda n: [f(m) for f in (n.hanning, n.hamming, n.blackman) for m in (0, 1, 5)],
 }
-# fmt: on
 
 
 def cases(table):
