@@ -8,7 +8,11 @@ from remx.graph.checker import check_graph
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
+from remx.ops.pointwise import AddN
 from remx.ops.primitives import Constant, ReshapeTo
+
+# The time to compile one formula grows faster than its inputs, so a longer sum is added in pairs.
+_MOST_TERMS = 32
 
 
 class Rewriter(GraphBuilder):
@@ -76,13 +80,12 @@ def inline_compositions(graph: Graph) -> Graph:
 
 def simplify(graph: Graph) -> Graph:
     """Drops copies, joins reshapes, and shrinks constants to one element that is broadcast."""
+    viewed: dict[Value, Value] = {}
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
         op, type_ = node.op, node.outputs[0].type
         if op.view:
-            source = node.inputs[0]
-            while (producer := graph.producers.get(source)) is not None and producer.op.view:
-                source = producer.inputs[0]
+            source = viewed[node.outputs[0]] = viewed.get(node.inputs[0], node.inputs[0])
             if isinstance(op, ReshapeTo) and source is node.inputs[0] and source.type != type_:
                 return None
             return [F[source].reshape(type_.shape)]
@@ -90,6 +93,8 @@ def simplify(graph: Graph) -> Graph:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if op.title() == "_power_scalar" and op.scalars == (2,):
             return [F.square(F[node.inputs[0]])]
+        if isinstance(op, AddN) and op.num_args > _MOST_TERMS and type_.dtype == "float32":
+            return [sum((F[term] for term in node.inputs[1:]), F[node.inputs[0]])]
         return None
 
     return rewrite(graph, rule)

@@ -21,10 +21,10 @@ def refine_shapes(
     op: Op, inputs: Sequence[Shape | None], outputs: Sequence[Shape | None]
 ) -> tuple[list[Shape | None], list[Shape | None]]:
     """All that the rules add to what is known of the named inputs' and the outputs' shapes."""
-    inputs, names = list(inputs), op.input_names()
+    inputs, positions = list(inputs), {name: i for i, name in enumerate(op.input_names())}
     for name, implied in op.implied_shapes(inputs, outputs).items():
-        if name in names:
-            position = names.index(name)
+        if name in positions:
+            position = positions[name]
             try:
                 inputs[position] = same_shape(inputs[position], implied)
             except MXNetError:
