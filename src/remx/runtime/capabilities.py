@@ -17,6 +17,12 @@ def uses_openmp() -> bool:
     return bool(selection.backends()) and openmp() is not None
 
 
+def thread_count() -> int:
+    from remx.backends import threads
+
+    return threads.thread_count()
+
+
 def instruction_sets() -> set[str]:
     """The processor's features that compiled kernels may use, by LLVM's names."""
     if not uses_compiled_kernels():

@@ -1,0 +1,38 @@
+"""Starts the `remx` command.
+
+It lives here, outside `mxnet`, because Apache's wheel installs over that package, and
+`remx doctor` has to be able to say so.
+"""
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+
+from remx import installation
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if installation.mxnet_is_ours() and list(arguments[:1]) != ["doctor"]:
+        try:
+            from mxnet import cli
+        except ImportError as error:
+            print(f"remx: {error}; run `remx doctor`", file=sys.stderr)
+            return 1
+        return cli.main(arguments)
+    if list(arguments[:1]) != ["doctor"]:
+        print("remx:", *installation.problems(), installation.REPAIR, file=sys.stderr)
+        return 1
+    from remx import doctor
+
+    parser = argparse.ArgumentParser(prog="remx doctor", description=doctor.__doc__)
+    parser.add_argument("--json", action="store_true", help="report as JSON")
+    as_json = parser.parse_args(arguments[1:]).json
+    report = doctor.examine()
+    print(json.dumps(report, indent=2) if as_json else doctor.show(report))
+    return 0 if report["ok"] else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,44 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from remx.core.settings import settings
+
+COMMANDS = ["bench", "convert", "doctor", "im2rec", "inspect", "rec2im", "run"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help(remx, command):
+    assert command in remx.text("--help")
+    assert "--json" in remx.text(f"{command} --help")
+
+
+def test_a_sound_installation(remx):
+    report = remx.json("doctor")
+    assert (report["problems"], report["versions"]["numpy"]) == ([], np.__version__)
+    with settings.override(llvm=False):
+        assert "NOT in use. Unset REMX_LLVM" in remx.text("doctor")
+
+
+def test_it_speaks_when_apaches_wheel_has_replaced_the_package(tmp_path):
+    (tmp_path / "mxnet").mkdir()
+    (tmp_path / "mxnet/__init__.py").write_text("raise AttributeError('numpy has no bool')")
+    about = tmp_path / "mxnet_cu102-1.9.1.dist-info"
+    about.mkdir()
+    (about / "METADATA").write_text("Name: mxnet-cu102\nVersion: 1.9.1\n")
+    (about / "RECORD").write_text("mxnet/__init__.py,,\n")
+
+    def remx(*words):
+        command = [sys.executable, "-m", "remx", *words]
+        variables = os.environ | {"MXNET_MKLDNN_ENABLED": "0"}
+        done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+        assert done.returncode == 1 and "Traceback" not in done.stderr
+        return done
+
+    problems = " ".join(json.loads(remx("doctor", "--json").stdout)["problems"])
+    assert "not remx's" in problems and "mxnet-cu102 1.9.1" in problems
+    assert "install remx again" in remx("inspect", "net").stderr
