@@ -165,3 +165,25 @@ def test_metrics(name):
     expected = measured(mx.nd.array)
     npx.set_np()
     assert measured(np.array) == pytest.approx(expected)
+
+
+def test_a_custom_operator_works_on_np_arrays():
+    class Total(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0].cumsum())
+
+        def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+            self.assign(in_grad[0], req[0], out_grad[0][::-1].cumsum()[::-1])
+
+    @mx.operator.register("running_total")
+    class Properties(mx.operator.CustomOpProp):
+        def create_operator(self, ctx, shapes, dtypes):
+            return Total()
+
+    npx.set_np()
+    x = np.array([1, 2, 3])
+    x.attach_grad()
+    with autograd.record():
+        y = mx.nd.Custom(x, op_type="running_total")
+    y.backward()
+    assert (y.tolist(), x.grad.tolist()) == ([1, 3, 6], [3, 2, 1])

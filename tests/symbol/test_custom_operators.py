@@ -102,7 +102,7 @@ def test_the_listing_describes_attributes():
     assert {"clip", "Custom"} <= set(mx.operator.get_all_registered_operators())
 
 
-@pytest.mark.parametrize("path", ["rtc.CudaModule", "library.load", "np.zeros"])
+@pytest.mark.parametrize("path", ["rtc.CudaModule", "library.load", "np.fft"])
 def test_what_is_missing_says_so(path):
     module, name = path.split(".")
     with pytest.raises(AttributeError, match="remx does not have"):

@@ -116,7 +116,7 @@ def _leading(x: _Symbol, key: tuple[Any, ...]) -> _Symbol:
     remaining = [item for item in key if not isinstance(item, Integral)]
     for axis, item in enumerate(remaining):
         if item is None:
-            x = x.expand_dims(axis)
+            x = function("expand_dims")(x, axis)
     return x
 
 

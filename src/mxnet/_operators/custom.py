@@ -27,7 +27,7 @@ def on_arrays(*args: Any, out: Any = None, name: str | None = None, **kwargs: An
     inputs = [*args, *(named.pop(role) for role in roles[len(args) :] if role in named)]
     if named or len(inputs) != len(roles) or not all(isinstance(x, NDArray) for x in inputs):
         raise MXNetError(f"{op} takes the arrays {', '.join(roles) or '(none)'}")
-    wrap = wrapper_for(inputs[0].context if inputs else None)
+    wrap = inputs[0]._placement.wrap if inputs else wrapper_for(None)
     results = [wrap(x.tensor, x.tape_entry) for x in op.run(inputs, state.recording)]
     if out is None:
         return results[0] if len(results) == 1 else results

@@ -50,7 +50,8 @@ def imrotate(
         raise ValueError(f"{len(images)} images need as many angles, not {angles.shape}")
     pairs = zip(images, np.broadcast_to(angles, len(images)))
     turned = np.stack([_rotated(image, angle, zoom_in, zoom_out) for image, angle in pairs])
-    return ndarray.array(turned.reshape(src.shape), ctx=src.context)
+    result = ndarray.array(turned.reshape(src.shape), ctx=src.context)
+    return result.as_np_ndarray() if src._placement.numpy else result
 
 
 def random_rotate(

@@ -8,6 +8,7 @@ from mxnet import autograd
 from mxnet import ndarray as nd
 from mxnet.context import cpu
 from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.util import _as_chosen, is_np_array
 from mxnet.operator.custom import registered
 from mxnet.operator.numpy_fallbacks import stand_in
 from remx.core.dtypes import DType, as_dtype, float32
@@ -158,7 +159,7 @@ class _Call(TapeNode):
                 self.instance = op.prop.create_operator(cpu(), shapes, dtypes)
 
     def forward(self, inputs: Sequence[Array], results: Sequence[TensorType]) -> list[Any]:
-        op, wrap = self.op, wrapper_for(cpu())
+        op, wrap = self.op, wrapper_for(cpu(), is_np_array())
         arrays = [wrap(array.tensor, None) for array in inputs]
         self.data, self.states = arrays[: op.argument_count], arrays[op.argument_count :]
         with autograd.pause(op.training):
@@ -180,7 +181,7 @@ class _Call(TapeNode):
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if F.recording:
             raise MXNetError(f"{self.op} cannot be differentiated twice")
-        wrap = wrapper_for(cpu())
+        wrap = wrapper_for(cpu(), is_np_array())
         with autograd.pause(self.op.training):
             given = [
                 _zeros(output.tensor.type._replace(stype=DENSE))
