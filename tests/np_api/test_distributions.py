@@ -75,6 +75,7 @@ def test_discrete_draws():
     counts = np.random.multinomial(1000, [0.2, 0.8], 3).asnumpy()
     assert counts.sum(1).tolist() == [1000] * 3
     onp.testing.assert_allclose(counts[:, 0], 200, atol=60)
+    assert np.random.multinomial(3, [], 2).shape == (2, 0)
     assert npx.random.bernoulli(logit=np.array([-50, 50])).tolist() == [0, 1]
     assert npx.random.normal_n(np.array([0, 1]), 1, batch_shape=(3,)).shape == (3, 2)
 

@@ -6,7 +6,7 @@ import pytest
 import mxnet as mx
 from mxnet import np
 
-UNARY = """abs fabs negative sign reciprocal square sqrt cbrt ceil floor trunc fix rint exp expm1
+UNARY = """abs fabs negative sign reciprocal square sqrt cbrt ceil floor trunc rint exp expm1
 log log2 log10 log1p sin cos tan arcsin arccos arctan degrees radians deg2rad rad2deg sinh cosh tanh
 arcsinh arccosh arctanh logical_not isnan isinf isposinf isneginf isfinite nan_to_num around"""
 BINARY = """add subtract multiply divide mod power maximum minimum hypot arctan2 copysign

@@ -84,3 +84,8 @@ def test_norms_of_arrays_and_in_graphs(axis, orders):
 def test_impossible_requests_say_why(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call().asnumpy()
+
+
+def test_norms_of_many_large_float32_values_do_not_overflow():
+    x = np.array(onp.full((40, 100), 1e30))
+    onp.testing.assert_allclose(np.linalg.norm(x, axis=1).asnumpy(), onp.full(40, 1e31), rtol=1e-6)

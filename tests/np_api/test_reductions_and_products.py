@@ -110,3 +110,15 @@ def test_einsum_is_matrix_products_in_a_thrifty_order():
     types = [TensorType(shape, onp.dtype("float32")) for shape in ((50, 60), (60, 70), (70,))]
     products = [node for node in expansion(op, types).nodes if isinstance(node.op, MatMul)]
     assert [node.outputs[0].type.size for node in products] == [60, 50]
+
+
+def test_a_mean_in_an_integer_dtype_sums_in_it():
+    check("mean", onp.array([[100, 100], [7, 8]], "int32"), 1, "int8")
+
+
+def test_a_product_infers_the_length_that_is_summed_over():
+    with mx.np_shape():
+        x, w = mx.sym.var("x").as_np_ndarray(), mx.sym.var("w", shape=(-1, 5)).as_np_ndarray()
+        assert mx.sym.np.dot(x, w).infer_shape(x=(2, 3))[:2] == ([(2, 3), (3, 5)], [(2, 5)])
+    with pytest.raises(mx.MXNetError, match="summed over"):
+        np.matmul(np.array(normal(2, 3)), np.array(normal(2, 3)))

@@ -17,7 +17,7 @@ _SLACK = 1e-5
 class NumpyRandInt(NumpyOp, RandInt):
     """Integers spread evenly from `low` up to but excluding `high`."""
 
-    names = ("_npi_random_randint",)  # type: ignore[assignment]
+    names = ("_npi_random_randint",)
 
 
 class Choice(Sized):
@@ -26,7 +26,7 @@ class Choice(Sized):
     names = ("_npi_choice",)
     inputs = own_dtype = ("input1", "input2")
     a: int | None = None
-    replace: bool = True  # type: ignore[assignment]
+    replace: bool = True
     weighted: bool = False
 
     def input_names(self) -> tuple[str, ...]:
@@ -73,8 +73,8 @@ class Counts(Sized):
 
     def shapes(self, *inputs: Shape) -> Shape:
         outcomes = inputs[0] if self.pvals is None else (len(self.pvals),)
-        if len(outcomes) != 1 or outcomes[0] == 0:
-            raise MXNetError("pvals must be a vector of at least one probability")
+        if len(outcomes) != 1:
+            raise MXNetError("pvals must be a vector")
         return (*(self.size or ()), *outcomes)
 
     def dtypes(self, shared: DType | None, *inputs: DType | None) -> DType:
@@ -82,6 +82,8 @@ class Counts(Sized):
 
     def compute(self, *inputs: np.ndarray) -> np.ndarray:
         shares = np.array(inputs[0] if self.pvals is None else self.pvals, float64)
+        if not shares.size:
+            return shares
         total = shares[:-1].sum()
         is_valid = (shares >= 0).all() and total <= 1 + _SLACK
         require(is_valid, "pvals cannot be negative, or add up to more than 1")

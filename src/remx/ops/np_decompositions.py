@@ -42,7 +42,7 @@ def _inverse_gaps(row: Operand) -> Operand:
 class Cholesky(NumpyOp, Potrf):
     """The lower triangular L with A = L @ L.T, for a positive definite A."""
 
-    names = ("_npi_cholesky",)  # type: ignore[assignment]
+    names = ("_npi_cholesky",)
 
 
 class Svd(NumpyOp, MatrixOp):

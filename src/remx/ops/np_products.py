@@ -16,6 +16,7 @@ from remx.ops.linear import Linear
 from remx.ops.matmul import MatMul
 from remx.ops.np_promotion import NumpyOp, counted, promoted
 from remx.ops.reduce import accumulator, distinct_axes, reduced_shape
+from remx.ops.reshaping import Implied, Shapes, with_dim
 
 _SUMMED = "the lengths that are summed over"
 
@@ -26,6 +27,19 @@ class _Product(NumpyOp, MatMul):
     inputs = ("a", "b")
     compute = Op.compute
     gradient = Op.gradient
+
+    def paired(self, a_rank: int, b_rank: int) -> tuple[Sequence[int], Sequence[int]]:
+        """The axes of a and of b that are summed over, in pairs and not negative."""
+        return ([a_rank - 1], [max(b_rank - 2, 0)]) if a_rank and b_rank else ([], [])
+
+    def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
+        a, b = inputs
+        if a is None or b is None:
+            return {}
+        for i, j in zip(*self.paired(len(a), len(b))):
+            length = same_dim(a[i], b[j], _SUMMED)
+            a, b = with_dim(a, i, length), with_dim(b, j, length)
+        return {"a": a, "b": b}
 
 
 def _others(rank: int, axes: Sequence[int]) -> list[int]:
@@ -38,14 +52,8 @@ def _of_matrices(types: Sequence[TensorType]) -> Callable[..., Any] | None:
 
 
 class _Contraction(_Product):
-    def paired(self, a_rank: int, b_rank: int) -> tuple[Sequence[int], Sequence[int]]:
-        """The axes of a and of b that are summed over, in pairs and not negative."""
-        raise NotImplementedError
-
     def shapes(self, a: Shape, b: Shape) -> Shape:
         of_a, of_b = self.paired(len(a), len(b))
-        for i, j in zip(of_a, of_b):
-            same_dim(a[i], b[j], _SUMMED)
         return reduced_shape(a, tuple(of_a), False) + reduced_shape(b, tuple(of_b), False)
 
     def expand(self, F: Emitter, a: Operand, b: Operand) -> Operand:
@@ -63,9 +71,6 @@ class NumpyDot(_Contraction):
     """Sums the products over the last axis of a and the last but one of b, or its only one."""
 
     names = ("_np_dot",)
-
-    def paired(self, a_rank: int, b_rank: int) -> tuple[Sequence[int], Sequence[int]]:
-        return ([a_rank - 1], [max(b_rank - 2, 0)]) if a_rank and b_rank else ([], [])
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
         return _of_matrices(types)
@@ -113,7 +118,6 @@ class NumpyMatMul(_Product):
     def shapes(self, a: Shape, b: Shape) -> Shape:
         if not a or not b:
             raise MXNetError("both arrays must have at least one dimension; use * for a number")
-        same_dim(a[-1], b[max(len(b) - 2, 0)], _SUMMED)
         return (*broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:

@@ -52,7 +52,9 @@ class _Folding(NumpyReduction):
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
         shape, dtype, _ = types[0]
-        is_plain = self.initial is None and self.dtypes(dtype, dtype) == dtype
+        is_plain = (
+            self.initial is None and is_floating(dtype) and self.dtypes(dtype, dtype) == dtype
+        )
         if not (is_plain and self.reduced_axes(len(shape)) and 0 not in shape):
             return None
         plain = self.plain(len(shape))
@@ -118,6 +120,13 @@ class NumpyMean(_Accumulation):
         if not is_floating(a.dtype):
             return a.astype(float64)
         return super().terms(a) if self.dtype is not None and is_floating(self.dtype) else a
+
+    def expand(self, F: Emitter, a: Operand) -> Operand:
+        if self.dtype is None or is_floating(self.dtype) or is_floating(a.dtype):
+            return super().expand(F, a)
+        # As in NumPy, an integer dtype is that of the sum too, which may wrap round.
+        total = F(NumpySum(axis=self.axis, keepdims=self.keepdims, dtype=self.dtype), a)
+        return (total.astype(float64) / self.count(a.shape)).astype(self.dtype)
 
 
 class NumpyMax(_Folding):

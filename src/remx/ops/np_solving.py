@@ -139,7 +139,7 @@ class PseudoInverseByNumber(PseudoInverse):
     """The Moore-Penrose inverse. Singular values up to rcond times the largest count as zero."""
 
     names = ("_npi_pinv_scalar_rcond",)
-    inputs = ("A",)  # type: ignore[assignment]
+    inputs = ("A",)
     rcond: float = 1e-15
 
     def compute(self, a: np.ndarray) -> np.ndarray:

@@ -39,7 +39,11 @@ class Norm(Reduction):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         # In float64, the squares of narrower types cannot overflow.
-        wide, axes = data.astype(float64, copy=False), self.reduced_axes(data.ndim)
+        axes, every = self.reduced_axes(data.ndim), list(range(data.ndim))
+        if self.ord == 2 and data.dtype == float32 and data.size > 1024:  # with no wide copy
+            kept = [axis for axis in every if axis not in axes]
+            return np.sqrt(np.einsum(data, every, data, every, kept, dtype=float64))
+        wide = data.astype(float64, copy=False)
         if self.ord == 1:
             return np.add.reduce(np.abs(wide), axes)
         return np.sqrt(np.add.reduce(wide * wide, axes))
