@@ -1,4 +1,4 @@
-"""Runs one epoch of a case for each request, under either framework."""
+"""Runs whole epochs of a case for each request, under either framework."""
 
 import json
 import random
@@ -11,6 +11,7 @@ from typing import Any
 import mxnet as mx
 
 BATCH = 32
+_SHORTEST_TURN = 0.1  # seconds
 _SHAPE = (3, 224, 224)
 _MEAN, _STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
 Epoch = Callable[[], int]
@@ -114,6 +115,8 @@ def main() -> None:
             epoch()
         wall, processor = time.perf_counter(), time.process_time()
         count = epoch()
+        while time.perf_counter() - wall < _SHORTEST_TURN:
+            count += epoch()
         answer = {
             "wall": (time.perf_counter() - wall) / count,
             "processor": (time.process_time() - processor) / count,

@@ -37,10 +37,13 @@ def test_decoding():
     same(mx.image.imdecode(png(grey[..., 0].astype("u2") * 257), flag=0), grey)
 
 
-def test_decoding_turns_a_photograph_upright():
+def test_only_unpack_img_turns_a_photograph_upright():
     tags = Image.Exif()
     tags[0x0112] = 6
-    same(mx.image.imdecode(png(PIXELS, exif=tags)), np.rot90(PIXELS, -1))
+    contents = png(PIXELS, exif=tags)
+    same(mx.image.imdecode(contents), PIXELS)
+    _, bgr = mx.recordio.unpack_img(mx.recordio.pack((0, 0, 0, 0), contents), iscolor=1)
+    np.testing.assert_array_equal(bgr[..., ::-1], np.rot90(PIXELS, -1))
 
 
 def test_unreadable_images(tmp_path):

@@ -1,5 +1,6 @@
 """Decodes batches of records ahead of time, on threads."""
 
+import itertools
 import os
 import random
 from collections import deque
@@ -23,6 +24,8 @@ from remx.runtime.pictures import Picture
 _TASK = 8
 # Further batches would take memory and add no speed.
 _MOST_AHEAD = 4
+# Files of this many bytes decode so quickly that threads would only contend for the GIL.
+_TINY = 4096
 
 
 class Examples:
@@ -32,7 +35,7 @@ class Examples:
         from remx.formats import images
 
         self.order, self._channels = RecordOrder(reading), reading.data_shape[0]
-        self._decode = images.decode
+        self._decode = images.decode_later
         self._flag = {1: images.GREY, 3: images.COLOR, 4: images.UNCHANGED}[self._channels]
         self._list, self._labels = reading.path_imglist, None
         if self._list:
@@ -55,7 +58,7 @@ class Examples:
             raise reader.fault(offset, error) from None
 
     def picture(self, content: bytes) -> Picture:
-        picture = Picture(self._decode(content, self._flag))
+        picture = Picture(*self._decode(content, self._flag))
         if picture.shape[2] != self._channels:
             raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
         return picture
@@ -122,8 +125,7 @@ class RecordIter(MXDataIter):
     def _look_ahead(self) -> None:
         if self._process != os.getpid():  # a forked child has none of its parent's threads
             self._process = os.getpid()
-            threads = min(self._reading.preprocess_threads, _processors())
-            self._pool = ThreadPoolExecutor(threads, "remx-records")
+            self._pool = ThreadPoolExecutor(self._thread_count(), "remx-records")
             self._ahead = deque(
                 self._started(x.plan) if isinstance(x, _Batch) else x for x in self._ahead
             )
@@ -134,6 +136,11 @@ class RecordIter(MXDataIter):
                 return
             except MXNetError as error:  # the batches before it are still good
                 self._ahead.append(error)
+
+    def _thread_count(self) -> int:
+        sample = itertools.islice(self._examples.order.places(0), _TASK)
+        longest = max(self._examples.visit(at, lambda _, __, image: len(image)) for at in sample)
+        return min(self._reading.preprocess_threads, _processors()) if longest > _TINY else 1
 
     def _started(self, plan: Plan) -> _Batch:
         data = empty(self.provide_data[0].shape, self._recipe.dtype)

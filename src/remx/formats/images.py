@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,13 @@ _TURNS = {
 }
 
 
-def _upright(pixels: np.ndarray, exif: bytes) -> np.ndarray:
+def _turn(exif: bytes) -> tuple[bool, int, int] | None:
     tags = Image.Exif()
     try:
         tags.load(exif)
-        transposed, down, across = _TURNS[tags[_ORIENTATION]]
-    except (KeyError, TypeError, *_FAILURES):  # broken tags do not spoil the picture
-        return pixels
-    return np.ascontiguousarray((pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across])
+        return _TURNS.get(tags.get(_ORIENTATION, 1))
+    except (TypeError, *_FAILURES):  # broken tags do not spoil the picture
+        return None
 
 
 def _decode_any(data: bytes, flag: int) -> tuple[np.ndarray, bytes]:
@@ -59,23 +59,49 @@ def _decode_any(data: bytes, flag: int) -> tuple[np.ndarray, bytes]:
         return np.atleast_3d(np.array(converted)), exif
 
 
-def decode(data: bytes, flag: int = COLOR, what: str = "", upright: bool = True) -> np.ndarray:
-    """RGB or grey; with UNCHANGED, whichever the file has, with its alpha and as it is stored.
+def decode_later(
+    data: bytes, flag: int = COLOR, what: str = "", upright: bool = True
+) -> tuple[np.ndarray, Callable[[int], None] | None]:
+    """As `decode`. If a function is given too, it must be asked for the number of rows to fill."""
 
-    There may be gaps between the pixels, which `compact` closes. `what` names the data in errors.
-    """
+    def failure(error: Exception) -> MXNetError:
+        why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        return MXNetError(f"cannot read an image from {what or f'these {len(data)} bytes'}: {why}")
+
+    def load(rows: int) -> None:
+        try:
+            decoding.load(rows)
+        except _FAILURES as error:
+            raise failure(error) from error
+
     try:
         frame = jpeg.frame_of(data)
         if frame is None:
             pixels, exif = _decode_any(data, flag)
         else:
             grey = flag == GREY or (flag == UNCHANGED and frame.components == 1)
-            pixels, exif = jpeg.decode(data, frame, grey), frame.exif
+            decoding = jpeg.Decoding(data, frame, grey)
+            pixels, exif = decoding.pixels, frame.exif
     except _FAILURES as error:
-        why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
-        source = what or f"these {len(data)} bytes"
-        raise MXNetError(f"cannot read an image from {source}: {why}") from error
-    return _upright(pixels, exif) if exif and upright and flag != UNCHANGED else pixels
+        raise failure(error) from error
+    turn = _turn(exif) if exif and upright and flag != UNCHANGED else None
+    if turn is None:
+        return pixels, load if frame else None
+    if frame:
+        load(frame.height)
+    transposed, down, across = turn
+    return (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across].copy(), None
+
+
+def decode(data: bytes, flag: int = COLOR, what: str = "", upright: bool = True) -> np.ndarray:
+    """RGB or grey; with UNCHANGED, whichever the file has, with its alpha and as it is stored.
+
+    There may be gaps between the pixels, which `compact` closes. `what` names the data in errors.
+    """
+    pixels, load = decode_later(data, flag, what, upright)
+    if load:
+        load(len(pixels))
+    return pixels
 
 
 def compact(pixels: np.ndarray, bgr: bool = False) -> np.ndarray:

@@ -5,6 +5,7 @@ pixel then blends its neighbours in that row, with a channel in each of four lan
 """
 
 import ctypes
+import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from remx.backends.llvm.values import WIDTH, Expression, Int, Mask, Pointer, Vec
 from remx.core.memory import address_of
 
 _MOST_UNROLLED = 4
+_GROUP = 4
 # The bytes of a tap: an int32 position and a float32 weight.
 _TAP = 8
 _LIMIT = ctypes.c_int64(1)
@@ -29,6 +31,8 @@ class Variant(NamedTuple):
     reads_bytes: bool
     writes_bytes: bool
     channels: int
+    # The elements from one pixel of the result to the next: 1 for planes.
+    step: int
     # 0 where there are too many to unroll.
     row_taps: int
     column_taps: int
@@ -36,20 +40,45 @@ class Variant(NamedTuple):
     normalises: bool
 
 
-class _Pixel(Vector):
-    SUFFIX, TYPE = "v4f32", "<4 x float>"
+class _Pixels(Vector):
+    """A group of pixels, with four lanes for each."""
 
-    def lane(self, number: int) -> "_Pixel":
-        picks = f"<4 x i32> splat (i32 {number})"
-        return self.source.emit(_Pixel, f"shufflevector {self}, {self}, {picks}")
+    SUFFIX, TYPE = f"v{4 * _GROUP}f32", f"<{4 * _GROUP} x float>"
 
-    def grey_level(self) -> "_Pixel":
+    def channel(self, number: int) -> "_Pixels":
+        lanes = [lane // 4 * 4 + number for lane in range(4 * _GROUP)]
+        return _picked(_Pixels, self, self, lanes)
+
+    def grey_levels(self) -> "_Pixels":
         value = self + 0.5
         for test, limit in (("ogt", 0), ("olt", 255)):
             bound = self.of(self.source, limit)
             within = self.source.emit(Expression, f"fcmp {test} {value}, {bound.name}")
-            value = self.source.emit(_Pixel, f"select <4 x i1> {within.name}, {value}, {bound}")
+            choice = f"select <{4 * _GROUP} x i1> {within.name}, {value}, {bound}"
+            value = self.source.emit(_Pixels, choice)
         return value.intrinsic("floor")
+
+
+@functools.cache
+def _vector_of(count: int, element: str = "float") -> Any:
+    suffix = f"v{count}{'f32' if element == 'float' else element}"
+    return type("Lanes", (Vector,), {"TYPE": f"<{count} x {element}>", "SUFFIX": suffix})
+
+
+_Pixel = _vector_of(4)
+
+
+def _picked(kind: Any, first: Expression, second: Expression, lanes: Sequence[int]) -> Any:
+    picks = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
+    return first.source.emit(kind, f"shufflevector {first}, {second}, {picks}")
+
+
+def _joined(pixels: list[Any]) -> _Pixels:
+    while len(pixels) > 1:
+        lanes = 8 * _GROUP // len(pixels)
+        kind = _vector_of(lanes) if len(pixels) > 2 else _Pixels
+        pixels = [_picked(kind, *pair, range(lanes)) for pair in zip(pixels[::2], pixels[1::2])]
+    return pixels[0]
 
 
 class _Bytes(Expression):
@@ -73,7 +102,7 @@ def _blend(k: Builder, taps: Pointer, count: int | Int, load: Callable[[Int], An
             return value
         weight = (tap + 1).broadcast()
         if isinstance(value, _Pixel):
-            weight = k.emit(_Pixel, f"shufflevector {weight}, {weight}, <4 x i32> zeroinitializer")
+            weight = _picked(_Pixel, weight, weight, [0] * 4)
         return value * weight
 
     if isinstance(count, int):
@@ -84,15 +113,28 @@ def _blend(k: Builder, taps: Pointer, count: int | Int, load: Callable[[Int], An
     return total.value
 
 
-def _store(k: Builder, variant: Variant, pixel: _Pixel, target: Pointer, stride: Int) -> None:
-    kind, lanes = "float", str(pixel)
+def _store(k: Builder, variant: Variant, pixels: _Pixels, target: Pointer, plane: Int) -> None:
+    values: Any = pixels
+    element, channels, step = (
+        "i8" if variant.writes_bytes else "float",
+        variant.channels,
+        variant.step,
+    )
     if variant.writes_bytes:
-        words = k.emit(Expression, f"fptosi {pixel} to <4 x i32>").name
-        narrow = k.emit(Expression, f"trunc <4 x i32> {words} to <4 x i8>").name
-        kind, lanes = "i8", f"<4 x i8> {narrow}"
-    for channel in range(variant.channels):
-        value = k.emit(Expression, f"extractelement {lanes}, i32 {channel}")
-        k.lines.append(f"store {kind} {value.name}, {target.plus_bytes(stride * channel)}, align 1")
+        words, bytes_ = _vector_of(4 * _GROUP, "i32"), _vector_of(4 * _GROUP, "i8")
+        values = k.emit(words, f"fptosi {pixels} to {words.TYPE}")
+        values = k.emit(bytes_, f"trunc {values} to {bytes_.TYPE}")
+    # Planes take a store each; interleaved channels take one, which must spare any gaps.
+    for channel in range(channels if step == 1 else 1):
+        lanes = [4 * pixel + channel + own for pixel in range(_GROUP) for own in range(step)]
+        run = _picked(_vector_of(len(lanes), element), values, values, lanes)
+        place = target.plus_bytes(plane * channel)
+        if step <= channels:
+            k.lines.append(f"store {run}, {place}, align 1")
+        else:
+            flags = ", ".join(f"i1 {int(lane % 4 < channels)}" for lane in lanes)
+            mask = _vector_of(len(lanes), "i1")(k, f"<{flags}>")
+            k.call(None, f"llvm.masked.store.{run.SUFFIX}.p0", run, place, "i32 1", mask)
 
 
 def _write(variant: Variant) -> Builder:
@@ -104,7 +146,7 @@ def _write(variant: Variant) -> Builder:
     target_row, target_pixel, target_channel = k.sizes(3)
     numbers = Pointer(k, "%words").plus_bytes(_WORDS.size)
     used = 5 * variant.recolours + 3 * variant.normalises
-    constants = [(numbers + 4 * number).load(kind=_Pixel) for number in range(used)]
+    constants = [_joined([(numbers + 4 * n).load(kind=_Pixel)] * _GROUP) for n in range(used)]
     is_blended = (variant.row_taps, variant.column_taps) != (1, 1)
     for y in k.range(0, height):
         for x, mask in k.vectors(k.integer(0), span, ragged=True):
@@ -118,25 +160,27 @@ def _write(variant: Variant) -> Builder:
             taps = rows.plus_bytes(y * row_step)
             (k.scratch + x).store(_blend(k, taps, variant.row_taps or row_count, from_source))
         line = k.scratch - first
-        for x in k.range(0, width):
-            pixel = _blend(
-                k,
-                columns.plus_bytes(x * column_step),
-                variant.column_taps or column_count,
-                lambda column, line=line: (line + column * source_pixel).load(kind=_Pixel),  # type: ignore[misc]
-            )
+
+        def from_line(column: Int, line: Pointer = line) -> Any:
+            return (line + column * source_pixel).load(kind=_Pixel)
+
+        for group in k.range(0, width, _GROUP):
+            x = group.min(width - _GROUP)  # the last group may overlap the one before
+            places = [columns.plus_bytes((x + n) * column_step) for n in range(_GROUP)]
+            count = variant.column_taps or column_count
+            pixels = _joined([_blend(k, place, count, from_line) for place in places])
             if is_blended and variant.reads_bytes:
-                pixel = pixel.grey_level()
+                pixels = pixels.grey_levels()
             if variant.recolours:
-                terms = (pixel.lane(c) * constants[c] for c in range(variant.channels))
-                pixel = sum(terms, constants[4])
+                terms = (pixels.channel(c) * constants[c] for c in range(variant.channels))
+                pixels = sum(terms, constants[4])
             if variant.normalises:
                 mean, scale, shift = constants[-3:]
-                pixel = (pixel - mean) * scale + shift
+                pixels = (pixels - mean) * scale + shift
             if variant.writes_bytes and (used or not variant.reads_bytes):
-                pixel = pixel.grey_level()
+                pixels = pixels.grey_levels()
             place = target.plus_bytes(y * target_row + x * target_pixel)
-            _store(k, variant, pixel, place, target_channel)
+            _store(k, variant, pixels, place, target_channel)
     return k
 
 
@@ -147,14 +191,19 @@ def render(
     target: np.ndarray,
     recolouring: Sequence[float],
     normalising: Sequence[float],
-) -> None:
-    """See `remx.runtime.pictures`, which checks the arguments. The GIL is released."""
+) -> bool:
+    """See `remx.runtime.pictures`. It releases the GIL, or gives False if it declines."""
     (height, row_taps, _), (width, column_taps, _) = rows.shape, columns.shape
     itemsize, channels = source.itemsize, source.shape[2]
+    step, gap = divmod(target.strides[1], target.itemsize)
+    is_interleaved = channels <= step <= 4 and target.strides[2] == target.itemsize
+    if width < _GROUP or gap or not (step == 1 or is_interleaved):
+        return False
     variant = (
         itemsize == 1,
         target.itemsize == 1,
         channels,
+        step,
         row_taps if row_taps <= _MOST_UNROLLED else 0,
         column_taps if column_taps <= _MOST_UNROLLED else 0,
         bool(recolouring),
@@ -176,3 +225,4 @@ def render(
     )
     count = len(recolouring) + len(normalising)
     code.function(words + struct.pack(f"{count}f", *recolouring, *normalising))
+    return True

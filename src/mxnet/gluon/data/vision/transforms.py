@@ -14,6 +14,7 @@ from mxnet import image
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import Sequential
 from mxnet.gluon.nn._arguments import Sizes, per_axis
+from mxnet.image.arrays import as_picture
 
 
 class Compose(Sequential):
@@ -90,6 +91,16 @@ class Resize(_ImageOperator):
 
     def __init__(self, size: Sizes, keep_ratio: bool = False, interpolation: int = 1) -> None:
         super().__init__("resize", size=size, keep_ratio=keep_ratio, interp=interpolation)
+        self._size, self._keeps_ratio, self._interpolation = size, keep_ratio, interpolation
+
+    def hybrid_forward(self, F: Any, x: Any) -> Any:
+        sides = np.ravel(self._size).tolist()
+        if len(sides) not in (1, 2) or self._interpolation not in range(5) or not as_picture(x):
+            return super().hybrid_forward(F, x)
+        # The same result, from mx.image's quicker kernel for a single image of bytes.
+        if self._keeps_ratio and len(sides) == 1:
+            return image.resize_short(x, sides[0], self._interpolation)
+        return image.imresize(x, sides[0], sides[-1], self._interpolation)
 
 
 class CropResize(_ImageOperator):

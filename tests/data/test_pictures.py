@@ -1,0 +1,95 @@
+import colorsys
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+import mxnet as mx
+from remx.backends import selection
+from remx.formats import images
+from remx.runtime.picture_programs import shifted_hls, warped
+from remx.runtime.pictures import Picture
+
+PIXELS = np.random.RandomState(0).randint(256, size=(41, 23, 4), dtype="u1")
+RGB = PIXELS[..., :3]
+TURN = np.array([[0.9, 0.3, -4], [-0.3, 0.9, 2.5]])
+
+
+def jpeg(**options):
+    stream = io.BytesIO()
+    Image.fromarray(RGB.copy()).save(stream, "JPEG", **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"progressive": True}])
+def test_any_number_of_rows_decodes_as_in_pillow(options):
+    data = jpeg(**options)
+    whole = np.asarray(Image.open(io.BytesIO(data)))
+    np.testing.assert_array_equal(mx.image.imdecode(data, to_rgb=False), whole[..., ::-1])
+    for top in range(39):
+        region = Picture(*images.decode_later(data)).cropped(1, top, 20, 3)
+        np.testing.assert_array_equal(region.pixels(), whole[top : top + 3, 1:21])
+
+
+def test_a_jpeg_that_ends_early_gives_what_it_has():
+    with pytest.warns(UserWarning, match="ends early"):
+        np.testing.assert_array_equal(images.decode(jpeg()[:-2]), images.decode(jpeg()))
+
+
+@pytest.mark.parametrize("interp", range(5))
+def test_resizing_equals_the_operator(interp):
+    image = mx.nd.array(RGB, dtype="uint8")
+    for size in ((10, 19), (50, 77), (2, 1)):
+        want = mx.nd.image.resize(image, size, interp=interp)
+        np.testing.assert_array_equal(mx.image.imresize(image, *size, interp), want)
+
+
+@pytest.mark.parametrize("interp", range(5))
+def test_resizing_is_within_a_level_of_opencv(interp):
+    cv2 = pytest.importorskip("cv2")
+    for size in ((10, 19), (50, 77), (30, 17)):
+        want = cv2.resize(RGB, size, interpolation=interp).astype(int)
+        assert abs(Picture(RGB).resized(*size, interp).render() - want).max() <= 1
+
+
+def planes():
+    out = np.empty((3, 9, 7), "f4")
+    picture = Picture(RGB).resized(15, 30, 1).cropped(3, 5, 7, 9).mirrored()
+    picture.render(out.transpose(1, 2, 0), normalise=[(1, 2, 3, 0), (0.1, 0.2, 0.3, 0), (5,) * 4])
+    return out
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        planes,
+        lambda: Picture(PIXELS[::-1, :, :1]).resized(9, 9, 1).render(),
+        lambda: Picture(PIXELS).mirrored().render(),
+        lambda: Picture(RGB).render(colours=np.linspace(-1, 1.5, 12).reshape(4, 3)),
+        lambda: shifted_hls(Picture(RGB), 20, -30, 40).pixels(),
+        lambda: warped(Picture(RGB), TURN, 30, 20, 1, 9).pixels(),
+        lambda: warped(Picture(RGB), TURN, 30, 20, 2, 9).pixels(),
+    ],
+)
+def test_kernels_give_the_same_bits_as_numpy(change, monkeypatch):
+    compiled = change()
+    monkeypatch.setattr(selection, "llvm", lambda: None)
+    np.testing.assert_array_equal(compiled, change())
+
+
+def test_warping():
+    matrix = np.array([[0.75, 0.25, -4], [-0.25, 1, 2.5]])
+    want = ndimage.affine_transform(
+        RGB[..., 1].T.astype(float), matrix, 0, (30, 20), order=1, mode="grid-constant", cval=9
+    )
+    got = warped(Picture(RGB), matrix, 30, 20, 1, 9).pixels()
+    np.testing.assert_allclose(got[..., 1], want.T, atol=0.501)
+
+
+def test_shifts_in_hls():
+    hls = np.array([colorsys.rgb_to_hls(*pixel) for pixel in RGB[0] / 255])
+    want = [colorsys.hls_to_rgb(*x) for x in (hls + np.array([0.1, -0.2, 0.2])).clip(0, 1)]
+    got = shifted_hls(Picture(RGB), 18, -51, 51).pixels()[0]
+    np.testing.assert_allclose(got, np.array(want) * 255, atol=0.501)
