@@ -138,6 +138,8 @@ def _box_nms(F: Exporter, op: Any, data: Operand) -> Operand:
     if op.topk == 0:
         return data
     (count, width), start = data.shape[-2:], op.coord_start
+    if not is_fixed(width):
+        raise Inexpressible("it needs a fixed number of fields")
 
     def validity(records: Operand) -> Operand:
         valid = _field(F, records, op.score_index) > op.valid_thresh
