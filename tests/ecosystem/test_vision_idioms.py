@@ -41,3 +41,27 @@ def test_filling_like_an_array_overlooks_a_dtype_and_says_so():
     assert zeros.asnumpy().tolist() == [0, 0] and ones.asnumpy().tolist() == [1, 1]
     with pytest.raises(mx.MXNetError, match="unknown attribute shape"):
         mx.nd.ones_like(zeros, shape=(3,))
+
+
+def test_pooling_takes_the_same_padding_repeated_for_every_side():
+    mask = mx.nd.zeros((1, 1, 4, 4))
+    mask[0, 0, 0, 1] = 1
+    expected = np.zeros((4, 4))
+    expected[:2, :3] = 1
+    grown = mx.nd.Pooling(mask, kernel=(3, 3), pad=(1, 1, 1, 1))
+    np.testing.assert_array_equal(grown[0, 0].asnumpy(), expected)
+    with pytest.raises(mx.MXNetError, match="pad must have 2 values"):
+        mx.nd.Pooling(mask, kernel=(3, 3), pad=(1, 1, 0, 0))
+
+
+def test_a_region_of_no_picture_pools_to_zeros_and_passes_no_gradient():
+    # Feature pyramids mask the regions of other levels with -1, and add the levels up.
+    features, pooled = mx.nd.ones((1, 1, 8, 8)), mx.nd.full((2, 1, 2, 2), 7)
+    regions = mx.nd.array([[0, 0, 0, 4, 4], [-1] * 5])
+    mx.nd.contrib.ROIAlign(features, regions, (2, 2), 1.0, sample_ratio=2, out=pooled)
+    np.testing.assert_allclose(pooled.asnumpy().ravel(), [1] * 4 + [0] * 4, rtol=1e-6)
+    features.attach_grad()
+    with mx.autograd.record():
+        total = mx.nd.contrib.ROIAlign(features, regions, (2, 2), 1.0, sample_ratio=2).sum()
+    total.backward()
+    assert features.grad.sum().asscalar() == pytest.approx(4)

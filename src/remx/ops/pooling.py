@@ -60,7 +60,9 @@ class Pooling(Op):
         if len(self.kernel) != rank:
             raise MXNetError(f"data must have {len(self.kernel) + 2} dimensions for this kernel")
         strides = per_axis(self.stride, rank, "stride", 1)
-        pads = per_axis(self.pad, rank, "pad", 0) if any(self.pad) else zeros
+        # GluonCV's DropBlock gives one for each side. MXNet reads the first few, so all must agree.
+        given = self.pad[:rank] if len(set(self.pad)) == 1 else self.pad
+        pads = per_axis(given, rank, "pad", 0) if any(given) else zeros
         counts = []
         for size, kernel, stride, pad in zip(sizes, self.kernel, strides, pads):
             room = size - 1 if self.pooling_convention == "same" else size + 2 * pad - kernel
