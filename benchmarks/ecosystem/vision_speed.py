@@ -14,8 +14,8 @@ def yolo_inference() -> Callable[[], Any]:
     """Darknet-53 for COCO on one picture, with non-maximum suppression. A call gives the scores."""
     net = models.build("gluoncv/yolo3_darknet53_coco")
     weights.initialize(net, {})
-    weights.calibrate(net, weights.make_inputs([(1, 3, 96, 96)], "small picture"))
-    (picture,) = weights.make_inputs([_PICTURE], "picture")
+    weights.calibrate(net, weights.make_inputs([(1, 3, 96, 96)]))
+    (picture,) = weights.make_inputs([_PICTURE])
     # As in a trained detector, few of the 850,000 candidates should pass the threshold.
     for output in net.yolo_outputs:
         bias = output.prediction.bias.data().reshape(3, -1)

@@ -93,9 +93,9 @@ def _build_gluoncv(name: str, **options: Any) -> Any:
     elif re.match(r".*custom|i3d.*(ucf101|hmdb51)", name):
         options["use_kinetics_pretrain"] = False
     try:
-        return get_model(name, pretrained_base=False, **options)
+        return get_model(name, pretrained=False, pretrained_base=False, **options)
     except (TypeError, Warning):  # it has no base
-        return get_model(name, **options)
+        return get_model(name, pretrained=False, **options)
 
 
 def arrays_in(result: Any) -> Iterator[Any]:

@@ -23,18 +23,18 @@ _VARIABLES = {
 class Worker:
     """A framework's process, which is started again if it dies."""
 
-    def __init__(self, python: str, log: Path) -> None:
+    def __init__(self, python: str, log: Path, **variables: str) -> None:
         self.command, self.log = [python, "-m", "benchmarks.ecosystem.vision.worker"], log
+        self.variables = Environments(thread_count()).variables() | _VARIABLES | variables
         self.process: Any = None
         self.served = 0
 
     def ask(self, *request: Any) -> dict[str, Any]:
         if self.process is None:
-            variables = Environments(thread_count()).variables() | _VARIABLES
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             with self.log.open("a") as log:
                 self.process = subprocess.Popen(
-                    self.command, cwd=ROOT, env=variables, stderr=log, **pipes
+                    self.command, cwd=ROOT, env=self.variables, stderr=log, **pipes
                 )
             print(json.dumps(["names"]), file=self.process.stdin, flush=True)
             if not self.process.stdout.readline():

@@ -61,12 +61,15 @@ def _values(parameters: list[Any]) -> np.ndarray:
     return np.concatenate([parameter.data().asnumpy().ravel() for parameter in parameters])
 
 
-def take_step(net: Any, model: str, shapes: models.Shapes) -> tuple[float, np.ndarray]:
-    """The loss, and how every parameter changed."""
+def take_step(
+    net: Any, model: str, shapes: models.Shapes, nudge: float
+) -> tuple[float, np.ndarray]:
+    """The loss, and how every parameter changed, with `nudge` added to the input."""
     net.apply(_switch_off_dropout)  # the frameworks draw different masks
-    inputs = weights.make_inputs([(_BATCH, *shape[1:]) for shape in shapes], "second")
+    inputs = [x + nudge for x in weights.make_inputs([(_BATCH, *s[1:]) for s in shapes])]
     if "rcnn" in model:
-        picture = weights.make_inputs([(1, 3, _RCNN_SIDE, _RCNN_SIDE)], "second")
+        picture = weights.make_inputs([(1, 3, _RCNN_SIDE, _RCNN_SIDE)])
+        net(*picture)  # MXNet cannot complete the shapes from the training graph
         loss = _plain_loss(net, *picture, *_objects(_RCNN_SIDE, 1))
     else:
         compute: Any = (

@@ -29,10 +29,10 @@ def _uniform(name: str, shape: tuple[int, ...], bound: float) -> np.ndarray:
     return values.reshape(shape)
 
 
-def make_inputs(shapes: Shapes, label: str) -> list[Any]:
+def make_inputs(shapes: Shapes, other: bool = False) -> list[Any]:
     """Noise over a level for each channel: a global pooling would average plain noise away."""
-    arrays = []
-    for shape in shapes:
+    label, arrays = "first" if other else "second", []
+    for shape in map(tuple, shapes):
         if len(shape) == 1:  # a speaker's number or a length
             arrays.append(np.full(shape, 7))
         else:
@@ -73,11 +73,11 @@ def initialize(net: Any, gains: dict[str, float], learning: bool = False) -> Non
             parameter.initialize(source, default_init=source, force_reinit=True)
 
 
-def calibrate(net: Any, inputs: list[Any]) -> tuple[dict[str, float], Any]:
+def calibrate(net: Any, inputs: list[Any]) -> dict[str, float]:
     """Scale each layer, in one eager pass, so that its output is near 1 in size.
 
-    Otherwise a deep network overflows or forgets its input. Gives the gains and the pass's result.
-    The gains are powers of two, so `initialize` reproduces the scaled weights exactly.
+    Otherwise a deep network overflows or forgets its input. Gives the gains, which are powers of
+    two, so that `initialize` reproduces the scaled weights exactly.
     """
     paths = {id(parameter): path for path, parameter in parameters_of(net).items()}
     gains: dict[str, float] = {}
@@ -102,7 +102,7 @@ def calibrate(net: Any, inputs: list[Any]) -> tuple[dict[str, float], Any]:
             hooks[id(layer)] = layer.register_forward_hook(scale)
 
     net.apply(watch)
-    result = net(*inputs)
+    net(*inputs)
     for hook in hooks.values():
         hook.detach()
-    return {path: gain for path, gain in gains.items() if gain != 1}, result
+    return {path: gain for path, gain in gains.items() if gain != 1}

@@ -1,5 +1,6 @@
 """One framework's side. Each line names a function here and its arguments; the answer is JSON."""
 
+import contextlib
 import gc
 import http.server
 import json
@@ -9,6 +10,7 @@ import threading
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -47,51 +49,71 @@ def _describe(net: Any, result: Any) -> dict[str, Any]:
     }
 
 
-def _first_accepted(net: Any, alternatives: list[models.Shapes]) -> models.Shapes:
+def _first_accepted(net: Any, alternatives: list[models.Shapes]) -> models.Shapes | None:
     for shapes in alternatives:
-        try:
-            net.infer_shape(*weights.make_inputs(shapes, "first"))
-        except Exception:
-            continue
-        return shapes
-    # It cannot be traced, or a shape depends on the data.
-    return next((s for s in alternatives if s[0][-1] == 224), alternatives[-1])
+        with contextlib.suppress(Exception):
+            net.infer_shape(*weights.make_inputs(shapes))
+            return shapes
+    return None
 
 
-def reference(model: str) -> dict[str, Any]:
-    """Chooses the input's size and the gains, and runs on two inputs."""
-    net = models.build(model)
-    shapes = _first_accepted(net, models.recipe_of(model).inputs)
-    weights.initialize(net, {})
-    first = weights.make_inputs(shapes, "first")
-    try:
-        gains, other = weights.calibrate(net, first)
-    except mx.MXNetError:  # MXNet's eager convolution takes no view as its weight
-        net = models.build(model)
-        weights.initialize(net, {})
-        net.hybridize()
-        gains, other = {}, net(*first)
-    answer = {"shapes": shapes, "gains": gains, "other": _describe(net, other)["values"]}
-    inputs = weights.make_inputs(shapes, "second")
-    try:
-        net.hybridize()
-        return answer | _describe(net, net(*inputs)) | {"hybridized": True}
-    except Exception:
-        return answer | replay(model, shapes, gains, False) | {"hybridized": False}
-
-
-def replay(model: str, shapes: Any, gains: dict[str, float], hybridized: bool) -> dict[str, Any]:
+def _prepared(model: str, gains: dict[str, float], hybridized: bool) -> Any:
     net = models.build(model)
     weights.initialize(net, gains)
     net.hybridize(hybridized)
-    return _describe(net, net(*weights.make_inputs([tuple(s) for s in shapes], "second")))
+    return net
 
 
-def train(model: str, shapes: Any, gains: dict[str, float]) -> dict[str, Any]:
+def _run(net: Any, shapes: models.Shapes, other: bool = False) -> dict[str, Any]:
+    return _describe(net, net(*weights.make_inputs(shapes, other)))
+
+
+@contextlib.contextmanager
+def _masking_unused_regions() -> Iterator[None]:
+    """MXNet's ROIAlign leaves its output unwritten for a region of picture -1.
+
+    GluonCV's feature pyramids count on zeros there, unless they cannot find this operator.
+    """
+    hidden = {space: vars(space).pop("box_decode") for space in (mx.nd.contrib, mx.sym.contrib)}
+    try:
+        yield
+    finally:
+        for space, function in hidden.items():
+            space.box_decode = function
+
+
+def reference(model: str) -> dict[str, Any]:
+    """Chooses the input's size and the gains, and runs on that input and on another."""
+    with _masking_unused_regions():
+        net, alternatives = models.build(model), models.recipe_of(model).inputs
+        shapes = _first_accepted(net, alternatives)
+        if shapes is None:  # it cannot be traced, or a shape depends on the data
+            net = models.build(model)
+            shapes = next((s for s in alternatives if s[0][-1] == 224), alternatives[-1])
+        weights.initialize(net, {})
+        try:
+            gains = weights.calibrate(net, weights.make_inputs(shapes))
+        except mx.MXNetError:  # its eager convolution takes no view as a weight
+            net, gains = _prepared(model, {}, False), {}
+        try:
+            net.hybridize()
+            hybridized, runs = True, [_run(net, shapes, other) for other in (False, True)]
+        except Exception:  # built anew, as some of these can be called only once
+            runs = [_run(_prepared(model, gains, False), shapes, other) for other in (False, True)]
+            hybridized = False
+    settings = {"shapes": shapes, "gains": gains, "hybridized": hybridized}
+    return runs[0] | settings | {"other": runs[1]["values"]}
+
+
+def replay(model: str, shapes: Any, gains: dict[str, float], hybridized: bool) -> dict[str, Any]:
+    return _run(_prepared(model, gains, hybridized), shapes)
+
+
+def train(model: str, shapes: Any, gains: dict[str, float], nudge: float) -> dict[str, Any]:
     """One step of SGD: the loss, and a sample of the changes to the weights and statistics."""
     net = models.build(model)
     weights.initialize(net, gains, learning=True)
-    loss, changes = training.take_step(net, model, [tuple(shape) for shape in shapes])
+    loss, changes = training.take_step(net, model, shapes, nudge)
     return {"loss": loss, "changes": changes[:: changes.size // _SAMPLE + 1].tolist()}
 
 
@@ -101,13 +123,17 @@ def export(model: str, shapes: Any, gains: dict[str, float], prefix: str) -> dic
     net, size = models.build(model), tuple(shapes[0][1:])
     weights.initialize(net, gains)
     layout = "CHW" if len(size) == 3 else "CTHW"
-    export_block(prefix, net, data_shape=size, preprocess=None, layout=layout)
+    box_encode = mx.sym.contrib.box_encode
+    try:
+        export_block(prefix, net, data_shape=size, preprocess=None, layout=layout)
+    finally:  # GluonCV removes it for good, which would change the next model's graph
+        mx.sym.contrib.box_encode = box_encode
     return {}
 
 
 def run_export(prefix: str, shapes: Any) -> dict[str, Any]:
     net = mx.gluon.SymbolBlock.imports(f"{prefix}-symbol.json", ["data"], f"{prefix}-0000.params")
-    return _describe(net, net(*weights.make_inputs([tuple(s) for s in shapes], "second")))
+    return _run(net, shapes)
 
 
 def names() -> dict[str, Any]:

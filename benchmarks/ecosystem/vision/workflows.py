@@ -19,23 +19,34 @@ _MODELS = """
     simple_pose_resnet18_v1b mobile_pose_mobilenetv2_1.0 r2plus1d_resnet18_kinetics400
     i3d_nl5_resnet50_v1_kinetics400 slowfast_4x16_resnet50_kinetics400
 """
-# A ReLU near zero may switch either way, which batch statistics of a few values then amplify.
-_STEP_TOLERANCE = 0.05
+# A ReLU near zero may switch either way, and the statistics of a small batch amplify that. So the
+# error is judged beside what this change of the input, about float32's rounding, does to MXNet.
+_NUDGE = 1e-5
 
 
-def _compare_steps(model: str, theirs: dict[str, Any], ours: dict[str, Any]) -> tuple[bool, str]:
+def _distance(step: dict[str, Any], expected: dict[str, Any]) -> float:
+    difference = np.subtract(step["changes"], expected["changes"])
+    return float(np.linalg.norm(difference) / np.linalg.norm(expected["changes"]))
+
+
+def _train(model: str, expected: Any, remx: Worker, references: list[Worker]) -> tuple[bool, str]:
+    request = ("train", model, expected["shapes"], expected["gains"])
+    ours = remx.ask(*request, 0)
     if "error" in ours:
         return False, ours["error"]
     changes = np.array(ours["changes"])
     if not (np.isfinite(changes).all() and np.count_nonzero(changes) > len(changes) / 10):
         return False, "the changes are not finite, or nearly all zero"
-    if "error" in theirs:
-        return True, f"runs, unlike on MXNet: {theirs['error']}"
     if "rcnn" in model:
-        return True, "runs (it samples at random)"
-    error = np.linalg.norm(changes - theirs["changes"]) / np.linalg.norm(theirs["changes"])
-    close = error <= _STEP_TOLERANCE and np.isclose(ours["loss"], theirs["loss"], rtol=1e-3)
-    return bool(close), f"loss {ours['loss']:.5g} for {theirs['loss']:.5g}, step off by {error:.0e}"
+        return True, "runs (not compared, as it samples at random)"
+    for mxnet in references:
+        if "error" not in (theirs := mxnet.ask(*request, 0)):
+            break
+    else:
+        return True, f"runs, unlike on MXNet: {theirs['error'][-60:]}"
+    error, noise = _distance(ours, theirs), _distance(mxnet.ask(*request, _NUDGE), theirs)
+    close = error <= max(1e-3, 3 * noise) and np.isclose(ours["loss"], theirs["loss"], rtol=1e-3)
+    return bool(close), f"off by {error:.0e}; a nudge moves MXNet's by {noise:.0e}"
 
 
 def _exchange(model: str, expected: Any, writer: Worker, reader: Worker) -> tuple[bool, str]:
@@ -57,23 +68,24 @@ def main() -> None:
     if not (names := [name for name in names if re.search(options.pattern, name)]):
         parser.error(f"no model matches {options.pattern!r}")
     mxnet, remx = workers_for(options)
+    # With MKL-DNN, MXNet fails in the backward pass of the video models.
+    plain = Worker(options.mxnet_python, mxnet.log, MXNET_MKLDNN_ENABLED="0")
     print("| Model | Training step | remx's export on MXNet | MXNet's on remx |\n|" + " --- |" * 4)
     failures = 0
     for name in names:
         expected = mxnet.ask("reference", name)
         if "error" in expected:
             raise BenchmarkError(f"MXNet cannot run {name}: {expected['error']}")
-        steps = [w.ask("train", name, expected["shapes"], expected["gains"]) for w in (mxnet, remx)]
         results = [
-            _compare_steps(name, *steps),
+            _train(name, expected, remx, [mxnet, plain]),
             _exchange(name, expected, remx, mxnet),
             _exchange(name, expected, mxnet, remx),
         ]
         cells = [text if passed else f"FAILS: {text}" for passed, text in results]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
         failures += sum(not passed for passed, _ in results)
-    mxnet.close()
-    remx.close()
+    for worker in (mxnet, plain, remx):
+        worker.close()
     sys.exit(1 if failures else 0)
 
 
