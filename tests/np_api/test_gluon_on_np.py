@@ -170,6 +170,7 @@ def test_metrics(name):
 def test_a_custom_operator_works_on_np_arrays():
     class Total(mx.operator.CustomOp):
         def forward(self, is_train, req, in_data, out_data, aux):
+            assert type(out_data[0]) is np.ndarray
             self.assign(out_data[0], req[0], in_data[0].cumsum())
 
         def backward(self, req, out_grad, in_data, out_data, in_grad, aux):

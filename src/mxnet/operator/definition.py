@@ -8,9 +8,9 @@ from mxnet import autograd
 from mxnet import ndarray as nd
 from mxnet.context import cpu
 from mxnet.ndarray.wrapping import wrapper_for
-from mxnet.util import _as_chosen, is_np_array
 from mxnet.operator.custom import registered
 from mxnet.operator.numpy_fallbacks import stand_in
+from mxnet.util import _as_chosen, is_np_array
 from remx.core.dtypes import DType, as_dtype, float32
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, UNKNOWN, Shape, TensorType, is_known
@@ -140,7 +140,7 @@ class Custom(Procedure):
 def _zeros(type_: TensorType) -> Any:
     if not isinstance(type_, TensorType):
         raise MXNetError(f"a custom operator's rules leave the type {type_} incomplete")
-    return nd.zeros(type_.shape, dtype=type_.dtype, stype=type_.stype)
+    return _as_chosen(nd.zeros(type_.shape, dtype=type_.dtype, stype=type_.stype))
 
 
 class _Call(TapeNode):
