@@ -48,7 +48,7 @@ def _other_owners() -> list[str]:
         {
             f"{name} {distribution.version}"
             for distribution in metadata.distributions()
-            if "mxnet" in (name := distribution.metadata.get("Name") or "").lower()  # type: ignore[attr-defined]
+            if "mxnet" in (name := distribution.metadata.get("Name") or "").lower()
             and "\nmxnet/__init__.py," in f"\n{distribution.read_text('RECORD')}"
         }
     )

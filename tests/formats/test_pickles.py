@@ -37,6 +37,11 @@ def test_objects_as_python_2_wrote_them():
     assert read_states(pickle.dumps(({}, Old()), 0), mx.optimizer.SGD())[1].lr == 0.5
 
 
+def test_states_may_be_arrays_of_mx_np():
+    states, _ = read_states(pickles.dumps({0: mx.np.array(2.5)}), mx.optimizer.SGD())
+    assert (type(states[0]), states[0].item()) == (mx.np.ndarray, 2.5)
+
+
 def test_other_callables_are_refused_and_not_run(tmp_path):
     class Maker:
         def __reduce__(self):

@@ -40,7 +40,8 @@ def run(options: argparse.Namespace) -> Report:
         return time.perf_counter() - start
 
     first, *_ = [timed() for _ in range(1 + _WARM_UP_CALLS)]
-    times, spent = [], 0.0
+    times: list[float] = []
+    spent = 0.0
     with progress(total=options.seconds, bar_format="{l_bar}{bar}| {elapsed}") as bar:
         while spent < options.seconds or len(times) < _FEWEST_CALLS:
             times.append(timed())

@@ -118,7 +118,8 @@ def run(options: argparse.Namespace) -> Report:
     if adjusts and all(_inputs.is_array(path) for files in calls for path in files.values()):
         raise MXNetError("--mean, --std, --imagenet, --bgr and --crop are only for images")
     predictor = functools.lru_cache(4)(lambda *shapes: model.predictor(dict(shapes)))
-    results, saved = [], {}
+    results = []
+    saved: dict[str, np.ndarray] = {}
     for number, files in enumerate(progress(calls, unit="file")):
         inputs = reader.read(files)
         outputs = dict(zip(model.outputs, predictor(*reader.shapes(inputs))(inputs)))

@@ -180,7 +180,11 @@ class KVStore(KVStoreBase):
 
     def load_optimizer_states(self, fname: str | os.PathLike[str]) -> None:
         with open(fname, "rb") as file:
-            self._stateful_updater().set_states(file.read())
+            data = file.read()
+        try:
+            self._stateful_updater().set_states(data)
+        except MXNetError as error:
+            raise MXNetError(f"cannot load optimizer states from {fname}: {error}") from None
 
     def _barrier(self) -> None:
         """Wait for the other workers, of which there are none."""

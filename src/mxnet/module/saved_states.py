@@ -94,7 +94,7 @@ def _fault(reading: Paired, weights: Mapping[str, NDArray], optimizer: Optimizer
 
 def for_replicas(found: Paired, positions: Mapping[str, int], width: int) -> dict[Any, Any]:
     """The states under the keys of a module with this many replicas."""
-    keyed = {}
+    keyed: dict[int, Any] = {}
     for name, replicas in found.items():
         position = positions.get(name, name)
         if isinstance(position, int):

@@ -1,5 +1,6 @@
 """Reads the pickles in which optimizer states are saved."""
 
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -52,6 +53,8 @@ def read_states(data: bytes, current: Optimizer) -> tuple[dict[Index, Any], Opti
         if module == "mxnet.optimizer.optimizer":
             allowed["mxnet.optimizer", name] = klass  # its place in MXNet 1.0
     allowed |= {("mxnet.initializer", klass.__name__): _Discarded for klass in _family(Initializer)}
+    if b"mxnet.numpy" in data:  # imported only if it is needed
+        allowed["mxnet.numpy", "ndarray"] = importlib.import_module("mxnet.numpy").ndarray
     match pickles.loads(data, allowed | _FIXED_NAMES):
         case dict() as states:
             return states, None

@@ -64,7 +64,7 @@ class _RestrictedUnpickler(pickle._Unpickler):
         self._allowed = allowed
         self._spare_items, self._spare_bytes = 0, _COPIES_OF_EACH_BYTE * len(data) + (1 << 20)
         self.offset = 0
-        self.dispatch = dict.fromkeys(range(256), _RestrictedUnpickler._refuse) | {  # type: ignore[misc]
+        self.dispatch = dict.fromkeys(range(256), _RestrictedUnpickler._refuse) | {  # type: ignore[misc, assignment]
             code: _checked(bytes([code]), action)
             for code, action in pickle._Unpickler.dispatch.items()
             if bytes([code]) not in _NEVER_WRITTEN
