@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import mxnet as mx
-from scripts.stubs.annotations import summary
+from scripts.stubs.annotations import literal, summary
 from scripts.stubs.signatures import definition
 
 _PARTS = ("op", "contrib", "image", "linalg", "random", "sparse")
@@ -63,11 +63,12 @@ def _written_in(module: ModuleType, cls: type | None = None) -> set[str]:
 def _text(lines: Iterable[str]) -> str:
     """Adds the imports that the lines need."""
     body = "\n".join(lines)
-    code = re.sub(r'""".*"""|^from .*', "", body, flags=re.MULTILINE)
-    used = set(re.findall(r"\w+", code))
+    code = re.sub(r'""".*"""|^from .*|^import .*|^__all__.*', "", body, flags=re.MULTILINE)
+    imported = " ".join(re.findall(r"^from \S+ import (.*)", body, flags=re.MULTILINE))
+    used = set(re.findall(r"\w+", code)) - set(re.findall(r"\w+", imported))
     imports = ["import builtins"] * ("builtins" in used)
     for module, names in _IMPORTS.items():
-        wanted = [x for x in names.split() if x in used and not re.search(rf" {x} as {x}\b", body)]
+        wanted = [x for x in names.split() if x in used]
         imports += [f"from {module} import {', '.join(wanted)}"] * bool(wanted)
     return "\n".join([_HEADER, *imports, "", body, ""])
 
@@ -81,18 +82,22 @@ class _Namespaces:
         path, kind = NAMESPACES[stub]
         module = importlib.import_module(path)
         own = _written_in(module)
-        for name in public_names(module):
-            if name not in own:
-                yield from self._member(stub, name, getattr(module, name), kind)
+        names = [name for name in public_names(module) if name not in own]
+        for name in names:
+            yield from self._member(stub, name, getattr(module, name), kind)
         if stub in ("nd", "sym"):
-            yield f"from {path} import _internal as _internal"
+            # `F.np` and `F.npx` serve code that is written for both, and are left untyped.
             yield from (f"{name}: Any" for name in ("np", "npx"))
+            parts = [part for part in ("_internal", "op") if part not in names]
+            yield from (f"import {path}.{part} as {part}" for part in parts)
+            names += [*parts, "np", "npx"]
+        yield f"__all__: list[str] = [{', '.join(map(literal, names))}]"
 
     def _member(self, stub: str, name: str, value: Any, kind: str) -> list[str]:
         if inspect.ismodule(value):
-            return _imported(*value.__name__.rpartition(".")[::2], name)
+            return [f"import {value.__name__} as {name}"]
         if not callable(value) or getattr(value, "__module__", "").split(".")[0] == "numpy":
-            return []  # constants and dtypes, which the module imports in plain sight
+            return _imported("mxnet.numpy.utils", name, name)  # constants and dtypes
         if inspect.isclass(value):
             return _imported(_home_of(value), value.__name__, name)
         if hasattr(value, "__wrapped__") and value.__code__.co_name == "fallback":
@@ -104,9 +109,6 @@ class _Namespaces:
         if is_plain and home and "._numpy." not in home.__name__:
             if getattr(home, name, None) is value:
                 return _imported(home.__name__, name, name)
-            if name == "Custom":  # `op` imports it under that name, and passes it on
-                package = NAMESPACES[stub][0]
-                return [] if package.endswith(".op") else _imported(f"{package}.op", name, name)
             return _imported(home.__name__, value.__name__, name)
         identity = value._form.definition if hasattr(value, "_form") else value
         earlier, names = self._declared.setdefault((identity, kind), (stub, []))
@@ -124,10 +126,7 @@ def _home_of(cls: type) -> str:
 
 
 def _imported(module: str, original: str, name: str) -> list[str]:
-    """A stub passes on only what it imports under the same name, or assigns."""
-    if name == original:
-        return [f"from {module} import {name} as {name}"]
-    return [f"from {module} import {original} as _{name}", f"{name} = _{name}"]
+    return [f"from {module} import {original}" + f" as {name}" * (name != original)]
 
 
 def _compact(lines: list[str]) -> list[str]:
@@ -137,6 +136,7 @@ def _compact(lines: list[str]) -> list[str]:
         if found := re.fullmatch(r"from (\S+) import (.*)", line):
             imports.setdefault(found[1], []).append(found[2])
     others = [line for line in lines if not line.startswith("from ")]
+    others.sort(key=lambda line: not line.startswith("import "))
     return [f"from {m} import {', '.join(names)}" for m, names in sorted(imports.items())] + others
 
 

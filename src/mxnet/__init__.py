@@ -50,6 +50,11 @@ def _find(name: str) -> Any:
 
 
 if TYPE_CHECKING:
+    import mxnet._stubs.top as _stub
     from mxnet._stubs.top import *  # noqa: F403
+
+    # Checkers take a plain import for private, unless it is listed.
+    __all__ = ["Context", "MXNetError", "cpu", "cpu_pinned", "current_context", "gpu"]
+    __all__ += _stub.__all__
 else:
     __getattr__ = _find

@@ -3,10 +3,10 @@ from typing import Any, Literal, overload
 from mxnet._stubs.kinds import Bool, Ctx, DType, Float, Floats, Int, Ints, Out
 from mxnet.ndarray.dense import NDArray
 
-from mxnet._stubs.nd_op import CTCLoss as CTCLoss, ctc_loss as ctc_loss
-from mxnet.ndarray.contrib_control_flow import cond as cond, foreach as foreach, while_loop as while_loop
-from mxnet.ndarray.contrib_sampling import rand_zipfian as rand_zipfian
-from mxnet.ndarray.contrib_updates import adamw_update as adamw_update, mp_adamw_update as mp_adamw_update, multi_adamw_update as multi_adamw_update, multi_lamb_update as multi_lamb_update, multi_mp_adamw_update as multi_mp_adamw_update, multi_mp_lamb_update as multi_mp_lamb_update
+from mxnet._stubs.nd_op import CTCLoss, ctc_loss
+from mxnet.ndarray.contrib_control_flow import cond, foreach, while_loop
+from mxnet.ndarray.contrib_sampling import rand_zipfian
+from mxnet.ndarray.contrib_updates import adamw_update, mp_adamw_update, multi_adamw_update, multi_lamb_update, multi_mp_adamw_update, multi_mp_lamb_update
 def AdaptiveAvgPooling2D(data: NDArray, output_size: Ints = ..., out: Out = None, name: str | None = None) -> NDArray: """Averages over windows that are chosen to give `output_size`, by default 1 by 1."""
 def BatchNormWithReLU(data: NDArray, gamma: NDArray, beta: NDArray, moving_mean: NDArray, moving_var: NDArray, eps: Float = 0.001, momentum: Float = 0.9, fix_gamma: Bool = True, use_global_stats: Bool = False, output_mean_var: Bool = False, axis: Int = 1, cudnn_off: Bool = False, min_calib_range: Float | None = None, max_calib_range: Float | None = None, out: Out = None, name: str | None = None) -> NDArray | Any: """BatchNorm, followed by relu."""
 def BilinearResize2D(data: NDArray, like: NDArray | None = None, height: Int = 1, width: Int = 1, scale_height: Float | None = None, scale_width: Float | None = None, mode: Literal["like", "odd_scale", "size", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"] = "size", align_corners: Bool = True, out: Out = None, name: str | None = None) -> NDArray: """Resizes NCHW data by bilinear interpolation, to a size that `mode` says how to find."""
@@ -62,3 +62,4 @@ def mrcnn_mask_target(rois: NDArray, gt_masks: NDArray, matches: NDArray, cls_ta
 def quadratic(data: NDArray, a: Float = 0.0, b: Float = 0.0, c: Float = 0.0, out: Out = None, name: str | None = None) -> NDArray: """a * x**2 + b * x + c."""
 def round_ste(data: NDArray, out: Out = None, name: str | None = None) -> NDArray: """The same as round, but the gradient passes through unchanged."""
 def sign_ste(data: NDArray, out: Out = None, name: str | None = None) -> NDArray: """The same as sign, but the gradient passes through unchanged."""
+__all__: list[str] = ["AdaptiveAvgPooling2D", "BatchNormWithReLU", "BilinearResize2D", "CTCLoss", "DeformableConvolution", "DeformablePSROIPooling", "ModulatedDeformableConvolution", "MultiBoxDetection", "MultiBoxPrior", "MultiBoxTarget", "MultiProposal", "PSROIPooling", "Proposal", "ROIAlign", "RROIAlign", "SparseEmbedding", "SyncBatchNorm", "adamw_update", "allclose", "arange_like", "bipartite_matching", "boolean_mask", "box_decode", "box_encode", "box_iou", "box_nms", "box_non_maximum_suppression", "cond", "count_sketch", "ctc_loss", "div_sqrt_dim", "fft", "foreach", "getnnz", "gradientmultiplier", "group_adagrad_update", "hawkesll", "ifft", "index_array", "index_copy", "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "mp_adamw_update", "mrcnn_mask_target", "multi_adamw_update", "multi_lamb_update", "multi_mp_adamw_update", "multi_mp_lamb_update", "quadratic", "rand_zipfian", "round_ste", "sign_ste", "while_loop"]

@@ -17,3 +17,4 @@ def random_lighting(data: NDArray, alpha_std: Float = 0.05, out: Out = None, nam
 def random_saturation(data: NDArray, min_factor: Float, max_factor: Float, out: Out = None, name: str | None = None) -> NDArray: """Scales each pixel's distance from its own grey by a random factor."""
 def resize(data: NDArray, size: Ints = ..., keep_ratio: Bool = False, interp: Int = 1, out: Out = None, name: str | None = None) -> NDArray: """Resizes to `size`: (width, height), or one side for a square or, with keep_ratio, the shorter."""
 def to_tensor(data: NDArray, out: Out = None, name: str | None = None) -> NDArray: """Turns HWC values from 0 to 255 into CHW float32 values from 0 to 1."""
+__all__: list[str] = ["adjust_lighting", "crop", "flip_left_right", "flip_top_bottom", "normalize", "random_brightness", "random_color_jitter", "random_contrast", "random_flip_left_right", "random_flip_top_bottom", "random_hue", "random_lighting", "random_saturation", "resize", "to_tensor"]

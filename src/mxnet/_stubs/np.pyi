@@ -4,9 +4,14 @@ from typing import Any
 from mxnet._stubs.kinds import Bool, Float, Int
 from mxnet.context import Context
 
-from mxnet._numpy.array import ndarray as ndarray
-from mxnet.numpy import fallback as fallback, fallback_linalg as fallback_linalg, linalg as linalg, multiarray as multiarray, random as random
-from mxnet.numpy.io import genfromtxt as genfromtxt, set_printoptions as set_printoptions
+from mxnet._numpy.array import ndarray
+from mxnet.numpy.io import genfromtxt, set_printoptions
+from mxnet.numpy.utils import NAN, NINF, NZERO, NaN, PINF, PZERO, bool, bool_, e, finfo, float16, float32, float64, inf, int32, int64, int8, nan, newaxis, pi, uint8
+import mxnet.numpy.fallback as fallback
+import mxnet.numpy.fallback_linalg as fallback_linalg
+import mxnet.numpy.linalg as linalg
+import mxnet.numpy.multiarray as multiarray
+import mxnet.numpy.random as random
 def abs(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """The size of each element, without its sign."""
 def absolute(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """The size of each element, without its sign."""
 def add(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """x1 + x2."""
@@ -90,7 +95,7 @@ def expm1(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """exp(x) - 
 def extract(*args: Any, **kwargs: Any) -> Any: """`numpy.extract`, computed by NumPy: it has no gradient and no symbolic form."""
 def eye(N: Int, M: Int | None = None, k: Int = 0, dtype: Any = ..., **kwargs: Any) -> ndarray | Any: """An N by M matrix, square without M, with ones on its k-th diagonal. It also takes `ctx`."""
 def fabs(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """The size of each element, without its sign."""
-def fix(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """Each element rounded towards zero."""
+def fix(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """Each element without its fraction: rounded towards zero."""
 def flatnonzero(*args: Any, **kwargs: Any) -> Any: """`numpy.flatnonzero`, computed by NumPy: it has no gradient and no symbolic form."""
 def flip(m: Any, axis: Any = None, out: Any = None) -> ndarray | Any: """The elements in reverse order along the given axes; by default along all."""
 def fliplr(m: Any) -> ndarray | Any: """The elements in reverse order along the second axis."""
@@ -248,7 +253,7 @@ def tril_indices_from(*args: Any, **kwargs: Any) -> Any: """`numpy.tril_indices_
 def trim_zeros(*args: Any, **kwargs: Any) -> Any: """`numpy.trim_zeros`, computed by NumPy: it has no gradient and no symbolic form."""
 def triu_indices_from(*args: Any, **kwargs: Any) -> Any: """`numpy.triu_indices_from`, computed by NumPy: it has no gradient and no symbolic form."""
 def true_divide(x1: Any, x2: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """x1 / x2; integers give float32."""
-def trunc(x: Any, out: Any = None, **kwargs: Any) -> ndarray | Any: """Each element without its fraction."""
+trunc = fix
 def union1d(*args: Any, **kwargs: Any) -> Any: """`numpy.union1d`, computed by NumPy: it has no gradient and no symbolic form."""
 def unique(ar: Any, return_index: Bool = False, return_inverse: Bool = False, return_counts: Bool = False, axis: Int | None = None) -> ndarray | Any: """The distinct elements, or slices along an axis, in ascending order."""
 def unpackbits(*args: Any, **kwargs: Any) -> Any: """`numpy.unpackbits`, computed by NumPy: it has no gradient and no symbolic form."""
@@ -262,3 +267,4 @@ def vstack(arrays: Any, out: Any = None) -> ndarray | Any: """The arrays joined 
 def where(condition: Any, x: Any = None, y: Any = None) -> ndarray | Any: """x where the condition holds, otherwise y; all broadcast. Without them, it is `nonzero`."""
 def zeros(shape: Any, dtype: Any = None, order: str = "C", ctx: Any = None) -> ndarray | Any: """An array of zeros."""
 def zeros_like(a: Any, dtype: Any = None, order: str = "C", ctx: Any = None, out: Any = None) -> ndarray | Any: """Zeros of the shape of `a`; by default of its dtype too."""
+__all__: list[str] = ["NAN", "NINF", "NZERO", "NaN", "PINF", "PZERO", "abs", "absolute", "add", "all", "allclose", "alltrue", "amax", "amin", "any", "append", "apply_along_axis", "apply_over_axes", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "argmax", "argmin", "argpartition", "argsort", "argwhere", "around", "array", "array_equal", "array_equiv", "array_split", "atleast_1d", "atleast_2d", "atleast_3d", "average", "bincount", "bitwise_and", "bitwise_not", "bitwise_or", "bitwise_xor", "blackman", "bool", "bool_", "broadcast_arrays", "broadcast_to", "cbrt", "ceil", "choose", "clip", "column_stack", "compress", "concatenate", "copy", "copysign", "corrcoef", "correlate", "cos", "cosh", "count_nonzero", "cov", "cumsum", "deg2rad", "degrees", "delete", "diag", "diag_indices_from", "diagflat", "diagonal", "diff", "digitize", "divide", "divmod", "dot", "dsplit", "dstack", "e", "ediff1d", "einsum", "empty", "empty_like", "equal", "exp", "expand_dims", "expm1", "extract", "eye", "fabs", "fallback", "fallback_linalg", "finfo", "fix", "flatnonzero", "flip", "fliplr", "flipud", "float16", "float32", "float64", "float_power", "floor", "frexp", "full", "full_like", "genfromtxt", "greater", "greater_equal", "hamming", "hanning", "heaviside", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd", "hsplit", "hstack", "hypot", "i0", "identity", "in1d", "indices", "inf", "inner", "insert", "int32", "int64", "int8", "interp", "intersect1d", "invert", "isclose", "isfinite", "isin", "isinf", "isnan", "isneginf", "isposinf", "ix_", "lcm", "ldexp", "less", "less_equal", "lexsort", "linalg", "linspace", "log", "log10", "log1p", "log2", "logical_not", "logspace", "matmul", "max", "maximum", "may_share_memory", "mean", "meshgrid", "min", "min_scalar_type", "minimum", "mod", "modf", "moveaxis", "msort", "multiarray", "multiply", "nan", "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmedian", "nanmin", "nanpercentile", "nanprod", "nanquantile", "ndarray", "ndim", "negative", "newaxis", "nonzero", "not_equal", "ones", "ones_like", "outer", "packbits", "pad", "partition", "percentile", "pi", "piecewise", "poly", "polyadd", "polydiv", "polyfit", "polyint", "polymul", "polysub", "polyval", "positive", "power", "prod", "product", "promote_types", "ptp", "quantile", "rad2deg", "radians", "random", "ravel", "real", "reciprocal", "remainder", "repeat", "reshape", "resize", "result_type", "rint", "roll", "rollaxis", "roots", "rot90", "round", "round_", "row_stack", "searchsorted", "select", "set_printoptions", "setdiff1d", "setxor1d", "shape", "shares_memory", "sign", "signbit", "sin", "sinh", "size", "sometrue", "sort", "spacing", "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "swapaxes", "take", "take_along_axis", "tan", "tanh", "tensordot", "tile", "trace", "transpose", "trapz", "tril", "tril_indices_from", "trim_zeros", "triu_indices_from", "true_divide", "trunc", "uint8", "union1d", "unique", "unpackbits", "unravel_index", "unwrap", "vander", "var", "vdot", "vsplit", "vstack", "where", "zeros", "zeros_like"]

@@ -23,3 +23,4 @@ def solve(a: Any, b: Any) -> ndarray | Any: """x with a @ x = b. b holds vectors
 def svd(a: Any) -> tuple[Any, ...]: """(u, s, v) with a = u @ diag(s) @ v. s descends, and is as long as the shorter side of a."""
 def tensorinv(a: Any, ind: Int = 2) -> ndarray | Any: """The inverse of a for `tensordot` over `ind` axes."""
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> ndarray | Any: """x with tensordot(a, x, x.ndim) = b, once the given axes of a are moved to its end."""
+__all__: list[str] = ["cholesky", "cond", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq", "matrix_power", "matrix_rank", "multi_dot", "norm", "pinv", "qr", "slogdet", "solve", "svd", "tensorinv", "tensorsolve"]

@@ -3,7 +3,7 @@ from typing import Any
 from mxnet._numpy.array import ndarray
 from mxnet._stubs.kinds import Bool, Int
 
-from mxnet.random import seed as seed
+from mxnet.random import seed
 def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> ndarray | Any: """Samples from 0 to 1 with a density proportional to x**(a - 1) * (1 - x)**(b - 1)."""
 def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> ndarray | Any: """Sums of the squares of `df` standard normal samples."""
 def choice(a: Any, size: Any = None, replace: Bool = True, p: Any = None, ctx: Any = None, out: Any = None) -> ndarray | Any: """Elements of the vector a, or integers below the number a, drawn with the weights p."""
@@ -24,3 +24,4 @@ def rayleigh(scale: Any = 1.0, size: Any = None, ctx: Any = None, out: Any = Non
 def shuffle(x: Any) -> ndarray | Any: """Puts an array's slices along the first axis in a random order, in place."""
 def uniform(low: Any = 0.0, high: Any = 1.0, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> ndarray | Any: """Samples spread evenly from `low` up to but excluding `high`."""
 def weibull(a: Any, size: Any = None, ctx: Any = None, out: Any = None) -> ndarray | Any: """Weibull samples with the scale 1 and the shape `a`, which has a gradient."""
+__all__: list[str] = ["beta", "chisquare", "choice", "exponential", "gamma", "gumbel", "logistic", "lognormal", "multinomial", "multivariate_normal", "normal", "pareto", "power", "rand", "randint", "randn", "rayleigh", "seed", "shuffle", "uniform", "weibull"]

@@ -3,12 +3,13 @@ from typing import Any, Literal, overload
 from mxnet._numpy.array import ndarray
 from mxnet._stubs.kinds import Bool, Bounds, Ctx, DType, Float, Floats, Int, Ints, Out
 
-from mxnet.context import Context as Context, cpu as cpu, cpu_pinned as cpu_pinned, current_context as current_context, gpu as gpu, gpu_memory_info as gpu_memory_info, num_gpus as num_gpus
-from mxnet.ndarray.functions import waitall as waitall
-from mxnet.numpy_extension import image as image, random as random
-from mxnet.numpy_extension.random import seed as seed
-from mxnet.numpy_extension.utils import load as load, save as save
-from mxnet.util import is_np_array as is_np_array, is_np_shape as is_np_shape, reset_np as reset_np, set_np as set_np
+from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu, gpu_memory_info, num_gpus
+from mxnet.ndarray.functions import waitall
+from mxnet.numpy_extension.random import seed
+from mxnet.numpy_extension.utils import load, save
+from mxnet.util import is_np_array, is_np_shape, reset_np, set_np
+import mxnet.numpy_extension.image as image
+import mxnet.numpy_extension.random as random
 def activation(data: ndarray, act_type: Literal["relu", "sigmoid", "tanh", "softrelu", "softsign"], out: Out = None, name: str | None = None) -> ndarray: """relu, sigmoid, tanh, softrelu (log(1 + exp(x))) or softsign (x / (1 + |x|))."""
 def arange_like(data: ndarray, start: Float = 0.0, step: Float = 1.0, repeat: Int = 1, ctx: Ctx = "", axis: Int | None = None, out: Out = None, name: str | None = None) -> ndarray: """Evenly spaced numbers in the input's shape, or as many as it has along `axis`."""
 def batch_dot(lhs: ndarray, rhs: ndarray, transpose_a: Bool = False, transpose_b: Bool = False, forward_stype: Literal["default", "csr", "row_sparse"] | None = None, out: Out = None, name: str | None = None) -> ndarray: """Multiplies the matrices in the last two axes, for each position in the axes before them."""
@@ -60,3 +61,4 @@ def slice(data: ndarray, begin: Bounds, end: Bounds, step: Bounds = ..., out: Ou
 def smooth_l1(data: ndarray, scalar: Float = 1.0, out: Out = None, name: str | None = None) -> ndarray: """(scalar * x)**2 / 2 where |x| < 1 / scalar**2, otherwise |x| - 0.5 / scalar**2."""
 def softmax(data: ndarray, length: ndarray | None = None, axis: Int = -1, temperature: Float | None = None, dtype: DType = None, use_length: Bool | None = False, out: Out = None, name: str | None = None) -> ndarray: """exp(x / temperature) / sum(exp(x / temperature)) along `axis`."""
 def topk(data: ndarray, axis: Int | None = -1, k: Int = 1, ret_typ: Literal["both", "indices", "mask", "value"] = "indices", is_ascend: Bool = False, dtype: DType = ..., out: Out = None, name: str | None = None) -> ndarray | Any: """The k greatest or least elements along an axis: their values, positions, both, or a mask."""
+__all__: list[str] = ["Context", "activation", "arange_like", "batch_dot", "batch_flatten", "batch_norm", "cast", "constraint_check", "convolution", "cpu", "cpu_pinned", "current_context", "deconvolution", "dropout", "embedding", "erf", "erfinv", "fully_connected", "gamma", "gammaln", "gather_nd", "gpu", "gpu_memory_info", "image", "is_np_array", "is_np_shape", "layer_norm", "leaky_relu", "load", "log_softmax", "multibox_detection", "multibox_prior", "multibox_target", "nonzero", "num_gpus", "one_hot", "pick", "pooling", "random", "relu", "reset_np", "reshape", "reshape_like", "rnn", "roi_pooling", "save", "seed", "sequence_mask", "set_np", "shape_array", "sigmoid", "slice", "smooth_l1", "softmax", "topk", "waitall"]

@@ -5,3 +5,4 @@ from mxnet._numpy.array import ndarray
 def bernoulli(prob: Any = None, logit: Any = None, size: Any = None, dtype: Any = None, ctx: Any = None, out: Any = None) -> ndarray | Any: """1 with the probability `prob`, or sigmoid(`logit`); otherwise 0."""
 def normal_n(loc: Any = 0.0, scale: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> ndarray | Any: """Normal samples, in `batch_shape` followed by the broadcast shape of the parameters."""
 def uniform_n(low: Any = 0.0, high: Any = 1.0, batch_shape: Any = None, dtype: Any = None, ctx: Any = None) -> ndarray | Any: """Evenly spread samples, in `batch_shape` followed by the broadcast shape of the bounds."""
+__all__: list[str] = ["bernoulli", "normal_n", "uniform_n"]

@@ -4,9 +4,9 @@ from typing_extensions import Unpack
 from mxnet._stubs.kinds import Bool, Ctx, DType, Float, Floats, Int, Ints, Node
 from mxnet.symbol.core import Symbol
 
-from mxnet._stubs.sym_op import CTCLoss as CTCLoss, ctc_loss as ctc_loss
-from mxnet.symbol.contrib_control_flow import cond as cond, foreach as foreach, while_loop as while_loop
-from mxnet.symbol.contrib_sampling import rand_zipfian as rand_zipfian
+from mxnet._stubs.sym_op import CTCLoss, ctc_loss
+from mxnet.symbol.contrib_control_flow import cond, foreach, while_loop
+from mxnet.symbol.contrib_sampling import rand_zipfian
 def AdaptiveAvgPooling2D(data: Symbol | None = None, output_size: Ints = ..., **node: Unpack[Node]) -> Symbol: """Averages over windows that are chosen to give `output_size`, by default 1 by 1."""
 def BatchNormWithReLU(data: Symbol | None = None, gamma: Symbol | None = None, beta: Symbol | None = None, moving_mean: Symbol | None = None, moving_var: Symbol | None = None, eps: Float = 0.001, momentum: Float = 0.9, fix_gamma: Bool = True, use_global_stats: Bool = False, output_mean_var: Bool = False, axis: Int = 1, cudnn_off: Bool = False, min_calib_range: Float | None = None, max_calib_range: Float | None = None, **node: Unpack[Node]) -> Symbol: """BatchNorm, followed by relu."""
 def BilinearResize2D(data: Symbol | None = None, like: Symbol | None = None, height: Int = 1, width: Int = 1, scale_height: Float | None = None, scale_width: Float | None = None, mode: Literal["like", "odd_scale", "size", "to_even_down", "to_even_up", "to_odd_down", "to_odd_up"] = "size", align_corners: Bool = True, **node: Unpack[Node]) -> Symbol: """Resizes NCHW data by bilinear interpolation, to a size that `mode` says how to find."""
@@ -92,3 +92,4 @@ def mrcnn_mask_target(rois: Symbol, gt_masks: Symbol | None, matches: Symbol | N
 def quadratic(data: Symbol, a: Float = 0.0, b: Float = 0.0, c: Float = 0.0, **node: Unpack[Node]) -> Symbol: """a * x**2 + b * x + c."""
 def round_ste(data: Symbol, **node: Unpack[Node]) -> Symbol: """The same as round, but the gradient passes through unchanged."""
 def sign_ste(data: Symbol, **node: Unpack[Node]) -> Symbol: """The same as sign, but the gradient passes through unchanged."""
+__all__: list[str] = ["AdaptiveAvgPooling2D", "BatchNormWithReLU", "BilinearResize2D", "CTCLoss", "DeformableConvolution", "DeformablePSROIPooling", "ModulatedDeformableConvolution", "MultiBoxDetection", "MultiBoxPrior", "MultiBoxTarget", "MultiProposal", "PSROIPooling", "Proposal", "ROIAlign", "RROIAlign", "SparseEmbedding", "SyncBatchNorm", "allclose", "arange_like", "bipartite_matching", "boolean_mask", "box_decode", "box_encode", "box_iou", "box_nms", "box_non_maximum_suppression", "cond", "count_sketch", "ctc_loss", "div_sqrt_dim", "fft", "foreach", "getnnz", "gradientmultiplier", "group_adagrad_update", "hawkesll", "ifft", "index_array", "index_copy", "interleaved_matmul_encdec_qk", "interleaved_matmul_encdec_valatt", "interleaved_matmul_selfatt_qk", "interleaved_matmul_selfatt_valatt", "mrcnn_mask_target", "quadratic", "rand_zipfian", "round_ste", "sign_ste", "while_loop"]

@@ -18,3 +18,4 @@ def random_lighting(data: Symbol, alpha_std: Float = 0.05, **node: Unpack[Node])
 def random_saturation(data: Symbol, min_factor: Float, max_factor: Float, **node: Unpack[Node]) -> Symbol: """Scales each pixel's distance from its own grey by a random factor."""
 def resize(data: Symbol, size: Ints = ..., keep_ratio: Bool = False, interp: Int = 1, **node: Unpack[Node]) -> Symbol: """Resizes to `size`: (width, height), or one side for a square or, with keep_ratio, the shorter."""
 def to_tensor(data: Symbol, **node: Unpack[Node]) -> Symbol: """Turns HWC values from 0 to 255 into CHW float32 values from 0 to 1."""
+__all__: list[str] = ["adjust_lighting", "crop", "flip_left_right", "flip_top_bottom", "normalize", "random_brightness", "random_color_jitter", "random_contrast", "random_flip_left_right", "random_flip_top_bottom", "random_hue", "random_lighting", "random_saturation", "resize", "to_tensor"]

@@ -21,3 +21,4 @@ def randn(*shape: Int, **kwargs: Any) -> Symbol | Any: """Like `normal`, with th
 def shuffle(data: Any, **kwargs: Any) -> Symbol | Any: """The array with its first axis in a random order."""
 def uniform(low: Any = 0, high: Any = 1, shape: Any = ..., dtype: Any = ..., ctx: Any = None, out: Any = None, **kwargs: Any) -> Symbol | Any: """Samples spread evenly from `low` up to but excluding `high`."""
 def uniform_like(data: Symbol, low: Float = 0.0, high: Float = 1.0, **node: Unpack[Node]) -> Symbol: """Samples spread evenly from `low` up to but excluding `high`, with the input's shape and dtype."""
+__all__: list[str] = ["exponential", "exponential_like", "gamma", "gamma_like", "generalized_negative_binomial", "generalized_negative_binomial_like", "negative_binomial", "negative_binomial_like", "normal", "normal_like", "poisson", "poisson_like", "randint", "randn", "shuffle", "uniform", "uniform_like"]

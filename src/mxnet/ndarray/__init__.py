@@ -43,6 +43,11 @@ def __dir__() -> list[str]:
 
 
 if TYPE_CHECKING:
+    import mxnet._stubs.nd as _stub
     from mxnet._stubs.nd import *  # noqa: F403
+
+    # Checkers take a plain import for private, unless it is listed.
+    __all__ = ["CachedOp", "NDArray", "array", "empty", "load", "load_frombuffer", "save", "zeros"]
+    __all__ += _stub.__all__
 else:
     __getattr__ = _find

@@ -29,7 +29,10 @@ def isfinite(data: NDArray) -> NDArray:
 
 include_topics(globals())
 if TYPE_CHECKING:
+    import mxnet._stubs.nd_contrib as _stub
     from mxnet._stubs.nd_contrib import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "contrib", make_function)
 complete_when_probed(__name__)

@@ -164,6 +164,9 @@ def array(source_array: Any, ctx: Context | None = None, dtype: Any = None) -> A
 
 
 if TYPE_CHECKING:
+    import mxnet._stubs.nd_sparse as _stub
     from mxnet._stubs.nd_sparse import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "sparse", make_function)

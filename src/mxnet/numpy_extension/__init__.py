@@ -16,6 +16,9 @@ __all__ = [
     "set_np", "waitall",
 ]  # fmt: skip
 if TYPE_CHECKING:
+    import mxnet._stubs.npx as _stub
     from mxnet._stubs.npx import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "extension")

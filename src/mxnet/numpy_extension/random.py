@@ -14,6 +14,9 @@ def seed(seed: int, ctx: Any = "all") -> None:
 
 
 if TYPE_CHECKING:
+    import mxnet._stubs.npx_random as _stub
     from mxnet._stubs.npx_random import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "extension_random")

@@ -21,6 +21,9 @@ def _find(name: str) -> Any:
 
 
 if TYPE_CHECKING:
+    import mxnet._stubs.sym as _stub
     from mxnet._stubs.sym import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__ = _find

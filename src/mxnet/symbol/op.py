@@ -8,6 +8,9 @@ from mxnet.symbol.register import make_function
 
 __all__ = ["Custom"]
 if TYPE_CHECKING:
+    import mxnet._stubs.sym_op as _stub
     from mxnet._stubs.sym_op import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "op", make_function)

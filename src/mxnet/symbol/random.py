@@ -23,6 +23,9 @@ def multinomial(
 globals().update(_sampling.functions() | {"multinomial": multinomial})
 __all__ = list(_sampling.functions())
 if TYPE_CHECKING:
+    import mxnet._stubs.sym_random as _stub
     from mxnet._stubs.sym_random import *  # noqa: F403
+
+    __all__ += _stub.__all__
 else:
     __getattr__, __dir__ = publish(globals(), "random", make_function)
