@@ -96,6 +96,11 @@ def test_augmentation_follows_the_seed_alone(options):
     assert (same == again).all() and (same != other).any()
 
 
+def test_rotation_then_the_central_crop():
+    data, _ = first(records(rotate=90))
+    np.testing.assert_array_equal(data[0].transpose(1, 2, 0), np.rot90(IMAGES[0, 2:10, 5:13]))
+
+
 def test_labels_from_a_list(tmp_path):
     (tmp_path / "a.lst").write_text("".join(f"{n}\t{n * 2}\t7\tx.png\n" for n in range(10)))
     assert first(records(path_imglist="a.lst", label_width=2))[1][3].tolist() == [6, 7]

@@ -207,8 +207,8 @@ class ColorNormalizeAug(Augmenter):
         )
 
     def __call__(self, src: NDArray) -> NDArray:
-        both = self.mean is not None and self.std is not None
-        if not (both and self.mean.ndim == self.std.ndim == 1 and as_picture(src, (np.float32,))):
+        by_channel = all(x is not None and x.ndim == 1 for x in (self.mean, self.std))
+        if not (by_channel and as_picture(src, (np.float32,))):
             return colours.color_normalize(src, self.mean, self.std)
         # Written out along a row, since broadcasting over three channels is slow.
         mean, std = np.empty((2, *src.shape[1:]), np.float32)

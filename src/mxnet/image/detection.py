@@ -19,7 +19,7 @@ from mxnet.image.detection_augmenters import (
     DetRandomPadAug,
     DetRandomSelectAug,
 )
-from mxnet.image.iterator import Example, ImageIter
+from mxnet.image.iterator import Example, ImageIter, chosen_augmenters
 from mxnet.ndarray import NDArray
 from remx.core.errors import MXNetError, MXNetValueError, located
 
@@ -61,7 +61,7 @@ class ImageDetIter(ImageIter):
         last_batch_handle: str = "pad",
         **kwargs: Any,
     ) -> None:
-        steps = CreateDetAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        steps = chosen_augmenters(aug_list, CreateDetAugmenter, data_shape, kwargs)
         sources = path_imgrec, path_imglist, path_root, path_imgidx
         order = shuffle, part_index, num_parts
         names = data_name, label_name

@@ -1,6 +1,7 @@
 """Batches of images from records or lists, augmented by Python code."""
 
 import random
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -67,7 +68,7 @@ class ImageIter(DataIter):
             share = len(self.seq) // num_parts
             self.seq = self.seq[part_index * share : (part_index + 1) * share]
         self.num_image = None if self.seq is None else len(self.seq)
-        self.auglist = CreateAugmenter(data_shape, **kwargs) if aug_list is None else aug_list
+        self.auglist = chosen_augmenters(aug_list, CreateAugmenter, data_shape, kwargs)
         labels = (batch_size, label_width) if label_width > 1 else (batch_size,)
         self.provide_data: Any = [(data_name, (batch_size, *data_shape))]
         self.provide_label: Any = [(label_name, labels)]
@@ -77,7 +78,7 @@ class ImageIter(DataIter):
 
     def _open_records(self, path: Any, index: Any, needs_keys: bool) -> None:
         self.imgrec: Any = None
-        self.imgidx: list[Any] | None = None
+        self.imgidx: Any = None
         if path and index:
             self.imgrec = recordio.MXIndexedRecordIO(index, path, "r")
             self.imgidx = list(self.imgrec.keys)
@@ -218,6 +219,14 @@ class ImageIter(DataIter):
             if count == before:
                 raise MXNetError("there are no images left to fill the last batch with")
         return DataBatch([adopted(data)], [adopted(labels)], pad=pad)
+
+
+def chosen_augmenters(given: Any, create: Any, shape: Any, options: dict[str, Any]) -> list[Any]:
+    if given is None:
+        return create(shape, **options)
+    if options:
+        warnings.warn(f"with an aug_list, {', '.join(options)} can have no effect", stacklevel=3)
+    return given
 
 
 def _listed(path: Any, entries: list[Any] | None, dtype: str) -> dict[Any, Any] | None:

@@ -117,14 +117,14 @@ class Augmenting(Resizing):
     def apply(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
         picture = self.presized(picture, chance)
         if self._warps:
-            picture = self._warped(picture, chance)
+            picture = self._warped(picture, width, height, chance)
         if self.pad > 0:
             rows, columns = (side + 2 * self.pad for side in picture.shape[:2])
             picture = framed(picture, self.pad, self.pad, columns, rows, self.fill_value)
         picture = self._cropped(picture, width, height, chance)
         return self._recoloured(picture, chance) if self.changes_colours else picture
 
-    def _warped(self, picture: Picture, chance: Random) -> Picture:
+    def _warped(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
         degrees = chance.randint(-self.max_rotate_angle, self.max_rotate_angle)
         if self.rotate_list or self.rotate > 0:
             degrees = chance.choice(self.rotate_list or (self.rotate,))
@@ -136,10 +136,15 @@ class Augmenting(Resizing):
         backward = np.linalg.inv(stretch @ [[cos, sin], [-sin, cos]])
         old = np.array(picture.shape[1::-1])
         new = (old * scale).clip(max(self.min_img_size, 1), self.max_img_size)
-        width, height = map(int, new)
+        columns, rows = map(int, new)
         matrix = np.column_stack([backward, (old - backward @ new) / 2])
-        method = self._method(picture, width, height, chance)
-        return warped(picture, matrix, width, height, method, min(max(self.fill_value, 0), 255))
+        method = self._method(picture, columns, rows, chance)
+        crops_plainly = self.pad <= 0 and self.max_crop_size <= 0 and not self.random_resized_crop
+        if crops_plainly and width <= columns and height <= rows:  # so only the crop is computed
+            corner = _corner(columns - width, rows - height, chance if self.rand_crop else None)
+            matrix[:, 2] += backward @ corner
+            columns, rows = width, height
+        return warped(picture, matrix, columns, rows, method, min(max(self.fill_value, 0), 255))
 
     def _cropped(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
         rows, columns, _ = picture.shape
@@ -184,9 +189,13 @@ class Augmenting(Resizing):
         return picture
 
 
-def _region(picture: Picture, width: int, height: int, chance: Random | None) -> Picture:
-    """A random region or, without `chance`, the central one."""
-    across, down = picture.shape[1] - width + 1, picture.shape[0] - height + 1
+def _corner(across: int, down: int, chance: Random | None) -> tuple[int, int]:
+    """Of a region with this much room to spare: a random one or, without `chance`, the central."""
     if chance is None:
-        return picture.cropped((across - 1) // 2, (down - 1) // 2, width, height)
-    return picture.cropped(chance.randrange(across), chance.randrange(down), width, height)
+        return across // 2, down // 2
+    return chance.randrange(across + 1), chance.randrange(down + 1)
+
+
+def _region(picture: Picture, width: int, height: int, chance: Random | None) -> Picture:
+    x, y = _corner(picture.shape[1] - width, picture.shape[0] - height, chance)
+    return picture.cropped(x, y, width, height)

@@ -81,7 +81,7 @@ class Decoding:
             data = b"".join([view[:at], height.to_bytes(2, "big"), view[at + 2 :]])
         else:
             rows = height
-        canvas = Image.frombuffer(mode, (width, height), self._memory, "raw", mode, 0, 1)  # type: ignore[arg-type]
+        canvas = Image.frombuffer(mode, (width, height), self._memory, "raw", mode, 0, 1)
         canvas.readonly = 0
         try:
             canvas.frombytes(data, "jpeg", mode, "")

@@ -191,7 +191,8 @@ def encoded(payload: bytes) -> bytes:
     """A record as it is stored."""
     if len(payload) > LONGEST:
         raise MXNetError(f"a record holds at most {LONGEST} bytes, not {len(payload)}")
-    pieces, start = [], 0
+    pieces: list[bytes] = []
+    start = 0
     for cut in _magic_words(payload):
         kind = _MIDDLE if pieces else _FIRST
         pieces += [_HEAD.pack(MAGIC, kind << 29 | cut - start), payload[start:cut]]

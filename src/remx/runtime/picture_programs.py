@@ -24,7 +24,8 @@ _LONGEST_SIDE, _MOST_PIXELS = 1 << 18, 1 << 30
 
 
 class _Arrays:
-    where, minimum, maximum, floor = map(staticmethod, (np.where, np.minimum, np.maximum, np.floor))
+    where = staticmethod(np.where)
+    minimum, maximum, floor = np.minimum, np.maximum, np.floor
 
     def __init__(self, source: np.ndarray, table: np.ndarray) -> None:
         self._source, self._table = source, table
