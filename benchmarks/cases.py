@@ -16,6 +16,7 @@ FRAMEWORKS = {
     "onnxruntime": "ONNX Runtime",
     "torch": "PyTorch",
     "compile": "torch.compile",
+    "float32": "remx in float32",
 }
 LEARNING_RATE, MOMENTUM = 1e-4, 0.9
 ENCODER_LAYERS, ENCODER_WIDTH, ENCODER_HEADS = 12, 768, 12
@@ -46,12 +47,14 @@ class Case(NamedTuple):
     batch: int = 1
     training: bool = False
     hybridized: bool = True
+    precision: str = "float32"
 
     @property
     def name(self) -> str:
         if self.network is None:
             return "operators-autograd" if self.training else "operators"
         style = ("" if self.hybridized else "-eager") + ("-train" if self.training else "")
+        style += "" if self.precision == "float32" else f"-{self.precision}"
         return f"{self.network}{style}-b{self.batch}"
 
     @property
@@ -65,6 +68,8 @@ class Case(NamedTuple):
     def group(self) -> str:
         if self.network is None:
             return "operators"
+        if self.precision != "float32":
+            return self.precision + ("-training" if self.training else "")
         if not self.hybridized:
             return "eager"
         return "training" if self.training else "inference"
@@ -72,7 +77,10 @@ class Case(NamedTuple):
     @property
     def frameworks(self) -> list[str]:
         return {
-            "inference": list(FRAMEWORKS),
+            "inference": [name for name in FRAMEWORKS if name != "float32"],
+            "int8": ["remx", "mxnet", "openvino", "float32"],
+            "bfloat16": ["remx", "openvino", "float32"],
+            "bfloat16-training": ["remx", "float32"],
             "training": ["remx", "mxnet", "torch", "compile"],
             "eager": ["remx", "mxnet"],
             "operators": ["remx", "mxnet", "torch"],
@@ -104,6 +112,13 @@ CASES = [
     Case("conv3d"),
     Case("subpixel"),
     *(Case(name, 16, training=True) for name in _TRAINED),
+    *(
+        Case(name, batch, precision=precision)
+        for precision in ("int8", "bfloat16")
+        for name in _TRAINED
+        for batch in (1, 16)
+    ),
+    *(Case(name, 16, training=True, precision="bfloat16") for name in _TRAINED),
     *(Case(name, hybridized=False) for name in _TRAINED),
     Case("resnet18", 16, training=True, hybridized=False),
     Case(None),

@@ -10,7 +10,15 @@ from benchmarks.cases import BUILD, ROOT, Case
 
 _REQUIREMENTS = {
     "mxnet": ["mxnet==1.9.1", "numpy==1.23.5"],
-    "peers": ["torch==2.13.0", "openvino", "onnxruntime", "onnx", "onnxscript", "matplotlib"],
+    "peers": [
+        "torch==2.13.0",
+        "openvino",
+        "nncf",
+        "onnxruntime",
+        "onnx",
+        "onnxscript",
+        "matplotlib",
+    ],
 }
 
 
@@ -29,7 +37,7 @@ class Environments:
     peers_python: str | None = None
 
     def python(self, framework: str) -> str:
-        if framework == "remx":
+        if framework in ("remx", "float32"):
             return sys.executable
         if framework == "mxnet":
             return self.mxnet_python or _installed("mxnet")
@@ -44,6 +52,7 @@ class Environments:
             **dict.fromkeys(counts, str(self.threads)),
             "TORCHINDUCTOR_CACHE_DIR": str(BUILD / "inductor"),
             "ORT_DISABLE_TELEMETRY": "1",
+            "NNCF_CI": "1",  # which turns its telemetry off
         }
 
     def run(self, framework: str, *arguments: str, **variables: str) -> str:

@@ -17,7 +17,7 @@ from benchmarks.cases import ROOT, Case
 from benchmarks.environments import BenchmarkError, Environments, note
 from benchmarks.summary import lower_quartile, relative_error
 
-TOLERANCE = 1e-3
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.05, "int8": 0.2}
 
 
 class Worker:
@@ -77,7 +77,7 @@ def measure(
             workers.append(worker)
             runs[name] = worker.answer()
             error = relative_error(np.load(worker.output), np.load(workers[0].output))
-            if not error <= TOLERANCE:
+            if not error <= TOLERANCES[case.precision]:
                 raise BenchmarkError(
                     f"{name}'s output is not finite, or is {error:.2g} from remx's"
                 )

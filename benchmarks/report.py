@@ -16,6 +16,9 @@ GROUPS: dict[str, tuple[str, dict[str, Sequence[str]]]] = {
         "Training step",
         {"MXNet or PyTorch": ["mxnet", "torch"], "torch.compile": ["compile"]},
     ),
+    "int8": ("int8", {"MXNet": ["mxnet"], "OpenVINO": ["openvino"], "float32": ["float32"]}),
+    "bfloat16": ("bfloat16", {"OpenVINO": ["openvino"], "float32": ["float32"]}),
+    "bfloat16-training": ("Training step in bfloat16", {"float32": ["float32"]}),
     "eager": ("Not hybridized", {"MXNet": ["mxnet"]}),
     "operators": ("Eager operators on 8x8 arrays", {"MXNet": ["mxnet"], "PyTorch": ["torch"]}),
 }
@@ -82,10 +85,11 @@ def setting(results: Record) -> str:
         f"{FRAMEWORKS['torch' if name == 'compile' else name]} {run['version']}"
         for record in records
         for name, run in record["runs"].items()
+        if name != "float32"
     )
     peak = statistics.median(record["peak"] for record in records)
     return (
-        f"{results['processor']}, {threads} threads, float32, FMA peak {peak:.0f} GFLOP/s. "
+        f"{results['processor']}, {threads} threads, float32 FMA peak {peak:.0f} GFLOP/s. "
         f"{', '.join(versions)}."
     )
 

@@ -26,5 +26,7 @@ class Runner(ABC):
 
 
 def create(framework: str, case: Case, threads: int) -> Runner:
+    if framework == "float32":
+        framework, case = "remx", case._replace(precision=framework)
     module = {"remx": "gluon", "mxnet": "gluon", "compile": "torch"}.get(framework, framework)
     return import_module(f"benchmarks.runners.{module}").create(framework, case, threads)

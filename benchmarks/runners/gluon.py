@@ -15,7 +15,7 @@ STATIC: dict[str, Any] = {"static_alloc": True, "static_shape": True}
 
 class _Gluon(Runner):
     def to_numpy(self, output: Any) -> np.ndarray:
-        return output.asnumpy()
+        return output.astype("float32").asnumpy()
 
 
 class Inference(_Gluon):
@@ -26,7 +26,16 @@ class Inference(_Gluon):
         self.net.collect_params().setattr("grad_req", "null")
 
     def compile(self) -> None:
-        if self.case.hybridized and self.framework == "mxnet":
+        if self.case.precision == "int8":
+            samples = mx.io.NDArrayIter(self.data, batch_size=len(self.data))
+            self.net = mx.contrib.quantization.quantize_net(
+                self.net, calib_data=samples, calib_mode="naive"
+            )
+            self.net.hybridize(**STATIC)
+        elif self.case.precision == "bfloat16":
+            self.net.optimize_for(self.data)
+            self.net = mx.contrib.amp.convert_hybrid_block(self.net, "bfloat16")
+        elif self.case.hybridized and self.framework == "mxnet":
             self.net.optimize_for(self.data, backend="MKLDNN", **STATIC)
         elif self.case.hybridized:
             self.net.hybridize()
@@ -39,6 +48,8 @@ class Inference(_Gluon):
 
 class Training(_Gluon):
     def __init__(self, framework: str, case: Case) -> None:
+        if case.precision == "bfloat16":
+            mx.contrib.amp.init("bfloat16")
         self.net, self.loss = networks.load(case), mx.gluon.loss.SoftmaxCrossEntropyLoss()
         self.data, self.labels = (
             mx.nd.array(case.data()),

@@ -1,4 +1,4 @@
-"""OpenVINO, held to float32: by default it computes in bfloat16 where the processor can."""
+"""OpenVINO, held to the case's precision: by default it computes in bfloat16 where it can."""
 
 import sys
 from typing import Any
@@ -17,16 +17,20 @@ class Inference(Runner):
 
     def __init__(self, case: Case, threads: int) -> None:
         self.file, self.data, self.threads = case.onnx_file, openvino.Tensor(case.data()), threads
+        self.precision = case.precision
 
     def compile(self) -> None:
+        model = openvino.Core().read_model(self.file)
+        if self.precision == "int8":
+            import nncf
+
+            model = nncf.quantize(model, nncf.Dataset([self.data.data]), subset_size=1)
         options = {
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if self.precision == "bfloat16" else "f32",
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": self.threads,
         }
-        self.request = (
-            openvino.Core().compile_model(self.file, "CPU", options).create_infer_request()
-        )
+        self.request = openvino.Core().compile_model(model, "CPU", options).create_infer_request()
         self.request.set_input_tensor(self.data)
 
     def call(self) -> Any:

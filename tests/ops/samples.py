@@ -1,6 +1,7 @@
 """Sample calls of every operator. `SAMPLES` drives the tests that all operators share."""
 
 import importlib
+import re
 from pathlib import Path
 
 from ops.domains import Input, Sample, between, exactly, index, positive, real
@@ -9,7 +10,11 @@ from remx.graph.op import registry
 from remx.ops.elementwise import Elementwise
 
 SAMPLES: list[Sample] = []
-PUBLIC = [op for op in dict.fromkeys(registry.values()) if not op.internal]
+# Operators on codes take only certain dtypes, and tests/precision covers each of them.
+ON_CODES = {
+    op for name, op in registry.items() if re.match("_contrib_(|de|re)quantize|.*calibrate", name)
+}
+PUBLIC = [op for op in dict.fromkeys(registry.values()) if not op.internal and op not in ON_CODES]
 
 
 def add(names, *inputs, training=False, large=False, **attributes):

@@ -2,4 +2,4 @@
 
 from mxnet._submodules import load_on_use
 
-__getattr__, __dir__ = load_on_use(globals(), nd="ndarray", sym="symbol")
+__getattr__, __dir__ = load_on_use(globals(), nd="ndarray", quant="quantization", sym="symbol")

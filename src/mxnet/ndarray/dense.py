@@ -17,7 +17,7 @@ from mxnet.ndarray.arithmetic import Arithmetic
 from mxnet.ndarray.generated import make_function
 from mxnet.ndarray.indexing import get_item, set_item
 from mxnet.ndarray.wrapping import array_classes, placement_for, wrapper_for
-from remx.core.dtypes import as_dtype
+from remx.core.dtypes import as_dtype, user_dtype
 from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
@@ -99,7 +99,7 @@ class NDArray(ArrayMethods, Arithmetic):
     @property
     def dtype(self) -> Any:
         """The elements' NumPy scalar class, such as `np.float32`."""
-        return self.tensor.type.dtype.type
+        return user_dtype(self.tensor.type.dtype)
 
     @property
     def stype(self) -> str:

@@ -10,6 +10,7 @@ from mxnet.base import NotImplementedForSymbol
 from mxnet.context import Context, current_context
 from mxnet.symbol import attributes, composition, inference, serialization
 from mxnet.symbol.arithmetic import Arithmetic, Spelling
+from mxnet.symbol.backends import for_backend
 from mxnet.symbol.creation import new_operator
 from mxnet.symbol.inference import Inferred
 from mxnet.symbol.nodes import (
@@ -27,8 +28,6 @@ from remx.graph.op import find_op
 if TYPE_CHECKING:
     from mxnet.executor import Executor
     from mxnet.ndarray import NDArray
-
-_BACKENDS = ("MKLDNN", "default")
 
 
 class Symbol(SymbolMethods, Arithmetic):
@@ -228,10 +227,11 @@ class Symbol(SymbolMethods, Arithmetic):
         return _Symbol(self._heads)
 
     def get_backend_symbol(self, backend: str) -> "Symbol":
-        """An equal graph: every bound symbol is fused and compiled without being asked."""
-        if backend not in _BACKENDS:
-            raise MXNetError(f"remx has no backend {backend!r}; use {' or '.join(_BACKENDS)}")
-        return self.__copy__()
+        """The graph with the fused nodes of "MKLDNN" or "MKLDNN_QUANTIZE", for prediction.
+
+        Quantization works on those. In float32 they gain nothing: every graph is fused when bound.
+        """
+        return self._like(for_backend(self._heads, backend))
 
     def optimize_for(
         self,

@@ -9,7 +9,7 @@ from mxnet.symbol.attributes import internal_shape, user_shape
 from mxnet.symbol.composition import abridged
 from mxnet.symbol.lowering import lower
 from mxnet.symbol.nodes import ordered, split_variables
-from remx.core.dtypes import DType, as_dtype, float32
+from remx.core.dtypes import DType, as_dtype, float32, user_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, PartialType, Shape, is_known
 from remx.graph.inference import infer_dtypes, infer_shapes, infer_stypes
@@ -103,7 +103,7 @@ def infer_type(
         partial,
         "type",
         lambda dtype: dtype is not None,
-        lambda dtype: None if dtype is None else dtype.type,
+        lambda dtype: None if dtype is None else user_dtype(dtype),
     )
 
 

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from mxnet.symbol.attributes import declared_type
+from mxnet.symbol.backends import check_environment
 from mxnet.symbol.nodes import SymbolNode, ordered
 from remx.core.errors import MXNetError, located
 from remx.formats.symbol_json import parse_operator
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 def lower(symbol: "Symbol", mode: Mode) -> Program:
     """What the symbol computes in this mode. The Program's inputs follow `list_inputs()`."""
+    check_environment()
     builder = ProgramBuilder()
     values: dict[SymbolNode, tuple[Value, ...]] = {}
     for node in ordered(symbol._heads):

@@ -28,8 +28,8 @@ def to_json(heads: Sequence[Output], remove_amp_cast: bool) -> str:
 
 def from_json(text: str | bytes) -> tuple[Output, ...]:
     # These operators hold Symbols or users' code, so they are defined above the engine.
-    for module in ("mxnet._control_flow.operators", "mxnet.operator.definition"):
-        importlib.import_module(module)
+    for module in ("_control_flow.operators", "_fusion.operators", "operator.definition"):
+        importlib.import_module(f"mxnet.{module}")
     graph = symbol_json.loads(text)
     nodes: list[SymbolNode] = []
     for op, name, attrs, inputs in graph.nodes:

@@ -70,7 +70,8 @@ class Kernel:
 
 class Backend(Protocol):
     def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
-        """A kernel for float32 operands that are not empty, or None to decline."""
+        """A kernel for operands that are not empty, or None to decline. They are float32, unless
+        the backend has said that it takes others."""
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-        """A kernel that copies a float32 array between strided layouts, or None to decline."""
+        """A kernel that copies an array between strided layouts, or None to decline."""

@@ -9,11 +9,12 @@ from typing import Any
 from remx.backends.kernel import Backend, Kernel, Slot
 from remx.backends.onednn.library import load_onednn, why_missing
 from remx.backends.threads import use_pool
-from remx.core.dtypes import float32
+from remx.core.dtypes import float32, int8, int32, is_bfloat16, uint8
 from remx.core.layout import Strides
 from remx.core.settings import settings
 from remx.core.types import TensorType
 from remx.graph.op import Op
+from remx.ops.fused import Loop, WithEpilogue
 
 
 @functools.cache
@@ -47,20 +48,37 @@ def backends() -> list[Backend]:
 
 
 def is_acceleratable(type_: TensorType) -> bool:
-    return type_.dtype == float32 and 0 not in type_.shape
+    """Whether any kernel could compute with it. Only our own take bfloat16."""
+    return (type_.dtype == float32 or is_bfloat16(type_.dtype)) and 0 not in type_.shape
+
+
+def is_loadable(type_: TensorType) -> bool:
+    """Whether our kernels can at least convert it to float32."""
+    return is_acceleratable(type_) or (type_.dtype in (int8, uint8, int32) and 0 not in type_.shape)
+
+
+def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
+    return llvm() is not None and llvm().takes_narrow(op, inputs)
 
 
 def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
     """The first backend's kernel for a node, or None if it is left to NumPy."""
-    data = inputs[:-1] if op.is_random() else inputs
-    if not all(is_acceleratable(slot.type) for slot in (*data, *outputs)):
+    types = [slot.type for slot in (*(inputs[:-1] if op.is_random() else inputs), *outputs)]
+    if not all(map(is_loadable, types)):
         return None
     use_pool()
+    if any(type_.dtype != float32 for type_ in types):
+        # A loop or an epilogue was gathered with its dtypes in view.
+        fits = isinstance(op, Loop) or (isinstance(op, WithEpilogue) and types[0].dtype == float32)
+        fits = fits or takes_narrow(op, types[: len(inputs)])
+        return llvm().lower(op, inputs, outputs) if fits and llvm() is not None else None
     return next(filter(None, (b.lower(op, inputs, outputs) for b in backends())), None)
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-    if not is_acceleratable(type_):
+    # Most int32 values would not survive the way through float32.
+    if not is_loadable(type_) or type_.dtype == int32:
         return None
     use_pool()
-    return next(filter(None, (b.copier(type_, source, target) for b in backends())), None)
+    able = backends() if type_.dtype == float32 else filter(None, [llvm()])
+    return next(filter(None, (b.copier(type_, source, target) for b in able)), None)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from remx.backends.selection import is_acceleratable
+from remx.backends.selection import is_loadable
 from remx.compiler.loops import can_loop
 from remx.compiler.rewrite import Rewriter, rewrite
+from remx.core.dtypes import float32
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
@@ -14,7 +15,7 @@ from remx.ops.elementwise import Elementwise
 from remx.ops.fused import Loop, WithEpilogue
 from remx.ops.matmul import MatMul
 
-_LONGEST_CHAIN = 8
+_LONGEST_CHAIN = 12
 _PRODUCTS = (Correlate, Spread, MatMul)
 
 
@@ -25,7 +26,11 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool], keeps_nan: bool
     for node in reversed(graph.nodes):
         if isinstance(node.op, _PRODUCTS):
             chain = _chain_after(graph, node, compiles, taken)
-            if chain and all(is_acceleratable(value.type) for value in node.inputs):
+            if (
+                chain
+                and node.outputs[0].type.dtype == float32
+                and all(is_loadable(v.type) for v in node.inputs)
+            ):
                 taken.update(map(id, chain))
                 chains[id(chain[-1])] = [node, *chain]
 
@@ -50,7 +55,7 @@ def _chain_after(
             fits = (
                 isinstance(node.op, Elementwise)
                 and can_loop(node, compiles)
-                and node.outputs[0].type == value.type
+                and node.outputs[0].type.shape == value.type.shape
                 and not any(_joins_a_loop(graph, other, value) for other in node.inputs)
                 and all(_follows_reshape(other, value, space) for other in node.inputs)
             )
@@ -66,7 +71,8 @@ def _chain_after(
 def _joins_a_loop(graph: Graph, operand: Value, value: Value) -> bool:
     """Such an operand would be stored just for the epilogue, while a loop keeps it in registers."""
     producer = graph.producers.get(operand)
-    if operand is value or operand.type != value.type or graph.only_consumer(operand) is None:
+    is_whole = operand.type.shape == value.type.shape
+    if operand is value or not is_whole or graph.only_consumer(operand) is None:
         return False
     return (
         producer is not None
@@ -87,7 +93,7 @@ def _starts_from_memory(graph: Graph, node: Node) -> bool:
 
 
 def _follows_reshape(operand: Value, value: Value, space: tuple[int, ...]) -> bool:
-    return value.type.shape == space or operand.type == value.type or operand.type.size == 1
+    return value.type.shape in (space, operand.type.shape) or operand.type.size == 1
 
 
 def _fused(F: Rewriter, nodes: Sequence[Node], keeps_nan: bool) -> Operand:
@@ -101,8 +107,9 @@ def _fused(F: Rewriter, nodes: Sequence[Node], keeps_nan: bool) -> Operand:
             for value in node.inputs:
                 if value is not previous:
                     extra = F[value]
-                    if previous.type != type_:
-                        extra = extra.reshape(type_.shape if value.type == previous.type else ())
+                    if previous.type.shape != type_.shape:
+                        is_whole = value.type.shape == previous.type.shape
+                        extra = extra.reshape(type_.shape if is_whole else ())
                     extras.append(extra)
                 operands.append(result if value is previous else tail.input(extras[-1].type))
             result = tail(node.op, *operands)

@@ -1,12 +1,14 @@
 """Gathers elementwise operators and reductions into Loops, each one pass over memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from remx.backends.selection import is_acceleratable
+from remx.backends.selection import is_acceleratable, is_loadable
+from remx.compiler.precision import is_widening
 from remx.compiler.rewrite import checked
 from remx.core.types import Shape
 from remx.graph.ir import Graph, Node, Value, cut_out
 from remx.graph.op import Op
+from remx.ops.elementwise import Elementwise
 from remx.ops.fused import Loop
 from remx.ops.reduce import Reduction
 
@@ -43,7 +45,11 @@ class _Fuser:
             self.close(group)
         self.emitted.append(node)
 
-    def add(self, node: Node) -> None:
+    def add(self, node: Node, widenings: Mapping[Value, Node]) -> None:
+        """A cast that widens an input joins the loop that reads it, so that it is never stored."""
+        casts = [widenings[value] for value in dict.fromkeys(node.inputs) if value in widenings]
+        nodes, sources = [*casts, node], {cast.outputs[0]: cast.inputs[0] for cast in casts}
+        node = node._replace(inputs=tuple(sources.get(value, value) for value in node.inputs))
         op, space = node.op, node.outputs[0].type.shape
         axes: tuple[int, ...] = ()
         if isinstance(op, Reduction):
@@ -64,7 +70,7 @@ class _Fuser:
         if not joined:
             joined = [_Group(space)]
             self.open.append(joined[0])
-        self._merge(joined, node, axes)
+        self._merge(joined, nodes, axes)
         if len(self.open) > _MOST_NODES:
             self.close(self.open[0])
 
@@ -92,7 +98,7 @@ class _Fuser:
         )
         return space == group.space and not reads_reduction
 
-    def _merge(self, groups: list[_Group], node: Node, axes: tuple[int, ...]) -> None:
+    def _merge(self, groups: list[_Group], nodes: list[Node], axes: tuple[int, ...]) -> None:
         target = groups[0]
         for other in groups[1:]:
             self.open.remove(other)
@@ -100,10 +106,10 @@ class _Fuser:
             target.reads |= other.reads
             target.axes = target.axes or other.axes
             self.owners.update((value, target) for n in other.nodes for value in n.outputs)
-        target.nodes.append(node)
-        target.reads.update(node.inputs)
+        target.nodes += nodes
+        target.reads.update(value for node in nodes for value in node.inputs)
         target.axes = target.axes or axes
-        self.owners.update((value, target) for value in node.outputs)
+        self.owners.update((value, target) for node in nodes for value in node.outputs)
 
     def close(self, group: _Group) -> None:
         self.open.remove(group)
@@ -116,9 +122,12 @@ class _Fuser:
 
 
 def can_loop(node: Node, compiles: Callable[[Op], bool]) -> bool:
-    if not compiles(node.op) or not all(
-        is_acceleratable(v.type) for v in node.inputs + node.outputs
-    ):
+    op = node.op
+    reads = is_loadable if isinstance(op, Elementwise) and op.reads_as_float else is_acceleratable
+    writes = is_loadable if isinstance(op, Elementwise) and op.saturates else is_acceleratable
+    if not all(reads(v.type) for v in node.inputs) or not all(writes(v.type) for v in node.outputs):
+        return False
+    if not compiles(op):
         return False
     if isinstance(node.op, Reduction):
         return node.outputs[0].type.size < node.inputs[0].type.size
@@ -136,14 +145,35 @@ def _with_reductions_early(graph: Graph) -> list[Node]:
     return list(ordered.values())
 
 
+def _with_own_widenings(
+    graph: Graph, compiles: Callable[[Op], bool]
+) -> tuple[Graph, dict[Value, Node]]:
+    """Repeats each cast to float32 for every node that could compute it on the way."""
+    shared = {n.outputs[0]: n for n in graph.nodes if is_widening(n) and can_loop(n, compiles)}
+    if not shared:
+        return graph, {}
+    nodes, widenings = [], {}
+    for node in graph.nodes:
+        if not is_widening(node) and can_loop(node, compiles):
+            space = (node.inputs if isinstance(node.op, Reduction) else node.outputs)[0].type.shape
+            own = {v: Value(v.type) for v in node.inputs if v in shared and v.type.shape == space}
+            for old, new in own.items():
+                widenings[new] = shared[old]._replace(outputs=(new,))
+                nodes.append(widenings[new])
+            node = node._replace(inputs=tuple(own.get(value, value) for value in node.inputs))
+        nodes.append(node)
+    return Graph(graph.inputs, nodes, graph.outputs).pruned(), widenings
+
+
 def fuse_loops(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
     """A value that anything outside its Loop uses stays an output of it."""
+    graph, widenings = _with_own_widenings(graph, compiles)
     fuser = _Fuser(graph)
     for node in _with_reductions_early(graph):
-        if can_loop(node, compiles):
-            fuser.add(node)
-        else:
+        if not can_loop(node, compiles):
             fuser.add_barrier(node)
+        elif node.outputs[0] not in widenings:
+            fuser.add(node, widenings)
     while fuser.open:
         fuser.close(fuser.open[0])
     return checked(Graph(graph.inputs, fuser.emitted, graph.outputs))

@@ -9,6 +9,7 @@ from remx.compiler.epilogues import fuse_epilogues
 from remx.compiler.folding import fold_statistics
 from remx.compiler.loops import fuse_loops
 from remx.compiler.plan import Plan
+from remx.compiler.precision import widen
 from remx.compiler.rewrite import decompose, share_common, simplify
 from remx.compiler.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.compiler.steps import KEPT, Buffer, Input, Output, Place
@@ -19,6 +20,7 @@ from remx.graph.op import Op
 from remx.ops.correlation import Correlate, Spread
 from remx.ops.elementwise import Elementwise
 from remx.ops.fused import product_of
+from remx.ops.primitives import Cast
 from remx.ops.standardize import ApplyStatistics
 
 
@@ -41,15 +43,16 @@ def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
     onednn = selection.onednn()
     whole = set(onednn.LOWERINGS) if onednn is not None and selection.llvm() is None else set()
     if weights:
-        graph = fold_statistics(decompose(graph, whole | {ApplyStatistics}), weights)
-    graph = simplify(decompose(graph, whole))
+        graph = fold_statistics(widen(decompose(graph, whole | {ApplyStatistics})), weights)
+    graph = decompose(graph, whole)
+    graph = simplify(graph if weights else widen(graph))
     return share_common(graph, lambda op: isinstance(op, Elementwise))
 
 
 def fuse(graph: Graph, weights: frozenset[int] = frozenset(), keeps_nan: bool = True) -> Optimized:
     graph, recipes = hoist(graph, weights) if weights else (graph, [])
     if selection.llvm() is None:
-        graph = fuse_epilogues(graph, lambda op: True, keeps_nan)
+        graph = fuse_epilogues(graph, lambda op: not isinstance(op, Cast), keeps_nan)
     else:
         graph = fuse_loops(fuse_epilogues(graph, compiles, keeps_nan), compiles)
     return Optimized(graph, recipes, weights)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remx.backends.selection import is_acceleratable
+from remx.backends.selection import is_acceleratable, is_loadable
 from remx.compiler.executable import Interpreted, Planned, executable
 from remx.compiler.pipeline import compiles
 from remx.compiler.views import is_view
@@ -19,6 +19,7 @@ from remx.ops.elementwise import Elementwise
 from remx.ops.fused import ScalarsAsInputs
 from remx.ops.joining import Concat
 from remx.ops.matmul import BatchDot, Dot, FullyConnected, MatMul
+from remx.ops.primitives import Cast
 from remx.ops.reduce import Reduction
 
 # Below this many elements, NumPy has finished before a Plan has started.
@@ -35,7 +36,9 @@ def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
     if op.heavy or max(sizes) < _LARGE:
         return op.heavy and (max(sizes) > _TINY or not isinstance(op, _ONE_NUMPY_CALL))
     if isinstance(op, Elementwise) and op.scalars:
-        return compiles(op) and all(map(is_acceleratable, types))
+        return compiles(op) and all(type_.dtype == float32 and type_.size for type_ in types)
+    if isinstance(op, Cast):
+        return is_loadable(types[0]) and is_acceleratable(types[1])
     return op.defines("expand") or isinstance(op, Elementwise | Reduction | Concat) or is_view(op)
 
 

@@ -7,6 +7,9 @@ from remx.compiler.views import is_view
 from remx.graph.ir import Graph, Node, Value, subgraph
 from remx.ops.elementwise import Elementwise
 from remx.ops.joining import Concat
+from remx.ops.rescaling import LargestMagnitude
+
+_LIGHT = (Elementwise, Concat, LargestMagnitude)
 
 
 class Recipe(NamedTuple):
@@ -20,7 +23,7 @@ def steady_values(graph: Graph, weights: frozenset[int]) -> set[Value]:
     """The weights, and what light operators make of them and of constants."""
     steady = {graph.inputs[position] for position in weights}
     for node in graph.nodes:
-        is_light = isinstance(node.op, Elementwise | Concat) or is_view(node.op) or not node.inputs
+        is_light = isinstance(node.op, _LIGHT) or is_view(node.op) or not node.inputs
         if is_light and steady.issuperset(node.inputs):
             steady.update(node.outputs)
     return steady

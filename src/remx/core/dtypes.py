@@ -22,6 +22,7 @@ NAMES = (
     *("float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"),
     *("int16", "uint16", "uint32", "uint64", "bfloat16"),
 )
+_BFLOAT16_STRUCTURE = np.dtype([("bfloat16", np.uint16)])
 _NATIVE = {np.dtype(name): np.dtype(name) for name in NAMES[:-1]}
 
 
@@ -48,6 +49,15 @@ def as_dtype(spelling: Any) -> DType:
     if dtype.name == "bfloat16" or dtype.names == ("bfloat16",):
         return bfloat16()
     raise MXNetTypeError(f"arrays cannot hold {dtype}; use one of {', '.join(NAMES)}")
+
+
+def user_dtype(dtype: DType) -> Any:
+    """What MXNet programs compare a `dtype` with: a scalar class, or for bfloat16 a structure."""
+    return dtype.type if dtype.kind != "V" else _BFLOAT16_STRUCTURE
+
+
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.type.__name__ == "bfloat16"
 
 
 def is_floating(dtype: DType) -> bool:

@@ -12,7 +12,7 @@ from remx.core.errors import MXNetError, located
 from remx.formats import symbol_upgrades as upgrades
 from remx.formats.mistakes import hint
 from remx.formats.symbol_upgrades import RESERVED_KEYS, is_annotation
-from remx.graph.op import Mode, Op, registry
+from remx.graph.op import Mode, Op
 
 __all__ = ["RESERVED_KEYS", "dumps", "is_annotation", "loads", "parse_operator"]
 
@@ -199,11 +199,8 @@ class _Reader:
             if unused == []:
                 raise MXNetError("the fused node has no input for this variable")
             return [unused.pop()] if unused else self._add(NodeRecord(None, name, attrs, []))
-        if title.startswith(_FUSED):
-            if attrs.get("quantized", "").lower() not in ("true", "1"):
-                return self._unfused(name, bodies, inputs)
-            if title not in registry:
-                raise MXNetError(f"{title} was quantized by MXNet; load the float model instead")
+        if title.startswith(_FUSED) and attrs.get("quantized", "").lower() not in ("true", "1"):
+            return self._unfused(name, bodies, inputs)
         if bodies:
             about = {"mxnet_version": self.version, "is_np_shape": int(self.mode.np_shape)}
             settings = {key: ["int", number] for key, number in about.items()}

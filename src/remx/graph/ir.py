@@ -68,10 +68,11 @@ class Graph:
 
     @cached_property
     def wiring(self) -> tuple[Any, ...]:
-        """Equal for graphs with the same operators, but for run-time scalars, connected alike."""
+        """Equal for graphs with the same dtypes and operators, but for scalars, connected alike."""
         numbers = {value: i for i, value in enumerate(self.consumers)}
         nodes = [(node.op.key, *[numbers[v] for v in node.inputs]) for node in self.nodes]
-        return len(self.inputs), *nodes, tuple(numbers[value] for value in self.outputs)
+        dtypes = tuple(value.type.dtype for value in self.inputs)
+        return dtypes, *nodes, tuple(numbers[value] for value in self.outputs)
 
     @cached_property
     def fingerprint(self) -> tuple[Any, ...]:

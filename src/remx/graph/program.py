@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.core.types import PartialType, TensorType
+from remx.graph import autocast
 from remx.graph.builder import GraphBuilder, expand_as
-from remx.graph.inference import infer_shapes
+from remx.graph.inference import infer_dtypes, infer_shapes
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
 from remx.graph.rules import SEED_TYPE, output_types
@@ -71,15 +72,27 @@ def resolve_open_dimensions(graph: Graph, types: Sequence[TensorType]) -> Graph:
 def specialize(graph: Graph, types: Sequence[TensorType]) -> Graph:
     """The typed graph for these inputs, with pure compositions written out."""
     graph = resolve_open_dimensions(graph, types)
-    F = GraphBuilder()
+    F, policy = GraphBuilder(), autocast.current.policy
     operands = {v: F.input(t, v.name) for v, t in zip(graph.inputs, types, strict=True)}
     for node in graph.nodes:
         F.node_name = node.name
         op, inputs = node.op, [operands[value] for value in node.inputs]
+        if policy is not None:
+            dtypes = policy.dtypes_for(op, [operand.type for operand in inputs])
+            inputs = [operand.astype(dtype) for operand, dtype in zip(inputs, dtypes)]
         if op.defines("compute") or op.defines("gradient") or not op.defines("expand"):
             results = F.all(op, *inputs)
         else:
             output_types(op, [operand.type for operand in inputs], node.name)
             results = expand_as(F, op, inputs)
         operands.update(zip(node.outputs, results))
-    return F.finish([operands[value] for value in graph.outputs])
+    outputs = [operands[value] for value in graph.outputs]
+    if policy is not None and all(type_.dtype != policy.dtype for type_ in types):
+        # Results keep the dtypes that inference, which knows nothing of the policy, promises.
+        given = {value: type_.dtype for value, type_ in zip(graph.inputs, types)}
+        promised = infer_dtypes(graph, given)
+        outputs = [
+            x.astype(x.dtype if promised[v] is None else promised[v])
+            for x, v in zip(outputs, graph.outputs)
+        ]
+    return F.finish(outputs)

@@ -5,18 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
 from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.matmul import Product
 from remx.ops.windows import Windows
 
 # Unfolded windows are as large as the input times the kernel, so a batch is taken in parts.
 _UNFOLDED_ELEMENTS = 1 << 23
 
 
-class _Correlation(Op):
-    heavy = True
+class _Correlation(Product):
     windows: Windows
     groups: int
 
@@ -29,7 +28,7 @@ class _Correlation(Op):
         """Every window as a column: (batch, group, channel and tap, window)."""
         batch, channels = data.shape[:2]
         kernel, counts = self.windows.kernel, self.windows.counts
-        columns: Any = np.zeros((batch, channels, *kernel, *counts), working_dtype(data.dtype))
+        columns: Any = np.zeros((batch, channels, *kernel, *counts), self._working(data.dtype))
         for tap, windows, cells in self.windows.taps():
             columns[(*windows[:2], *tap, *windows[2:])] = data[cells]
         depth = channels // self.groups * math.prod(kernel)
@@ -37,11 +36,11 @@ class _Correlation(Op):
 
     def _weight_matrices(self, weight: np.ndarray) -> np.ndarray:
         shape = (self.groups, len(weight) // self.groups, math.prod(weight.shape[1:]))
-        return weight.astype(working_dtype(weight.dtype), copy=False).reshape(shape)
+        return weight.astype(self._working(weight.dtype), copy=False).reshape(shape)
 
     def _by_group(self, maps: np.ndarray) -> np.ndarray:
         shape = (len(maps), self.groups, maps.shape[1] // self.groups, math.prod(maps.shape[2:]))
-        return maps.astype(working_dtype(maps.dtype), copy=False).reshape(shape)
+        return maps.astype(self._working(maps.dtype), copy=False).reshape(shape)
 
     def _sibling(self, kind: type["_Correlation"]) -> Op:
         return kind(windows=self.windows, groups=self.groups)
@@ -113,7 +112,7 @@ class WeightGradient(_Correlation):
         return (maps[1], data[1] // self.groups, *self.windows.kernel)
 
     def compute(self, maps: np.ndarray, data: np.ndarray) -> np.ndarray:
-        result = np.zeros(self.shapes(maps.shape, data.shape), working_dtype(data.dtype))
+        result = np.zeros(self.shapes(maps.shape, data.shape), self._working(data.dtype))
         total = self._weight_matrices(result)
         for part in self._parts(*data.shape[:2]):
             left, right = self._by_group(maps[part]), self._unfold(data[part])

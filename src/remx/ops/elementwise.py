@@ -36,6 +36,10 @@ class Elementwise(Op):
 
     # Whether inputs of different shapes are broadcast together, or refused.
     broadcasts: ClassVar[bool] = False
+    # Its formula means the same if integer inputs are first made float32.
+    reads_as_float: ClassVar[bool] = False
+    # Its formula gives only values that an integer result can hold.
+    saturates: ClassVar[bool] = False
     # Inputs of one sparse storage type give that type, whenever the formula takes zeros to zero.
     keeps_sparse: ClassVar[bool] = False
     # Inputs' storage types for which it is computed only where the first sparse one has values.

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from remx.core.dtypes import float32, float64, working_dtype
+from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.sparse import Stored, densified
 from remx.core.types import CSR, DENSE, ROW_SPARSE, UNKNOWN, Shape, TensorType, same_dim, same_shape
@@ -19,19 +19,37 @@ def swap_last(x: Operand) -> Operand:
     return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
 
 
-class MatMul(Op):
+class Product(Op):
+    """A sum of products of data and weights.
+
+    If `narrow`, the data is int8, uint8 or bfloat16. The weights, a bias and the result are then
+    float32, but a kernel may round the weights: to int8 beside integers, and otherwise to bfloat16.
+    """
+
+    heavy = True
+    narrow: bool = False
+
+    own_dtype = property(lambda self: self.input_names() if self.narrow else ())
+
+    def dtypes(self, shared: DType | None, *_: DType | None) -> DType | None:
+        return float32 if self.narrow else shared
+
+    def _working(self, dtype: DType) -> DType:
+        return float32 if self.narrow else working_dtype(dtype)
+
+
+class MatMul(Product):
     """(*batch, rows, depth) times (*batch, depth, columns)."""
 
     inputs = ("lhs", "rhs")
-    heavy = True
 
     def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
         same_dim(lhs[-1], rhs[-2], "the lengths that are summed over")
         return (*(same_shape(lhs[:-2], rhs[:-2]) or ()), lhs[-2], rhs[-1])
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
-        if lhs.itemsize == 2:
-            lhs, rhs = (x.astype(working_dtype(x.dtype), copy=False) for x in (lhs, rhs))
+        if lhs.itemsize <= 2:
+            lhs, rhs = (x.astype(self._working(x.dtype), copy=False) for x in (lhs, rhs))
         return lhs @ rhs
 
     def gradient(

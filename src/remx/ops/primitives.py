@@ -13,6 +13,7 @@ from remx.core.types import CSR, DENSE, Shape, broadcast_shapes, normalize_axis
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.elementwise import Elementwise, Math, Number
 
 
 class Constant(Op):
@@ -138,10 +139,11 @@ class Transpose(Op):
         return grad.transpose(self.inverse(data.ndim))
 
 
-class Cast(Op):
+class Cast(Elementwise):
     """The elements converted to another dtype."""
 
     names = ("Cast", "cast")
+    reads_as_float = True
     dtype: DType
 
     shapes = Identity.shapes
@@ -149,6 +151,9 @@ class Cast(Op):
 
     def dtypes(self, shared: DType | None, data: DType | None) -> DType:
         return self.dtype
+
+    def formula(self, m: Math, data: Number) -> Number:
+        return data
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return data  # the caller converts it to the dtype that the rule declared

@@ -23,6 +23,10 @@ def thread_count() -> int:
     return threads.thread_count()
 
 
+def multiplies_bfloat16() -> bool:
+    return {"avx512bf16", "avx512vl"} <= instruction_sets()
+
+
 def instruction_sets() -> set[str]:
     """The processor's features that compiled kernels may use, by LLVM's names."""
     if not uses_compiled_kernels():

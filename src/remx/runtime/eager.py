@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 import remx.ops  # noqa: F401  (registers the operators)
 from remx.core.errors import MXNetError
+from remx.graph.autocast import Narrowed, Policy
+from remx.graph.autocast import current as _autocast
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.primitives import Identity
+from remx.ops.primitives import Cast, Identity
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.calls import Call, find_call
 from remx.runtime.seeds import seeds
@@ -24,6 +26,8 @@ _COPY = Identity()
 
 def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
     """An operator's visible outputs. Inputs that it updates are written back."""
+    if _autocast.policy is not None:
+        op, inputs = _in_mixed_precision(_autocast.policy, op, inputs)
     tensors = []
     for array in inputs:
         tensors.append(array.tensor)
@@ -37,6 +41,21 @@ def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
     for position, result in zip(reversed(call.updates), reversed(results)):
         store(inputs[position], result, give=node is None)
     return [wrap(results[i], node and (node, i)) for i in range(call.visible)]
+
+
+def _in_mixed_precision(
+    policy: Policy, op: Op, inputs: Sequence[Array]
+) -> tuple[Op, Sequence[Array]]:
+    types = [array.tensor.type for array in inputs]
+    dtypes = policy.dtypes_for(op, types)
+    if dtypes == [type_.dtype for type_ in types]:
+        return op, inputs
+    if policy.is_narrow(op) and len(op.output_names()) == 1 and not op.is_random():
+        return Narrowed(op=op, targets=tuple(dtypes)), inputs
+    return op, [
+        array if type_.dtype == dtype else invoke(Cast(dtype=dtype), [array], Array)[0]
+        for array, type_, dtype in zip(inputs, types, dtypes)
+    ]
 
 
 def invoke_into(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:

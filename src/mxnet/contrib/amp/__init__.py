@@ -1,3 +1,4 @@
 """Automatic mixed precision."""
 
-from mxnet.contrib.amp.amp import __getattr__  # noqa: F401
+from mxnet.contrib.amp import amp  # noqa: F401
+from mxnet.contrib.amp.amp import *  # noqa: F403

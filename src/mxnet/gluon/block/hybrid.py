@@ -28,6 +28,7 @@ from mxnet.gluon.parameter.files import FileName
 from mxnet.gluon.utils import _brief_print_list
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
+from mxnet.symbol.backends import check_backend
 from mxnet.util import is_np_shape, np_shape
 from remx.core.errors import MXNetError
 
@@ -110,8 +111,8 @@ class HybridBlock(Block):
         The compiler always fuses and plans memory, so the tuning flags and the "MKLDNN" backend
         change nothing. With `clear=False` an existing trace is kept.
         """
-        if backend not in (None, "MKLDNN"):
-            raise MXNetError(f"remx has no graph backend {backend!r}; only 'MKLDNN' is known")
+        if backend is not None:
+            check_backend(backend)
         options = {**(kwargs.pop("backend_opts", None) or {}), **kwargs}
         if unknown := sorted(options.keys() - _BACKEND_HINTS):
             raise TypeError(f"hybridize has no option {_brief_print_list(unknown)}")

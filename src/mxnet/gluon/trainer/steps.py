@@ -1,6 +1,8 @@
 """Trainer: from the gradients of a backward pass to new weights."""
 
 import copy
+import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -20,12 +22,21 @@ from remx.formats.atomic import atomic_write
 from remx.runtime.tape import leaf_of
 
 
+def _are_finite(params: Sequence[Parameter]) -> bool:
+    gradients = [g if g.stype == "default" else g.data for p in params for g in p._grad]
+    sums = [gradient.as_nd_ndarray().sum() for gradient in gradients]
+    return all(math.isfinite(total.asscalar()) for total in sums)
+
+
 class Trainer:
     """Updates `params` with an optimizer, given as an instance or as a name and `optimizer_params`.
 
     On several contexts, the "device" and "local" kvstores sum the gradients; with None, each copy
     learns from its own. Calling `allreduce_grads` and `update` apart needs update_on_kvstore=False.
     """
+
+    # Set by `amp.init_trainer`.
+    _skips_overflow = False
 
     def __init__(
         self,
@@ -225,7 +236,9 @@ class Trainer:
         # Every gradient is checked before any weight changes.
         due = [(i, p, self._fresh_leaves(p, ignore_stale_grad)) for i, p in self._learning()]
         with autograd.pause():
-            if self._replicas is not None and self._update_on_kvstore:
+            if self._skips_overflow and not _are_finite([p for _, p, new in due if any(new)]):
+                warnings.warn("a gradient is not finite, so this step is skipped", stacklevel=3)
+            elif self._replicas is not None and self._update_on_kvstore:
                 for index, param, leaves in due:
                     if any(leaves):
                         self._replicas.update(index, param)

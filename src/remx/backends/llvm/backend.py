@@ -17,6 +17,7 @@ from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.formulas import compiles
 from remx.backends.llvm.many import update_many
 from remx.backends.llvm.sequence import joined
+from remx.core.dtypes import int8, is_bfloat16, uint8
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 from remx.graph.op import Op
@@ -25,11 +26,11 @@ from remx.ops.dropout import KeepMask
 from remx.ops.fused import Loop, product_of
 from remx.ops.interpolation import Resample
 from remx.ops.linear import Adjoint
-from remx.ops.matmul import MatMul
+from remx.ops.matmul import MatMul, Product
 from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool
 from remx.ops.recurrence import Recur, RecurGradient
 
-__all__ = ["compiles", "copier", "joined", "lower", "update_many"]
+__all__ = ["compiles", "copier", "joined", "lower", "takes_narrow", "update_many"]
 
 _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel | None]] = {
     Loop: loops.loop,
@@ -46,6 +47,16 @@ _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kerne
     Recur: recurrence.time_loop,
     RecurGradient: recurrence.time_loop,
 }
+
+
+def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
+    """Whether the operator's kernel works on these types, not all of which are float32."""
+    op = product_of(op)
+    if isinstance(op, Product):
+        return op.narrow and products.takes_narrow(op, inputs)
+    if isinstance(op, MaxPool):
+        return inputs[0].dtype in (int8, uint8) or is_bfloat16(inputs[0].dtype)
+    return type(op) in (SumPool, MaxPoolGradient) and is_bfloat16(inputs[0].dtype)
 
 
 def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:

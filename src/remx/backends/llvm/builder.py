@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from remx.backends.llvm.narrow import pointer_to
 from remx.backends.llvm.values import (
     WIDTH,
     Doubles,
@@ -18,6 +19,7 @@ from remx.backends.llvm.values import (
     Words,
     splat,
 )
+from remx.core.dtypes import DType, float32
 
 # The words after a kernel's addresses start with the thread count, the address of its present
 # limit, and these OpenMP functions.
@@ -51,14 +53,17 @@ class Variable:
 class Builder(Source):
     """Every thread runs the body. Sizes are read from the words, so one kernel serves all shapes."""
 
-    def __init__(self, addresses: int) -> None:
-        """`addresses` counts the inputs and outputs; the scratch memory's address follows them."""
+    def __init__(self, operands: int | Sequence[DType]) -> None:
+        """Takes the dtypes of the inputs and outputs, or their number if all are float32. The
+        scratch memory's address follows theirs."""
         super().__init__()
+        dtypes = [float32] * operands if isinstance(operands, int) else operands
         self.allocations: list[str] = []
         self.thread, self.threads = Int(self, "%thread"), Int(self, "%threads")
-        self._header = addresses + 1
+        self._header = len(dtypes) + 1
         self._next_word = 0
-        *self.operands, self.scratch = (self.pointer() for _ in range(self._header))
+        self.operands: list[Pointer] = [self._word(pointer_to(dtype), "ptr") for dtype in dtypes]
+        self.scratch = self.pointer()
         self._next_word += 2 + len(OPENMP_FUNCTIONS)
 
     # --- arguments, in the order of the kernel's constants ---

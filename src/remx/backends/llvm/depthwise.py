@@ -20,6 +20,7 @@ from remx.backends.llvm.packing import Panels
 from remx.backends.llvm.partial_sums import Sums, SumsWriter
 from remx.backends.llvm.tiles import ceil_div, part_of
 from remx.backends.llvm.values import WIDTH, Int, Pointer
+from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.types import Shape
 from remx.ops.windows import Windows
@@ -116,7 +117,7 @@ def convolve(
 
 
 def _write(stencil: Stencil, ragged: bool, end: Epilogue) -> Builder:
-    k = Builder(end.addresses)
+    k = Builder(end.form.dtypes)
     finisher, source = EpilogueWriter(k, end), _Image(k, k.operands[0])
     batch, channels, height, width = k.sizes(4)
     for image, (top, left), corner in _blocks(k, stencil, [batch, height, width], k.share):
@@ -140,9 +141,10 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
     # Short sums keep float32's precision.
     parts = threads * ceil_div(math.prod(maps.type.shape) // weight[0], threads << 13)
     sums = Sums(parts, weight[0], WIDTH, stencil.taps, np.arange(stencil.taps))
+    form = stencil, (maps.type.dtype, data.type.dtype, float32)
     return jit.kernel(
         "convolution:depthwise weight gradient",
-        jit.compiled(("depthwise gradient", stencil), lambda: _write_gradient(stencil)),
+        jit.compiled(("depthwise gradient", form), lambda: _write_gradient(*form)),
         [matrix_layout(maps, 1)[0], matrix_layout(data, 1)[0]],
         [row_major(weight)],
         threads,
@@ -151,8 +153,8 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
     )
 
 
-def _write_gradient(stencil: Stencil) -> Builder:
-    k = Builder(3)
+def _write_gradient(stencil: Stencil, dtypes: Sequence[DType]) -> Builder:
+    k = Builder(dtypes)
     sums, maps, data = SumsWriter(k, WIDTH), _Image(k, k.operands[0]), _Image(k, k.operands[1])
     dims = [k.size(), maps.height, maps.width]
     for part in k.range(*k.share(sums.parts)):

@@ -8,6 +8,7 @@ from remx.backends.kernel import Slot
 from remx.backends.llvm.builder import Builder
 from remx.backends.llvm.formulas import Formulas, compiles, scalar_words
 from remx.backends.llvm.values import Mask, Vector
+from remx.core.dtypes import DType
 from remx.core.layout import Strides, dense_strides, reshaped_strides, row_major
 from remx.core.types import Shape
 from remx.graph.ir import Graph
@@ -41,6 +42,8 @@ class Form(NamedTuple):
     wiring: Any
     # For each further operand: whether it varies from row to row, and from column to column.
     varies: tuple[tuple[bool, bool], ...]
+    # Of all the kernel's inputs, and its output.
+    dtypes: tuple[DType, ...]
 
 
 class Epilogue:
@@ -62,12 +65,12 @@ class Epilogue:
             self.layouts.append(layout)
             self.arguments.append(matrix[0])
             varies.append((matrix[0] != 0, matrix[1] != 0))
-            same = slot.type.shape == shape and slot.strides == layout == self.output_layout
+            same = slot.type == output.type and slot.strides == layout == self.output_layout
             if same and slot.expendable:
                 self.overwrites = {0: position}
         self.arguments += scalar_words(self.body) if self.body else []
-        self.form = Form(has_bias, self.body and self.body.wiring, tuple(varies))
-        self.addresses = len(inputs) + 1
+        dtypes = tuple(slot.type.dtype for slot in (*inputs, output))
+        self.form = Form(has_bias, self.body and self.body.wiring, tuple(varies), dtypes)
 
 
 class EpilogueWriter:
@@ -108,5 +111,5 @@ class EpilogueWriter:
             if all(varies):
                 starts.append(extra + row * stride)
         for start in starts:
-            for column in columns:
+            for column in columns[:: 4 // start.BYTES]:
                 (start + column).prefetch(level=2)

@@ -5,8 +5,10 @@ from typing import Any
 
 from remx.backends.llvm.builder import Builder, number_word
 from remx.backends.llvm.functions import VectorMath
+from remx.backends.llvm.narrow import rounded_to_bfloat16
 from remx.backends.llvm.values import Vector
 from remx.core.cache import LRU
+from remx.core.dtypes import is_bfloat16
 from remx.graph.emitter import as_list
 from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
@@ -66,7 +68,9 @@ class Formulas:
                 else:
                     inputs = list(map(evaluate, node.inputs))
                     results = _apply(self.k, node.op, inputs, self._scalars[id(node)])
-                    values.update(zip(node.outputs, results, strict=True))
+                    for output, result in zip(node.outputs, results, strict=True):
+                        is_narrow = is_bfloat16(output.type.dtype)
+                        values[output] = rounded_to_bfloat16(result) if is_narrow else result
             return values[value]
 
         return evaluate

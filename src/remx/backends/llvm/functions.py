@@ -4,12 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.llvm.values import Expression, Mask, Source, Vector, Words
+from remx.backends.llvm.values import ROUNDING, Expression, Mask, Source, Vector, Words
 
 # ln 2 in two parts; the first has few bits, so its product with an exponent is exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
-# Adding it leaves a float's nearest integer in the lowest bits.
-_ROUNDING = 1.5 * 2**23
 _ERF_NUMERATOR = (
     1.12837915,
     0.189667935,
@@ -46,6 +44,8 @@ class VectorMath:
     abs, sqrt = _intrinsic("fabs"), _intrinsic("sqrt")
     floor, ceil, trunc = _intrinsic("floor"), _intrinsic("ceil"), _intrinsic("trunc")
 
+    rint = _intrinsic("roundeven")
+
     def where(self, condition: Mask, x: Any, y: Any) -> Vector:
         return condition.choose(self.vector(x), self.vector(y))
 
@@ -68,11 +68,11 @@ class VectorMath:
 
     def _reduce(self, x: Vector) -> tuple[Words, Vector]:
         """n and exp(r) - 1, where x = n ln 2 + r and |r| is at most ln 2 / 2."""
-        shifted = x.multiply_add(1 / math.log(2), _ROUNDING)
-        n = shifted - _ROUNDING
+        shifted = x.multiply_add(1 / math.log(2), ROUNDING)
+        n = shifted - ROUNDING
         r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
         series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8)])
-        whole = shifted.reinterpret(Words) - self.vector(_ROUNDING).reinterpret(Words)
+        whole = shifted.reinterpret(Words) - self.vector(ROUNDING).reinterpret(Words)
         return whole, (r * r).multiply_add(series, r)
 
     @staticmethod

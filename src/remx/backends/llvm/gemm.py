@@ -12,6 +12,7 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Layout
 from remx.backends.llvm import jit
+from remx.backends.llvm.arithmetic import Arithmetic
 from remx.backends.llvm.builder import Builder
 from remx.backends.llvm.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.tiles import (
@@ -34,7 +35,10 @@ _MOST_CHUNK_TILES = 96
 
 
 class Rows(NamedTuple):
-    """The left operand. Without a table, its rows are `stride` apart; with one, its images are."""
+    """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
+
+    For `gemm`, distances and lengths within it count 32-bit words.
+    """
 
     layout: Layout
     length: int
@@ -56,6 +60,7 @@ class _Form(NamedTuple):
     streams: bool
     # How many lines of the next weights each step asks for.
     lines: int
+    arithmetic: Arithmetic
 
 
 def gemm(
@@ -76,9 +81,8 @@ def gemm(
     chunk_tiles = ceil_div(own_tiles, chunks)
     lines = ceil_div(4 * tile.columns, LINE_BYTES * chunk_tiles)
     streams = rows.table is None and rows.length * depth > 1 << 18
-    form = _Form(
-        tile, columns % tile.columns > 0, rows.table is not None, slices > 1, streams, lines
-    )
+    ragged, gathers = columns % tile.columns > 0, rows.table is not None
+    form = _Form(tile, ragged, gathers, slices > 1, streams, lines, weights.arithmetic)
     partial = chunk_tiles * tile.rows * tile.columns * ceil_div(weights.count, panel_parts)
     arguments = [
         *end.arguments,
@@ -101,7 +105,7 @@ def gemm(
 
 class _GemmWriter:
     def __init__(self, form: _Form, end: Epilogue) -> None:
-        self.form, self.k = form, Builder(end.addresses)
+        self.form, self.k = form, Builder(end.form.dtypes)
         k = self.k
         self.end = EpilogueWriter(k, end)
         self.matrix_offsets = k.pointer()
@@ -127,7 +131,8 @@ class _GemmWriter:
 
     def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: tuple[Int, Int, Int]) -> None:
         k, shape, (top, rows, all_tiles) = self.k, self.form.tile, spread
-        data = k.operands[0] + (self.matrix_offsets + matrix).load_int32()
+        data = Pointer.of(k, k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
+        weights_end = k.operands[1] + self.matrices * self.panels * self.depth * shape.columns
 
         def weights_at(panel: Int, step: Any) -> Pointer:
             return (
@@ -154,7 +159,10 @@ class _GemmWriter:
                 for number in k.range(*tiles):
                     first, height = row.value, least + (number < spare)
                     for size in heights(k, height, shape.rows):
-                        tile = Tile(k, size, shape.vectors)
+                        tile = Tile(k, size, shape.vectors, self.form.arithmetic)
+                        if self.form.arithmetic.shifts:
+                            initial = (matrix * self.panels + panel) * shape.columns
+                            tile.start_from(weights_end + initial)
                         if self.form.sliced:
                             with k.when(piece > 0):
                                 tile.load(partial.value)

@@ -103,7 +103,7 @@ def _in_place(
     chosen = {}
     for position, (slot, layout) in enumerate(zip(outputs, nest.output_layouts)):
         for candidate in free:
-            if slot.type.shape == op.space and inputs[candidate].strides == layout:
+            if (inputs[candidate].type, inputs[candidate].strides) == (slot.type, layout):
                 chosen[position] = candidate
                 free.remove(candidate)
                 break
@@ -117,7 +117,7 @@ def _reductions(body: Graph) -> list[tuple[Node, Reducer]]:
 class _LoopWriter:
     def __init__(self, body: Graph, form: _Form) -> None:
         self.body, self.form = body, form
-        self.k = k = Builder(len(form.steps))
+        self.k = k = Builder([value.type.dtype for value in body.inputs + body.outputs])
         # Each is a length, then every operand's stride.
         self.groups = [k.sizes(1 + len(form.steps)) for _ in range(form.group_rank)]
         self.rows = [k.sizes(1 + len(form.steps)) for _ in range(form.row_rank)]

@@ -9,9 +9,10 @@ import numpy as np
 
 from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
+from remx.backends.llvm.arithmetic import FLOAT32, Arithmetic
 from remx.backends.llvm.builder import Builder
 from remx.backends.llvm.tiles import ceil_div
-from remx.backends.llvm.values import WIDTH, Int, Pointer, transposed
+from remx.backends.llvm.values import WIDTH, Int, Pointer, Words, transposed
 from remx.backends.llvm.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.layout import Strides
 from remx.core.types import Shape, TensorType
@@ -31,6 +32,8 @@ class Panels:
 
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
     with outputs of `winograd` pixels a side, the taps are those of the transformed filter.
+    A step of depth is a word, which may hold several numbers. If the arithmetic shifts, the
+    initial sums follow, as [matrix][panel][columns].
     """
 
     shape: Shape
@@ -39,6 +42,7 @@ class Panels:
     columns: int
     flipped: bool = False
     winograd: int = 0
+    arithmetic: Arithmetic = FLOAT32
 
     takes_any_strides: ClassVar[bool] = True
 
@@ -58,7 +62,8 @@ class Panels:
     def nbytes(self) -> int:
         taps = (self.winograd + 2) ** 2 if self.winograd else math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
-        return 4 * panels * taps * self.shape[self.depth_axis] * self.columns
+        words = ceil_div(self.shape[self.depth_axis], self.arithmetic.per_word)
+        return 4 * panels * (taps * words + self.arithmetic.shifts) * self.columns
 
     def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
         shape, across, down = self.shape, strides[self.column_axis], strides[self.depth_axis]
@@ -75,7 +80,7 @@ class Panels:
             shape[self.depth_axis],
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.columns // WIDTH, self.winograd
+        form = reading, self.columns // WIDTH, self.winograd, self.arithmetic
         return jit.kernel(
             f"pack:{reading}",
             jit.compiled(("pack", form), lambda: _Packer(*form).write()),
@@ -90,12 +95,14 @@ class Panels:
 class _Packer:
     """Each task stages WIDTH steps of depth in cache, as [step][tap][columns], then writes them."""
 
-    def __init__(self, reading: str, vectors: int, winograd: int) -> None:
+    def __init__(self, reading: str, vectors: int, winograd: int, arithmetic: Arithmetic) -> None:
+        self.arithmetic = arithmetic
         self.reading, self.columns, self.winograd = reading, vectors * WIDTH, winograd
         self.k = k = Builder(2)
         self.matrix_offsets, self.tap_offsets = k.pointer(), k.pointer()
         self.matrices, self.panels, self.taps, self.width, self.depth = k.sizes(5)
         self.across, self.down = k.sizes(2)
+        self.words = ceil_div(self.depth, arithmetic.per_word)
         self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
 
     def write(self) -> Builder:
@@ -110,9 +117,26 @@ class _Packer:
                 stage = self._stage_runs if self.reading == "transposing" else self._stage_cells
                 stage(origin + column * self.across, self.width - column, steps, self.staged + lane)
             number = matrix * self.panels + panel
-            target = k.operands[1] + (number * packed_taps * self.depth + first) * columns
+            word = first // self.arithmetic.per_word
+            target = k.operands[1] + (number * packed_taps * self.words + word) * columns
             (self._write_transformed if self.winograd else self._write_plain)(steps, target)
+        if self.arithmetic.shifts:
+            self._write_initial_sums()
         return k
+
+    def _write_initial_sums(self) -> None:
+        """They cancel what data of all zeros would give."""
+        k, length, panels = self.k, self.taps * self.words, self.matrices * self.panels
+        zeros = self.arithmetic.preparation(k)(k.vector(0))
+        k.barrier()
+        for panel in k.range(*k.share(panels)):
+            for lane in k.range(0, self.columns, WIDTH):
+                total = k.variable(k.vector(0))
+                for step in k.range(panel * length, (panel + 1) * length):
+                    weights = (k.operands[1] + step * self.columns + lane).load()
+                    total.value = self.arithmetic.multiply_add(zeros, weights, total.value)
+                target = k.operands[1] + (panels * length + panel) * self.columns + lane
+                target.store(Words.of(k, 0) - total.value.reinterpret(Words))
 
     def _stage_runs(self, start: Pointer, present: Int, steps: Int, staged: Pointer) -> None:
         k = self.k
@@ -137,11 +161,17 @@ class _Packer:
                 (staged + (step * self.taps + tap) * self.columns).store(vector)
 
     def _write_plain(self, steps: Int, target: Pointer) -> None:
-        for tap in self.k.range(0, self.taps):
-            for step in self.k.range(0, steps):
-                for lane in range(0, self.columns, WIDTH):
-                    vector = (self.staged + (step * self.taps + tap) * self.columns + lane).load()
-                    (target + (tap * self.depth + step) * self.columns + lane).store(vector)
+        k, count, columns = self.k, self.arithmetic.per_word, self.columns
+        for tap in k.range(0, self.taps):
+            for word in k.range(0, ceil_div(steps, count)):
+                own = [word * count + place for place in range(count)]
+                for lane in range(0, columns, WIDTH):
+                    numbers = [
+                        (self.staged + (s * self.taps + tap) * columns + lane).load() for s in own
+                    ]
+                    numbers[1:] = [(s < steps).choose(x, 0) for s, x in zip(own[1:], numbers[1:])]
+                    cell = target + (tap * self.words + word) * columns + lane
+                    cell.store(self.arithmetic.word(numbers))
 
     def _write_transformed(self, steps: Int, target: Pointer) -> None:
         k, columns = self.k, self.columns

@@ -11,6 +11,7 @@ from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder, dot
 from remx.backends.llvm.values import WIDTH, interleaved
+from remx.core.dtypes import DType
 from remx.core.layout import Strides
 from remx.core.types import Shape, TensorType
 
@@ -20,6 +21,7 @@ class Bordered:
     shape: Shape
     before: tuple[int, ...]
     after: tuple[int, ...]
+    dtype: DType
 
     takes_any_strides: ClassVar[bool] = True
 
@@ -28,11 +30,17 @@ class Bordered:
         return tuple(map(sum, zip(self.shape[2:], self.before, self.after)))
 
     @property
+    def pixel_words(self) -> int:
+        """Channels of zeros fill a pixel's last word."""
+        return -(-self.shape[1] * self.dtype.itemsize // 4)
+
+    @property
     def nbytes(self) -> int:
-        return 4 * math.prod(self.shape[:2] + self.sizes)
+        return 4 * self.shape[0] * self.pixel_words * math.prod(self.sizes)
 
     def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
-        form = len(self.before), self.shape[1], strides[-1] == 1
+        stored = 4 * self.pixel_words // self.dtype.itemsize
+        form = len(self.before), self.shape[1], stored, strides[-1] == 1, self.dtype
         code = jit.compiled(("border", form), lambda: _write(*form))
         arguments = [self.shape[0], *self.shape[2:], *self.sizes, *self.before, *strides]
         return jit.kernel(
@@ -40,8 +48,8 @@ class Bordered:
         )
 
 
-def _write(rank: int, channels: int, planar: bool) -> Builder:
-    k = Builder(2)
+def _write(rank: int, present: int, channels: int, planar: bool, dtype: DType) -> Builder:
+    k = Builder([dtype, dtype])
     source, target = k.operands
     batch, sizes, padded, before = k.size(), k.sizes(rank), k.sizes(rank), k.sizes(rank)
     image_stride, channel_stride, *strides = k.sizes(2 + rank)
@@ -58,8 +66,9 @@ def _write(rank: int, channels: int, planar: bool) -> Builder:
         offsets = k.lane_numbers() * strides[-1].in_all_lanes()
         for x in k.range(0, pixels, WIDTH):
             mask = k.first_lanes(pixels - x)
-            starts = [row + c * channel_stride + x * strides[-1] for c in range(channels)]
+            starts = [row + c * channel_stride + x * strides[-1] for c in range(present)]
             planes = [s.load(mask) if planar else s.gather(offsets, mask) for s in starts]
+            planes += [k.vector(0)] * (channels - present)
             for number, vector in enumerate(interleaved(planes)):
                 cell = (before[-1] + x) * channels + number * WIDTH
                 left = k.first_lanes((pixels - x) * channels - number * WIDTH)

@@ -8,6 +8,7 @@ from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder, dot
 from remx.backends.llvm.values import WIDTH, Int, Vector
+from remx.core.dtypes import DType
 from remx.core.layout import Strides, channels_last
 from remx.ops.pooling import MaxPool, SumPool
 from remx.ops.windows import Windows
@@ -43,8 +44,8 @@ def _takes(windows: Windows) -> bool:
 
 
 class _Pooler:
-    def __init__(self, rank: int, operands: int) -> None:
-        self.k = k = Builder(operands)
+    def __init__(self, rank: int, operands: int, dtype: DType) -> None:
+        self.k = k = Builder([dtype] * operands)
         self.batch, self.channels = k.sizes(2)
         self.sizes, self.counts, self.kernel, self.strides, self.before, self.margins = (
             k.sizes(rank) for _ in range(6)
@@ -82,8 +83,8 @@ def block_for(channels: int) -> tuple[int, bool]:
     return block, channels % WIDTH > 0
 
 
-def _write_pool(rank: int, kind: str, block: int, ragged: bool) -> Builder:
-    p = _Pooler(rank, 2)
+def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) -> Builder:
+    p = _Pooler(rank, 2, dtype)
     k, dims = p.k, [p.batch, *p.counts]
     for image, *window in k.positions(dims, *k.share(math.prod(dims))):
         bounds = p.bounds(window, [0] * rank)
@@ -108,14 +109,14 @@ def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot])
         return None
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
     shape, layouts = inputs[0].type.shape, (pixel_strides(inputs[0]), pixel_strides(outputs[0]))
-    form = (len(shape) - 2, kind, *block_for(shape[1]))
+    form = (len(shape) - 2, inputs[0].type.dtype, kind, *block_for(shape[1]))
     code = jit.compiled(("pool", form), lambda: _write_pool(*form))
     threads, arguments = jit.threads_for(inputs[0].type.size), _arguments(op, shape, *layouts)
     return jit.kernel(f"pooling:{kind}", code, layouts[:1], layouts[1:], threads, arguments)
 
 
-def _write_maximum_gradient(rank: int, block: int, ragged: bool) -> Builder:
-    p = _Pooler(rank, 3)
+def _write_maximum_gradient(rank: int, dtype: DType, block: int, ragged: bool) -> Builder:
+    p = _Pooler(rank, 3, dtype)
     k = p.k
     # Windows overlap, so each image is one thread's.
     for image in k.range(*k.share(p.batch)):
@@ -165,7 +166,7 @@ def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
         return None
     shape = inputs[1].type.shape
     layouts = [*map(pixel_strides, inputs), channels_last(shape)]
-    form = (len(shape) - 2, *block_for(shape[1]))
+    form = (len(shape) - 2, inputs[0].type.dtype, *block_for(shape[1]))
     code = jit.compiled(("max gradient", form), lambda: _write_maximum_gradient(*form))
     threads, arguments = jit.threads_for(inputs[1].type.size), _arguments(op, shape, *layouts)
     return jit.kernel("pooling:max gradient", code, layouts[:2], layouts[2:], threads, arguments)

@@ -8,16 +8,20 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import depthwise, direct_gradient, planar, winograd, winograd_gradient
+from remx.backends.llvm.arithmetic import Arithmetic, arithmetic_for
 from remx.backends.llvm.epilogue import DeclinedError, Epilogue, matrix_layout
 from remx.backends.llvm.gemm import Rows, gemm
 from remx.backends.llvm.packing import Panels, offsets_of
 from remx.backends.llvm.padding import Bordered
 from remx.backends.llvm.tiles import tile_shape
 from remx.backends.llvm.values import WIDTH
-from remx.core.layout import row_major
+from remx.core.dtypes import float32, is_floating
+from remx.core.layout import channels_last, row_major
 from remx.core.settings import settings
-from remx.ops.correlation import Spread
+from remx.core.types import TensorType
+from remx.ops.correlation import Spread, WeightGradient
 from remx.ops.fused import product_of
+from remx.ops.matmul import MatMul
 from remx.ops.windows import Windows
 
 _FEW_CHANNELS = 4
@@ -34,12 +38,39 @@ def _check_offsets(*slots: Slot) -> None:
             raise DeclinedError
 
 
+def takes_narrow(op: Any, inputs: Sequence[TensorType]) -> bool:
+    """Whether a product's kernel reads its data in these dtypes, rather than a float32 copy."""
+    data, arithmetic = inputs[0], arithmetic_for(inputs[0].dtype)
+    if arithmetic is None:
+        return False
+    if isinstance(op, MatMul):
+        return data.shape[-1] % arithmetic.per_word == 0
+    is_gradient = isinstance(op, WeightGradient)
+    channels = inputs[is_gradient].shape[1]
+    if op.groups > 1:
+        weight = (data.shape[1], channels // op.groups) if is_gradient else inputs[1].shape
+        return depthwise.fits(op.windows, op.groups, weight)
+    if is_gradient:
+        return channels > _FEW_CHANNELS
+    if isinstance(op, Spread) and max(op.windows.strides) > 1:
+        return False
+    windows = op.windows.reversed() if isinstance(op, Spread) else op.windows
+    return channels % arithmetic.per_word == 0 or _takes_border(windows, channels)
+
+
+def _arithmetic(data: Slot) -> Arithmetic:
+    arithmetic = arithmetic_for(data.type.dtype)
+    if arithmetic is None:
+        raise DeclinedError
+    return arithmetic
+
+
 def _winograd_size(windows: Windows, data: Slot, filters: int, steady: bool) -> int:
-    if not settings.winograd or not winograd.fits(windows):
+    if not settings.winograd or not winograd.fits(windows) or not is_floating(data.type.dtype):
         return 0
-    return winograd.best_size(
-        data.type.shape[0], windows.counts, data.type.shape[1], filters, steady
-    )
+    batch, channels = data.type.shape[:2]
+    per_word = _arithmetic(data).per_word
+    return winograd.best_size(batch, windows.counts, channels, filters, steady, per_word)
 
 
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -53,16 +84,19 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
         raise DeclinedError
     # With stride 1, spreading maps is a convolution of them with the flipped filter.
     windows = product.windows.reversed() if flipped else product.windows
-    if not flipped and not end.form.varies and _suits_planar(windows, data, outputs[0]):
+    is_plain = not flipped and not end.form.varies and set(end.form.dtypes) == {float32}
+    if is_plain and _suits_planar(windows, data, outputs[0]):
         outer = Windows(*(values[:-1] for values in windows))
         return planar.convolve(
             product, end.body, _table(outer, windows.sizes[-1]), list(inputs), result
         )
     if size := _winograd_size(windows, data, result[1], weight.steady):
         return winograd.convolve(size, data, weight, result, windows.before, flipped, end)
-    rows = window_rows(windows, data)
+    arithmetic = _arithmetic(data)
+    rows = window_rows(windows, data, arithmetic.per_word)
     tile = tile_shape(rows.length, result[1])
-    weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped)
+    axes = int(flipped), 1 - flipped
+    weights = Panels(weight.type.shape, *axes, tile.columns, flipped, arithmetic=arithmetic)
     return gemm("convolution:direct", rows, weights, result[1], tile, end)
 
 
@@ -90,24 +124,34 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
         raise DeclinedError
     if size := _winograd_size(op.windows, data, weight[0], steady=False):
         return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows.before)
-    return direct_gradient.weight_gradient(maps, window_rows(op.windows, data), weight)
+    rows = window_rows(op.windows, data, per_word=1)
+    return direct_gradient.weight_gradient(maps, rows, weight, _arithmetic(data))
 
 
-def window_rows(windows: Windows, data: Slot) -> Rows:
-    """Each window as a row of a matrix."""
+def _takes_border(windows: Windows, channels: int) -> bool:
+    return channels <= _FEW_CHANNELS and windows.dilations[-1] == 1 and min(windows.before) >= 0
+
+
+def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
+    """Each window as a row of a matrix, measured in units of `per_word` elements."""
     shape = data.type.shape
-    count, channels = shape[0] * math.prod(windows.counts), shape[1]
+    count, (words, spare) = shape[0] * math.prod(windows.counts), divmod(shape[1], per_word)
     layout, stride = matrix_layout(data, 1)
-    if max(windows.kernel + windows.strides) == 1 and windows.sizes == windows.counts:
-        return Rows(layout, count, stride, channels)
-    if channels > _FEW_CHANNELS or windows.dilations[-1] > 1 or min(windows.before) < 0:
-        return Rows(layout, count, stride * math.prod(shape[2:]), channels, _table(windows, stride))
-    bordered = Bordered(shape, windows.before, tuple(max(cells, 0) for cells in windows.after))
+    if stride % per_word:
+        layout, stride = channels_last(shape), shape[1]
+    stride //= per_word
+    if max(windows.kernel + windows.strides) == 1 and windows.sizes == windows.counts and not spare:
+        return Rows(layout, count, stride, words)
+    if not _takes_border(windows, shape[1]):
+        return Rows(layout, count, stride * math.prod(shape[2:]), words, _table(windows, stride))
+    after = tuple(max(cells, 0) for cells in windows.after)
+    bordered = Bordered(shape, windows.before, after, data.type.dtype)
     inside = windows._replace(
         sizes=bordered.sizes, kernel=(*windows.kernel[:-1], 1), before=(0,) * len(windows.kernel)
     )
-    image, run = channels * math.prod(bordered.sizes), channels * windows.kernel[-1]
-    return Rows(bordered, count, image, run, _table(inside, channels))
+    words = bordered.pixel_words
+    image, run = words * math.prod(bordered.sizes), words * windows.kernel[-1]
+    return Rows(bordered, count, image, run, _table(inside, words))
 
 
 def _table(windows: Windows, pixel_stride: int) -> np.ndarray:
@@ -126,12 +170,17 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     (lhs, rhs), (*batch, count, depth) = inputs[:2], inputs[0].type.shape
     rank, columns = len(batch) + 2, rhs.type.shape[-1]
     _check_offsets(lhs, rhs)
+    arithmetic = _arithmetic(lhs)
+    per_word = arithmetic.per_word
     # Packing the right operand, or transposing the left, pays only if it is used enough.
-    if not rhs.steady and (count < 16 or (lhs.strides[-1] > 1 and columns < 256)):
+    is_brief = not rhs.steady and (count < 16 or (lhs.strides[-1] > 1 and columns < 256))
+    if is_brief and per_word == 1:
         raise DeclinedError
-    layout = lhs.strides if lhs.strides[-1] == 1 else row_major(lhs.type.shape)
-    rows = Rows(layout, count, layout[-2], depth, matrices=offsets_of(tuple(batch), layout))
+    in_words = lhs.strides[-1] == 1 and not any(step % per_word for step in lhs.strides[:-1])
+    layout = lhs.strides if in_words else row_major(lhs.type.shape)
+    starts = offsets_of(tuple(batch), layout) // per_word
+    rows = Rows(layout, count, layout[-2] // per_word, depth // per_word, matrices=starts)
     tile = tile_shape(count, columns)
-    weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns)
+    weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, arithmetic=arithmetic)
     end = Epilogue(op, inputs, outputs[0], axis=rank - 1)
     return gemm("matmul:packed", rows, weights, columns, tile, end)

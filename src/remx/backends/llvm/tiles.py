@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from remx.backends.llvm.arithmetic import FLOAT32, Arithmetic
 from remx.backends.llvm.builder import Builder
 from remx.backends.llvm.target import host
 from remx.backends.llvm.values import WIDTH, Int, Mask, Pointer, Vector
@@ -75,8 +76,10 @@ class Readahead:
 
 
 class Tile:
-    def __init__(self, k: Builder, rows: int, vectors: int) -> None:
-        self.k, self.vectors = k, vectors
+    def __init__(
+        self, k: Builder, rows: int, vectors: int, arithmetic: Arithmetic = FLOAT32
+    ) -> None:
+        self.k, self.vectors, self.arithmetic = k, vectors, arithmetic
         self.sums = [[k.variable(k.vector(0)) for _ in range(vectors)] for _ in range(rows)]
 
     def accumulate(
@@ -88,17 +91,24 @@ class Tile:
         readaheads: Sequence[Readahead] = (),
     ) -> None:
         """Adds rows[r][i * row_step] * panel[i] for i below `depth`."""
+        prepared = self.arithmetic.preparation(self.k)
         for i in self.k.range(0, depth):
             weights = [(panel + (i * self.vectors + v) * WIDTH).load() for v in range(self.vectors)]
             for readahead in readaheads:
                 readahead.advance()
             for row, sums in zip(rows, self.sums):
-                factor = (row + i * row_step).broadcast()
+                factor = prepared((row + i * row_step).broadcast())
                 for total, weight in zip(sums, weights):
-                    total.value = factor.multiply_add(weight, total.value)
+                    total.value = self.arithmetic.multiply_add(factor, weight, total.value)
 
     def row(self, number: int) -> list[Vector]:
-        return [total.value for total in self.sums[number]]
+        return [self.arithmetic.result(total.value) for total in self.sums[number]]
+
+    def start_from(self, row: Pointer) -> None:
+        """Gives every row the same initial sums."""
+        for sums in self.sums:
+            for number, total in enumerate(sums):
+                total.value = (row + number * WIDTH).load()
 
     def load(self, start: Pointer) -> None:
         for cell, total in self._cells(start):

@@ -7,6 +7,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder, dot
 from remx.backends.llvm.tiles import ceil_div
 from remx.backends.llvm.values import WIDTH, interleaved, transposed
+from remx.core.dtypes import DType
 from remx.core.layout import Strides, axis_order
 from remx.core.types import TensorType
 
@@ -27,7 +28,7 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         return None
     across, outer = axes[-1], [axis for axis in axes[:-1] if axis is not along]
     short = across[0] if across[0] == along[2] <= _SHORT else 0
-    form = len(outer), short
+    form = len(outer), short, type_.dtype
     return jit.kernel(
         "reorder:transposing",
         jit.compiled(("transposition", form), lambda: _write(*form)),
@@ -38,9 +39,9 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     )
 
 
-def _write(rank: int, short: int) -> Builder:
+def _write(rank: int, short: int, dtype: DType) -> Builder:
     """The source is adjacent `along` one axis, and the target `across` another."""
-    k = Builder(2)
+    k = Builder([dtype, dtype])
     lengths, source_strides, target_strides = (k.sizes(rank) for _ in range(3))
     along, along_stride, across, across_stride = k.sizes(4)
     # A few squares in each direction, so that whole cache lines and pages are used on both sides.

@@ -9,6 +9,8 @@ import numpy as np
 from remx.backends.llvm.target import host
 
 WIDTH = host().width
+# Adding it leaves a float's nearest integer in the lowest bits.
+ROUNDING = 1.5 * 2**23
 E = TypeVar("E", bound="Expression")
 
 
@@ -198,6 +200,8 @@ def _hexadecimal(value: float) -> str:
 
 class Vector(_Floats):
     ELEMENT, SUFFIX, TYPE = "float", f"v{WIDTH}f32", f"<{WIDTH} x float>"
+    # The kind of pointer and the bits that it was widened from, which storing it can reuse.
+    origin: tuple[Any, Any] = (None, None)
 
     @staticmethod
     def literal(value: Any) -> str:
@@ -231,13 +235,17 @@ class _Addresses(Expression):
 class Pointer(Expression):
     """The address of float32 elements. A Mask of None means every lane."""
 
-    TYPE = "ptr"
+    TYPE, ELEMENT, BYTES = "ptr", "float", 4
+
+    @classmethod
+    def of(cls: type[E], source: Source, value: Any) -> E:
+        return cls(source, value.name)
 
     def __add__(self, elements: Any) -> "Pointer":
         if isinstance(elements, int) and not elements:
             return self
         offset = Int.of(self.source, elements)
-        return self.source.emit(Pointer, f"getelementptr float, {self}, {offset}")
+        return self.source.emit(type(self), f"getelementptr {self.ELEMENT}, {self}, {offset}")
 
     def __sub__(self, elements: Any) -> "Pointer":
         return self + (0 - elements)
@@ -245,32 +253,34 @@ class Pointer(Expression):
     def load(self, mask: Mask | None = None, kind: Any = Vector) -> Any:
         """Lanes that are masked out read nothing and give zero."""
         if mask is None:
-            return self.source.emit(kind, f"load {kind.TYPE}, {self}, align 4")
+            return self.source.emit(kind, f"load {kind.TYPE}, {self}, align {self.BYTES}")
         name = f"llvm.masked.load.{kind.SUFFIX}.p0"
-        return self.source.call(kind, name, self, "i32 4", mask, f"{kind.TYPE} zeroinitializer")
+        return self.source.call(
+            kind, name, self, f"i32 {self.BYTES}", mask, f"{kind.TYPE} zeroinitializer"
+        )
 
     def store(self, value: Lanes, mask: Mask | None = None) -> None:
         if mask is None:
-            self.source.lines.append(f"store {value}, {self}, align 4")
+            self.source.lines.append(f"store {value}, {self}, align {self.BYTES}")
         else:
             self.source.call(
-                None, f"llvm.masked.store.{value.SUFFIX}.p0", value, self, "i32 4", mask
+                None, f"llvm.masked.store.{value.SUFFIX}.p0", value, self, f"i32 {self.BYTES}", mask
             )
 
     def broadcast(self, kind: Any = Vector) -> Any:
         """One element, in every lane."""
-        scalar = self.source.emit(Expression, f"load {kind.ELEMENT}, {self}, align 4")
+        scalar = self.source.emit(Expression, f"load {kind.ELEMENT}, {self}, align {self.BYTES}")
         return splat(self.source, kind, scalar.name)
 
     def store_first(self, value: Lanes) -> None:
-        self.source.lines.append(f"store {value.ELEMENT} {value.first()}, {self}, align 4")
-
-    def gather(self, offsets: Words, mask: Mask) -> Vector:
-        addresses = self.source.emit(_Addresses, f"getelementptr float, {self}, {offsets}")
-        name = f"llvm.masked.gather.{Vector.SUFFIX}.v{WIDTH}p0"
-        return self.source.call(
-            Vector, name, addresses, "i32 4", mask, f"{Vector.TYPE} zeroinitializer"
+        self.source.lines.append(
+            f"store {value.ELEMENT} {value.first()}, {self}, align {self.BYTES}"
         )
+
+    def gather(self, offsets: Words, mask: Mask, kind: Any = Vector) -> Any:
+        addresses = self.source.emit(_Addresses, f"getelementptr {self.ELEMENT}, {self}, {offsets}")
+        name, zeros = f"llvm.masked.gather.{kind.SUFFIX}.v{WIDTH}p0", f"{kind.TYPE} zeroinitializer"
+        return self.source.call(kind, name, addresses, f"i32 {self.BYTES}", mask, zeros)
 
     def load_word(self, number: Any, kind: type[E]) -> E:
         """An Int or a Pointer from an array of 64-bit words."""

@@ -40,13 +40,16 @@ def fits(windows: Windows) -> bool:
     return plain and windows.kernel == (3, 3) and max(windows.before) <= 2
 
 
-def best_size(batch: int, sizes: Shape, channels: int, filters: int, steady: bool) -> int:
+def best_size(
+    batch: int, sizes: Shape, channels: int, filters: int, steady: bool, per_word: int = 1
+) -> int:
     """The side of the output tile that should be quickest, or 0 for direct convolution.
 
-    It is an estimate and not a timing, so that every run gives the same numbers.
+    It is an estimate and not a timing, so that every run gives the same numbers. Direct
+    convolution multiplies `per_word` numbers at once, and Winograd always in float32.
     """
     pairs, reads = channels * filters, 1 if steady else 3
-    costs = {0: pairs * 9 * max(batch * sizes[0] * sizes[1], _READ_COST)}
+    costs = {0: pairs * 9 * max(batch * sizes[0] * sizes[1], _READ_COST) / per_word}
     for size in (2, 4):
         points, tiles = (size + 2) ** 2, batch * ceil_div(sizes[0], size) * ceil_div(sizes[1], size)
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * _TRANSFORM_COST
@@ -143,7 +146,7 @@ def _block_tiles(weight_bytes: int, tile: TileShape) -> int:
 
 class _Writer:
     def __init__(self, form: _Form, end: Epilogue) -> None:
-        self.form, self.k = form, Builder(end.addresses)
+        self.form, self.k = form, Builder(end.form.dtypes)
         k, self.points = self.k, (form.size + 2) ** 2
         self.end = EpilogueWriter(k, end)
         self.squares = Squares(k, k.operands[0], form.size, form.size + 2)

@@ -15,6 +15,7 @@ from remx.backends.llvm.tiles import Tile, TileShape, ceil_div, part_of, thread_
 from remx.backends.llvm.values import WIDTH, Int
 from remx.backends.llvm.winograd import Squares
 from remx.backends.llvm.winograd_transforms import Transforms, both_ways, load_square
+from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.types import Shape
 
@@ -25,6 +26,7 @@ _SLICE_TILES = 33
 class _Form(NamedTuple):
     size: int
     tile: TileShape
+    dtypes: tuple[DType, ...]
 
 
 def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: Any) -> Kernel:
@@ -44,7 +46,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
         *Squares.arguments(data.type.shape, stride, before),
         *(*grid, channels, panel_parts, staging),
     ]
-    form = _Form(size, tile)
+    form = _Form(size, tile, (maps.type.dtype, data.type.dtype, float32))
     return jit.kernel(
         f"convolution:winograd{size} weight gradient",
         jit.compiled(("winograd gradient", form), lambda: _Writer(form).write()),
@@ -58,7 +60,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
 
 class _Writer:
     def __init__(self, form: _Form) -> None:
-        self.form, self.k = form, Builder(3)
+        self.form, self.k = form, Builder(form.dtypes)
         k, size, columns = self.k, form.size, form.tile.columns
         self.points, self.transforms = (size + 2) ** 2, Transforms(size)
         self.sums = SumsWriter(k, columns)

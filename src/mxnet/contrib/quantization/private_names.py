@@ -1,0 +1,60 @@
+"""For compatibility: private names of MXNet's that calibration scripts use."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet.context import Context
+from mxnet.contrib.quantization import calibration, graph
+from mxnet.symbol import Symbol
+
+_LayerHistogramCollector = calibration.HistogramCollector
+_LayerOutputMinMaxCollector = calibration.ExtremesCollector
+_calibrate_quantized_sym = graph.calibrated_symbol
+
+
+def _quantize_symbol(
+    sym: Symbol,
+    ctx: Context,
+    excluded_symbols: Sequence[str] | None = None,
+    excluded_operators: Sequence[str] | None = None,
+    offline_params: Sequence[str] | None = None,
+    quantized_dtype: str = "int8",
+    quantize_mode: str = "smart",
+    quantize_granularity: str = "tensor-wise",
+) -> tuple[Symbol, list[str]]:
+    exclusions = excluded_symbols or (), excluded_operators or ()
+    choices = graph.Choices(quantized_dtype, quantize_mode, quantize_granularity, *exclusions)
+    qsym = graph.quantized_symbol(sym, choices, offline_params or ())
+    return qsym, graph.outputs_to_calibrate(qsym)
+
+
+def _quantize_params(qsym: Symbol, params: Mapping[str, Any], th_dict: Any) -> dict[str, Any]:
+    """Calibrated ranges are attributes of the graph, so `th_dict` adds no parameter."""
+    return graph.quantized_parameters(qsym, params)
+
+
+def _get_optimal_threshold(
+    hist_data: calibration.Histogram, quantized_dtype: str, num_quantized_bins: int = 255
+) -> tuple[float, ...]:
+    return *hist_data[2:4], *calibration.threshold_of(
+        hist_data, quantized_dtype, num_quantized_bins
+    )
+
+
+def _get_optimal_thresholds(
+    hist_dict: Mapping[str, calibration.Histogram],
+    quantized_dtype: str,
+    num_quantized_bins: int = 255,
+    logger: Any = None,
+) -> dict[str, graph.Range]:
+    return calibration.clipped_ranges(hist_dict, quantized_dtype, num_quantized_bins, logger)
+
+
+def _smooth_distribution(p: np.ndarray, eps: float = 0.0001) -> np.ndarray:
+    """Gives each empty bin `eps`, which the others pay for in equal shares."""
+    occupied = np.count_nonzero(p)
+    if not occupied:
+        raise ValueError("a distribution needs a bin that is not empty")
+    return np.where(p == 0, eps, p - eps * (p.size - occupied) / occupied).astype(np.float32)

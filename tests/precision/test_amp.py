@@ -1,0 +1,89 @@
+"""Mixed precision: converting a model, and training one."""
+
+import numpy as np
+import pytest
+from compiler.ways import kernel_names
+from precision.network import error, network_and_data
+
+import mxnet as mx
+from mxnet.contrib import amp
+from remx.graph import autocast
+from remx.graph.op import registry
+
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+pytestmark = pytest.mark.filterwarnings("ignore:remx has no bfloat16")
+
+
+@pytest.fixture
+def restored(monkeypatch):
+    monkeypatch.setattr(autocast.current, "policy", None)
+    monkeypatch.setattr(amp.amp, "_amp_initialized", False)
+
+
+@pytest.mark.parametrize("narrow_weights", [False, True])
+def test_a_converted_block_stays_close_and_reloads(narrow_weights, tmp_path, plans):
+    net, data = network_and_data()
+    net.hybridize()
+    expected = net(data)
+    small = amp.convert_hybrid_block(net, "bfloat16", cast_optional_params=narrow_weights)
+    plans.clear()
+    assert 1e-4 < error(small(data), expected) < 0.02
+    assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
+    dtypes = {name: param.data().dtype for name, param in small.collect_params().items()}
+    assert dtypes["net_conv0_weight"] == (BFLOAT16 if narrow_weights else np.float32)
+    assert dtypes["net_batchnorm0_gamma"] == np.float32
+    small.export(tmp_path / "small", remove_amp_cast=False)
+    files = tmp_path / "small-symbol.json", "data", tmp_path / "small-0000.params"
+    assert error(mx.gluon.SymbolBlock.imports(*files)(data), small(data)) == 0
+
+
+def test_the_lists_decide_each_layers_dtype():
+    first = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=3, name="first")
+    second = mx.sym.FullyConnected(first, num_hidden=3, name="second")
+    soft = mx.sym.Activation(first, "softrelu")
+    group = mx.sym.Group([first.relu(), second, first.softmax(), soft, first + mx.sym.var("y")])
+    converted = amp.convert_symbol(group, "bfloat16", excluded_sym_names=["second"])
+    outputs = converted.simple_bind(mx.cpu(), x=(2, 4), y=(2, 3)).forward()
+    assert [x.dtype for x in outputs] == [BFLOAT16, *[np.float32] * 4]
+    with pytest.raises(AssertionError, match="two of the lists"):
+        amp.convert_symbol(group, "bfloat16", ["FullyConnected"], ["FullyConnected"])
+
+
+def test_no_operator_is_in_two_lists():
+    lists = amp.lists.symbol_bf16
+    names = [*lists.BF16_FUNCS, *lists.BF16_FP32_FUNCS, *lists.FP32_FUNCS, *lists.WIDEST_TYPE_CASTS]
+    names += [row[0] for row in lists.CONDITIONAL_FP32_FUNCS]
+    assert len(set(names)) == len(names) and registry.keys() >= set(names) >= {"softmax", "dot"}
+
+
+def gradients(hybridized):
+    net, data = network_and_data()
+    net.hybridize(hybridized)
+    with mx.autograd.record():
+        loss = mx.gluon.loss.SoftmaxCrossEntropyLoss()(net(data), mx.nd.arange(8))
+    loss.backward()
+    return [loss, *(p.grad() for p in net.collect_params(".*weight|.*gamma").values())]
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_training_keeps_float32_weights_and_close_gradients(hybridized, restored):
+    expected = gradients(hybridized)
+    amp.init("bfloat16")
+    for found, exact in zip(gradients(hybridized), expected, strict=True):
+        assert found.dtype == np.float32 and 1e-5 < error(found, exact) < 0.15
+
+
+def test_a_step_with_overflowing_gradients_is_skipped(restored):
+    with pytest.raises(mx.MXNetError, match="bfloat16"):
+        amp.init()
+    amp.init("bfloat16")
+    net = mx.gluon.nn.Dense(1, in_units=2, use_bias=False)
+    net.initialize(mx.init.One())
+    trainer = mx.gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 1})
+    amp.init_trainer(trainer)
+    with pytest.warns(UserWarning, match="skipped"):
+        for row in ([np.inf, 1], [2, 3]):
+            with mx.autograd.record(), amp.scale_loss(net(mx.nd.array([row])), trainer) as loss:
+                loss.backward()
+            trainer.step(1)
+    assert net.weight.data().asnumpy().tolist() == [[-1, -2]]

@@ -1,0 +1,100 @@
+"""The int8 and bfloat16 kernels, against the NumPy ones in float64 on the same values."""
+
+import numpy as np
+import pytest
+from compiler.ways import kernel_names, normal, run
+from ml_dtypes import bfloat16
+
+import mxnet as mx
+from remx.backends.llvm.target import host
+
+# The data's shape, the weight's, and the attributes.
+LAYERS = {
+    "pointwise": ((2, 24, 9, 7), (70, 24, 1, 1), {}),
+    "padded": ((2, 20, 9, 7), (33, 20, 3, 3), {"pad": (1, 1), "stride": (2, 1)}),
+    "deep": ((1, 400, 6, 6), (20, 400, 3, 3), {"pad": (1, 1), "dilate": (2, 1)}),
+    "image": ((2, 3, 15, 21), (16, 3, 5, 5), {"pad": (2, 2), "stride": (2, 2)}),
+    "odd channels": ((1, 7, 6, 5), (9, 7, 3, 3), {}),
+    "depthwise": ((2, 21, 9, 7), (21, 1, 3, 3), {"pad": (1, 1), "num_group": 21}),
+    "grouped": ((1, 16, 5, 5), (8, 8, 3, 3), {"num_group": 2}),
+    "winograd": ((3, 64, 20, 20), (64, 64, 3, 3), {"pad": (1, 1)}),
+    "dense": ((19, 72), (37, 72), None),
+}
+
+
+def layer(F, case, *inputs, quantized=False):
+    _, weight, attributes = LAYERS[case]
+    if attributes is None:
+        kind = F.contrib.quantized_fully_connected if quantized else F.FullyConnected
+        return kind(*inputs, num_hidden=weight[0], no_bias=True)
+    kind = F.contrib.quantized_conv if quantized else F.Convolution
+    return kind(*inputs, kernel=weight[2:], num_filter=weight[0], no_bias=True, **attributes)
+
+
+def check_extreme_codes(case, dtype):
+    """Pairs of these products overflow 16 bits."""
+    rng = np.random.default_rng(0)
+    data = rng.choice([0, 255, 254] if dtype == "uint8" else [-127, 127, 3], LAYERS[case][0])
+    weight = rng.choice([-127, 127, 126], LAYERS[case][1])
+    expected = layer(mx.nd, case, *(mx.nd.array(x, dtype="float64") for x in (data, weight)))
+    codes = mx.nd.array(data, dtype=dtype), mx.nd.array(weight, dtype="int8")
+    ends = [mx.nd.array([end]) for end in (-1, 1)]
+    found = layer(mx.nd, case, *codes, None, *ends, *ends, quantized=True)[0]
+    assert found.dtype == np.int32
+    slack = 1e-5 * np.abs(expected.asnumpy()).max()
+    np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), 0, slack)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("case", LAYERS)
+def test_products_of_codes(case, dtype, plans):
+    check_extreme_codes(case, dtype)
+    reads_codes = [s.inputs[0].type.dtype == dtype for p in plans for s in p.steps if s.op.heavy]
+    assert reads_codes == [host().multiplies_int8 and case not in ("odd channels", "grouped")]
+
+
+def check_bfloat16(case):
+    def function(F, x, w):
+        return [F.tanh(layer(F, case, x, w) * 0.03125)]
+
+    values = [x.astype(bfloat16).astype("f4") for x in normal(*LAYERS[case][:2])]
+    expected = run(function, values, "eager", "float64", training=True)
+    for found, exact in zip(run(function, values, "hybridized", bfloat16, True), expected):
+        assert found.dtype == bfloat16
+        np.testing.assert_allclose(found.astype("f8"), exact, 0, np.abs(exact).max() / 50)
+
+
+@pytest.mark.parametrize("case", LAYERS)
+def test_bfloat16_values_and_gradients(case, plans):
+    check_bfloat16(case)
+    assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
+
+
+def check_rounding():
+    values = np.random.default_rng(0).integers(2**32, size=1 << 15, dtype="u4").view("f4")
+    values[:4] = 1 + 2.0**-8, 1 + 3 * 2.0**-8, np.inf, 3.4e38
+    values = values[~(np.abs(values) < 1e-37)]  # the instruction makes subnormal numbers zero
+    found = mx.nd.array(values).astype("bfloat16").asnumpy()
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(found.astype("f4"), values.astype(bfloat16).astype("f4"))
+
+
+def test_rounding_to_bfloat16_takes_ties_to_even_and_keeps_nan(plans):
+    check_rounding()
+    assert kernel_names(plans) == ["llvm:loop:Cast"]
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [{"REMX_MAX_ISA": "AVX2"}, {"REMX_MAX_ISA": "AVX2_VNNI"}, {"REMX_LLVM": "0"}],
+    ids=str,
+)
+def test_lesser_processors_give_the_same_results_and_one_warning(fresh_python, variables):
+    program = """
+        from precision.test_narrow_kernels import *
+        check_extreme_codes("padded", "uint8"), check_extreme_codes("dense", "int8")
+        check_bfloat16("pointwise"), check_rounding()
+        for _ in range(2):
+            mx.contrib.amp.convert_symbol(mx.sym.var("x") + 1, "bfloat16")
+    """
+    assert fresh_python(program, **variables).stderr.count("no bfloat16 instructions") == 1

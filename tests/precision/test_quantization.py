@@ -1,0 +1,127 @@
+"""Quantizing whole models."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from compiler.ways import kernel_names
+from precision.network import error, network_and_data
+
+import mxnet as mx
+from mxnet.contrib import quantization
+from mxnet.gluon.block.conversion import traced
+from remx.backends.llvm.target import host
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+def operators(symbol):
+    return [node["op"] for node in json.loads(symbol.tojson())["nodes"] if node["op"] != "null"]
+
+
+def predict(symbol, arguments, states, data):
+    return symbol.bind(mx.cpu(), arguments | {"data": data}, aux_states=states).forward()[0]
+
+
+@pytest.fixture(scope="module")
+def model():
+    net, data = network_and_data()
+    net.optimize_for(data)
+    symbol, _, arguments, states = traced(net)
+    return (symbol, arguments, states), data, net(data)
+
+
+def test_codes_pass_from_layer_to_layer_and_the_model_reloads(tmp_path, plans):
+    net, data = network_and_data()
+    loader = mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(data, np.arange(8)), 4)
+    small = quantization.quantize_net(net, calib_data=loader, calib_mode="naive")
+    expected = net(data)
+    plans.clear()
+    assert 1e-3 < error(small(data), expected) < 0.04
+    assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
+    products = [
+        s for s in plans[-1].steps if s.kernel_name.split(":")[1] in ("convolution", "matmul")
+    ]
+    assert [s.inputs[0].type.dtype.itemsize for s in products] == [
+        1 if host().multiplies_int8 else 4
+    ] * 5
+    small.export(tmp_path / "small")
+    files = tmp_path / "small-symbol.json", "data", tmp_path / "small-0000.params"
+    assert error(mx.gluon.SymbolBlock.imports(*files)(data), small(data)) == 0
+    found = operators(mx.sym.load(files[0]))
+    assert found.count("_contrib_quantize_v2") == 1 and "_contrib_dequantize" not in found
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        ("quantize_model", {"calib_mode": "naive", "quantize_mode": "full"}),
+        ("quantize_model", {"calib_mode": "none"}),
+        ("quantize_model_mkldnn", {"calib_mode": "none"}),
+        (
+            "quantize_model_mkldnn",
+            {"quantized_dtype": "auto", "quantize_granularity": "channel-wise"},
+        ),
+    ],
+    ids=str,
+)
+def test_symbols_stay_close_to_float32(model, function, options):
+    parts, data, expected = model
+    samples = mx.io.NDArrayIter(mx.nd.random.normal(shape=(600, 3, 8, 8)), batch_size=200)
+    small = getattr(quantization, function)(*parts, calib_data=samples, **options)
+    assert 1e-3 < error(predict(*small, data), expected) < 0.08
+
+
+def test_calibrating_through_a_monitor_gives_the_same_model(model):
+    (symbol, arguments, states), data, _ = model
+    *parts, collector = quantization.quantize_graph(symbol, arguments, states, calib_mode="naive")
+    executor = symbol.bind(mx.cpu(), arguments | {"data": data}, aux_states=states)
+    executor.set_monitor_callback(collector.collect, monitor_all=True)
+    executor.forward()
+    found = quantization.calib_graph(*parts, collector, "naive")
+    options = {"calib_data": [data], "calib_mode": "naive", "quantize_mode": "full"}
+    expected = quantization.quantize_model(symbol, arguments, states, **options)
+    assert error(predict(*found, data), predict(*expected, data)) < 5e-3
+
+
+def test_layers_are_excluded_by_their_own_names_or_operators():
+    net, data = network_and_data()
+    options = {"calib_data": [data], "calib_mode": "naive", "exclude_operators": ["FullyConnected"]}
+    small = quantization.quantize_net(net, exclude_layers_match=["conv0"], **options)
+    names = small._cached_graph[1].get_internals().list_outputs()
+    kept = [name for name in names if name.startswith("sg_") and name.endswith("_output")]
+    assert kept == ["sg_mkldnn_conv_bn_act_0_output", "sg_mkldnn_fully_connected_0_output"]
+
+
+def test_fusing_keeps_values_and_spares_shared_layers(model, monkeypatch):
+    (symbol, *params), data, expected = model
+    assert error(predict(symbol.optimize_for("MKLDNN"), *params, data), expected) < 1e-5
+    assert "BatchNorm" not in operators(symbol.get_backend_symbol("MKLDNN"))
+    shared = mx.sym.Group([symbol, symbol.get_internals()["net_conv0_fwd_output"]])
+    assert "BatchNorm" in operators(shared.get_backend_symbol("MKLDNN"))
+    monkeypatch.setenv("MXNET_SUBGRAPH_BACKEND", "TensorRT")
+    with pytest.raises(mx.MXNetError, match="MXNET_SUBGRAPH_BACKEND"):
+        predict(symbol, *params, data)
+
+
+@pytest.mark.parametrize("name", ["fused", "channelwise", "plain"])
+def test_models_that_mxnet_quantized_agree_with_its_outputs(name):
+    _, data = network_and_data()
+    expected = mx.nd.load(SAMPLES / "outputs.nd")[name]
+    assert error(predict(*mx.model.load_checkpoint(SAMPLES / name, 0), data), expected) < 0.03
+
+
+def test_mistakes_are_named(model):
+    parts, data, _ = model
+    for options, words in [
+        ({}, "needs calib_data"),
+        ({"calib_data": []}, "no batches"),
+        ({"calib_data": [data * np.nan]}, "not finite"),
+        ({"quantized_dtype": "int4"}, "quantized_dtype"),
+        ({"excluded_sym_names": "conv0"}, "list of strings"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            quantization.quantize_model(*parts, **options)
+    with pytest.warns(UserWarning, match="data has negative values"):
+        quantization.quantize_model(*parts, calib_data=[data], quantized_dtype="uint8")
