@@ -30,7 +30,27 @@ mx_real_t = np.float32
 # For monitor callbacks; see mxnet.ndarray.handles.
 NDArrayHandle = ctypes.c_void_p
 
-_C_API = ("_LIB", "SymbolHandle", "c_array", "c_str", "c_str_array", "check_call", "mx_uint")
+
+class _NoLibrary:
+    """For compatibility: programs import the C API's names even where they never call it."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"remx does not have {name}: it has no C API")
+
+
+_LIB = _NoLibrary()
+SymbolHandle, mx_uint = ctypes.c_void_p, ctypes.c_uint
+
+
+def c_str(string: str) -> ctypes.c_char_p:
+    """Text as a C string."""
+    return ctypes.c_char_p(string.encode())
+
+
+def check_call(ret: int) -> None:
+    """Raise if a C function's status is not 0."""
+    if ret != 0:
+        raise MXNetError(f"a C function failed with status {ret}")
 
 
 class _NullType:
@@ -92,5 +112,5 @@ def _as_list(obj: Any) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    reason = ": it has no C API" if name in _C_API else ""
+    reason = ": it has no C API" if name in ("c_array", "c_str_array") else ""
     raise AttributeError(f"remx does not have {__name__}.{name}{reason}")

@@ -40,4 +40,4 @@ def test_other_arrays_and_addresses_are_not_handles():
     with pytest.raises(mx.MXNetError, match="only within the monitor"):
         mx.nd.NDArray(NDArrayHandle(8))
     with pytest.raises(AttributeError, match="no C API"):
-        _ = mx.base._LIB
+        _ = mx.base._LIB.MXGetVersion

@@ -50,7 +50,7 @@ def test_codes_pass_from_layer_to_layer_and_the_model_reloads(tmp_path, plans):
     files = tmp_path / "small-symbol.json", "data", tmp_path / "small-0000.params"
     assert error(mx.gluon.SymbolBlock.imports(*files)(data), small(data)) == 0
     found = operators(mx.sym.load(files[0]))
-    assert found.count("_contrib_quantize_v2") == 1 and "_contrib_dequantize" not in found
+    assert found.count("_sg_mkldnn_conv") == 4 and "BatchNorm" not in found
 
 
 @pytest.mark.parametrize(

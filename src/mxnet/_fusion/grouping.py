@@ -47,30 +47,33 @@ class _Chain:
         return True
 
 
+def _commutes_with_scaling(op: Any) -> bool:
+    return op.title() == "clip" or getattr(op, "act_type", "") in ("relu", "leaky")
+
+
 def _grow_convolution(chain: _Chain, for_quantizing: bool) -> None:
     chain.extend(
         lambda op: op.title() == "BatchNorm" and op.axis == 1 and not op.output_mean_var,
         *("with_bn", "bn"),
     )
-    if not chain.extend(lambda op: op.title() == ADD, "with_sum", "add"):
-        chain.extend(_is_activation, "with_act", "act")
-        return
+    has_sum = chain.extend(lambda op: op.title() == ADD, "with_sum", "add")
 
     def fits(op: Any) -> bool:
-        # MXNet, which must be able to read the result, gets these wrong after a quantized sum.
-        is_unsafe = op.title() == "clip" or getattr(op, "act_type", "") == "gelu"
-        return _is_activation(op) and not (for_quantizing and is_unsafe)
+        # MXNet, which must be able to read the result, gets the others wrong once quantized.
+        is_safe = _commutes_with_scaling(op) and not (has_sum and op.title() == "clip")
+        return _is_activation(op) and (is_safe or not for_quantizing)
 
-    chain.extend(fits, "with_postsum_act", "act")
+    chain.extend(fits, "with_postsum_act" if has_sum else "with_act", "act")
 
 
-def _grow_dense(chain: _Chain) -> None:
+def _grow_dense(chain: _Chain, for_quantizing: bool) -> None:
+    def fits(op: Any) -> bool:
+        is_known = _is_activation(op) or op.title() in ("square", "sqrt", "exp", "abs")
+        return is_known and (_commutes_with_scaling(op) or not for_quantizing)
+
     while chain.extend(_does_nothing):
         pass
-    functions = ("square", "sqrt", "exp", "abs")
-    if not chain.extend(
-        lambda op: _is_activation(op) or op.title() in functions, "with_eltwise", "eltwise"
-    ):
+    if not chain.extend(fits, "with_eltwise", "eltwise"):
         del chain.layers[1:]
 
 
@@ -100,7 +103,7 @@ def group_layers(heads: Sequence[Output], for_quantizing: bool) -> list[Output]:
             _grow_convolution(chain, for_quantizing)
             title = "_sg_mkldnn_conv"
         elif title == "FullyConnected":
-            _grow_dense(chain)
+            _grow_dense(chain, for_quantizing)
             title = "_sg_mkldnn_fully_connected"
         elif title in _ATTENTION:
             title, chain.attrs = _ATTENTION[title], {"heads": str(op.heads)}
