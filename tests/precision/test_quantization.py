@@ -90,7 +90,7 @@ def test_layers_are_excluded_by_their_own_names_or_operators():
     options = {"calib_data": [data], "calib_mode": "naive", "exclude_operators": ["FullyConnected"]}
     small = quantization.quantize_net(net, exclude_layers_match=["conv0"], **options)
     names = small._cached_graph[1].get_internals().list_outputs()
-    kept = [name for name in names if name.startswith("sg_") and "dequantize" not in name]
+    kept = [name for name in names if name.startswith("sg_") and "quantize" not in name]
     assert kept == ["sg_mkldnn_conv_bn_act_0_output", "sg_mkldnn_fully_connected_0_output"]
 
 

@@ -11,6 +11,7 @@ from mxnet import ndarray as nd
 from mxnet.contrib.quantization.graph import Range
 from mxnet.io import DataBatch
 from mxnet.symbol import Group, Symbol
+from remx.core.errors import MXNetValueError
 from remx.ops.calibration import best_threshold
 
 # The counts, their edges, the least and the greatest value, and the magnitude of the outer edges.
@@ -29,7 +30,7 @@ class _Collector:
             values = arr.asnumpy()
             low, high = float(values.min()), float(values.max())
             if not np.isfinite([low, high]).all():
-                raise ValueError(f"{name} is not finite on the calibration data")
+                raise MXNetValueError(f"{name} is not finite on the calibration data")
             self._add(name, values, low, high)
             if self.logger is not None:
                 self.logger.debug("%s lies between %f and %f", name, low, high)
