@@ -20,7 +20,7 @@ _MODELS = """
     i3d_nl5_resnet50_v1_kinetics400 slowfast_4x16_resnet50_kinetics400
 """
 # A ReLU near zero may switch either way, and the statistics of a small batch amplify that. So the
-# error is judged beside what this change of the input, about float32's rounding, does to MXNet.
+# error is judged beside what adding this to the input does to MXNet's own step.
 _NUDGE = 1e-5
 
 

@@ -14,7 +14,7 @@ def complete_when_probed(module_name: str) -> None:
     class Probed(ModuleType):
         @property
         def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
-            self.__class__ = ModuleType
+            self.__class__ = ModuleType  # type: ignore[assignment]
             for name in dir(self):
                 getattr(self, name)
             return vars(self)
