@@ -69,7 +69,9 @@ class Kernel:
 
 
 class Backend(Protocol):
-    def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+    def lower(
+        self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
+    ) -> Kernel | None:
         """A kernel for operands that are not empty, or None to decline. They are float32, unless
         the backend has said that it takes others."""
 

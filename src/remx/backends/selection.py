@@ -9,6 +9,7 @@ from typing import Any
 from remx.backends.kernel import Backend, Kernel, Slot
 from remx.backends.onednn.library import load_onednn, why_missing
 from remx.backends.threads import use_pool
+from remx.core import forking
 from remx.core.dtypes import float32, int8, int32, is_bfloat16, uint8
 from remx.core.layout import Strides
 from remx.core.settings import settings
@@ -17,18 +18,24 @@ from remx.graph.op import Op
 from remx.ops.fused import Loop, WithEpilogue
 
 
+def _load(backend: str) -> Any:
+    # A child would wait forever for a module that another thread was importing.
+    with forking.loading:
+        return importlib.import_module(f"remx.backends.{backend}.backend")
+
+
 @functools.cache
 def _onednn() -> Any:
     if load_onednn() is None:
         warnings.warn(f"remx runs without oneDNN, which is slower. {why_missing()}", stacklevel=2)
         return None
-    return importlib.import_module("remx.backends.onednn.backend")
+    return _load("onednn")
 
 
 @functools.cache
 def _llvm() -> Any:
     try:
-        return importlib.import_module("remx.backends.llvm.backend")
+        return _load("llvm")
     except (ImportError, OSError) as error:
         advice = "`pip install llvmlite` brings them"
         warnings.warn(f"remx runs without its compiled kernels ({error}); {advice}.", stacklevel=2)
@@ -61,18 +68,41 @@ def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
     return llvm() is not None and llvm().takes_narrow(op, inputs)
 
 
-def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
-    """The first backend's kernel for a node, or None if it is left to NumPy."""
+def why_unacceleratable(types: Sequence[TensorType]) -> str:
+    """Empty if nothing about the types is against it."""
+    if any(0 in type_.shape for type_ in types):
+        return "an operand is empty"
+    others = sorted({type_.dtype.name for type_ in types if not is_acceleratable(type_)})
+    return f"no kernel computes in {' or '.join(others)}" if others else ""
+
+
+def lower(
+    op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
+) -> Kernel | None:
+    """The first backend's kernel for a node, or None if it is left to NumPy.
+
+    Each backend that declines adds its reason to `refusals`.
+    """
     types = [slot.type for slot in (*(inputs[:-1] if op.is_random() else inputs), *outputs)]
     if not all(map(is_loadable, types)):
+        refusals.append(why_unacceleratable([type_ for type_ in types if not is_loadable(type_)]))
         return None
     use_pool()
     if any(type_.dtype != float32 for type_ in types):
         # A loop or an epilogue was gathered with its dtypes in view.
         fits = isinstance(op, Loop) or (isinstance(op, WithEpilogue) and types[0].dtype == float32)
         fits = fits or takes_narrow(op, types[: len(inputs)])
-        return llvm().lower(op, inputs, outputs) if fits and llvm() is not None else None
-    return next(filter(None, (b.lower(op, inputs, outputs) for b in backends())), None)
+        if fits and llvm() is not None:
+            return llvm().lower(op, inputs, outputs, refusals)
+        names = " and ".join(dict.fromkeys(type_.dtype.name for type_ in types))
+        refusals.append(f"no kernel for {op.title()} takes {names}")
+        return None
+    for name, backend in (("LLVM", llvm()), ("oneDNN", onednn())):
+        if backend is None:
+            refusals.append(f"{name}: switched off or not installed")
+        elif (kernel := backend.lower(op, inputs, outputs, refusals)) is not None:
+            return kernel
+    return None
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:

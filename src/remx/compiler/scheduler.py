@@ -95,13 +95,14 @@ class Scheduler:
             )
             for v, target in zip(node.outputs, targets)
         ]
-        kernel = selection.lower(op, [self._slot(place) for place in inputs], wanted)
+        refusals: list[str] = []
+        kernel = selection.lower(op, [self._slot(place) for place in inputs], wanted, refusals)
         if kernel is not None:
-            return self._call(node, kernel, inputs, targets, wanted)
+            return self._call(node, kernel, inputs, targets, wanted, refusals)
         if not op.defines("compute"):
             return self._inline(node, inputs)
         outputs = tuple(target or new_place(*slot[:2]) for target, slot in zip(targets, wanted))
-        self.steps.append(Step(self._node_name, op, None, tuple(map(self.real, inputs)), outputs))
+        self._add(op, None, tuple(map(self.real, inputs)), outputs, refusals)
         return outputs
 
     def _natural(self, op: Op, type_: TensorType, inputs: Sequence[Place]) -> Strides:
@@ -148,6 +149,7 @@ class Scheduler:
         inputs: Sequence[Place],
         targets: Sequence[Place | None],
         wanted: Sequence[Slot],
+        refusals: Sequence[str],
     ) -> Sequence[Place]:
         operands = tuple(map(self.converted, inputs, kernel.input_layouts))
         outputs = []
@@ -160,17 +162,24 @@ class Scheduler:
                 outputs.append(target)
             else:
                 outputs.append(new_place(wanted[position].type, layout))
-        self._add(node.op, kernel, operands, tuple(outputs))
+        self._add(node.op, kernel, operands, tuple(outputs), refusals)
         return [
             place if isinstance(place.layout, tuple) else self._unpacked(place, slot.strides)
             for place, slot in zip(outputs, wanted)
         ]
 
     def _add(
-        self, op: Any, kernel: Kernel | None, inputs: tuple[Place, ...], outputs: tuple[Place, ...]
+        self,
+        op: Any,
+        kernel: Kernel | None,
+        inputs: tuple[Place, ...],
+        outputs: tuple[Place, ...],
+        refusals: Sequence[str] = (),
     ) -> None:
         scratch = Buffer(kernel.scratch) if kernel is not None and kernel.scratch else None
-        self.steps.append(Step(self._node_name, op, kernel, inputs, outputs, scratch))
+        self.steps.append(
+            Step(self._node_name, op, kernel, inputs, outputs, scratch, tuple(refusals))
+        )
 
     def _unpacked(self, packed: Place, wish: Strides) -> Place:
         shape = packed.type.shape

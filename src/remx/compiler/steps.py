@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from remx.backends.kernel import Kernel
 from remx.core.types import TensorType
+from remx.graph.ir import Graph
 from remx.graph.op import Op
 
 
@@ -45,6 +46,13 @@ class Place(NamedTuple):
     layout: Any  # a Layout; only a kernel's own operands are ever Packed
 
 
+class Origin(NamedTuple):
+    """What a Plan was made from, for reports: the user's graph, and that one just before fusion."""
+
+    source: Graph
+    primitives: Graph
+
+
 class Step(NamedTuple):
     """A kernel's call, or without one the operator's NumPy kernel."""
 
@@ -54,6 +62,8 @@ class Step(NamedTuple):
     inputs: tuple[Place, ...]
     outputs: tuple[Place, ...]
     scratch: Buffer | None = None
+    # Why backends that were asked first declined it.
+    refusals: tuple[str, ...] = ()
 
     @property
     def kernel_name(self) -> str:

@@ -23,6 +23,7 @@ from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.correlation import Correlate, Spread, WeightGradient
 from remx.ops.dropout import KeepMask
+from remx.ops.elementwise import Elementwise
 from remx.ops.fused import Loop, product_of
 from remx.ops.interpolation import Resample
 from remx.ops.linear import Adjoint
@@ -59,11 +60,18 @@ def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
     return type(op) in (SumPool, MaxPoolGradient) and is_bfloat16(inputs[0].dtype)
 
 
-def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def lower(
+    op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
+) -> Kernel | None:
     lowering = _LOWERINGS.get(type(product_of(op)))
     try:
-        return None if lowering is None else lowering(op, inputs, outputs)
-    except DeclinedError:
+        if lowering is None:
+            lacks_form = isinstance(op, Elementwise) and not compiles(op)
+            what = "vector form of the formula of" if lacks_form else "kernel for"
+            raise DeclinedError(f"no {what} {op.title()}")
+        return lowering(op, inputs, outputs)
+    except DeclinedError as error:
+        refusals.append(f"LLVM: {error}")
         return None
 
 

@@ -53,7 +53,7 @@ class Epilogue:
         has_bias, shape = getattr(product_of(op), "has_bias", False), output.type.shape
         self.body: Graph | None = op.epilogue.body if isinstance(op, WithEpilogue) else None
         if self.body is not None and not all(compiles(node.op) for node in self.body.nodes):
-            raise DeclinedError
+            raise DeclinedError("a formula of its epilogue has no vector form")
         self.output_layout, row_stride = matrix_layout(output, axis)
         self.layouts = [row_major(inputs[2].type.shape)] if has_bias else []
         self.arguments, self.overwrites, varies = [row_stride], {}, []
@@ -61,7 +61,7 @@ class Epilogue:
             layout = matrix_layout(slot, axis)[0] if slot.type.shape == shape else slot.strides
             matrix = as_matrix(shape, (0,) * (len(shape) - len(layout)) + layout, axis)
             if matrix is None:
-                raise DeclinedError
+                raise DeclinedError("an operand of its epilogue is not evenly spaced")
             self.layouts.append(layout)
             self.arguments.append(matrix[0])
             varies.append((matrix[0] != 0, matrix[1] != 0))

@@ -7,6 +7,7 @@ from typing import Any
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder, dot
+from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.values import WIDTH, Int, Vector
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, channels_last
@@ -106,7 +107,7 @@ def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) ->
 
 def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
     if not _takes(op.windows):
-        return None
+        raise DeclinedError("a window lies wholly in the padding")
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
     shape, layouts = inputs[0].type.shape, (pixel_strides(inputs[0]), pixel_strides(outputs[0]))
     form = (len(shape) - 2, inputs[0].type.dtype, kind, *block_for(shape[1]))
@@ -163,7 +164,7 @@ def _route_to_maximum(p: _Pooler, image: Int, window: Any, bounds: Any, lanes: A
 
 def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
     if not _takes(op.windows) or math.prod(op.windows.kernel) > 1 << 24:
-        return None
+        raise DeclinedError("a window lies wholly in the padding, or is too large")
     shape = inputs[1].type.shape
     layouts = [*map(pixel_strides, inputs), channels_last(shape)]
     form = (len(shape) - 2, inputs[0].type.dtype, *block_for(shape[1]))

@@ -35,7 +35,7 @@ def _check_offsets(*slots: Slot) -> None:
             sum(abs(s) * n for s, n in zip(slot.strides, slot.type.shape)) + slot.type.size
             >= 1 << 30
         ):
-            raise DeclinedError
+            raise DeclinedError("an operand is too large for 32-bit offsets")
 
 
 def takes_narrow(op: Any, inputs: Sequence[TensorType]) -> bool:
@@ -61,7 +61,7 @@ def takes_narrow(op: Any, inputs: Sequence[TensorType]) -> bool:
 def _arithmetic(data: Slot) -> Arithmetic:
     arithmetic = arithmetic_for(data.type.dtype)
     if arithmetic is None:
-        raise DeclinedError
+        raise DeclinedError(f"this processor has no products of {data.type.dtype}")
     return arithmetic
 
 
@@ -80,8 +80,10 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     end = Epilogue(op, inputs, outputs[0], axis=1)
     if depthwise.fits(product.windows, product.groups, weight.type.shape):
         return depthwise.convolve(product, flipped, data, weight, result, end)
-    if product.groups > 1 or (flipped and max(product.windows.strides) > 1):
-        raise DeclinedError
+    if product.groups > 1:
+        raise DeclinedError("it has groups, and the depthwise kernel does not fit")
+    if flipped and max(product.windows.strides) > 1:
+        raise DeclinedError("a transposed convolution must have stride 1")
     # With stride 1, spreading maps is a convolution of them with the flipped filter.
     windows = product.windows.reversed() if flipped else product.windows
     is_plain = not flipped and not end.form.varies and set(end.form.dtypes) == {float32}
@@ -121,7 +123,7 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     if depthwise.fits(op.windows, op.groups, weight):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
     if op.groups > 1:
-        raise DeclinedError
+        raise DeclinedError("it has groups, and the depthwise kernel does not fit")
     if size := _winograd_size(op.windows, data, weight[0], steady=False):
         return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows.before)
     rows = window_rows(op.windows, data, per_word=1)
@@ -156,7 +158,7 @@ def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
 
 def _table(windows: Windows, pixel_stride: int) -> np.ndarray:
     if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES:
-        raise DeclinedError
+        raise DeclinedError("the table of its windows would be too large")
     offsets, inside = np.zeros((1, 1), np.int32), np.ones((1, 1), bool)
     for size, count, kernel, stride, dilation, before in zip(*windows):
         cells = np.add.outer(np.arange(count) * stride, np.arange(kernel) * dilation - before)
@@ -175,7 +177,7 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     # Packing the right operand, or transposing the left, pays only if it is used enough.
     is_brief = not rhs.steady and (count < 16 or (lhs.strides[-1] > 1 and columns < 256))
     if is_brief and per_word == 1:
-        raise DeclinedError
+        raise DeclinedError("the product is too thin to repay packing its operands")
     in_words = lhs.strides[-1] == 1 and not any(step % per_word for step in lhs.strides[:-1])
     layout = lhs.strides if in_words else row_major(lhs.type.shape)
     starts = offsets_of(tuple(batch), layout) // per_word

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from remx.backends.kernel import Kernel, Layout, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder
+from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.functions import VectorMath
 from remx.backends.llvm.packing import Panels
 from remx.backends.llvm.tiles import (
@@ -61,7 +62,7 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     is_forward, position = isinstance(op, Recur), op.input_names().index("weight")
     weight, (steps, batch, _) = inputs[position].type, outputs[0].type.shape
     if op.projected or weight.size >= 1 << 29:  # packing uses 32-bit offsets
-        return None
+        raise DeclinedError("it has a projection" if op.projected else "its weight is too large")
     gates, units, _ = weight.shape
     tile = tile_shape(batch, units)
     panels = Panels(weight.shape, *((1, 2) if is_forward else (2, 1)), tile.columns)

@@ -9,6 +9,7 @@ import numpy as np
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder, dot
+from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.pooling import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.values import Int, Vector
 from remx.core.dtypes import float32
@@ -20,7 +21,7 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     transposed, shape = isinstance(op, Adjoint), outputs[0].type.shape
     op = op.op if transposed else op
     if not isinstance(op, Resample) or (op.axis, len(shape)) != (2, 4):
-        return None
+        raise DeclinedError(f"no kernel for this form of {op.title()}, only for resizing images")
     tables = []
     for old, new in zip((shape if transposed else inputs[0].type.shape)[2:], op.size):
         matrix = weight_matrix(op.method, old, new, float32)

@@ -36,7 +36,7 @@ def eltwise_arguments(op: Op) -> tuple[Algorithm, float, float]:
         return Algorithm.RELU, float(op.slope), 0.0
     if op.title() in _FUNCTIONS:
         return _FUNCTIONS[op.title()], 0.0, 0.0
-    raise RefusedError(op.title())
+    raise RefusedError(f"no primitive for {op.title()}")
 
 
 def drops_nan(algorithm: Algorithm, alpha: float) -> bool:

@@ -35,7 +35,9 @@ LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel
 }
 
 
-def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def lower(
+    op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
+) -> Kernel | None:
     if isinstance(op, WithEpilogue):
         takes_post_ops = isinstance(op.product, Correlate | MatMul)
         lowering = LOWERINGS[type(op.product)] if takes_post_ops else None
@@ -44,8 +46,11 @@ def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | N
             activations.activation if isinstance(op, Elementwise) else LOWERINGS.get(type(op))
         )
     try:
-        return None if lowering is None else lowering(op, inputs, outputs)
-    except RefusedError:
+        if lowering is None:
+            raise RefusedError(f"no primitive for {op.title()}")
+        return lowering(op, inputs, outputs)
+    except RefusedError as error:
+        refusals.append(f"oneDNN: {error}")
         return None
 
 

@@ -8,13 +8,16 @@ from enum import IntEnum
 from typing import Any
 
 from remx.backends.onednn.library import load_onednn
-from remx.core.errors import MXNetError
+from remx.core.errors import MXNetError, MXNetMemoryError
 from remx.core.layout import Strides, channels_last
 from remx.core.types import Shape
 
 lib: Any = load_onednn()
 lib.dnnl_memory_desc_get_size.restype = c_size_t
 lib.dnnl_primitive_desc_query_md.restype = c_void_p
+# Making and destroying objects takes oneDNN's own locks. With the GIL held, no other thread can
+# fork meanwhile and leave its child to wait for them.
+_holding_gil: Any = ctypes.PyDLL(lib._name, handle=lib._handle)
 
 MAX_RANK = 12
 TRAINING, INFERENCE, BACKWARD = 64, 96, 128
@@ -64,7 +67,7 @@ class RefusedError(Exception):
 
 def check(status: int, what: str) -> None:
     if status == _OUT_OF_MEMORY:
-        raise MXNetError(f"oneDNN ran out of memory in {what}")
+        raise MXNetMemoryError(f"oneDNN ran out of memory in {what}")
     if status:
         raise MXNetError(f"oneDNN's {what} failed with status {status}")
 
@@ -82,11 +85,11 @@ class Handle:
 
     def __init__(self, kind: str, creator: str, *arguments: Any) -> None:
         self._as_parameter_ = c_void_p()
-        self._destroy = getattr(lib, f"dnnl_{kind}_destroy")
-        create = getattr(lib, f"dnnl_{creator}")
+        self._destroy = getattr(_holding_gil, f"dnnl_{kind}_destroy")
+        create = getattr(_holding_gil, f"dnnl_{creator}")
         if create(byref(self._as_parameter_), *map(_converted, arguments)):
             self._as_parameter_ = c_void_p()
-            raise RefusedError(creator)
+            raise RefusedError(f"dnnl_{creator} refused these operands")
 
     @property
     def address(self) -> int:
@@ -108,7 +111,7 @@ class Descriptor(Handle):
     def strided(shape: Shape, strides: Strides, order: Sequence[int] = ()) -> "Descriptor":
         """`order`, from the outermost axis, says where axes of length 1 belong."""
         if not 1 <= len(shape) <= MAX_RANK:
-            raise RefusedError("rank")
+            raise RefusedError(f"an operand has {len(shape)} axes")
         return Descriptor(
             "create_with_strides", len(shape), shape, _FLOAT32, _proper(shape, strides, order)
         )
@@ -128,7 +131,7 @@ class Descriptor(Handle):
 def _proper(shape: Shape, strides: Strides, order: Sequence[int]) -> list[int]:
     """oneDNN recognises layouts by their strides, those of axes of length 1 included."""
     if any(stride <= 0 and dim > 1 for dim, stride in zip(shape, strides)):
-        raise RefusedError("broadcast or reversed operand")
+        raise RefusedError("an operand is broadcast or reversed")
     if not order:
         rank = len(shape)
         is_last = rank > 2 and strides == channels_last(shape)

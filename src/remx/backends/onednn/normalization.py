@@ -26,7 +26,7 @@ class _Normalization:
     def __init__(self, axis: int, across: bool, data: Slot) -> None:
         shape = data.type.shape
         if not 2 <= len(shape) <= 5 or axis != (1 if across else len(shape) - 1):
-            raise RefusedError("axis")
+            raise RefusedError(f"it cannot normalise axis {axis} of {len(shape)}")
         self.kind = "batch_normalization" if across else "layer_normalization"
         self.strides = channels_last(shape) if across else row_major(shape)
         self.data = Descriptor.strided(shape, self.strides)

@@ -29,13 +29,13 @@ class _Pooling:
         if not isinstance(op, SumPool):
             self.algorithm = Algorithm.MAX_POOL
         elif op.averaged_margins is None:
-            raise RefusedError("sum pooling")
+            raise RefusedError("no primitive for sum pooling")
         elif not any(op.averaged_margins):
             self.algorithm = Algorithm.AVERAGE_WITHOUT_PADDING
         elif all(cells <= margin for cells, margin in zip(after, op.averaged_margins)):
             self.algorithm = Algorithm.AVERAGE_WITH_PADDING
         else:
-            raise RefusedError("oneDNN would count cells beyond the declared padding")
+            raise RefusedError("it would count cells beyond the declared padding")
         self.operands = activations(data.type.shape), activations(maps.type.shape)
         self.geometry = windows.strides, windows.kernel, [0] * len(after), windows.before, after
         self.data, self.maps = channels_last(data.type.shape), channels_last(maps.type.shape)

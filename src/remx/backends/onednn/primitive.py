@@ -52,7 +52,7 @@ def kernel_of(
     bound = []
     for number, (description, positions) in enumerate(stages):
         if description.implementation.startswith("ref") and description.kind != "reorder":
-            raise RefusedError("only a reference implementation")
+            raise RefusedError("it has only a slow reference implementation for this")
         bindings = []
         for argument, position in {**positions, Arg.SCRATCHPAD: None}.items():
             descriptor = description.operand(argument)
