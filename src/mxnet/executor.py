@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from mxnet.executor_watch import Step, Watcher
 from mxnet.ndarray import NDArray
 from mxnet.symbol.execution import Executable, Record, new_array, reused
 from mxnet.symbol.inference import given_shape
+from remx.core.cache import cached_property
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.tensor import Tensor
 from remx.core.types import PartialType, TensorType, is_known

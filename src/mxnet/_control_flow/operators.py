@@ -6,7 +6,6 @@ MXNet's files, say which of the node's inputs are which of the body's.
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from mxnet import autograd
@@ -17,6 +16,7 @@ from mxnet.symbol.core import Symbol
 from mxnet.symbol.inference import Interface
 from mxnet.symbol.lowering import lower
 from mxnet.symbol.serialization import from_json
+from remx.core.cache import cached_property
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, same_shape

@@ -1,10 +1,10 @@
 """The fused operators. Each holds a chain of layers, which it runs as in prediction."""
 
 import json
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar
 
+from remx.core.cache import cached_property
 from remx.core.dtypes import DType, float32, int8, int32, uint8
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, same_shape

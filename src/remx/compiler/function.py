@@ -1,12 +1,11 @@
 """A graph compiled for one set of input types: for inference, and for training."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from remx.compiler.executable import Interpreted, Planned, executable, is_accelerated
 from remx.compiler.recurrence import separate_parameters
 from remx.compiler.training import InterpretedTraining, PlannedTraining, differentiate
-from remx.core.cache import LRU
+from remx.core.cache import LRU, cached_property
 from remx.core.types import TensorType
 from remx.graph.ir import Graph
 from remx.graph.program import specialize

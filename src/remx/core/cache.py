@@ -1,11 +1,12 @@
 """The one cache class: every cache in the project is bounded through it."""
 
 import os
+import sys
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 V = TypeVar("V")
 
@@ -57,6 +58,11 @@ class LRU(Generic[V]):
             while self._entries and self.weight > weight:
                 self.weight -= self._entries.popitem(last=False)[1][1]
 
+    def clear(self) -> None:
+        with _lock:
+            self.weight = 0
+            self._entries.clear()
+
     def __len__(self) -> int:
         return len(self._entries)
 
@@ -68,10 +74,29 @@ class LRU(Generic[V]):
         return LRU, (self.capacity,)
 
 
+if TYPE_CHECKING or sys.version_info >= (3, 12):
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property:
+        """Until Python 3.12 the standard one takes a lock, which a child could inherit held."""
+
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute, self.__doc__ = compute, compute.__doc__
+
+        def __set_name__(self, owner: type, name: str) -> None:
+            self._name = name
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self._name, self._compute(instance))
+
+
 def clear_caches() -> None:
     with _lock:
         for cache in list(_caches):
-            cache.shrink_to(-1)
+            cache.clear()
 
 
 def _renew_lock() -> None:

@@ -17,12 +17,17 @@ class MXNetTypeError(MXNetError, TypeError):
     """For faults that MXNet programs catch as TypeError."""
 
 
-def located(error: Exception, where: str) -> MXNetError:
+class MXNetMemoryError(MXNetError, MemoryError):
+    """An allocation could not be met."""
+
+
+def located(error: BaseException, where: str) -> MXNetError:
     """`error` as an MXNetError that says where it happened and keeps its built-in kind."""
     kinds = (
         (IndexError, MXNetIndexError),
         (ValueError, MXNetValueError),
         (TypeError, MXNetTypeError),
+        (MemoryError, MXNetMemoryError),
     )
     kind = next((ours for builtin, ours in kinds if isinstance(error, builtin)), MXNetError)
-    return kind(f"{where}: {error or type(error).__name__}")
+    return kind(f"{where}: {str(error) or type(error).__name__}")

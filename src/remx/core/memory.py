@@ -3,18 +3,22 @@
 import ctypes
 import os
 import threading
+import weakref
 from collections import deque
 
 import numpy as np
 
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
+from remx.core.errors import MXNetMemoryError
 from remx.core.layout import Strides
 from remx.core.types import Shape
 
 ALIGNMENT = 64
 # Below this, malloc recycles memory itself and is quicker than the pool.
 SMALLEST_POOLED = 1 << 15
+# Anything larger goes back to the system as soon as it dies.
+_LARGEST_POOLED = 1 << 30
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
 
@@ -49,17 +53,29 @@ class _Block:
         }
 
 
+class _Lease:
+    """The base object of a pooled array: the block goes back when the last view of it dies."""
+
+    __slots__ = ("__array_interface__", "__weakref__", "block")
+
+    def __init__(self, block: _Block) -> None:
+        self.block = block
+        self.__array_interface__ = block.interface
+
+
 class _Pool:
     """Idle blocks by size. It holds little more than the program once used at the same time."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.returned: deque[_Block] = deque()
+        self.leased: dict[weakref.ref[_Lease], _Block] = {}
+        # A lease ends without running any Python, which would swallow a Ctrl-C that it met.
+        self.ended: deque[weakref.ref[_Lease]] = deque()
         self.idle: LRU[_Block] = LRU(_IDLE_LIMIT)
         self.addresses: dict[int, list[int]] = {}
         self.in_use = self.peak = 0
 
-    def take(self, size: int) -> _Block:
+    def take(self, size: int) -> _Lease:
         with self.lock:
             self._shelve_returned()
             block, candidates = None, self.addresses.get(size, [])
@@ -69,22 +85,22 @@ class _Pool:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
                 block = _Block(size)
+            lease = _Lease(block)
+            self.leased[weakref.ref(lease, self.ended.append)] = block
             self.in_use += size
             self.peak = max(self.peak, self.in_use)
-            return block
+            return lease
 
-    def give_back(self, block: _Block) -> None:
-        # The garbage collector can get here while this thread holds the lock.
-        self.returned.append(block)
-        if self.lock.acquire(blocking=False):
-            try:
-                self._shelve_returned()
-            finally:
-                self.lock.release()
+    def release_idle(self) -> None:
+        with self.lock:
+            self._shelve_returned()
+            self.idle.clear()
+            self.addresses.clear()
+            self.peak = self.in_use
 
     def _shelve_returned(self) -> None:
-        while self.returned:
-            block = self.returned.popleft()
+        while self.ended:
+            block = self.leased.pop(self.ended.popleft())
             self.in_use -= block.size
             self.idle.put((block.size, block.address), block, block.size)
             self.addresses.setdefault(block.size, []).append(block.address)
@@ -95,26 +111,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: setattr(_pool, "lock", threading.Lock()))
 
 
-class _Lease:
-    """The base object of a pooled array: the block goes back when the last view of it dies."""
-
-    __slots__ = ("__array_interface__", "block", "pool")
-
-    def __init__(self, block: _Block) -> None:
-        self.block, self.pool = block, _pool
-        self.__array_interface__ = block.interface
-
-    def __del__(self) -> None:
-        self.pool.give_back(self.block)
-
-
 def allocate(nbytes: int) -> np.ndarray:
     """At least `nbytes` of aligned, uninitialised memory."""
-    if nbytes < SMALLEST_POOLED:
+    try:
+        return _allocate(nbytes)
+    except (MemoryError, ValueError):  # NumPy gives the latter for sizes beyond 64 bits
+        _pool.release_idle()
+    try:
+        return _allocate(nbytes)
+    except (MemoryError, ValueError):
+        raise MXNetMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes") from None
+
+
+def _allocate(nbytes: int) -> np.ndarray:
+    if not SMALLEST_POOLED <= nbytes <= _LARGEST_POOLED:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
     step = 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
-    return np.asarray(_Lease(_pool.take(-(-nbytes // step) * step)))
+    return np.asarray(_pool.take(-(-nbytes // step) * step))
 
 
 def empty(shape: Shape, dtype: DType, strides: Strides | None = None) -> np.ndarray:

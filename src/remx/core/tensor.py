@@ -121,8 +121,11 @@ class Tensor:
         if storage.pinned and storage.buffer is not None:
             np.copyto(self.modify(), result)
         else:
-            storage.buffer = result
-            storage.note_change()
+            # With no call among them, Ctrl-C cannot part new contents from their version.
+            version = next(_clock)
+            storage.buffer, storage.version = result, version
+            if storage.watched:
+                watched_changes.latest = version
 
     def export(self, writable: bool) -> np.ndarray:
         """The elements, row-major and at an address that stays valid, for foreign code."""

@@ -1,9 +1,9 @@
 """The immutable graph that the compiler works on."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from remx.core.cache import cached_property
 from remx.graph.op import Op
 
 

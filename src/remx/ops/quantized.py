@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any, ClassVar
 
+from remx.core.cache import cached_property
 from remx.core.dtypes import DType, float32, int8
 from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from remx.compiler.executable import Interpreted
 from remx.compiler.single import SingleOperator, is_worth_planning
-from remx.core.cache import LRU
+from remx.core.cache import LRU, cached_property
 from remx.core.errors import located
 from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, SparseTensor, densified

@@ -1,15 +1,23 @@
-"""A dependency engine: work is queued, ordered by the storages that it reads and writes."""
+"""A dependency engine: work is queued, ordered by the storages that it reads and writes.
+
+Ctrl-C can arrive between any two calls in the main thread. So callers use only locks that are
+entered and left in C, which `threading.Condition` is not, and `_link` can be repeated.
+"""
 
 import atexit
+import contextlib
+import itertools
 import os
 import queue
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from remx.backends import selection
-from remx.core.errors import MXNetError, located
+from remx.core import forking
+from remx.core.errors import MXNetError, MXNetMemoryError, located
 from remx.core.memory import empty
 from remx.core.tensor import Tensor
 
@@ -29,8 +37,9 @@ class _Task:
         self, work: Callable[[], None], reads: Sequence[Tensor], writes: Sequence[Tensor]
     ) -> None:
         self.work, self.reads, self.writes = work, reads, writes
-        self.blockers = 0
-        self.followers: list[_Task] = []
+        self.number = self.blockers = 0
+        self.followers: dict[_Task, None] = {}
+        self.started = False
 
 
 class _Usage:
@@ -52,49 +61,55 @@ class ThreadedEngine:
     def __init__(self, workers: int) -> None:
         self._worker_count = workers
         self._failures: list[_Failure] = []
-        self._watches_forks = False
+        self._numbers = itertools.count()
+        self._abandoned = False
         self._start_afresh()
-        atexit.register(self._drain)
-
-    def _watch_forks(self) -> None:
-        # The last hook registered runs first. Ours must, since the backends' take locks that
-        # queued work may need, so they are loaded before.
-        selection.backends()
-        self._watches_forks = True
+        atexit.register(self._end)
+        # A child has no workers to finish what was queued, so a fork happens only when nothing is.
+        forking.drain_before_fork(self._drain)
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(
-                before=self._hold_idle,
-                after_in_parent=lambda: self._changed.release(),
-                after_in_child=self._start_afresh,
-            )
+            os.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        # A held lock for each waiting thread, released whenever a task finishes.
+        self._sleepers: list[Any] = []
         self._ready: queue.SimpleQueue[_Task] = queue.SimpleQueue()
-        self._workers: list[threading.Thread] = []
-        self._unfinished = 0
+        self._workers = 0
+        # From the oldest.
+        self._unfinished: dict[_Task, None] = {}
 
     def push(
         self, work: Callable[[], None], reads: Sequence[Tensor], writes: Sequence[Tensor]
     ) -> None:
         task = _Task(work, reads, writes)
-        with self._changed:
-            self._changed.wait_for(lambda: self._unfinished < _MOST_QUEUED)
-            if not self._workers:
+        if len(self._unfinished) >= _MOST_QUEUED:
+            self._wait_until(lambda: len(self._unfinished) < _MOST_QUEUED)
+        with forking.queueing, self._lock:
+            if self._workers < self._worker_count:
                 self._start_workers()
             read, written = [_usage(t) for t in reads], [_usage(t) for t in writes]
             blockers = {usage.writer for usage in read + written if usage.writer is not None}
             blockers.update(*(usage.readers for usage in written))
-            for usage in read:
-                usage.readers.add(task)
-            for usage in written:
-                usage.writer, usage.readers = task, set()
-            for blocker in blockers:
-                blocker.followers.append(task)
-            task.blockers = len(blockers)
-            self._unfinished += 1
-            if not blockers:
-                self._ready.put(task)
+            task.number, task.blockers = next(self._numbers), len(blockers)
+            try:
+                self._link(task, read, written, blockers)
+            except BaseException:
+                self._link(task, read, written, blockers)
+                raise
+
+    def _link(
+        self, task: _Task, read: list[_Usage], written: list[_Usage], blockers: set[_Task]
+    ) -> None:
+        for usage in read:
+            usage.readers.add(task)
+        for usage in written:
+            usage.writer, usage.readers = task, set()
+        for blocker in blockers:
+            blocker.followers[task] = None
+        self._unfinished[task] = None
+        if not blockers:
+            self._ready.put(task)
 
     def wait_to_read(self, tensor: Tensor) -> None:
         self._wait(tensor, lambda usage: usage.writer is None)
@@ -103,8 +118,8 @@ class ThreadedEngine:
         self._wait(tensor, lambda usage: usage.writer is None and not usage.readers)
 
     def wait_for_all(self) -> None:
-        with self._changed:
-            self._drain()
+        self._drain()
+        with self._lock:
             failures, self._failures = self._failures, []
             errors = [failure.error for failure in failures if failure.error]
             for failure in failures:
@@ -113,55 +128,71 @@ class ThreadedEngine:
             raise errors[0]
 
     def _wait(self, tensor: Tensor, is_free: Callable[[_Usage], bool]) -> None:
-        with self._changed:
-            usage = _usage(tensor)
-            self._changed.wait_for(lambda: is_free(usage))
-            failure, usage.failure = usage.failure, None
-            if failure is None or failure.error is None:
-                return
-            error, failure.error = failure.error, None
-            self._failures.remove(failure)
-        raise error
+        self._wait_until(lambda: is_free(_usage(tensor)))
+        usage = _usage(tensor)
+        if usage.failure is not None:
+            with self._lock:
+                failure, usage.failure = usage.failure, None
+                if failure is not None and failure.error is not None:
+                    error, failure.error = failure.error, None
+                    self._failures = [other for other in self._failures if other is not failure]
+                    raise error
+        _check_memory([tensor])
+
+    def _wait_until(self, is_over: Callable[[], bool]) -> None:
+        while True:
+            with self._lock:
+                if is_over():
+                    return
+                sleeper = threading.Lock()
+                sleeper.acquire()
+                self._sleepers.append(sleeper)
+            sleeper.acquire()
 
     def _drain(self) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._unfinished)
+        """Waits for what has been queued so far: other threads may never stop adding to it."""
+        now = next(self._numbers)
+        self._wait_until(lambda: not self._unfinished or next(iter(self._unfinished)).number > now)
 
-    def _hold_idle(self) -> None:
-        # A child has no workers to finish what was queued, so a fork happens only when nothing is.
-        self._changed.acquire()
+    def _end(self) -> None:
+        self._abandoned = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
         self._drain()
 
     def _start_workers(self) -> None:
-        if not self._watches_forks:
-            self._watch_forks()
-        for number in range(self._worker_count):
-            worker = threading.Thread(target=self._serve, name=f"remx-engine-{number}", daemon=True)
-            worker.start()
-            self._workers.append(worker)
+        while self._workers < self._worker_count:
+            name = f"remx-engine-{self._workers}"
+            threading.Thread(target=self._serve, name=name, daemon=True).start()
+            self._workers += 1
 
     def _serve(self) -> None:
         while True:
             self._run(self._ready.get())
 
     def _run(self, task: _Task) -> None:
+        with self._lock:
+            is_repeated, task.started = task.started, True
+        if is_repeated:
+            return
         inherited = (_usage(tensor).failure for tensor in task.reads)
         failure = next((f for f in inherited if f is not None and f.error is not None), None)
         if failure is None:
             try:
+                if self._abandoned:
+                    raise MXNetError("the program was interrupted before this was computed")
+                _check_memory([*task.reads, *(t for t in task.writes if t.offset is not None)])
                 task.work()
-            except Exception as error:
+            except BaseException as error:
                 failure = _Failure(
                     error if isinstance(error, MXNetError) else located(error, "remx")
                 )
-                with self._changed:
+                with self._lock:
                     self._failures.append(failure)
-        if failure is not None:
+        if failure is not None and not self._abandoned:
             _fill_missing_results(task.writes)
         self._finish(task, failure)
 
     def _finish(self, task: _Task, failure: _Failure | None) -> None:
-        with self._changed:
+        with self._lock:
             for tensor in task.reads:
                 _usage(tensor).readers.discard(task)
             for usage in map(_usage, task.writes):
@@ -172,18 +203,28 @@ class ThreadedEngine:
                 follower.blockers -= 1
                 if not follower.blockers:
                     self._ready.put(follower)
-            self._unfinished -= 1
-            self._changed.notify_all()
+            del self._unfinished[task]
+            while self._sleepers:
+                self._sleepers.pop().release()
+
+
+def _check_memory(tensors: Sequence[Tensor]) -> None:
+    for tensor in tensors:
+        if tensor.storage.buffer is None:
+            raise MXNetMemoryError(
+                f"an array of {tensor.type} has no values, since there was no memory for them"
+            )
 
 
 def _fill_missing_results(tensors: Sequence[Tensor]) -> None:
-    """Results that failed work never produced can still be read once its error was raised."""
+    """Results that failed work never produced can still be read once its error was raised.
+
+    One that there is no memory for stays without a buffer, and every use of it is an error.
+    """
     for tensor in tensors:
-        if tensor.storage.buffer is None:
+        if tensor.storage.buffer is None and tensor.offset is None:
             shape, dtype, _ = tensor.type
-            blank = np.array(np.nan if dtype.kind == "f" else 0, dtype)
-            try:
-                tensor.storage.buffer = empty(shape, dtype)
-                tensor.storage.buffer[...] = blank
-            except (MemoryError, ValueError):
-                tensor.storage.buffer = np.broadcast_to(blank, shape)
+            with contextlib.suppress(MemoryError, ValueError):
+                buffer = empty(shape, dtype)
+                buffer[...] = np.array(np.nan if dtype.kind == "f" else 0, dtype)
+                tensor.storage.buffer = buffer

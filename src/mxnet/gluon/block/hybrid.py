@@ -1,7 +1,6 @@
 """HybridBlock: a block that is written once, and runs on arrays or is traced into a graph."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,21 +30,10 @@ from mxnet.symbol import Symbol
 from mxnet.symbol.backends import check_backend
 from mxnet.util import is_np_shape, np_shape
 from remx.core.errors import MXNetError
-
-# Held for first calls, which trace and initialize: blocks may share children and parameters.
-_preparing = threading.RLock()
+from remx.core.forking import tracing
 
 _SINGLE_ARRAY = [ONE]
 _BACKEND_HINTS = {"dedup_subgraph", "skip_infer"}
-
-
-def _renew_lock() -> None:
-    global _preparing
-    _preparing = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class HybridBlock(Block):
@@ -225,7 +213,7 @@ class HybridBlock(Block):
 
     def _get_graph(self, *args: Any) -> tuple[list[Symbol], Symbol]:
         """The trace, which is made for these arguments' nesting unless there is one already."""
-        with _preparing:
+        with tracing:
             if not self._cached_graph:
                 self._numpy_inputs = list(map(is_numpy, tensors_in(args)))
                 self._trace(_flatten(args, "inputs")[1])
@@ -248,7 +236,7 @@ class HybridBlock(Block):
         self._traced_revisions = self._revisions()
 
     def _prepare(self, args: Sequence[Any]) -> CompiledGraph:
-        with _preparing:
+        with tracing:
             latest = changes.latest
             inputs, output = self._get_graph(*args)
             graph = self._cached_op
@@ -265,7 +253,7 @@ class HybridBlock(Block):
     # --- inference ---
 
     def _finish_initializing(self, needed: Any, args: Sequence[Any]) -> None:
-        with _preparing:
+        with tracing:
             waiting = [param for param in needed if param._deferred_init]
             if not waiting:
                 return
@@ -277,7 +265,7 @@ class HybridBlock(Block):
                 param._finish_deferred_init()
 
     def _graph_with_inputs(self, args: Sequence[Any]) -> tuple[Symbol, dict[str, NDArray]]:
-        with _preparing:
+        with tracing:
             if not self._active and self._in_format != _flatten(args, "inputs")[1]:
                 self._forget_trace()
             inputs, output = self._get_graph(*args)

@@ -29,15 +29,19 @@ Load = Callable[[Sequence[Any]], Any]
 # A worker learns of its parent's death from the end of its channel, so no child may keep the
 # parent's side of any channel open.
 _parent_sides: weakref.WeakSet[socket.socket] = weakref.WeakSet()
+# Likewise a parent learns of a worker's death, so only the thread that made a worker's side may
+# hand it to a child.
+_worker_sides: dict[int, socket.socket] = {}
 
 
-def _close_parent_sides() -> None:
-    for channel in _parent_sides:
+def _close_inherited_channels() -> None:
+    _worker_sides.pop(threading.get_ident(), None)
+    for channel in (*_parent_sides, *_worker_sides.values()):
         channel.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_parent_sides)
+    os.register_at_fork(after_in_child=_close_inherited_channels)
 
 
 def _too_slow(timeout: float | None) -> Exception:
@@ -93,11 +97,22 @@ class _Worker:
         # Forking lets data sets and transforms be lambdas and closures, which cannot be pickled.
         context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
         self.channel, theirs = socket.socketpair()
+        _worker_sides[threading.get_ident()] = theirs
         _parent_sides.add(self.channel)
         self.process = context.Process(target=_serve, args=(theirs, load, state.mode), daemon=True)
         with theirs:
             self.process.start()
+        del _worker_sides[threading.get_ident()]
         self.awaited: deque[_ProcessResult] = deque()
+
+    # Each is one step to the pool, so that Ctrl-C cannot leave replies matched to wrong requests.
+
+    def ask(self, request: list[bytes], result: "_ProcessResult") -> None:
+        _channel.send(self.channel, request)
+        self.awaited.append(result)
+
+    def hear(self) -> None:
+        self.awaited.popleft().reply = _channel.receive(self.channel)
 
 
 def _stop(workers: list[_Worker], owner: int) -> None:
@@ -143,16 +158,14 @@ class ProcessPool:
         with self._lock:
             worker = next(self._turns)
             result = _ProcessResult(self, worker)
-            self._talk(worker, self._timeout, _channel.send, request)
-            worker.awaited.append(result)
+            self._talk(worker, self._timeout, worker.ask, request, result)
         return result
 
     def collect(self, worker: _Worker, wanted: _ProcessResult, timeout: float | None) -> None:
         """Receive the worker's next reply, which may belong to another pass over the data."""
         with self._lock:
             if wanted.reply is None:
-                reply = self._talk(worker, timeout, _channel.receive)
-                worker.awaited.popleft().reply = reply
+                self._talk(worker, timeout, worker.hear)
 
     def _talk(
         self, worker: _Worker, timeout: float | None, action: Callable[..., Any], *args: Any
@@ -161,7 +174,7 @@ class ProcessPool:
             raise RuntimeError("this pass's DataLoader workers have stopped; start a new pass")
         try:
             worker.channel.settimeout(timeout)
-            return action(worker.channel, *args)
+            return action(*args)
         except BaseException as error:
             if isinstance(error, EOFError | ConnectionError):
                 worker.process.join(1)  # let it finish exiting, so that its own status is reported

@@ -366,7 +366,8 @@ class Parameter:
         raise RuntimeError(f"Parameter {self.name!r} is on {self._ctx_list}, but not on {ctx}")
 
     def _without_values(self) -> Exception:
-        if self._deferred_init:
+        # Another thread's first pass may have finished since the values were looked for.
+        if self._deferred_init or self._data is not None:
             return DeferredInitializationError(
                 f"Parameter {self.name!r} gets its shape and values in the first forward pass; "
                 "run one, or give its layer in_units or in_channels"

@@ -4,8 +4,7 @@ import ctypes
 import functools
 import hashlib
 import itertools
-import os
-import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -19,6 +18,7 @@ from remx.backends.llvm import disk_cache
 from remx.backends.llvm.builder import OPENMP_FUNCTIONS, Builder
 from remx.backends.llvm.target import host
 from remx.backends.threads import openmp, thread_count
+from remx.core import forking
 from remx.core.cache import LRU
 from remx.core.memory import address_of
 
@@ -27,11 +27,9 @@ _WORTH_SHARING = 1 << 15
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 _loaded: LRU["Compiled"] = LRU(2048)
-_lock = threading.RLock()
 _library_numbers = itertools.count()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release)
-    os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+# Unloading takes llvmlite's locks, so it is put off until the next load, which a fork waits for.
+_unused: list[Any] = []
 
 
 @functools.cache
@@ -63,11 +61,12 @@ def _object_code(text: str) -> bytes:
 
 
 class Compiled:
-    """A loaded kernel; its code is unloaded when this dies."""
+    """A loaded kernel; its code is unloaded some time after this dies."""
 
     def __init__(self, text: str) -> None:
         key = hashlib.sha256(f"{llvmlite.__version__}{host()}{text}".encode()).hexdigest()
-        with _lock:
+        with forking.loading:
+            _unused.clear()
             code = disk_cache.load(key)
             if code is None:
                 code = _object_code(text)
@@ -77,6 +76,7 @@ class Compiled:
             self._library = library.export_symbol("entry").link(_linker(), name)
         self.address: int = self._library["entry"]
         self.function = _ENTRY(self.address)
+        weakref.finalize(self, _unused.append, self._library).atexit = False
 
 
 class CompiledLaunch:

@@ -38,8 +38,8 @@ def _arguments(op: Any, shape: tuple[int, ...], *layouts: Strides) -> list[int]:
 
 
 def _takes(windows: Windows) -> bool:
-    """Every window must hold a cell."""
-    return all(
+    """Every window must hold a cell, and its cells are counted in 32 bits."""
+    return math.prod(windows.kernel) < 1 << 31 and all(
         max(ends) < size for size, *ends in zip(windows.kernel, windows.before, windows.after)
     )
 

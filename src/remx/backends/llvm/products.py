@@ -119,7 +119,7 @@ def _suits_planar(windows: Windows, data: Slot, result: Slot) -> bool:
 
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     (maps, data), weight = inputs, outputs[0].type.shape
-    _check_offsets(maps, data)
+    _check_offsets(maps, data, outputs[0])
     if depthwise.fits(op.windows, op.groups, weight):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
     if op.groups > 1:
@@ -159,6 +159,8 @@ def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
 def _table(windows: Windows, pixel_stride: int) -> np.ndarray:
     if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES:
         raise DeclinedError("the table of its windows would be too large")
+    if math.prod(windows.sizes) * pixel_stride >= 1 << 31:
+        raise DeclinedError("the padded image is too large for 32-bit offsets")
     offsets, inside = np.zeros((1, 1), np.int32), np.ones((1, 1), bool)
     for size, count, kernel, stride, dilation, before in zip(*windows):
         cells = np.add.outer(np.arange(count) * stride, np.arange(kernel) * dilation - before)

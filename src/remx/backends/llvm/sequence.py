@@ -1,6 +1,7 @@
 """Runs consecutive compiled kernels in one call, with no Python between them."""
 
 import itertools
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,9 @@ from remx.backends.kernel import Launch
 from remx.backends.llvm import jit
 from remx.backends.llvm.builder import Builder
 from remx.backends.llvm.values import Pointer
+
+# Python notices Ctrl-C only between calls, so kernels are joined for about this many seconds.
+_LONGEST_CALL = 0.05
 
 
 def _write() -> Builder:
@@ -26,8 +30,34 @@ def joined(launches: Sequence[Launch]) -> list[Launch]:
         launches, lambda x: isinstance(x, jit.CompiledLaunch)
     ):
         run: list = list(group)
-        result += [_one_launch(run)] if is_compiled and len(run) > 2 else run
+        result += [_Sequence(run)] if is_compiled and len(run) > 2 else run
     return result
+
+
+class _Sequence:
+    """Its first call runs the kernels one by one, to learn which to join."""
+
+    def __init__(self, launches: Sequence[jit.CompiledLaunch]) -> None:
+        self._launches = launches
+        self._pieces: list[Launch] = []
+
+    def __call__(self) -> None:
+        for piece in self._pieces:
+            piece()
+        if not self._pieces:
+            self._pieces = list(map(_one_launch, self._run_and_group()))
+
+    def _run_and_group(self) -> list[list[jit.CompiledLaunch]]:
+        groups: list[list[jit.CompiledLaunch]] = []
+        deadline = 0.0
+        for launch in self._launches:
+            start = time.monotonic()
+            launch()
+            if time.monotonic() > deadline:
+                groups.append([])
+                deadline = start + _LONGEST_CALL
+            groups[-1].append(launch)
+        return groups
 
 
 def _one_launch(launches: Sequence[jit.CompiledLaunch]) -> Launch:

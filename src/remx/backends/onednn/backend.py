@@ -35,6 +35,12 @@ LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel
 }
 
 
+def _fits_offsets(type_: TensorType) -> bool:
+    """oneDNN's kernels are not trusted with 2^31 elements, or with as many bytes in one sample."""
+    samples = type_.shape[0] if len(type_.shape) > 2 else 1
+    return max(type_.size, type_.nbytes // samples) < 1 << 31
+
+
 def lower(
     op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
 ) -> Kernel | None:
@@ -48,6 +54,8 @@ def lower(
     try:
         if lowering is None:
             raise RefusedError(f"no primitive for {op.title()}")
+        if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
+            raise RefusedError("an operand is too large for 32-bit offsets")
         return lowering(op, inputs, outputs)
     except RefusedError as error:
         refusals.append(f"oneDNN: {error}")
@@ -56,7 +64,7 @@ def lower(
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     # A reorder takes the gaps in its target for padding, which it may fill with zeros.
-    if not is_gapless(type_.shape, target):
+    if not is_gapless(type_.shape, target) or not _fits_offsets(type_):
         return None
     try:
         ends = (Descriptor.strided(type_.shape, strides) for strides in (source, target))
