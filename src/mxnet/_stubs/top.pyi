@@ -34,6 +34,7 @@ import mxnet.monitor as monitor
 import mxnet.name as name
 import mxnet.ndarray as nd
 import mxnet.ndarray as ndarray
+import mxnet.notebook as notebook
 import mxnet.numpy as np
 import mxnet.numpy_extension as npx
 import mxnet.numpy as numpy
@@ -58,4 +59,4 @@ import mxnet.tvmop as tvmop
 import mxnet.util as util
 import mxnet.visualization as visualization
 import mxnet.visualization as viz
-__all__: list[str] = ["AttrScope", "Context", "MXNetError", "attribute", "autograd", "base", "callback", "cli", "context", "contrib", "cpu", "cpu_pinned", "current_context", "engine", "error", "executor", "executor_watch", "gluon", "gpu", "image", "img", "init", "initializer", "io", "is_np_array", "is_np_shape", "kv", "kvstore", "library", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd", "ndarray", "np", "np_array", "np_shape", "npx", "numpy", "numpy_dispatch_protocol", "numpy_extension", "numpy_op_signature", "onnx", "operator", "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "rtc", "runtime", "set_np_shape", "sym", "symbol", "test_utils", "tvmop", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz"]
+__all__: list[str] = ["AttrScope", "Context", "MXNetError", "attribute", "autograd", "base", "callback", "cli", "context", "contrib", "cpu", "cpu_pinned", "current_context", "engine", "error", "executor", "executor_watch", "gluon", "gpu", "image", "img", "init", "initializer", "io", "is_np_array", "is_np_shape", "kv", "kvstore", "library", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd", "ndarray", "notebook", "np", "np_array", "np_shape", "npx", "numpy", "numpy_dispatch_protocol", "numpy_extension", "numpy_op_signature", "onnx", "operator", "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "rtc", "runtime", "set_np_shape", "sym", "symbol", "test_utils", "tvmop", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz"]
