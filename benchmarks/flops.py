@@ -1,6 +1,5 @@
 """Counts the multiplies and adds of a graph's convolutions and products, done the direct way."""
 
-import itertools
 import json
 import math
 from collections.abc import Mapping, Sequence
@@ -38,21 +37,3 @@ def total(counts: Counts, training: bool) -> int:
 
 def per_sample(case: Case) -> Counts:
     return json.loads((case.folder / "flops.json").read_text()) if case.network else {}
-
-
-def of_kernel(kernel: str, shapes: Sequence[Sequence[int]]) -> int:
-    """From a kernel's name and the shapes of its two factors and its result; 0 if they do not say."""
-    if len(shapes) != 3:
-        return 0
-    if "matmul" in kernel or "inner_product" in kernel:
-        batch = min(math.prod(shape[:-2]) for shape in shapes)
-        return 2 * math.isqrt(math.prod(map(math.prod, shapes)) // batch)
-    if "convolution" not in kernel and "winograd" not in kernel:
-        return 0
-    # A convolution and its two gradients have the same three shapes, in different orders.
-    readings = [
-        (math.prod(w[2:]), 2 * math.prod(y) * math.prod(w[1:]))
-        for x, w, y in itertools.permutations(shapes)
-        if len(x) == len(w) == len(y) > 2 and (x[0], w[0], x[1] % w[1]) == (y[0], y[1], 0)
-    ]
-    return min(readings, default=(0, 0))[1]

@@ -1,43 +1,6 @@
 """Prints the GFLOP/s of a loop of nothing but fused multiply-adds, on all threads."""
 
-import time
-
-import numpy as np
-
-from remx.backends.llvm import jit
-from remx.backends.llvm.builder import Builder
-from remx.backends.llvm.values import WIDTH
-from remx.backends.threads import thread_count, use_pool
-
-# Enough independent sums to hide the instruction's latency, and few enough for 16 registers.
-SUMS, STEPS = 12, 5_000_000
-
-
-def _write() -> Builder:
-    k = Builder(1)
-    own = k.operands[0] + k.thread * (SUMS * WIDTH)
-    sums = [k.variable((own + i * WIDTH).load()) for i in range(SUMS)]
-    half = own.load()
-    for _ in k.range(0, k.size()):
-        for total in sums:
-            total.value = total.value.multiply_add(half, half)
-    for i, total in enumerate(sums):
-        (own + i * WIDTH).store(total.value)
-    return k
-
-
-def measure() -> float:
-    use_pool()
-    threads = thread_count()
-    kernel = jit.kernel("peak", jit.compiled("peak", _write), [], [], threads, [STEPS])
-    times = []
-    for _ in range(25):
-        values = np.full(threads * SUMS * WIDTH, 0.5, np.float32)
-        start = time.perf_counter()
-        kernel.run_once(values)
-        times.append(time.perf_counter() - start)
-    return 2 * STEPS * values.size / min(times) / 1e9
-
+from remx.runtime.peak import measure
 
 if __name__ == "__main__":
     print(measure())

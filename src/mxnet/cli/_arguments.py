@@ -11,6 +11,12 @@ def count(text: str) -> int:
     return int(text)
 
 
+def seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
+    return float(text)
+
+
 def numbers(text: str) -> list[float]:
     try:
         found = [float(word) for word in text.split(",")]

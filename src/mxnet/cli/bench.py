@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from mxnet.cli._arguments import count
+from mxnet.cli._arguments import count, seconds
 from mxnet.cli._model import add_model_arguments, load_model
 from mxnet.cli._output import Report, progress, shape_text
 from mxnet.cli._shapes import input_shapes
@@ -15,16 +15,10 @@ _WARM_UP_CALLS = 2
 _FEWEST_CALLS = 5
 
 
-def _seconds(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds")
-    return float(text)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("--batch", type=count, help="replaces the first axis of every input")
-    parser.add_argument("--seconds", type=_seconds, default=3.0, help="how long (default: 3)")
+    parser.add_argument("--seconds", type=seconds, default=3.0, help="how long (default: 3)")
 
 
 def run(options: argparse.Namespace) -> Report:

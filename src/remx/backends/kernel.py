@@ -73,7 +73,7 @@ class Backend(Protocol):
         self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
     ) -> Kernel | None:
         """A kernel for operands that are not empty, or None to decline. They are float32, unless
-        the backend has said that it takes others."""
+        the backend has said that it takes others. To decline, it adds its reason to `refusals`."""
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         """A kernel that copies an array between strided layouts, or None to decline."""

@@ -11,6 +11,8 @@ from remx.compiler.pipeline import fuse, make_plan, to_primitives
 from remx.compiler.plan import DerivedData, Plan
 from remx.compiler.rewrite import inline_compositions
 from remx.compiler.snapshot import SameWeights
+from remx.compiler.steps import Origin
+from remx.compiler.watching import watched
 from remx.core.cache import LRU
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.memory import empty
@@ -68,7 +70,10 @@ class Interpreted:
         same: SameWeights | None = None,
     ) -> list[np.ndarray]:
         arrays = [*map(Tensor.read, tensors), *extra]
-        results = quietly(self.evaluator.run, arrays.copy())
+        if watched.by is None:
+            results = quietly(self.evaluator.run, arrays.copy())
+        else:
+            results = watched.by.run_graph(self.graph, arrays)
         if len(results) == 1:
             return [owned(results[0], self._types[0], arrays)]
         return owned_results(results, self._types, arrays)
@@ -77,7 +82,7 @@ class Interpreted:
 class Planned:
     def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
         self._types = [value.type for value in graph.outputs]
-        graph = to_primitives(graph, weights)
+        source, graph = graph, to_primitives(graph, weights)
         parts = self._parts = None if eager else split_batch(graph, weights)
         graph = graph if parts is None else parts.graph
         # Without our own kernels, keeping NaN would cost inference its fused activations.
@@ -85,7 +90,9 @@ class Planned:
 
         def plan_for(strides: list[Strides]) -> Plan:
             any_layout = eager or (parts is None and has_channels_last(graph.inputs, strides))
-            return make_plan(optimized, strides, result_strides(graph.outputs, any_layout))[0]
+            plan = make_plan(optimized, strides, result_strides(graph.outputs, any_layout))[0]
+            plan.origin = None if eager else Origin(source, graph)
+            return plan
 
         self.plans = ByLayout(graph.inputs, plan_for)
 

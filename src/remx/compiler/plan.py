@@ -10,8 +10,10 @@ import numpy as np
 from remx.backends import selection
 from remx.backends.kernel import Launch
 from remx.backends.threads import use_pool
+from remx.compiler.checking import Checker
 from remx.compiler.derived import Derived, view_of
-from remx.compiler.steps import ARENA, KEPT, Input, Output, Place, Step
+from remx.compiler.steps import ARENA, KEPT, Input, Origin, Output, Place, Step
+from remx.compiler.watching import Running, watched
 from remx.core.layout import row_major
 from remx.core.memory import address_of, allocate, empty
 from remx.core.quiet import quietly
@@ -32,6 +34,8 @@ NO_DERIVED_DATA = DerivedData([], [])
 
 class Plan:
     """Memory is addressed by region: nothing, the arena, kept values, outputs, inputs, derived data."""
+
+    origin: Origin | None = None
 
     def __init__(
         self, steps: Sequence[Step], outputs: Sequence[Place], arena_bytes: int, kept_bytes: int
@@ -109,12 +113,24 @@ class Plan:
         if frame.uses_numpy:
             frame.regions[1:] = regions + derived.memories
         try:
-            for launch in frame.launches:
-                launch()
+            if watched.by is None and not settings.debug:
+                for launch in frame.launches:
+                    launch()
+            else:
+                frame.regions[1:] = regions + derived.memories
+                self._run_watched(frame, arrays)
         finally:
             del frame.regions[1:]
         self._idle_frames.append(frame)
         return outputs
+
+    def _run_watched(self, frame: "_Frame", arrays: Sequence[np.ndarray]) -> None:
+        def view(place: Place) -> np.ndarray:
+            region, offset = self.locate(place)
+            return view_of(frame.regions[region], offset, place.type, place.layout)
+
+        running = Running(self.steps, frame.each_launch, view, arrays, self.origin)
+        (watched.by or Checker()).run_plan(running)
 
 
 class _Frame:
@@ -128,7 +144,7 @@ class _Frame:
         self.uses_numpy = any(s.kernel is None or s.kernel.finite_only for s in plan.steps)
         self.derived_addresses: list[int] = []
         own_words = np.split(self.words, np.cumsum(plan._word_counts, dtype=int))
-        self.launches = [
+        self.launches = self.each_launch = [
             _launch_for(step, words, plan.locate, self.regions)
             for step, words in zip(plan.steps, own_words)
         ]

@@ -33,6 +33,7 @@ class Settings:
     def __init__(self) -> None:
         self.accelerate = _switch("MXNET_MKLDNN_ENABLED", True)
         self.verbose = _switch("MKLDNN_VERBOSE", False)
+        self.debug = _switch("MXNET_MKLDNN_DEBUG", False)
         self.engine = os.environ.get("MXNET_ENGINE_TYPE", "").strip() or "NaiveEngine"
         self.engine_workers = _count("MXNET_CPU_WORKER_NTHREADS", 1)
         self.onednn = _switch("REMX_ONEDNN", True)

@@ -5,8 +5,10 @@ from typing import Any
 
 from remx.compiler.function import Specialization
 from remx.compiler.snapshot import SameWeights
+from remx.compiler.watching import watched
 from remx.core.cache import LRU
 from remx.core.dtypes import uint8
+from remx.core.settings import settings
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import DENSE, TensorType
 from remx.graph.builder import replay
@@ -16,6 +18,7 @@ from remx.graph.ir import Graph, Node
 from remx.graph.program import Program, resolve_open_dimensions
 from remx.graph.segments import Segment, split_at
 from remx.runtime.array import Array, dense, store
+from remx.runtime.checking import in_layer
 from remx.runtime.eager import A, EagerEmitter, Temporary, Wrap
 from remx.runtime.engine import engine
 from remx.runtime.procedure import Procedure
@@ -166,9 +169,15 @@ def _operand(F: EagerEmitter, array: Array) -> Operand:
 
 def _run_alone(F: EagerEmitter, node: Node, arrays: dict[Any, Array]) -> Sequence[Array]:
     given = [arrays[value] for value in node.inputs]
-    if isinstance(node.op, Procedure):
-        return node.op.run(given, F.recording)
-    return [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
+
+    def run() -> Sequence[Array]:
+        if isinstance(node.op, Procedure):
+            return node.op.run(given, F.recording)
+        return [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
+
+    if settings.debug:
+        return in_layer(node.name, run)
+    return run() if watched.by is None else watched.by.run_node(node, given, run)
 
 
 def _may_want_gradient(array: Array) -> bool:

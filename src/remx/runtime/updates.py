@@ -4,7 +4,9 @@ from collections.abc import Sequence
 
 from remx.backends import selection
 from remx.backends.threads import use_pool
+from remx.compiler.checking import Checker
 from remx.core.dtypes import float32
+from remx.core.settings import settings
 from remx.core.tensor import Tensor
 from remx.graph.op import Op
 from remx.runtime.array import Array
@@ -39,7 +41,10 @@ def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array
         arrays = [
             [t.modify() if i in written else t.read() for i, t in enumerate(row)] for row in rows
         ]
-        llvm.update_many(op, arrays, scalars)
+        if settings.debug:
+            Checker().run_updates(op, arrays, scalars, llvm.update_many)
+        else:
+            llvm.update_many(op, arrays, scalars)
 
     engine.push(work, [t for row in rows for t in row], [row[i] for row in rows for i in written])
 

@@ -1,5 +1,6 @@
 """Block: a tree of layers with names, parameters and hooks."""
 
+import functools
 import re
 import warnings
 from collections import Counter, OrderedDict
@@ -16,6 +17,8 @@ from mxnet.gluon.parameter.files import FileName, load_into, read_named_arrays
 from mxnet.gluon.parameter.single import DEFAULT_INIT, Contexts
 from mxnet.gluon.utils import HookHandle, _indent
 from mxnet.util import is_np_array
+from remx.core.settings import settings
+from remx.runtime.checking import in_layer
 
 B = TypeVar("B", bound="Block")
 
@@ -244,7 +247,10 @@ class Block:
         if self._forward_pre_hooks:
             for hook in list(self._forward_pre_hooks.values()):
                 hook(self, args)
-        output = self.forward(*args)
+        if settings.debug:
+            output = in_layer(self.name, functools.partial(self.forward, *args))
+        else:
+            output = self.forward(*args)
         if type(output) is tuple and is_np_array():
             are_numpy(output, self.name)
         if self._forward_hooks:
