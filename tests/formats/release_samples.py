@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mxnet import nd
+from remx.core.dtypes import as_dtype
 
 SAMPLES = Path(__file__).parent / "samples"
 EXPECTED = {
@@ -38,7 +39,7 @@ def check(found, expected):
         for key in found:
             check(found[key], expected[str(key)])
     else:
-        assert np.dtype(found.dtype).name == expected["dtype"]
+        assert as_dtype(found.dtype).name == expected["dtype"]
         assert list(found.shape) == expected["shape"]
         assert found.stype == expected.get("stype", "default")
         assert found.asnumpy().reshape(-1).tolist() == expected["values"]
