@@ -5,10 +5,26 @@ import textwrap
 
 import pytest
 
+from remx.backends import selection
 from remx.compiler.plan import Plan
 from remx.core.settings import settings
 
 MIXES = {"both": {}, "onednn": {"llvm": False}, "llvm": {"onednn": False}}
+
+
+def skip_without(*backends):
+    for name in backends:
+        if getattr(selection, name)() is None:
+            pytest.skip(f"needs the {name} backend")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "needs(*backends): skip unless these are installed")
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        skip_without(*marker.args)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +38,7 @@ def _checked_graphs_and_own_kernel_cache(request, tmp_path_factory):
 @pytest.fixture(params=MIXES)
 def backend_mix(request):
     """Runs a test with both backends, and with each alone."""
+    skip_without(*(name for name in ("llvm", "onednn") if name not in MIXES[request.param]))
     with settings.override(**MIXES[request.param]):
         yield request.param
 

@@ -19,6 +19,7 @@ def assert_a_kernel_works(folder):
     np.testing.assert_allclose(found, np.tanh(x) + 1, atol=1e-6)
 
 
+@pytest.mark.needs("llvm")
 def test_a_cached_kernel_is_not_compiled_again(tmp_path, monkeypatch):
     assert_a_kernel_works(tmp_path)
     monkeypatch.delattr("remx.backends.llvm.jit._object_code")
@@ -26,6 +27,7 @@ def test_a_cached_kernel_is_not_compiled_again(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("length", [0, 20, 200])
+@pytest.mark.needs("llvm")
 def test_a_damaged_kernel_is_replaced(tmp_path, length):
     assert_a_kernel_works(tmp_path)
     (path,) = tmp_path.iterdir()
@@ -72,12 +74,13 @@ def test_neither_library(fresh_python):
         for warning in caught:
             print(warning.message)
     """
-    lines = sorted(fresh_python(program).stdout.splitlines())
+    lines = sorted(fresh_python(program, REMX_ONEDNN_LIBRARY="").stdout.splitlines())
     assert len(lines) == 2
     assert "without its compiled kernels" in lines[0] and "pip install llvmlite" in lines[0]
     assert "without oneDNN" in lines[1] and "onednn-cpu-gomp" in lines[1]
 
 
+@pytest.mark.needs("onednn")
 def test_verbose_reports_each_primitive_and_reorder(capsys):
     def function(F, x, w):
         return F.Convolution(x, w, kernel=(3, 3), num_filter=8, no_bias=True)
@@ -92,6 +95,7 @@ def test_verbose_reports_each_primitive_and_reorder(capsys):
 
 
 @pytest.mark.parametrize("off", [None, "onednn", "accelerate"])
+@pytest.mark.needs("onednn")
 def test_features_are_truthful(off):
     with settings.override(**({off: False} if off else {})):
         features = mx.runtime.Features()

@@ -49,6 +49,7 @@ def convolution(weight_shape, **attributes):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.needs("llvm")
 def test_values_gradients_and_kernels(case, plans):
     data, weight, attributes, kernels = CASES[case]
     check(convolution(weight, **attributes), normal(data, weight, weight[:1]), ("hybridized",))
@@ -95,6 +96,7 @@ def test_crowding_halves_the_threads_for_a_while():
     ("shape", "axes"),
     [((3, 37, 50), (0, 2, 1)), ((2, 2, 30, 41), (2, 0, 3, 1)), ((130, 3, 70), (2, 1, 0))],
 )
+@pytest.mark.needs("llvm")
 def test_transposition(shape, axes, plans):
     (values,) = normal(shape)
     (found,) = run(lambda F, x: [F.transpose(x, axes)], [values], "hybridized")
@@ -168,6 +170,7 @@ def test_one_kernel_updates_all_weights_like_separate_calls(name):
 
 
 @pytest.mark.parametrize("channels", [3, 64, 70])
+@pytest.mark.needs("llvm")
 def test_resizing_and_its_gradient(channels, plans):
     def resized(F, x):
         grown = F.contrib.BilinearResize2D(x, height=13, width=6)

@@ -7,6 +7,7 @@ SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, -1e-45, 88.72, 88.7
 
 
 @pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+@pytest.mark.needs("llvm")
 def test_the_whole_range(name, plans):
     every_exponent = np.arange(0, 2**32, 20011, dtype=np.uint64).astype(np.uint32).view("f4")
     dense = [np.linspace(-reach, reach, 50_001, dtype="f4") for reach in (1, 5, 110)]

@@ -18,6 +18,7 @@ from remx.ops.fused import WithEpilogue
 from remx.ops.primitives import Identity
 
 MAPS, POINTWISE = (2, 16, 6, 6), (16, 16, 1, 1)
+WITH_LLVM, WITH_ONEDNN = pytest.mark.needs("llvm"), pytest.mark.needs("onednn")
 
 
 @pytest.fixture
@@ -39,7 +40,9 @@ def computing(steps):
     return [step for step in steps if not isinstance(step.op, Identity)]
 
 
-@pytest.mark.parametrize("llvm", [True, False])
+@pytest.mark.parametrize(
+    "llvm", [pytest.param(True, marks=WITH_LLVM), pytest.param(False, marks=WITH_ONEDNN)]
+)
 def test_batch_norm_is_folded(steps_of, llvm):
     values = normal(MAPS, POINTWISE, *[(16,)] * 5)
     values[-1] = abs(values[-1])
@@ -60,7 +63,10 @@ def test_a_product_that_is_also_an_output_is_not_folded_away():
     check(function, [abs(x) for x in normal(MAPS, POINTWISE, *[(16,)] * 4)])
 
 
-@pytest.mark.parametrize(("llvm", "activation"), [(True, "tanh"), (False, "relu")])
+@pytest.mark.parametrize(
+    ("llvm", "activation"),
+    [pytest.param(True, "tanh", marks=WITH_LLVM), pytest.param(False, "relu", marks=WITH_ONEDNN)],
+)
 @pytest.mark.parametrize("dense", [False, True])
 def test_bias_residual_and_activation_join_the_product(steps_of, llvm, activation, dense):
     def function(F, x, residual, w, b):
@@ -75,12 +81,14 @@ def test_bias_residual_and_activation_join_the_product(steps_of, llvm, activatio
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "LayerNorm"])
+@pytest.mark.needs("llvm")
 def test_a_normalization_of_rows_is_one_loop(steps_of, name):
     shapes = [(6, 40), *[(40,)] * (2 if name == "LayerNorm" else 0)]
     (step,) = steps_of(lambda F, *xs: [getattr(F, name)(*xs)], normal(*shapes))
     assert step.kernel_name.startswith("llvm:loop")
 
 
+@pytest.mark.needs("llvm")
 def test_an_elementwise_chain_with_broadcasts_is_one_loop(steps_of):
     (step,) = steps_of(
         lambda F, x, y: [F.tanh(F.broadcast_mul(x, y) + 1) * x], normal((5, 33), (5, 1)), given=2
@@ -155,6 +163,7 @@ squeezenet1.1 vgg11_bn"""
 
 @pytest.mark.parametrize(("llvm", "allowed"), [(False, {"onednn"}), (True, {"onednn", "llvm"})])
 @pytest.mark.parametrize("name", FAMILIES.split())
+@pytest.mark.needs("llvm", "onednn")
 def test_the_model_zoo_s_convolutions_are_accelerated(name, llvm, allowed):
     symbol = mx.gluon.model_zoo.vision.get_model(name)(mx.sym.var("data"))
     count, side = symbol.tojson().count('"Convolution"'), 299 if name == "inceptionv3" else 224

@@ -6,7 +6,6 @@ from compiler.ways import kernel_names, normal, run
 from ml_dtypes import bfloat16
 
 import mxnet as mx
-from remx.backends.llvm.target import host
 
 # The data's shape, the weight's, and the attributes.
 LAYERS = {
@@ -49,6 +48,7 @@ def check_extreme_codes(case, dtype):
 @pytest.mark.parametrize("case", LAYERS)
 def test_products_of_codes(case, dtype, plans):
     check_extreme_codes(case, dtype)
+    host = pytest.importorskip("remx.backends.llvm.target").host
     reads_codes = [s.inputs[0].type.dtype == dtype for p in plans for s in p.steps if s.op.heavy]
     assert reads_codes == [host().multiplies_int8 and case not in ("odd channels", "grouped")]
 
@@ -65,6 +65,7 @@ def check_bfloat16(case):
 
 
 @pytest.mark.parametrize("case", LAYERS)
+@pytest.mark.needs("llvm")
 def test_bfloat16_values_and_gradients(case, plans):
     check_bfloat16(case)
     assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
@@ -79,6 +80,7 @@ def check_rounding():
         np.testing.assert_array_equal(found.astype("f4"), values.astype(bfloat16).astype("f4"))
 
 
+@pytest.mark.needs("llvm")
 def test_rounding_to_bfloat16_takes_ties_to_even_and_keeps_nan(plans):
     check_rounding()
     assert kernel_names(plans) == ["llvm:loop:Cast"]

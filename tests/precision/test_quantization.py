@@ -11,7 +11,6 @@ from precision.network import error, network_and_data
 import mxnet as mx
 from mxnet.contrib import quantization
 from mxnet.gluon.block.conversion import traced
-from remx.backends.llvm.target import host
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -32,6 +31,7 @@ def model():
     return (symbol, arguments, states), data, net(data)
 
 
+@pytest.mark.needs("llvm")
 def test_codes_pass_from_layer_to_layer_and_the_model_reloads(tmp_path, plans):
     net, data = network_and_data()
     loader = mx.gluon.data.DataLoader(mx.gluon.data.ArrayDataset(data, np.arange(8)), 4)
@@ -43,6 +43,7 @@ def test_codes_pass_from_layer_to_layer_and_the_model_reloads(tmp_path, plans):
     products = [
         s for s in plans[-1].steps if s.kernel_name.split(":")[1] in ("convolution", "matmul")
     ]
+    host = pytest.importorskip("remx.backends.llvm.target").host
     assert [s.inputs[0].type.dtype.itemsize for s in products] == [
         1 if host().multiplies_int8 else 4
     ] * 5

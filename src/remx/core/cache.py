@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 V = TypeVar("V")
 
-_caches: "weakref.WeakSet[LRU[Any]]" = weakref.WeakSet()
+# Not a WeakSet, whose callback is Python and would swallow a Ctrl-C that it met.
+_caches: "set[weakref.ref[LRU[Any]]]" = set()
 _lock = threading.RLock()
 
 
@@ -24,8 +25,7 @@ class LRU(Generic[V]):
         self.capacity = capacity
         self.weight = 0
         self._entries: OrderedDict[Hashable, tuple[V, int]] = OrderedDict()
-        with _lock:
-            _caches.add(self)
+        _caches.add(weakref.ref(self, _caches.discard))
 
     def get(self, key: Hashable) -> V | None:
         # No lock on the hot path: losing a race with an eviction is only a miss.
@@ -95,8 +95,9 @@ else:
 
 def clear_caches() -> None:
     with _lock:
-        for cache in list(_caches):
-            cache.clear()
+        for reference in _caches.copy():
+            if (cache := reference()) is not None:
+                cache.clear()
 
 
 def _renew_lock() -> None:

@@ -17,8 +17,6 @@ from remx.core.types import Shape
 ALIGNMENT = 64
 # Below this, malloc recycles memory itself and is quicker than the pool.
 SMALLEST_POOLED = 1 << 15
-# Anything larger goes back to the system as soon as it dies.
-_LARGEST_POOLED = 1 << 30
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
 
@@ -124,7 +122,7 @@ def allocate(nbytes: int) -> np.ndarray:
 
 
 def _allocate(nbytes: int) -> np.ndarray:
-    if not SMALLEST_POOLED <= nbytes <= _LARGEST_POOLED:
+    if not SMALLEST_POOLED <= nbytes <= _IDLE_LIMIT:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
     step = 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling

@@ -143,7 +143,11 @@ def _proper(shape: Shape, strides: Strides, order: Sequence[int]) -> list[int]:
     return proper
 
 
-ENGINE = Handle("engine", "engine_create", _CPU, c_size_t(0))
+def new_engine() -> Handle:
+    return Handle("engine", "engine_create", _CPU, c_size_t(0))
+
+
+ENGINE = new_engine()
 
 
 def new_stream() -> Handle:

@@ -54,7 +54,11 @@ def load_onednn() -> ctypes.CDLL | None:
         try:
             return _open(settings.onednn_library)
         except OSError as error:
-            raise MXNetError(f"REMX_ONEDNN_LIBRARY cannot be used: {error}") from None
+            message = f"REMX_ONEDNN_LIBRARY cannot be used: {error}"
+            newer = Path(settings.onednn_library).with_name("libstdc++.so.6")
+            if "libstdc++" in message and newer.exists():  # NumPy has loaded the system's
+                message += f"; start Python with LD_PRELOAD={newer}"
+            raise MXNetError(message) from None
     for path in _candidates():
         try:
             return _open(path)
