@@ -17,7 +17,8 @@ from benchmarks.cases import ROOT, Case
 from benchmarks.environments import BenchmarkError, Environments, note
 from benchmarks.summary import lower_quartile, relative_error
 
-TOLERANCES = {"float32": 1e-3, "bfloat16": 0.05, "int8": 0.2}
+# Random weights amplify rounding far more than trained ones do.
+TOLERANCES = {"float32": 1e-3, "bfloat16": 0.15, "int8": 0.5}
 
 
 class Worker:

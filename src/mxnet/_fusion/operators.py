@@ -49,7 +49,7 @@ class Fused(Quantized, Calibrated):
             raise MXNetError(f"its subgraph must be a chain that starts with {self.first_layer}")
         return layers
 
-    real = property(lambda self: self.layers[0])  # type: ignore[assignment]
+    real = property(lambda self: self.layers[0])
 
     def __repr__(self) -> str:
         return self.title()
@@ -213,7 +213,7 @@ class FusedConvolution(_FusedProduct):
     with_relu: bool = False
     with_postsum_relu: bool = False
     # The sum's other operand is the data.
-    dedup_sum: bool = False  # type: ignore[misc]
+    dedup_sum: bool = False
 
 
 class FusedDense(_FusedProduct):
@@ -225,7 +225,7 @@ class FusedDense(_FusedProduct):
     with_relu: bool = False
     channel_wise_quantize: bool | None = None
 
-    coded = property(  # type: ignore[assignment]
+    coded = property(
         lambda self: ("data",) if self.channel_wise_quantize else ("data", "weight", "bias")
     )
 

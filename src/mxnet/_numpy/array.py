@@ -19,6 +19,7 @@ from remx.formats import ndarray_file
 from remx.ops.primitives import Cast, ReshapeTo
 from remx.runtime.array import read
 from remx.runtime.eager import invoke, invoke_into
+from remx.runtime.tape import leaf_of
 
 
 class ndarray(NumpyMethods, SharedMethods, NDArray):  # type: ignore[misc]
@@ -127,8 +128,9 @@ class ndarray(NumpyMethods, SharedMethods, NDArray):  # type: ignore[misc]
 
     @property
     def grad(self) -> Any:
-        """The array that receives the gradient, or None if none was attached."""
-        gradient = super().grad
+        """The array that receives the gradient, or None if none is asked for."""
+        leaf = leaf_of(self)
+        gradient = None if leaf is None or leaf.request == "null" else leaf.gradient
         return gradient.as_np_ndarray() if type(gradient) is NDArray else gradient
 
     # --- pickling ---

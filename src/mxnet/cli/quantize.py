@@ -178,10 +178,8 @@ def run(options: argparse.Namespace) -> Report:
         found = _predictions(symbol, params, batches)
         if options.agreement is None or _agreement(found, expected) >= options.agreement:
             break
-    groups = symbol.list_arguments(), symbol.list_auxiliary_states()
-    save_checkpoint(
-        out, 0, symbol, *({x: params[x] for x in names if x in params} for names in groups)
-    )
+    arguments = {name: params[name] for name in symbol.list_arguments() if name in params}
+    save_checkpoint(out, 0, symbol, arguments, {x: params[x] for x in symbol.list_auxiliary_states()})
     one = _batches(model, {name: x[:1] for name, x in second.items()})[0]
     before, after = _latencies(
         _predictor(model.symbol, model.arrays, one), _predictor(symbol, params, one)
@@ -208,7 +206,7 @@ def show(report: Report) -> str:
         for x in report["layers"][: max(_LAYERS_SHOWN, len(kept))]
     ]
     return (
-        "Wrote {prefix}-symbol.json and {prefix}-0000.params, with {0} of {layer_count} layers in int8.\n"
+        "wrote      {prefix}-symbol.json and its parameters: {0} of {layer_count} layers in int8\n"
         "speed-up   {speed_up:.2f}x for one sample ({float32_ms:.2f} ms to {int8_ms:.2f} ms)\n"
         "agreement  {agreement:.2%} ({measure}, on {measured_samples} samples that did not calibrate)\n"
         "error      {relative_error:.2%} of the output's norm\n\n{1}"

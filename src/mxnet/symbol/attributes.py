@@ -9,7 +9,7 @@ from mxnet.symbol.nodes import SymbolNode
 from remx.core.dtypes import dtype_from_flag
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.types import CSR, DENSE, ROW_SPARSE, UNKNOWN, PartialType, Shape
-from remx.formats.symbol_json import RESERVED_KEYS, is_annotation, parse_operator
+from remx.formats.symbol_json import RESERVED_KEYS, SUBGRAPHS, is_annotation, parse_operator
 from remx.graph.attributes import Ints, parser_for
 from remx.graph.op import Mode, Op
 
@@ -80,7 +80,7 @@ def stored(attrs: Mapping[str, Any]) -> dict[str, str]:
 
 def shown(node: SymbolNode) -> dict[str, str]:
     """A node's attributes as users see them: reserved ones under both spellings."""
-    attrs = node.attrs
+    attrs = {key: text for key, text in node.attrs.items() if key != SUBGRAPHS}
     return attrs | {key: attrs[f"__{key}__"] for key in RESERVED_KEYS if f"__{key}__" in attrs}
 
 

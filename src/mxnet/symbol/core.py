@@ -164,8 +164,8 @@ class Symbol(SymbolMethods, Arithmetic):
         """The attributes of every node that has any, by its name."""
         found: dict[str, dict[str, str]] = {}
         for node in ordered(self._heads):
-            if node.attrs:
-                found.setdefault(node.name, {}).update(attributes.shown(node))
+            if shown := attributes.shown(node):
+                found.setdefault(node.name, {}).update(shown)
         return found
 
     def _set_attr(self, **kwargs: str) -> None:

@@ -13,6 +13,7 @@ from remx.compiler.precision import widen
 from remx.compiler.rewrite import decompose, share_common, simplify
 from remx.compiler.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.compiler.steps import KEPT, Buffer, Input, Output, Place
+from remx.compiler.strided import spread_pointwise
 from remx.compiler.weights import Recipe, hoist
 from remx.core.layout import Strides, channels_last, row_major
 from remx.graph.ir import Graph
@@ -45,7 +46,7 @@ def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
     if weights:
         graph = fold_statistics(widen(decompose(graph, whole | {ApplyStatistics})), weights)
     graph = decompose(graph, whole)
-    graph = simplify(graph if weights else widen(graph))
+    graph = simplify(graph if weights else widen(spread_pointwise(graph)))
     return share_common(graph, lambda op: isinstance(op, Elementwise))
 
 

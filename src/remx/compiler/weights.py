@@ -35,9 +35,13 @@ def hoist(graph: Graph, weights: frozenset[int]) -> tuple[Graph, list[Recipe]]:
     positions = {value: position for position, value in enumerate(graph.inputs)}
     order = {id(node): number for number, node in enumerate(graph.nodes)}
     recipes: dict[Value, Recipe] = {}
+    of_weights: set[Value] = set()  # whatever their role
     for node in graph.nodes:
-        if node.outputs[0] not in steady:
-            for value in _weight_operands(node):
+        if node.outputs[0] in steady:
+            if isinstance(node.op, LargestMagnitude) or not of_weights.isdisjoint(node.inputs):
+                of_weights.update(node.outputs)
+        else:
+            for value in (*_weight_operands(node), *filter(of_weights.__contains__, node.inputs)):
                 if value in steady and value not in recipes:
                     nodes = sorted(_ancestors(graph, value), key=lambda n: order[id(n)])
                     if not all(is_view(n.op) or not n.inputs for n in nodes):

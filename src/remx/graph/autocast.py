@@ -58,7 +58,7 @@ class Narrowed(Op):
     def input_names(self) -> tuple[str, ...]:
         return self.op.input_names()
 
-    own_dtype = property(input_names)  # type: ignore[assignment]
+    own_dtype = property(input_names)
 
     def __repr__(self) -> str:
         return repr(self.op)
@@ -69,7 +69,7 @@ class Narrowed(Op):
     def dtypes(self, *_: Any, **__: Any) -> DType:
         return self.targets[0]
 
-    def expand(self, F: Emitter, *inputs: Operand, **_: Any) -> Operand:  # type: ignore[override]
+    def expand(self, F: Emitter, *inputs: Operand, **_: Any) -> Operand:
         return F(self.op, *[x.astype(dtype) for x, dtype in zip(inputs, self.targets)])
 
 

@@ -1,7 +1,7 @@
 """A user's graph, lowered but not yet typed: the work that all input shapes share."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from remx.core.types import PartialType, TensorType
 from remx.graph import autocast
@@ -90,7 +90,7 @@ def specialize(graph: Graph, types: Sequence[TensorType]) -> Graph:
     if policy is not None and all(type_.dtype != policy.dtype for type_ in types):
         # Results keep the dtypes that inference, which knows nothing of the policy, promises.
         given = {value: type_.dtype for value, type_ in zip(graph.inputs, types)}
-        promised = infer_dtypes(graph, given)
+        promised: dict[Value, Any] = infer_dtypes(graph, given)
         outputs = [
             x.astype(x.dtype if promised[v] is None else promised[v])
             for x, v in zip(outputs, graph.outputs)

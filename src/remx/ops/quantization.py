@@ -81,7 +81,7 @@ class Calibrated:
 
 
 class _Conversion(Op):
-    inputs: Any = ("data", "min_range", "max_range")
+    inputs = ("data", "min_range", "max_range")
     own_dtype = ("min_range", "max_range")
 
     def output_names(self) -> tuple[str, ...]:

@@ -188,7 +188,7 @@ class QuantizedMultiply(_Pair):
         )
 
 
-class QuantizedBatchNorm(Quantized):
+class QuantizedBatchNorm(Quantized, Calibrated):
     """BatchNorm of 8-bit codes by the moving statistics, as int8 within the calibrated range or
     the result's own."""
 
@@ -196,7 +196,6 @@ class QuantizedBatchNorm(Quantized):
     real_kind = BatchNorm
     inputs = (*BatchNorm.inputs, "min_data", "max_data")
     auxiliary = BatchNorm.auxiliary
-    calibrated = Calibrated.calibrated
 
     def result_dtype(self, dtypes: Given) -> DType:
         return int8

@@ -36,7 +36,7 @@ def _with_casts(heads: Sequence[Output], policy: Policy, excluded: Collection[st
             dtypes[node, 0] = _declared(node)
             return None
         # A layer's own weights, unless declared, take the dtype of its data.
-        given = [
+        given: list[Any] = [
             float32 if dtypes[output] is None and not (op.heavy and position) else dtypes[output]
             for position, output in enumerate(node.inputs)
         ]
@@ -162,9 +162,9 @@ def convert_bucketing_module(
     if not bucketing_mod.params_initialized:
         raise AssertionError("the module's parameters must be initialized first")
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
-    params = bucketing_mod.get_params()
+    arguments, states = bucketing_mod.get_params()
     models = {
-        key: convert_model(bucket.symbol, *params, target_dtype, *lists, cast_optional_params)
+        key: convert_model(bucket.symbol, arguments, states, target_dtype, *lists, cast_optional_params)
         for key, bucket in bucketing_mod._buckets.items()
     }
     key = bucketing_mod._default_bucket_key

@@ -106,5 +106,8 @@ def quantize_net(
     return quantize_net_v2(
         *(network, quantized_dtype, quantize_mode, "tensor-wise"),
         *(exclude_layers, exclude_layers_match, exclude_operators, calib_data, data_shapes),
-        *(calib_mode, num_calib_examples, ctx, None, logger),
+        calib_mode=calib_mode,
+        num_calib_examples=num_calib_examples,
+        ctx=ctx,
+        logger=logger,
     )

@@ -124,9 +124,14 @@ def quantize_model(
     already are. "channel-wise" gives each row of a fused dense layer's weight its own step.
     """
     sym = symbol.load(sym) if isinstance(sym, str | os.PathLike) else sym
-    exclusions = excluded_sym_names, excluded_op_names
-    options = calib_mode, quantized_dtype, quantize_mode, quantize_granularity
-    model = quantize_graph(sym, arg_params, aux_params, ctx, *exclusions, *options, logger=logger)
+    model = quantize_graph(
+        *(sym, arg_params, aux_params, ctx, excluded_sym_names, excluded_op_names),
+        calib_mode=calib_mode,
+        quantized_dtype=quantized_dtype,
+        quantize_mode=quantize_mode,
+        quantize_granularity=quantize_granularity,
+        logger=logger,
+    )
     if calib_mode is None or calib_mode == "none":
         return model[:3]
     if calib_data is None:

@@ -57,7 +57,9 @@ def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
         return op.narrow and products.takes_narrow(op, inputs)
     if isinstance(op, MaxPool):
         return inputs[0].dtype in (int8, uint8) or is_bfloat16(inputs[0].dtype)
-    return type(op) in (SumPool, MaxPoolGradient) and is_bfloat16(inputs[0].dtype)
+    return type(op) in (SumPool, MaxPoolGradient, Resample, Adjoint) and is_bfloat16(
+        inputs[0].dtype
+    )
 
 
 def lower(

@@ -44,7 +44,10 @@ class VectorMath:
     abs, sqrt = _intrinsic("fabs"), _intrinsic("sqrt")
     floor, ceil, trunc = _intrinsic("floor"), _intrinsic("ceil"), _intrinsic("trunc")
 
-    rint = _intrinsic("roundeven")
+    def rint(self, x: Vector) -> Vector:
+        result = x.intrinsic("roundeven")
+        result.unrounded = x
+        return result
 
     def where(self, condition: Mask, x: Any, y: Any) -> Vector:
         return condition.choose(self.vector(x), self.vector(y))

@@ -80,6 +80,7 @@ class _Int8Pointer(NarrowPointer):
 
     @staticmethod
     def _narrow(value: Vector) -> Lanes:
+        value = value if value.unrounded is None else value.unrounded
         return _converted("trunc", (value + ROUNDING).reinterpret(Words), _Bytes)
 
 

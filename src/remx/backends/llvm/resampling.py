@@ -12,7 +12,7 @@ from remx.backends.llvm.builder import Builder, dot
 from remx.backends.llvm.epilogue import DeclinedError
 from remx.backends.llvm.pooling import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.values import Int, Vector
-from remx.core.dtypes import float32
+from remx.core.dtypes import DType, float32
 from remx.ops.interpolation import Resample, weight_matrix
 from remx.ops.linear import Adjoint
 
@@ -28,7 +28,7 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
         matrix = matrix.T.tocsr() if transposed else matrix
         tables += [matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data]
     source, target = pixel_strides(inputs[0]), pixel_strides(outputs[0])
-    form = block_for(shape[1])
+    form = inputs[0].type.dtype, *block_for(shape[1])
     return jit.kernel(
         "resampling:pixels",
         jit.compiled(("resampling", form), lambda: _write(*form)),
@@ -50,8 +50,8 @@ class _Taps:
             yield (self.positions + tap).load_int32(), (self.weights + tap).broadcast()
 
 
-def _write(block: int, ragged: bool) -> Builder:
-    k = Builder(2)
+def _write(dtype: DType, block: int, ragged: bool) -> Builder:
+    k = Builder([dtype, dtype])
     down, across = _Taps(k), _Taps(k)
     batch, channels, *sizes = k.sizes(4)
     source_steps, target_steps, dims = k.sizes(3), k.sizes(3), [batch, *sizes]

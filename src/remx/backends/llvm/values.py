@@ -202,6 +202,8 @@ class Vector(_Floats):
     ELEMENT, SUFFIX, TYPE = "float", f"v{WIDTH}f32", f"<{WIDTH} x float>"
     # The kind of pointer and the bits that it was widened from, which storing it can reuse.
     origin: tuple[Any, Any] = (None, None)
+    # What it is the nearest integer to, for a store that rounds anyway.
+    unrounded: "Vector | None" = None
 
     @staticmethod
     def literal(value: Any) -> str:

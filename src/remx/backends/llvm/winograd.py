@@ -48,12 +48,12 @@ def best_size(
     It is an estimate and not a timing, so that every run gives the same numbers. Direct
     convolution multiplies `per_word` numbers at once, and Winograd always in float32.
     """
-    pairs, reads = channels * filters, 1 if steady else 3
-    costs = {0: pairs * 9 * max(batch * sizes[0] * sizes[1], _READ_COST) / per_word}
+    pairs, packing = channels * filters, 0 if steady else 2 * _READ_COST
+    costs = {0: pairs * 9 * (max(batch * sizes[0] * sizes[1], _READ_COST) + packing) / per_word}
     for size in (2, 4):
         points, tiles = (size + 2) ** 2, batch * ceil_div(sizes[0], size) * ceil_div(sizes[1], size)
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * _TRANSFORM_COST
-        costs[size] = 1.1 * points * (pairs * max(tiles, _READ_COST * reads) + transforms)
+        costs[size] = 1.1 * points * (pairs * (max(tiles, _READ_COST) + packing) + transforms)
     return min(costs, key=costs.__getitem__) if min(channels, filters) >= 16 else 0
 
 

@@ -1,4 +1,4 @@
-"""Each operator is in exactly one of the first five lists. One that is not named here is in FP32_FUNCS."""
+"""Each operator is in exactly one of five lists. One that is not named here is in FP32_FUNCS."""
 
 import remx.ops  # noqa: F401  (registers the operators)
 from remx.graph.op import find_op, registry
