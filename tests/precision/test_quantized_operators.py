@@ -94,7 +94,9 @@ def test_a_recurrent_layer_on_asymmetric_codes():
     assert (codes.min().asscalar(), codes.max().asscalar()) == (0, 255)
     found = C.quantized_rnn(
         *(codes, mx.nd.array(weights), mx.nd.array(state), None, None, *conversion),
-        state_size=2, num_layers=1, mode="rnn_tanh",
+        state_size=2,
+        num_layers=1,
+        mode="rnn_tanh",
     )
     of_data, of_state = weights[:8].reshape(2, 2, 2)
     for step, result in zip(data, found.asnumpy()):

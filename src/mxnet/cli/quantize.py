@@ -179,7 +179,9 @@ def run(options: argparse.Namespace) -> Report:
         if options.agreement is None or _agreement(found, expected) >= options.agreement:
             break
     arguments = {name: params[name] for name in symbol.list_arguments() if name in params}
-    save_checkpoint(out, 0, symbol, arguments, {x: params[x] for x in symbol.list_auxiliary_states()})
+    save_checkpoint(
+        out, 0, symbol, arguments, {x: params[x] for x in symbol.list_auxiliary_states()}
+    )
     one = _batches(model, {name: x[:1] for name, x in second.items()})[0]
     before, after = _latencies(
         _predictor(model.symbol, model.arrays, one), _predictor(symbol, params, one)

@@ -164,7 +164,9 @@ def convert_bucketing_module(
     lists = target_dtype_ops, fp32_ops, conditional_fp32_ops, excluded_sym_names
     arguments, states = bucketing_mod.get_params()
     models = {
-        key: convert_model(bucket.symbol, arguments, states, target_dtype, *lists, cast_optional_params)
+        key: convert_model(
+            bucket.symbol, arguments, states, target_dtype, *lists, cast_optional_params
+        )
         for key, bucket in bucketing_mod._buckets.items()
     }
     key = bucketing_mod._default_bucket_key
