@@ -46,6 +46,7 @@ def assumed_constants() -> dict[str, int]:
     return {
         **{f"DNNL_ARG_{member.name}": member for member in Arg},
         **{f"dnnl_{_ALGORITHMS[member.name]}": member for member in Algorithm},
+        **{f"DNNL_RUNTIME_{name}": n for name, n in library._SYNCHRONOUS_RUNTIMES.items()},
         "DNNL_MAX_NDIMS": binding.MAX_RANK,
         "DNNL_ARG_SRC_1": binding._SECOND_SOURCE,
         "dnnl_forward_training": binding.TRAINING,
@@ -71,7 +72,7 @@ def assumed_constants() -> dict[str, int]:
         "offsetof(dnnl_exec_arg_t, memory)": ExecutionArgument.memory.offset,
         **{
             f"offsetof(dnnl_version_t, {name})": getattr(library._Version, name).offset
-            for name in ("major", "minor", "patch")
+            for name in ("major", "minor", "patch", "cpu_runtime")
         },
     }
 

@@ -8,6 +8,7 @@ from compiler.ways import normal, run
 
 import mxnet as mx
 from remx.backends.llvm import disk_cache
+from remx.backends.onednn import library
 from remx.backends.threads import cpu_quota
 from remx.core.settings import settings
 
@@ -78,6 +79,14 @@ def test_neither_library(fresh_python):
     assert len(lines) == 2
     assert "without its compiled kernels" in lines[0] and "pip install llvmlite" in lines[0]
     assert "without oneDNN" in lines[1] and "onednn-cpu-gomp" in lines[1]
+
+
+@pytest.mark.needs("onednn")
+def test_a_library_whose_primitives_may_run_later_is_refused(monkeypatch):
+    path, sycl = library.load_onednn()._name, library._Version(3, 5, 0, b"", 512)
+    monkeypatch.setattr(library, "_version", lambda _: sycl)
+    with pytest.raises(OSError, match="SYCL"):
+        library._open(path)
 
 
 @pytest.mark.needs("onednn")

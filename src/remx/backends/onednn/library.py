@@ -11,16 +11,26 @@ from remx.core.errors import MXNetError
 from remx.core.settings import settings
 
 _FILE_NAMES = ("libdnnl.so.3", "libdnnl.3.dylib", "dnnl.dll")
+# With these a primitive has finished when its call returns, which the binding relies on.
+_SYNCHRONOUS_RUNTIMES = {"SEQ": 1, "OMP": 2, "TBB": 4}
 _failures: list[str] = []
 
 
 class _Version(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int) for name in ("major", "minor", "patch")]
+    _fields_ = [
+        *((name, ctypes.c_int) for name in ("major", "minor", "patch")),
+        ("hash", ctypes.c_char_p),
+        ("cpu_runtime", ctypes.c_uint),
+    ]
+
+
+def _version(library: ctypes.CDLL) -> _Version:
+    library.dnnl_version.restype = ctypes.POINTER(_Version)
+    return library.dnnl_version().contents
 
 
 def version_of(library: ctypes.CDLL) -> tuple[int, int, int]:
-    library.dnnl_version.restype = ctypes.POINTER(_Version)
-    version = library.dnnl_version().contents
+    version = _version(library)
     return version.major, version.minor, version.patch
 
 
@@ -43,6 +53,8 @@ def _open(path: str) -> ctypes.CDLL:
     library = ctypes.CDLL(path)
     if not hasattr(library, "dnnl_version") or not (3, 2) <= version_of(library)[:2] < (4, 0):
         raise OSError(f"{path} is not oneDNN 3.2 or a later 3.x")
+    if _version(library).cpu_runtime not in _SYNCHRONOUS_RUNTIMES.values():
+        raise OSError(f"{path} was built for SYCL or a thread pool, not for OpenMP or TBB")
     return library
 
 
