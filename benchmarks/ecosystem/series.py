@@ -30,10 +30,7 @@ MODELS: dict[str, tuple[Any, dict[str, Any]]] = {
         {"num_hidden_global": 6, "num_factors": 3, "num_parallel_samples": SAMPLES},
     ),
     "deepvar": (models.DeepVAREstimator, _JOINT),
-    "gpvar": (
-        models.GPVAREstimator,
-        {**_JOINT, "shuffle_target_dim": False, "use_marginal_transformation": True},
-    ),
+    "gpvar": (models.GPVAREstimator, {**_JOINT, "shuffle_target_dim": False}),
     "mqcnn": (models.MQCNNEstimator, {"channels_seq": [4, 4, 4], "decoder_mlp_dim_seq": [5]}),
     "nbeats": (
         models.NBEATSEstimator,
@@ -102,12 +99,15 @@ def _data(name: str) -> Any:
 
 
 def _gradient(name: str, hybridize: bool) -> dict[str, np.ndarray]:
-    estimator = _estimator(name, hybridize)
-    net = estimator.create_training_network()
+    # MXNet cannot write to a convolution's weight after inference, so a twin finds the shapes.
+    twin, net = (_estimator(name, hybridize).create_training_network() for _ in range(2))
+    batch = first_batch(_estimator(name, hybridize), _data(name), net)
+    twin.initialize()
+    twin(*batch)
+    for known, parameter in zip(twin.collect_params().values(), net.collect_params().values()):
+        parameter.shape = known.shape
     net.initialize()
     net.hybridize(hybridize)
-    batch = first_batch(estimator, _data(name), net)
-    net(*batch)
     set_weights(net, 0.3)
     with mx.autograd.record():
         result = net(*batch)
@@ -152,7 +152,7 @@ def check(name: str, hybridize: bool, record: Record) -> None:
             as_graph = predictor.as_symbol_block_predictor(dataset=_data(name))
             _forecast(name, _reloaded(record.folder / "graph", as_graph))
     for form in ("block", "graph"):
-        if (record.mxnet_folder / form / "type.txt").exists():
+        if (record.mxnet_folder / form).exists():
             with record.step(f"MXNet's {form}") as compared:
                 compared.update(_forecast(name, Predictor.deserialize(record.mxnet_folder / form)))
 
