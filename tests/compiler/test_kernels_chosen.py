@@ -96,6 +96,7 @@ def test_an_elementwise_chain_with_broadcasts_is_one_loop(steps_of):
     assert step.kernel_name.startswith("llvm:loop")
 
 
+@WITH_LLVM
 def test_parts_are_written_straight_into_a_concatenation(steps_of):
     def function(F, x, w):
         y = F.Pooling(convolve(F, x, w), kernel=(2, 2), stride=(2, 2))

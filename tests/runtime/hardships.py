@@ -18,6 +18,7 @@ from compiler.ways import assert_close, normal
 
 import mxnet as mx
 from mxnet.gluon import nn
+from remx.core.memory import allocate
 
 faulthandler.dump_traceback_later(280, exit=True)
 
@@ -192,7 +193,7 @@ def allocations_that_cannot_be_met():
         assert_predicts(net)
     # Memory that the pool keeps for one size is given up when another needs it.
     for megabytes in (260, 290):
-        assert (column + mx.nd.ones((1, 4 * megabytes)))[-1, -1].asscalar() == 2
+        assert allocate(megabytes << 20).nbytes >= megabytes << 20
     mx.nd.waitall()
 
 

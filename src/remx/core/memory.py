@@ -1,9 +1,9 @@
 """Aligned buffers, recycled so that a steady state takes no page faults."""
 
 import ctypes
+import functools
 import os
 import threading
-import weakref
 from collections import deque
 
 import numpy as np
@@ -12,6 +12,7 @@ from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetMemoryError
 from remx.core.layout import Strides
+from remx.core.owner import Owner
 from remx.core.types import Shape
 
 ALIGNMENT = 64
@@ -51,13 +52,11 @@ class _Block:
         }
 
 
-class _Lease:
+class _Lease(Owner):
     """The base object of a pooled array: the block goes back when the last view of it dies."""
 
-    __slots__ = ("__array_interface__", "__weakref__", "block")
-
-    def __init__(self, block: _Block) -> None:
-        self.block = block
+    def __init__(self, block: _Block, returned: deque[_Block]) -> None:
+        self.release = functools.partial(returned.append, block)
         self.__array_interface__ = block.interface
 
 
@@ -66,9 +65,7 @@ class _Pool:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.leased: dict[weakref.ref[_Lease], _Block] = {}
-        # A lease ends without running any Python, which would swallow a Ctrl-C that it met.
-        self.ended: deque[weakref.ref[_Lease]] = deque()
+        self.returned: deque[_Block] = deque()
         self.idle: LRU[_Block] = LRU(_IDLE_LIMIT)
         self.addresses: dict[int, list[int]] = {}
         self.in_use = self.peak = 0
@@ -83,11 +80,9 @@ class _Pool:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
                 block = _Block(size)
-            lease = _Lease(block)
-            self.leased[weakref.ref(lease, self.ended.append)] = block
             self.in_use += size
             self.peak = max(self.peak, self.in_use)
-            return lease
+            return _Lease(block, self.returned)
 
     def release_idle(self) -> None:
         with self.lock:
@@ -97,8 +92,8 @@ class _Pool:
             self.peak = self.in_use
 
     def _shelve_returned(self) -> None:
-        while self.ended:
-            block = self.leased.pop(self.ended.popleft())
+        while self.returned:
+            block = self.returned.popleft()
             self.in_use -= block.size
             self.idle.put((block.size, block.address), block, block.size)
             self.addresses.setdefault(block.size, []).append(block.address)

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import hashlib
 import itertools
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -21,6 +20,7 @@ from remx.backends.threads import openmp, thread_count
 from remx.core import forking
 from remx.core.cache import LRU
 from remx.core.memory import address_of
+from remx.core.owner import Owner
 
 # Waking the pool takes about as long as this many simple operations on vectors' elements.
 _WORTH_SHARING = 1 << 15
@@ -60,7 +60,7 @@ def _object_code(text: str) -> bytes:
     return _machine().emit_object(module)
 
 
-class Compiled:
+class Compiled(Owner):
     """A loaded kernel; its code is unloaded some time after this dies."""
 
     def __init__(self, text: str) -> None:
@@ -76,7 +76,7 @@ class Compiled:
             self._library = library.export_symbol("entry").link(_linker(), name)
         self.address: int = self._library["entry"]
         self.function = _ENTRY(self.address)
-        weakref.finalize(self, _unused.append, self._library).atexit = False
+        self.release = functools.partial(_unused.append, self._library)
 
 
 class CompiledLaunch:

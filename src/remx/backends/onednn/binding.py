@@ -10,6 +10,7 @@ from typing import Any
 from remx.backends.onednn.library import load_onednn
 from remx.core.errors import MXNetError, MXNetMemoryError
 from remx.core.layout import Strides, channels_last
+from remx.core.owner import Owner
 from remx.core.types import Shape
 
 lib: Any = load_onednn()
@@ -80,24 +81,20 @@ def _converted(argument: Any) -> Any:
     return argument
 
 
-class Handle:
+class Handle(Owner):
     """Owns one object of the library, and passes as its pointer."""
 
     def __init__(self, kind: str, creator: str, *arguments: Any) -> None:
         self._as_parameter_ = c_void_p()
-        self._destroy = getattr(_holding_gil, f"dnnl_{kind}_destroy")
+        destroy = getattr(_holding_gil, f"dnnl_{kind}_destroy")
         create = getattr(_holding_gil, f"dnnl_{creator}")
         if create(byref(self._as_parameter_), *map(_converted, arguments)):
-            self._as_parameter_ = c_void_p()
             raise RefusedError(f"dnnl_{creator} refused these operands")
+        self.release = functools.partial(destroy, self._as_parameter_)
 
     @property
     def address(self) -> int:
         return self._as_parameter_.value or 0
-
-    def __del__(self) -> None:
-        if self._as_parameter_:
-            self._destroy(self._as_parameter_)
 
 
 class Descriptor(Handle):
