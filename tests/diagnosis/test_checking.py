@@ -101,6 +101,7 @@ def agrees(found, expected, dtype="float32", variants=()):
 def test_tolerances():
     assert agrees([10, 0.0009], [10, 0]) and not agrees([10, 0.0011], [10, 0])
     assert agrees([5, -128], [6, -127], "int8") and not agrees([5, 127], [5, -128], "int8")
+    assert agrees([2**25], [2**25 + 2], "int32")
     assert not agrees([True], [False], "bool")
     assert agrees([np.nan, np.inf, 1], [np.nan, 1e300, 1]) and agrees(3, 3) and agrees([], [])
     assert not agrees([0, 1], [np.nan, 1]) and not agrees([np.inf, 1], [-np.inf, 1])

@@ -16,7 +16,8 @@ from remx.runtime.measuring import measure
 
 @pytest.fixture(autouse=True)
 def _brief_peak(monkeypatch):
-    monkeypatch.setattr(peak, "STEPS", 1000)
+    measure = peak.measure
+    monkeypatch.setattr(peak, "measure", lambda steps, runs: measure(steps, 1))
 
 
 class Page(HTMLParser):

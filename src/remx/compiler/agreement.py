@@ -34,13 +34,13 @@ class Difference(NamedTuple):
     def __str__(self) -> str:
         return (
             f"{self.differing:,} of {self.size:,} elements differ; at {list(self.element)} it is "
-            f"{self.found:.7g} where NumPy gives {self.expected:.7g} (±{self.allowed:.2g} allowed)"
+            f"{self.found:.8g} where NumPy gives {self.expected:.8g} (±{self.allowed:.2g} allowed)"
         )
 
 
 class Verdict(NamedTuple):
     difference: Difference | None
-    # The largest error, as a share of the range, among results that needed no further allowance.
+    # The largest error, as a share of the range, in any floating result.
     error: float
 
 
@@ -86,7 +86,8 @@ class _Comparison:
         self.found, self.expected = self._rounded(found), self._rounded(expected)
         self.range = max(range_of(self.expected), floor)
         self.distance = _distance(self.found, self.expected)
-        one_code = float(found.dtype.kind != "b")
+        # Wide codes pass through float32, which cannot count them all.
+        one_code = max(float(found.dtype.kind != "b"), TOLERANCE * self.range)
         self.basic = max(share * self.range, _SMALLEST) if is_floating(found.dtype) else one_code
         self.allowed = np.broadcast_to(self.basic, self.distance.shape)
 
@@ -134,11 +135,6 @@ def compare(
         floors = least_ranges or [0.0] * len(found)
         pairs = [_Comparison(x, y, tolerance, f) for x, y, f in zip(found, expected, floors)]
         failing = {position: pair for position, pair in enumerate(pairs) if not pair.holds()}
-        errors = [
-            float(pair.distance.max(initial=0)) / pair.range
-            for position, pair in enumerate(pairs)
-            if position not in failing and pair.range and is_floating(pair.dtype)
-        ]
         for variant in variants() if failing else ():
             for position, pair in failing.items():
                 pair.allow_for(variant[position], anywhere)
@@ -146,4 +142,9 @@ def compare(
             if not failing:
                 break
         first = next((pair.difference(position) for position, pair in failing.items()), None)
+    errors = [
+        float(pair.distance.max(initial=0)) / pair.range
+        for pair in pairs
+        if pair.range and is_floating(pair.dtype)
+    ]
     return Verdict(first, max(errors, default=0.0))

@@ -94,14 +94,20 @@ def _kind(step: Step, flops: int) -> str:
     return "product" if flops else "loop" if isinstance(step.op, Loop) else "other"
 
 
+def _kernel(step: Step) -> str:
+    if step.kernel_name.startswith("llvm:loop"):  # the rest only repeats its operators
+        return "llvm:copy" if isinstance(step.op, Identity) else "llvm:loop"
+    return step.kernel_name.rstrip(":")
+
+
 def describe_step(step: Step, origin: Origin | None) -> Description:
     inputs, outputs = list(map(_operand, step.inputs)), list(map(_operand, step.outputs))
     flops = flops_of(step.op, [x.shape for x in inputs], [x.shape for x in outputs])
     return Description(
         _kind(step, flops),
-        # A loop's name only repeats its operators.
-        "llvm:loop" if isinstance(step.op, Loop) else step.kernel_name.rstrip(":"),
-        layers_of(step, origin),
+        _kernel(step),
+        # A reorder merely bears the name of the node that was being scheduled.
+        [] if isinstance(step.op, Identity) else layers_of(step, origin),
         [op.title() for op in operators_of(step.op)],
         inputs,
         outputs,

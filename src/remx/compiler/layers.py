@@ -28,7 +28,7 @@ def layers_of(step: Step, origin: Origin | None) -> list[str]:
         if (node := next(same, None)) is not None:
             count = len(step.op.epilogue.body.nodes) if isinstance(step.op, WithEpilogue) else 0
             names = [*_folded(node, origin), *names, *_following(node, count, origin.primitives)]
-    return list(filter(None, dict.fromkeys(names)))
+    return [name for name in dict.fromkeys(names) if name.removesuffix("_backward")]
 
 
 def _folded(product: Node, origin: Origin) -> list[str]:

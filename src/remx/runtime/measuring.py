@@ -157,4 +157,5 @@ def peak_gflops() -> float | None:
         return None
     from remx.runtime import peak
 
-    return peak.measure()
+    # Runs as brief as a step, so that on a busy machine some are still not interrupted.
+    return peak.measure(steps=400_000, runs=100)

@@ -26,14 +26,15 @@ def _write() -> Builder:
     return k
 
 
-def measure() -> float:
+def measure(steps: int = STEPS, runs: int = 25) -> float:
+    """The quickest of several runs."""
     use_pool()
     threads = thread_count()
-    kernel = jit.kernel("peak", jit.compiled("peak", _write), [], [], threads, [STEPS])
+    kernel = jit.kernel("peak", jit.compiled("peak", _write), [], [], threads, [steps])
     times = []
-    for _ in range(25):
+    for _ in range(runs):
         values = np.full(threads * SUMS * WIDTH, 0.5, np.float32)
         start = time.perf_counter()
         kernel.run_once(values)
         times.append(time.perf_counter() - start)
-    return 2 * STEPS * values.size / min(times) / 1e9
+    return 2 * steps * values.size / min(times) / 1e9

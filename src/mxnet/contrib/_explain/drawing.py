@@ -91,7 +91,7 @@ def timeline(figures: Figures) -> Element:
         width, share = 100 * figures.share_of_time([step]), figures.share_of_peak([step])
         box = {"x": f"{start:.3f}%", "width": f"{width:.3f}%"}
         height = 100 * min(max((share or 0) / _TOP, 0.06), 1)
-        name = " + ".join(map(figures.short, step.about.layers))
+        name = " + ".join(map(figures.short, step.about.layers)) or step.about.kind
         bars.append(
             tag(
                 f"a.{step.about.kind}",

@@ -22,6 +22,7 @@ class Figures:
         self.threads, self.peak = threads, peak
         self.numbered = list(enumerate(self.steps, 1))
         self.total_ms = sum(step.ms for step in self.steps)
+        self.call_gflops = sum(step.flops for step in self.steps) / self.call_ms / 1e6
         self.layers = list(dict.fromkeys(x for step in self.steps for x in step.about.layers))
         self._prefix = shared_prefix(self.layers)
         self.readers: dict[Hashable, list[int]] = defaultdict(list)
@@ -59,7 +60,7 @@ class Figures:
             "threads": self.threads,
             "steps": len(self.steps),
             "reorders": len(self.of_kind("reorder")),
-            "gflops": self.gflops(self.steps),
+            "gflops": self.call_gflops,
             "peak_gflops": self.peak,
             "fallbacks": [
                 {

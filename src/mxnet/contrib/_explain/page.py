@@ -47,7 +47,7 @@ def page(title: str, shapes: Sequence[Shape], training: bool, figures: Figures) 
             "graph",
             "Compiled graph",
             "A dot is a step, and a line is memory, from the first step that writes it to the last "
-            "that reads it. Views and most concatenations need no step. Open a step for its operands.",
+            "that reads it. Views need no step. Open a step for its operands.",
             graph(figures),
         ),
         _reorders(figures),
@@ -72,7 +72,8 @@ def _cards(figures: Figures) -> Element:
         note = f"{percent(figures.share_of_time(steps), 1)} of the time" if steps else otherwise
         return card(anchor, label, f"{len(steps):,}", note)
 
-    rate, share = figures.gflops(figures.steps), figures.share_of_peak(figures.steps)
+    rate = figures.call_gflops
+    share = rate / figures.peak if rate and figures.peak else None
     of_peak = f"; peak {figures.peak:,.0f}" if figures.peak else ""
     return tag(
         "nav.cards",
@@ -124,24 +125,25 @@ def _time(figures: Figures) -> Element:
 def _reorders(figures: Figures) -> Element:
     rows = []
     for number, step in figures.of_kind("reorder"):
-        result = step.about.outputs[0]
+        source, result = step.about.inputs[0], step.about.outputs[0]
+        writers = [n for n in figures.writers[source.memory] if n < number]
         readers = [n for n in figures.readers[result.memory] if n > number]
         rows.append(
             [
                 link(number),
-                ", ".join(map(figures.short, step.about.layers)),
                 shape_text(result.shape),
                 conversion(step),
-                tag("span", *links(readers)) if readers else "a result",
+                tag("span", *links(writers)) if writers else source.source,
+                tag("span", *links(readers)) if readers else "result",
                 ms_text(step.ms),
             ]
         )
     operands = (x for step in figures.steps for x in step.about.inputs)
     prepared = len({x.memory for x in operands if x.source == "prepared"})
-    note = "These copies change a layout at every call." if rows else "No call changes a layout."
+    note = "These copies are made at every call." if rows else "No call changes a layout."
     if prepared:
         note += f" Folded or packed only when weights change: {counted(prepared, 'operand')}."
-    header = ["Step", "At layer", "Shape", "Layouts", "For step", "ms"]
+    header = ["Step", "Shape", "Layouts", "From", "For", "ms"]
     return _section("reorders", "Reorders", note, table(header, rows, numbers=1) if rows else None)
 
 

@@ -1,5 +1,6 @@
 """The page's list of steps, each beside its row of the graph."""
 
+import math
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
@@ -27,7 +28,8 @@ def links(numbers: Sequence[int]) -> list[Element | str]:
 
 
 def conversion(step: TimedStep) -> str:
-    return f"{step.about.inputs[0].layout} → {step.about.outputs[0].layout}"
+    before, after = step.about.inputs[0].layout, step.about.outputs[0].layout
+    return f"{after} copy" if before == after else f"{before} → {after}"
 
 
 def bar(share: float) -> Element:
@@ -50,7 +52,7 @@ def graph(figures: Figures) -> Element:
 
 def _summary(figures: Figures, number: int, longest: float) -> Element:
     step = figures.steps[number - 1]
-    about, result = step.about, step.about.outputs[0]
+    about, result = step.about, max(step.about.outputs, key=lambda x: math.prod(x.shape))
     first, *others = list(map(figures.short, about.layers)) or about.operators[:1]
     others = [name.removeprefix(shared_prefix([first, name])).lstrip("_") for name in others]
     if about.kind == "reorder":

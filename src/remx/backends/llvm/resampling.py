@@ -21,7 +21,8 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     transposed, shape = isinstance(op, Adjoint), outputs[0].type.shape
     op = op.op if transposed else op
     if not isinstance(op, Resample) or (op.axis, len(shape)) != (2, 4):
-        raise DeclinedError(f"no kernel for this form of {op.title()}, only for resizing images")
+        what = f"the gradient of {op.title()}" if transposed else op.title()
+        raise DeclinedError(f"no kernel for {what} on these operands")
     tables = []
     for old, new in zip((shape if transposed else inputs[0].type.shape)[2:], op.size):
         matrix = weight_matrix(op.method, old, new, float32)
