@@ -56,8 +56,10 @@ def _reference(op: Op, inputs: Arrays, types: Sequence[TensorType], wide: bool) 
 def _is_narrow(op: Op, inputs: Sequence[TensorType], outputs: Sequence[TensorType]) -> bool:
     """Whether it reads 16-bit floats, or rounds to them or to codes anywhere."""
     if isinstance(op, Subgraph):
-        parts = ((n.op, *([v.type for v in vs] for vs in n[1:3])) for n in op.body.nodes)
-        return any(_is_narrow(*part) for part in parts)
+        return any(
+            _is_narrow(node.op, [v.type for v in node.inputs], [v.type for v in node.outputs])
+            for node in op.body.nodes
+        )
     return (
         getattr(op, "narrow", False)
         or any(t.dtype.itemsize == 2 and is_floating(t.dtype) for t in inputs)
@@ -104,8 +106,10 @@ class Checker(Watcher):
             if step.kernel is None:
                 launch()
                 continue
-            source = step.inputs[0].buffer
-            judged, inputs = postponed.pop(source, None) or (step, list(map(read, step.inputs)))
+            if step.inputs[0].buffer in postponed:
+                judged, inputs = postponed.pop(step.inputs[0].buffer)
+            else:
+                judged, inputs = step, list(map(read, step.inputs))
             launch()
             if all(map(_is_plain, step.outputs)):
                 found = list(map(running.view, step.outputs))

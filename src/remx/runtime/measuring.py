@@ -63,10 +63,10 @@ class _Timer(Watcher):
         self.descriptions: dict[Hashable, Callable[[], Description]] = {}
         self._spent = 0.0
 
-    def _add(self, key: tuple[Hashable, int], seconds: float, *describe: Any) -> None:
+    def _add(self, key: tuple[Hashable, int], seconds: float, describe: Any, *about: Any) -> None:
         self.seconds[key] += seconds
         self.runs[key] += 1
-        self.descriptions[key] = functools.partial(*describe)
+        self.descriptions[key] = functools.partial(describe, *about)
         self._spent += seconds
 
     def run_plan(self, running: Running) -> None:
