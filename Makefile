@@ -17,6 +17,7 @@ lint: .venv/ready
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
+	.venv/bin/python -m scripts.stubs.verify
 	.venv/bin/lint-imports
 
 test-old-numpy: .venv-old/ready

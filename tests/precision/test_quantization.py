@@ -10,6 +10,7 @@ from precision.network import error, network_and_data
 
 import mxnet as mx
 from mxnet.contrib import quantization
+from mxnet.contrib.quantization.calibration import HistogramCollector, clipped_ranges
 from mxnet.gluon.block.conversion import traced
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -126,3 +127,12 @@ def test_mistakes_are_named(model):
             quantization.quantize_model(*parts, **options)
     with pytest.warns(UserWarning, match="has negative values"):
         quantization.quantize_model(*parts, calib_data=[data], quantized_dtype="uint8")
+
+
+def test_entropy_calibration_clips_outliers_but_not_a_range_with_recurring_values():
+    rng, collector = np.random.default_rng(0), HistogramCollector()
+    spikes = np.repeat(rng.uniform(0, 0.5, 40), 5000)
+    collector.collect("spiky", mx.nd.array(np.append(spikes, rng.uniform(0, 6, 50000))))
+    collector.collect("outlier", mx.nd.array(np.append(rng.normal(size=10**6), 40)))
+    ranges = clipped_ranges(collector.hist_dict, "auto")
+    assert ranges["spiky"][1] > 5.5 and 3 < ranges["outlier"][1] < 20

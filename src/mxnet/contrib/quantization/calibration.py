@@ -80,7 +80,19 @@ def threshold_of(histogram: Histogram, dtype: str, codes: int = 255) -> tuple[fl
     """Where to clip, and the divergence that remains."""
     counts, edges, low = np.asarray(histogram[0]), np.asarray(histogram[1]), histogram[2]
     is_unsigned = low >= 0 and dtype != "int8"
-    return best_threshold(counts, edges, codes + 1 if is_unsigned else codes // 2 + 1)
+    levels = codes + 1 if is_unsigned else codes // 2 + 1
+    threshold, divergence = best_threshold(counts, edges, levels)
+    return max(threshold, _least_safe_threshold(counts, edges, levels)), divergence
+
+
+def _least_safe_threshold(counts: np.ndarray, edges: np.ndarray, levels: int) -> float:
+    """The least whose squared error is within twice the best. Values that recur, as over an image's
+    background, make the divergence alone clip far too much."""
+    magnitudes = np.abs(edges[1:] + edges[:-1]) / 2
+    candidates = edges[-1] * np.arange(1, 257) / 256
+    clipping = np.maximum(magnitudes - candidates[:, None], 0) ** 2 @ counts
+    errors = clipping + counts.sum() * (candidates / max(levels - 1, 1)) ** 2 / 12
+    return float(candidates[np.argmax(errors <= 2 * errors.min())])
 
 
 def clipped_ranges(
