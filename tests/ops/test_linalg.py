@@ -94,6 +94,14 @@ def test_diagonals_and_triangles():
     assert_close(call("linalg_sumlogdiag", a), np.log(45))
 
 
+def test_upper_triangles_are_packed_by_column():
+    a = np.arange(16.0).reshape(4, 4)
+    assert_close(call("linalg_extracttrian", a, offset=1), [1, 2, 6, 3, 7, 11])
+    assert_close(
+        call("linalg_maketrian", [1, 2, 3, 4, 5, 6], lower=False), [[1, 2, 4], [0, 3, 5], [0, 0, 6]]
+    )
+
+
 @pytest.mark.parametrize(
     "name, a, message",
     [

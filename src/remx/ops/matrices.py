@@ -211,7 +211,7 @@ class ExtractDiag(_Extraction):
 
 
 class ExtractTrian(_Extraction):
-    """A triangle of each square matrix, row by row, from the diagonal `offset` outwards.
+    """A lower triangle by rows, or an upper one by columns, from the diagonal `offset` outwards.
 
     `lower` chooses the side only if the offset is 0.
     """
@@ -224,7 +224,8 @@ class ExtractTrian(_Extraction):
 
     def cells(self, side: int) -> tuple[np.ndarray, ...]:
         is_lower = self.offset < 0 if self.offset else self.lower
-        return (np.tril_indices if is_lower else np.triu_indices)(side, self.offset)
+        cells = np.tril_indices(side, -abs(self.offset))
+        return cells if is_lower else cells[::-1]
 
 
 class _Placement(MatrixOp):
@@ -258,7 +259,7 @@ class MakeDiag(_Placement):
 
 
 class MakeTrian(_Placement):
-    """Triangular matrices from their rows laid end to end; it undoes extracttrian."""
+    """Triangular matrices from the vectors that extracttrian gives."""
 
     names = linalg_names("maketrian")
     extraction = ExtractTrian
