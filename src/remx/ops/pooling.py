@@ -120,6 +120,7 @@ class SumPool(_OverWindows):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         dtype = working_dtype(data.dtype) if is_floating(data.dtype) else np.dtype(np.int64)
+        dtype = data.dtype if data.dtype == np.uint64 else dtype  # which int64 cannot hold
         result = np.zeros(self.shapes(data.shape), dtype)
         for _, windows, cells in self.windows.taps():
             result[windows] += data[cells]
