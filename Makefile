@@ -5,7 +5,7 @@ PYTEST = -m pytest -q -n auto
 # Test processes share the cores, so their threads must not spin.
 TEST_ENV = OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-old-numpy test-avx2 test-configurations benchmark
+.PHONY: demo test lint test-old-numpy test-avx2 fuzz test-configurations benchmark
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/train_mobilenet.py $(ARGS)
@@ -40,6 +40,9 @@ test-configurations: .venv/ready .venv-without-onednn-cpu-gomp/ready .venv-witho
 	REMX_MAX_ISA=AVX2 $(TEST_ENV) .venv/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-onednn-cpu-gomp/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-llvmlite/bin/python $(PYTEST) $(KERNEL_TESTS)
+
+fuzz: .venv/ready
+	.venv/bin/python -m fuzzing --seed 1 --programs 100000 --per-graph 30 --seconds 60 $(ARGS)
 
 benchmark: .venv/ready
 	.venv/bin/python -m benchmarks $(ARGS)

@@ -61,7 +61,8 @@ def fresh_python(request):
     """Runs a program, which must succeed, in a new process with some environment variables."""
 
     def run(program, **variables):
-        paths = [str(request.config.rootpath / "tests"), os.environ.get("PYTHONPATH")]
+        root = request.config.rootpath
+        paths = [str(root / "tests"), str(root), os.environ.get("PYTHONPATH")]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | variables
         command = [sys.executable, "-c", textwrap.dedent(program)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)

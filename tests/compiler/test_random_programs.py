@@ -1,23 +1,99 @@
+"""A few random programs, and the machinery that runs many. `make fuzz` runs a minute of them."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
 import pytest
-from compiler.random_programs import check_program
+
+from fuzzing import __main__ as command
+from fuzzing.coverage import PROGRAMS, Coverage
+from fuzzing.graphs import Graph, Input, Step
+from fuzzing.programs import Program
+from fuzzing.sabotage import SABOTAGES, sabotaged
+from fuzzing.shrinking import script, shrink
+from fuzzing.trial import Trial, check_graph
+from fuzzing.worker import Worker
+from remx.runtime import backward
+
+GRAPH = Graph(
+    (Input("d0", (4, 6), "data"), Input("w1", (6,))),
+    (
+        Step(("v2",), "tanh", ("d0",), {}),
+        Step(("v3",), "broadcast_mul", ("v2", "w1"), {}),
+        Step(("v4",), "sum", ("v3",), {"axis": 0}),
+    ),
+    ("v4", "v2"),
+    np_shape=False,
+)
+MODEL = [Program(GRAPH, 100 * i, {"d0": "write", "w1": "add"}, backward=i > 2) for i in range(6)]
 
 
 def test_values_and_gradients(backend_mix):
     first = {"both": 0, "onednn": 100, "llvm": 200}[backend_mix]
-    for seed in range(first, first + 8):
-        check_program(seed)
-
-
-def test_nan_and_infinity(backend_mix):
-    for seed in range(300, 304):
-        check_program(seed, special_values=True)
+    counts = [check_graph(0, number, programs=10) for number in range(first, first + 3)]
+    assert sum(own["runs that reached a compiled kernel: hybridized"] for own in counts) > 10
 
 
 @pytest.mark.parametrize("variables", [{"OMP_NUM_THREADS": "3"}, {"REMX_MAX_ISA": "AVX2"}], ids=str)
 def test_other_threads_and_vector_widths(fresh_python, variables):
     program = """
-        from compiler.random_programs import check_program
-        for seed in range(5):
-            check_program(seed, ways=["hybridized"])
+        from fuzzing.trial import check_graph
+        for number in range(3):
+            check_graph(0, number, programs=6, ways=["hybridized"])
     """
     fresh_python(program, OMP_WAIT_POLICY="passive", **variables)
+
+
+def test_a_fault_is_shrunk_to_a_script_that_shows_it(monkeypatch):
+    def run(model):
+        return Trial(model, ["hybridized"], Coverage()).run()
+
+    assert run(MODEL) is None
+    with monkeypatch.context() as patch:
+        patch.setattr(backward, "_sum", lambda first, second: second)
+        failure = shrink(run(MODEL), run, seconds=60)
+    assert failure.kind == "wrong value" and "gradient w1" in failure.message
+    assert len(failure.model) == 1 and len(failure.model[0].graph.steps) == 1
+    # It passes as remx is, and fails with the fault put back.
+    text = script(failure, "default")
+    fault = "import remx.runtime.backward as b; b._sum = lambda first, second: second"
+    both = f"{text}\nprint('passed')\n{fault}\n{text}"
+    done = subprocess.run([sys.executable, "-c", both], capture_output=True, text=True)
+    assert done.stdout == "passed\n" and "AssertionError" in done.stderr
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="it needs POSIX signals")
+def test_a_crash_or_a_hang_is_a_failure_and_the_run_goes_on():
+    worker = Worker("no LLVM", patience=100)
+    try:
+        assert worker.run(MODEL).counts[PROGRAMS] == len(MODEL)
+        os.kill(worker._process.pid, signal.SIGSEGV)
+        assert worker.run(MODEL).failure.kind == "crash"
+        assert worker.run(MODEL).failure is None
+        os.kill(worker._process.pid, signal.SIGSTOP)
+        worker.patience = 0.05
+        assert worker.run(MODEL).failure.kind == "hang"
+    finally:
+        worker.close()
+
+
+def test_shards_resume_from_one_log(monkeypatch, tmp_path, capsys):
+    def ran(number, options, workers):
+        record = {"seed": 0, "number": number, "wiring": number, "typed": 1, "seconds": 0}
+        return record | {"failures": [], "counts": {PROGRAMS: 10}}
+
+    monkeypatch.setattr(command, "_run_graph", ran)
+    log = tmp_path / "log"
+    for arguments in ("20 --shard 0 2", "40 --shard 1 2", "40 --shard 0 2"):
+        assert command.main(["--log", str(log), "--programs", *arguments.split()]) == 0
+    assert [json.loads(line)["number"] for line in log.read_text().splitlines()] == [0, 1, 3, 2]
+    assert "40 programs, 0 failed; 4 distinct graphs" in capsys.readouterr().out
+
+
+def test_there_is_a_sabotage_that_fits_the_source_for_each_rule():
+    assert [sabotage.rule for sabotage in SABOTAGES] == list(range(1, 9))
+    for sabotage in SABOTAGES:
+        compile(sabotaged(sabotage), sabotage.file, "exec")

@@ -95,9 +95,9 @@ def test_a_child_inherits_finished_work_and_unseen_errors(fresh_python):
 
 def test_programs_give_the_same_results_on_several_workers(fresh_python):
     program = """
-        from compiler.random_programs import check_program
-        for seed in range(3):
-            check_program(seed)
+        from fuzzing.trial import check_graph
+        for number in range(3):
+            check_graph(0, number, programs=10)
     """
     fresh_python(
         program,

@@ -1,0 +1,1 @@
+"""Random programs that hold remx's accelerated paths to its NumPy kernels: docs/reliability.md."""

@@ -1,0 +1,128 @@
+"""Runs random programs, and holds their results to the NumPy kernels in float64."""
+
+import argparse
+import hashlib
+import itertools
+import json
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from fuzzing.configurations import CONFIGURATIONS, configuration_of
+from fuzzing.coverage import PROGRAMS, summary
+from fuzzing.shrinking import script, shrink
+from fuzzing.trial import Failure, models_of
+from fuzzing.worker import Worker
+
+# What one graph's programs came to. It is a line of the log.
+Record = dict[str, Any]
+
+
+def _options(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m fuzzing", description=__doc__)
+    add = parser.add_argument
+    add("--programs", type=int, default=1000, help="how many, over all shards (1000)")
+    add("--seed", type=int, default=0)
+    add("--seconds", type=float, default=float("inf"), help="start no graph after this long")
+    add("--per-graph", type=int, default=200, help="programs that share a graph (200)")
+    add("--graph", type=int, nargs="+", help="run only the graphs with these numbers")
+    add("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "OF"), help="I counts from 0")
+    add("--log", type=Path, help="resume from this file and add to it; shards may share one")
+    add("--scripts", type=Path, default=Path("build/fuzzing"), help="the folder for failures")
+    add("--shrink", type=float, default=60, help="seconds to spend on each failure (60)")
+    add("--patience", type=float, default=120, help="seconds after which a program has hung (120)")
+    add("--stop", action="store_true", help="at the first failure")
+    options = parser.parse_args(arguments)
+    if options.per_graph < 1 or not 0 <= options.shard[0] < options.shard[1]:
+        parser.error("--per-graph must be positive, and a shard's number less than their count")
+    return options
+
+
+def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Worker]) -> Record:
+    started, name = time.process_time(), configuration_of(options.seed, number)
+    configuration, worker = CONFIGURATIONS[name], workers[name]
+    winograd = not {"REMX_WINOGRAD", "REMX_LLVM"} & configuration.variables.keys()
+    models = models_of(
+        options.seed, number, options.per_graph, configuration.most_elements, winograd
+    )
+    counts: Counter[str] = Counter()
+    seconds, failures = 0.0, []
+    for model in models:
+        outcome = worker.run(model)
+        counts, seconds = counts + outcome.counts, seconds + outcome.cpu_seconds
+        if outcome.failure is not None:
+            counts[PROGRAMS] += 1
+            failures.append(_report(outcome.failure, number, options, worker))
+            break
+    counts[f"configuration: {name}"] = counts[PROGRAMS]
+    return {
+        "seed": options.seed,
+        "number": number,
+        "wiring": hashlib.sha256(models[0][0].graph.wiring().encode()).hexdigest()[:16],
+        "typed": len({repr(program.graph) for model in models for program in model}),
+        "seconds": seconds + time.process_time() - started,
+        "failures": failures,
+        "counts": counts,
+    }
+
+
+def _report(failure: Failure, number: int, options: argparse.Namespace, worker: Worker) -> str:
+    way = failure.way
+    failure = shrink(failure, lambda model: worker.run(model, [way]).failure, options.shrink)
+    path = options.scripts / f"seed{options.seed}_graph{number}.py"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(script(failure, worker.name))
+    line = f"{path}: {failure.kind}, {way}, {worker.name}: {failure.message.splitlines()[0]}"
+    print(line, flush=True)
+    return line
+
+
+def _logged(options: argparse.Namespace) -> dict[int, Record]:
+    lines = options.log.read_text().splitlines() if options.log and options.log.exists() else []
+    return {r["number"]: r for r in map(json.loads, lines) if r["seed"] == options.seed}
+
+
+def _print_summary(records: list[Record]) -> None:
+    counts: Counter[str] = Counter()
+    for record in records:
+        counts.update(record["counts"])
+    failures = [line for record in records for line in record["failures"]]
+    print(summary(counts), *failures, sep="\n")
+    print(
+        f"{counts[PROGRAMS]:,} programs, {len(failures)} failed; "
+        f"{len({record['wiring'] for record in records}):,} distinct graphs, "
+        f"{sum(record['typed'] for record in records):,} with their shapes and dtypes; "
+        f"{sum(record['seconds'] for record in records):,.0f} CPU seconds"
+    )
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = _options(arguments)
+    (shard, shards), deadline = options.shard, time.monotonic() + options.seconds
+    workers = {name: Worker(name, options.patience) for name in CONFIGURATIONS}
+    records, done = _logged(options), 0
+    try:
+        for number in options.graph or itertools.count(shard, shards):
+            is_enough = done * shards >= options.programs and not options.graph
+            if is_enough or time.monotonic() > deadline:
+                break
+            if number not in records:
+                records[number] = _run_graph(number, options, workers)
+                if options.log:
+                    with options.log.open("a") as log:
+                        log.write(json.dumps(records[number]) + "\n")
+            done += records[number]["counts"][PROGRAMS]
+            if options.stop and records[number]["failures"]:
+                break
+    finally:
+        for worker in workers.values():
+            worker.close()
+    records |= _logged(options)
+    _print_summary(list(records.values()))
+    return int(any(record["failures"] for record in records.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

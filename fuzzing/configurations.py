@@ -1,0 +1,54 @@
+"""The processes that programs run in. Every graph is given to one of them."""
+
+import random
+from typing import NamedTuple
+
+# With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
+# what it must, kernels use all threads, and batches run in parts.
+_LOWERED = """\
+import remx.backends.llvm.jit, remx.compiler.batching, remx.compiler.single, remx.runtime.calls
+remx.compiler.single._LARGE //= 1 << 13
+remx.compiler.single._TINY //= 1 << 8
+remx.runtime.calls._WORTH_RELEASING //= 1 << 8
+remx.backends.llvm.jit._WORTH_SHARING //= 1 << 8
+remx.compiler.batching._PART_BYTES //= 1 << 10"""
+
+
+class Configuration(NamedTuple):
+    share: int
+    variables: dict[str, str]
+    lowered: bool = True
+    most_elements: int = 1500
+
+    def environment(self) -> dict[str, str]:
+        threads = {
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+            "OMP_WAIT_POLICY": "passive",
+        }
+        return threads | {"MXNET_ENGINE_TYPE": "NaiveEngine"} | self.variables
+
+    def source(self) -> list[str]:
+        return _LOWERED.splitlines() * self.lowered
+
+
+_QUEUED = {"MXNET_CPU_WORKER_NTHREADS": "3"}
+CONFIGURATIONS = {
+    "default": Configuration(6, {}),
+    "large arrays": Configuration(1, {"OMP_NUM_THREADS": "2"}, lowered=False, most_elements=30_000),
+    "three threads": Configuration(3, {"OMP_NUM_THREADS": "3"}),
+    "threaded engine": Configuration(
+        2, {"MXNET_ENGINE_TYPE": "ThreadedEnginePerDevice", **_QUEUED}
+    ),
+    "AVX2": Configuration(2, {"REMX_MAX_ISA": "AVX2"}),
+    "no oneDNN or Winograd": Configuration(2, {"REMX_ONEDNN": "0", "REMX_WINOGRAD": "0"}),
+    "no LLVM": Configuration(3, {"REMX_LLVM": "0"}),
+    "no LLVM, threaded engine": Configuration(
+        1, {"REMX_LLVM": "0", "MXNET_ENGINE_TYPE": "ThreadedEngine", **_QUEUED}
+    ),
+}
+
+
+def configuration_of(seed: int, number: int) -> str:
+    shares = [configuration.share for configuration in CONFIGURATIONS.values()]
+    return random.Random(f"configuration {seed} {number}").choices(list(CONFIGURATIONS), shares)[0]

@@ -1,0 +1,111 @@
+"""A graph of public operators, as plain data."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import remx.ops  # noqa: F401  (registers the operators)
+from remx.core.dtypes import as_dtype
+from remx.core.types import Shape, TensorType
+from remx.graph.op import Mode, Op, find_op
+
+NARROW = ("float16", "bfloat16")
+FLOATS = ("float32", "float64", *NARROW)
+_COUNTS = ("num_filter", "num_hidden", "num_group")
+
+
+class Input(NamedTuple):
+    name: str
+    shape: Shape
+    # "data" is new at every call. A "weight" or a moving "statistic" lasts.
+    role: str = "weight"
+    kind: str = "normal"
+    scale: float = 1.0
+    dtype: str = "float32"
+    # BatchNorm's vectors stay float32 beside narrow data.
+    stays_wide: bool = False
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType(self.shape, as_dtype(self.dtype))
+
+    @property
+    def is_differentiable(self) -> bool:
+        return self.dtype in FLOATS and self.role != "statistic" and self.kind != "indices"
+
+
+class Step(NamedTuple):
+    results: tuple[str, ...]
+    operator: str
+    operands: tuple[str, ...]
+    attributes: dict[str, Any]
+
+    def op(self, training: bool, np_shape: bool) -> Op:
+        return find_op(self.operator).parse(self.attributes, Mode(training, np_shape))
+
+    def __str__(self) -> str:
+        arguments = [*self.operands, *(f"{k}={v!r}" for k, v in self.attributes.items())]
+        function = self.operator.replace("_contrib_", "contrib.")
+        function = f"_internal.{function}" if function.startswith("_") else function
+        return f"{', '.join(self.results)} = F.{function}({', '.join(arguments)})"
+
+
+class Graph(NamedTuple):
+    inputs: tuple[Input, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[str, ...]
+    # NumPy's shapes, with scalars and empty arrays, instead of MXNet's legacy ones.
+    np_shape: bool
+
+    def having(self, *roles: str) -> list[Input]:
+        return [x for x in self.inputs if x.role in roles]
+
+    def pruned(self) -> "Graph":
+        needed, steps = set(self.outputs), []
+        for step in reversed(self.steps):
+            if needed.intersection(step.results):
+                needed.update(step.operands)
+                steps.append(step)
+        inputs = tuple(x for x in self.inputs if x.name in needed)
+        return self._replace(inputs=inputs, steps=tuple(reversed(steps)))
+
+    def wiring(self) -> str:
+        """Equal for graphs that connect the same operators alike, whatever their attributes."""
+        return repr(([step[:3] for step in self.steps], self.outputs))
+
+    def resized(self, old: int, new: int, roles: Sequence[str] = ()) -> "Graph":
+        """With one length for another: in the inputs that have these roles, or else everywhere."""
+
+        def resize(x: Input) -> Input:
+            shape = tuple(new if n == old else n for n in x.shape)
+            return x._replace(shape=shape) if not roles or x.role in roles else x
+
+        graph = self._replace(inputs=tuple(map(resize, self.inputs)))
+        return graph if roles else graph._with(lambda k, v: new if k in _COUNTS and v == old else v)
+
+    def retyped(self, dtype: str) -> "Graph":
+        """A float32 graph in another dtype."""
+
+        def retype(x: Input) -> Input:
+            if x.kind == "indices" or (x.stays_wide and dtype in NARROW):
+                return x
+            whole = "integers" if dtype.startswith("int") else "naturals"
+            return x._replace(dtype=dtype, kind=x.kind if dtype in FLOATS else whole)
+
+        graph = self._replace(inputs=tuple(map(retype, self.inputs)))
+        return graph._with(
+            lambda key, value: dtype if (key, value) == ("dtype", "float32") else value
+        )
+
+    def _with(self, change: Callable[[str, Any], Any]) -> "Graph":
+        steps = [
+            step._replace(attributes={k: change(k, v) for k, v in step.attributes.items()})
+            for step in self.steps
+        ]
+        return self._replace(steps=tuple(steps))
+
+    def source(self) -> list[str]:
+        return [
+            f"def function(F, {', '.join(x.name for x in self.inputs)}):",
+            *(f"    {step}" for step in self.steps),
+            f"    return [{', '.join(self.outputs)}]",
+        ]

@@ -1,0 +1,154 @@
+"""Ways to grow a graph by a network's layers."""
+
+import contextlib
+import math
+from typing import Any
+
+from fuzzing.moves import binary, unary
+from fuzzing.sketch import CHANNELS, Sketch
+from remx.core.errors import MXNetError
+
+
+def softmax(s: Sketch, x: str) -> str:
+    options = {"temperature": 2.0} if s.chance(0.2) else {}
+    operator = s.one_of("softmax", "softmax", "log_softmax", "softmin")
+    return s.apply(operator, x, axis=s.one_of(-1, s.axis(x)), **options)
+
+
+def normalize(s: Sketch, x: str) -> str:
+    operator = s.one_of("LayerNorm", "LayerNorm", "InstanceNorm", "GroupNorm", "L2Normalization")
+    if operator == "L2Normalization":
+        return s.apply(operator, x, eps=0.01, mode=s.one_of("instance", "channel"))
+    axis, groups = s.one_of(-1, s.axis(x)), s.one_of(1, 2, 3)
+    s.require(operator == "LayerNorm" or len(s.shape(x)) > 2)
+    length, options = {
+        "LayerNorm": (s.shape(x)[axis], {"axis": axis}),
+        "InstanceNorm": (math.prod(s.shape(x)[1:2]), {}),
+        "GroupNorm": (groups, {"num_groups": groups}),
+    }[operator]
+    return s.apply(operator, x, s.input((length,)), s.input((length,)), eps=0.01, **options)
+
+
+def batch_norm(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) > 1)
+    axis = s.one_of(1, 1, 1, 1, s.axis(x))
+    roles = [("weight", "normal")] * 2 + [("statistic", "normal"), ("statistic", "positive")]
+    vectors = [s.input((s.shape(x)[axis],), r, kind=kind, stays_wide=True) for r, kind in roles]
+    flags = {name: s.chance(0.2) for name in ("fix_gamma", "use_global_stats")}
+    return s.apply("BatchNorm", x, *vectors, axis=axis, eps=0.01, momentum=0.75, **flags)
+
+
+def dropout(s: Sketch, x: str) -> str:
+    # Two could draw their seeds in either order.
+    s.require(all(step.operator != "Dropout" for step in s.steps))
+    return s.apply("Dropout", x, p=0.3, axes=s.one_of((), (), (s.axis(x),)))
+
+
+def _windows(s: Sketch, x: str) -> dict[str, Any]:
+    s.require(3 <= len(s.shape(x)) <= 5)
+    count = len(s.shape(x)) - 2
+    if s.chance(0.4):
+        return {"kernel": (3,) * count, "stride": (s.one_of(1, 1, 2),) * count, "pad": (1,) * count}
+    kernel = tuple(s.rng.randint(1, min(n, s.one_of(1, 3, 3, 5))) for n in s.shape(x)[2:])
+    stride = tuple(s.one_of(1, 1, 1, 2, 2, 3) for _ in kernel)
+    return {"kernel": kernel, "stride": stride, "pad": tuple(s.one_of(0, n // 2) for n in kernel)}
+
+
+def pool(s: Sketch, x: str) -> str:
+    return s.apply(
+        "Pooling",
+        x,
+        pool_type=s.one_of("max", "max", "avg", "avg", "sum"),
+        global_pool=s.chance(0.15),
+        count_include_pad=s.chance(0.5),
+        pooling_convention=s.one_of("valid", "valid", "full"),
+        **_windows(s, x),
+    )
+
+
+def resize(s: Sketch, x: str) -> str:
+    operator, attributes = s.one_of(
+        ("UpSampling", {"scale": 2, "sample_type": "nearest", "num_args": 1}),
+        ("_contrib_BilinearResize2D", {"height": s.one_of(3, 8), "width": s.one_of(1, 5, 11)}),
+        ("_contrib_AdaptiveAvgPooling2D", {"output_size": (s.one_of(1, 2, 3),) * 2}),
+    )
+    return s.apply(operator, x, **attributes)
+
+
+def _product(s: Sketch, operator: str, x: str, *weights: str, **attributes: Any) -> str:
+    """In the graph's dtype, or as mixed precision or quantization would have it."""
+    if s.chance(0.06):
+        operands = [s.apply("amp_cast", y, dtype="bfloat16") for y in (x, *weights)]
+        result = s.apply("amp_cast", s.apply(operator, *operands, **attributes), dtype="float32")
+    elif operator != "Deconvolution" and s.chance(0.06):
+        name = "conv" if operator == "Convolution" else "fully_connected"
+        code = s.one_of("int8", "uint8")
+        data = _quantized(s, x, code, -2.9 if code == "int8" else 0.0, 2.9)
+        coded = [data, *(_quantized(s, w, "int8", -1.3, 1.3) for w in weights)]
+        operands = [codes for codes, *_ in coded] + [end for _, *ends in coded for end in ends]
+        results = s.apply_all(f"_contrib_quantized_{name}", *operands, **attributes)
+        result = s.apply("_contrib_dequantize", *results)
+    else:
+        result = s.apply(operator, x, *weights, **attributes)
+    return _with_epilogue(s, result)
+
+
+def _quantized(s: Sketch, x: str, dtype: str, low: float, high: float) -> tuple[str, ...]:
+    limits = {"min_calib_range": low, "max_calib_range": high}
+    return s.apply_all("_contrib_quantize_v2", x, out_type=dtype, **limits)
+
+
+def _with_epilogue(s: Sketch, x: str) -> str:
+    """What the compiler would like to fuse, at times with another use for a value in it."""
+    for move in (batch_norm, binary, unary):
+        if s.chance(0.45):
+            s.live += [x] * s.chance(0.3)
+            with contextlib.suppress(MXNetError):
+                x = move(s, x)
+    return x
+
+
+def convolve(s: Sketch, x: str) -> str:
+    windows, channels = _windows(s, x), s.shape(x)[1]
+    groups = s.one_of(1, 1, 1, 1, channels, channels, math.gcd(channels, 12))
+    filters = s.one_of(channels, *CHANNELS[::2]) if groups == 1 else groups * s.one_of(1, 1, 1, 2)
+    transposed, no_bias = s.chance(0.15), s.chance(0.5)
+    if s.chance(0.2):
+        windows["dilate"] = tuple(s.one_of(1, 2, 2) for _ in windows["kernel"])
+    first, second = (channels, filters) if transposed else (filters, channels)
+    shape = (first, second // groups, *windows["kernel"])
+    weights = [s.input(shape, scale=round(math.prod(shape[1:]) ** -0.5, 3))]
+    weights += [] if no_bias else [s.input((filters,))]
+    attributes = {"num_filter": filters, "num_group": groups, "no_bias": no_bias, **windows}
+    return _product(s, "Deconvolution" if transposed else "Convolution", x, *weights, **attributes)
+
+
+def dense(s: Sketch, x: str) -> str:
+    shape, flatten, no_bias = s.shape(x), s.chance(0.4), s.chance(0.3)
+    s.require(len(shape) > 1)
+    depth = math.prod(shape[1:]) if flatten else shape[-1]
+    units = s.one_of(depth, *CHANNELS[::2])
+    earlier = [y.name for y in s.inputs if y.role == "weight" and y.shape == (units, depth)]
+    weights = earlier[:1] or [s.input((units, depth), scale=round(depth**-0.5, 3))]
+    weights += [] if no_bias else [s.input((units,))]
+    attributes = {"num_hidden": units, "flatten": flatten, "no_bias": no_bias}
+    return _product(s, "FullyConnected", x, *weights, **attributes)
+
+
+def matrix_product(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) > 1)
+    operator = {2: "dot", 3: "batch_dot"}.get(len(s.shape(x)), "linalg_gemm2")
+    first = s.chance(0.5)
+    result = s.apply(operator, x, s.alike(x), transpose_a=first, transpose_b=not first)
+    return _with_epilogue(s, result)
+
+
+def recur(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) == 3 and s.shape(x)[0] <= 6)
+    mode, gates = s.one_of(("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1))
+    (_, batch, depth), size, directions = s.shape(x), s.one_of(3, 16, 17), s.one_of(1, 2)
+    count = directions * gates * size * (depth + size + 2)
+    parameters = s.input((count,), scale=round((depth + size) ** -0.5, 3))
+    states = [s.input((directions, batch, size), "data") for _ in range(1 + (mode == "lstm"))]
+    options = {"state_size": size, "num_layers": 1, "bidirectional": directions == 2}
+    return s.apply("RNN", x, parameters, *states, mode=mode, **options)

@@ -1,0 +1,133 @@
+"""Breaks each rule of docs/architecture.md in a scratch copy, and shows that programs catch it."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+_ROOT = Path(__file__).resolve().parents[1]
+
+
+class Sabotage(NamedTuple):
+    rule: int
+    what: str
+    # In src/remx. `old` occurs once in it.
+    file: str
+    old: str
+    new: str
+
+
+SABOTAGES = [
+    Sabotage(
+        1,
+        "a view shows a channels-last buffer as it lies",
+        "core/tensor.py",
+        "        if not self.buffer.flags.c_contiguous:\n            with",
+        "        return self.buffer.ravel('K')\n        if False:\n            with",
+    ),
+    Sabotage(
+        2,
+        "oneDNN takes a dilated convolution and ignores the dilation",
+        "backends/onednn/products.py",
+        "[dilation - 1 for dilation in windows.dilations]",
+        "[0 for dilation in windows.dilations]",
+    ),
+    Sabotage(
+        3,
+        "oneDNN's primitives run on NaN and infinity",
+        "compiler/plan.py",
+        "native if np.isfinite(extremes).all() else self",
+        "native",
+    ),
+    Sabotage(
+        4,
+        "a gradient is written to its array, whatever grad_req says",
+        "runtime/backward.py",
+        'if leaf.request == "add" and gradient is not None:',
+        "if False:",
+    ),
+    Sabotage(
+        5,
+        "a compiled call keeps values for backward only in train mode",
+        "runtime/compiled.py",
+        "list(map(live_entry, inputs)) if recording else []",
+        "list(map(live_entry, inputs)) if recording and "
+        "__import__('mxnet').autograd.is_training() >= __import__('mxnet').autograd.is_recording() "
+        "else []",
+    ),
+    Sabotage(
+        6,
+        "folded weights follow the version of their first source only",
+        "compiler/derived.py",
+        "for position in self.sources]\n        storage",
+        "for position in self.sources[:1]]\n        storage",
+    ),
+    Sabotage(
+        7,
+        "a fused loop overwrites a value that has another consumer",
+        "compiler/scheduler.py",
+        "buffer.reads_left == 1 and fills_its_buffer(place)",
+        "fills_its_buffer(place)",
+    ),
+    Sabotage(
+        8,
+        "every call of a plan returns the same memory",
+        "compiler/plan.py",
+        "outputs = [empty(*description) for description in self._outputs]",
+        "outputs = vars(frame).setdefault('outputs', [empty(*d) for d in self._outputs])",
+    ),
+]
+
+
+def sabotaged(sabotage: Sabotage) -> str:
+    text = (_ROOT / "src/remx" / sabotage.file).read_text()
+    if text.count(sabotage.old) != 1:
+        raise ValueError(
+            f"{sabotage.file} has changed: update the sabotage of rule {sabotage.rule}"
+        )
+    return text.replace(sabotage.old, sabotage.new)
+
+
+def _first_failure(sabotage: Sabotage, arguments: list[str]) -> tuple[str, str | None]:
+    """How many programs ran, and the last one's failure."""
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder, "src")
+        shutil.copytree(_ROOT / "src", scratch)
+        (scratch / "remx" / sabotage.file).write_text(sabotaged(sabotage))
+        command = [sys.executable, "-m", "fuzzing", "--stop", "--scripts", folder, *arguments]
+        environment = os.environ | {"PYTHONPATH": str(scratch)}
+        done = subprocess.run(command, cwd=_ROOT, env=environment, capture_output=True, text=True)
+    total = re.search(r"^([\d,]+) programs, ", done.stdout, re.MULTILINE)
+    if total is None:
+        sys.exit(done.stderr)
+    failure = re.search(r"graph(\d+)\.py: (.*)", done.stdout)
+    return total[1], failure and f"graph {failure[1]}, {failure[2]}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m fuzzing.sabotage", description=__doc__)
+    parser.add_argument("rules", nargs="*", type=int, help="only these")
+    parser.add_argument("--programs", default="10000", help="give up after this many (10000)")
+    parser.add_argument("--seed", default="0", help="it must pass on the unbroken source")
+    parser.add_argument("--per-graph", default="200")
+    options = parser.parse_args()
+    arguments = ["--programs", options.programs, "--seed", options.seed, "--shrink", "0"]
+    missed = 0
+    for sabotage in SABOTAGES:
+        if sabotage.rule in options.rules or not options.rules:
+            count, failure = _first_failure(
+                sabotage, [*arguments, "--per-graph", options.per_graph]
+            )
+            outcome = f"caught at program {count}: {failure}" if failure else f"MISSED by {count}"
+            print(f"rule {sabotage.rule}, {sabotage.what}: {outcome}", flush=True)
+            missed += failure is None
+    return int(missed > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
