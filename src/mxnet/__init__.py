@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,12 @@ from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 
 # The version of the API, which libraries built on MXNet check. remx.__version__ is the release.
 __version__ = "1.9.1"
+
+# In MXNet these roles never get past this import, so they must not go on to run the script.
+if os.environ.get("DMLC_ROLE") in ("server", "scheduler"):
+    from remx.cluster.launcher import refuse_parameter_server
+
+    refuse_parameter_server()
 
 _ALIASES = {
     "img": "image",

@@ -1,5 +1,6 @@
 """What this installation can do, under the names of MXNet's build features."""
 
+import importlib.util
 from collections import OrderedDict
 from typing import ClassVar, NamedTuple
 
@@ -9,7 +10,7 @@ _INSTRUCTION_SETS = ("AVX", "AVX2", "SSE", "SSE2", "SSE3", "SSE4A", "SSE4_1", "S
 # Programs ask about these, but remx is built with none of them.
 _ABSENT = (
     *("BLAS_APPLE", "BLAS_ATLAS", "BLAS_MKL", "BLAS_OPEN", "CAFFE", "CUDA", "CUDA_RTC", "CUDNN"),
-    *("CXX14", "DEBUG", "DIST_KVSTORE", "JEMALLOC", "LAPACK", "NCCL", "OPENCV", "PROFILER"),
+    *("CXX14", "DEBUG", "JEMALLOC", "LAPACK", "NCCL", "OPENCV", "PROFILER"),
     *("SIGNAL_HANDLER", "TENSORRT", "TVM_OP"),
 )
 
@@ -28,6 +29,7 @@ def feature_list() -> list[Feature]:
     states = {
         "MKLDNN": capabilities.uses_onednn(),
         "OPENMP": capabilities.uses_openmp(),
+        "DIST_KVSTORE": importlib.util.find_spec("mpi4py") is not None,
         "INT64_TENSOR_SIZE": True,
         **{name: name in instructions for name in ("SSE", "F16C")},
         **{f"CPU_{name}": name in instructions for name in _INSTRUCTION_SETS},

@@ -100,8 +100,8 @@ def test_an_idle_context_adds_no_old_gradient():
     assert values(params["a"]) == [0.5, 0.5]
 
 
-@pytest.mark.parametrize("options", [{"kvstore": "dist_sync"}, {"compression_params": {"t": 1}}])
-def test_distributed_options_are_refused(options):
+@pytest.mark.parametrize("options", [{"kvstore": "dist_async"}, {"compression_params": {"t": 1}}])
+def test_options_for_parameter_servers_are_refused(options):
     with pytest.raises(mx.MXNetError, match="remx has no"):
         Trainer(ones(), "sgd", **options)
 

@@ -121,7 +121,8 @@ class _LineIter(MXDataIter):
 class CSVIter(_LineIter):
     """Dense batches from a file, or a directory of files, with one example on each line.
 
-    The labels are zeros unless `label_csv` has a line for each example.
+    The labels are zeros unless `label_csv` has a line for each example. The examples can be cut
+    into `num_parts` runs of equal length, of which this iterator reads `part_index`.
     """
 
     def __init__(
@@ -136,12 +137,14 @@ class CSVIter(_LineIter):
         dtype: Any = None,
         data_name: str = "data",
         label_name: str = "softmax_label",
+        num_parts: int = 1,
+        part_index: int = 0,
         **hints: Any,
     ) -> None:
         self._shapes = _shape("data_shape", data_shape), _shape("label_shape", label_shape)
         self._dtype = as_dtype("float32" if dtype is None else dtype)
-        names = data_name, label_name
-        super().__init__(data_csv, label_csv, batch_size, round_batch, names, hints)
+        names, part = (data_name, label_name), (int(part_index), int(num_parts))
+        super().__init__(data_csv, label_csv, batch_size, round_batch, names, hints, part)
 
     def _table(self, lines: list[Line], shape: tuple[int, ...]) -> np.ndarray:
         rows = parsed(lines, partial(csv_rows, width=math.prod(shape), dtype=self._dtype))

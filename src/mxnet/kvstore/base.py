@@ -18,6 +18,7 @@ _LOCAL_KINDS = (
     "local_allreduce_cpu",
     "local_allreduce_device",
 )
+_DISTRIBUTED_KINDS = ("dist_sync", "dist_device_sync", "dist_sync_device", "dist", "horovod")
 
 
 class KVStoreBase:
@@ -114,20 +115,35 @@ def check_kind(name: Any) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a store's name is a str, not {name!r}")
     kind = name.lower()
-    if kind in KVStoreBase.kv_registry or kind in _LOCAL_KINDS:
+    if kind in KVStoreBase.kv_registry or kind in _LOCAL_KINDS or kind in _DISTRIBUTED_KINDS:
         return kind
     if kind == "nccl":
         raise MXNetError("remx has no kvstore 'nccl', which needs GPUs; use 'local'")
-    if kind.startswith("dist") or kind in ("horovod", "byteps"):
-        raise MXNetError(f"remx has no distributed kvstore such as {name!r} yet; use 'local'")
-    known = ", ".join([*_LOCAL_KINDS, *KVStoreBase.kv_registry])
+    if kind == "byteps" or (kind.startswith("dist") and "async" in kind):
+        raise MXNetError(
+            f"remx has no kvstore {name!r}: it needs parameter servers, and here the workers sum "
+            "their gradients among themselves. Use 'dist_sync', which takes one step with the "
+            "gradients of all workers, under `mpiexec -n N` or `srun`"
+        )
+    known = ", ".join([*_LOCAL_KINDS, *_DISTRIBUTED_KINDS, *KVStoreBase.kv_registry])
     raise MXNetError(f"remx has no kvstore {name!r}; there are {known}")
 
 
+def is_distributed(name: str) -> bool:
+    """Whether `create` makes our store for several processes of this name."""
+    return name.lower() in _DISTRIBUTED_KINDS and name.lower() not in KVStoreBase.kv_registry
+
+
 def create(name: str = "local") -> Any:
-    """A new store: a registered class, or "local" or "device", which are alike on CPUs."""
+    """A new store. "local" and "device" serve one process, and are alike on CPUs. "dist_sync",
+    "dist_device_sync" and "horovod" serve the ranks of an MPI job. Others can be registered.
+    """
     from mxnet.kvstore.kvstore import KVStore
 
     kind = check_kind(name)
+    if is_distributed(kind):
+        from mxnet.kvstore.distributed import DistributedKVStore
+
+        return DistributedKVStore(kind)
     registered = KVStoreBase.kv_registry.get(kind)
     return KVStore(kind) if registered is None else registered()

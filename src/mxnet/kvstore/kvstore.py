@@ -22,7 +22,7 @@ Groups = dict[Key, list[NDArray]]
 
 
 def refuse_compression() -> None:
-    raise MXNetError("remx has no gradient compression: within one process it would only lose bits")
+    raise MXNetError("remx has no gradient compression: its stores send and sum exact values")
 
 
 class KVStore(KVStoreBase):
@@ -162,7 +162,7 @@ class KVStore(KVStoreBase):
         self._updater = updater
 
     def set_gradient_compression(self, compression_params: Mapping[str, Any]) -> None:
-        """Refused for every type but "none": there is no network to spare."""
+        """Refused for every type but "none"."""
         if compression_params.get("type") != "none":
             refuse_compression()
 
@@ -188,6 +188,11 @@ class KVStore(KVStoreBase):
 
     def _barrier(self) -> None:
         """Wait for the other workers, of which there are none."""
+
+
+def spans_ranks(store: object) -> bool:
+    """Whether this is our own store, and other processes share it."""
+    return isinstance(store, KVStore) and store.num_workers > 1
 
 
 def _check_shapes(groups: Groups, values: Mapping[Key, NDArray], role: str) -> None:

@@ -342,6 +342,8 @@ class Module(BaseModule):
         make = partial(self._make_optimizer, optimizer, optimizer_params)
         values = self.get_params()[0]
         updates = Updates(self._exec_group, values, kvstore, self._compression_params, make)
+        if updates.lockstep is not None:  # the replicas have taken rank 0's values
+            self._args.stale = self._auxs.stale = True
         if self._preload_opt_states is not None:
             updates.load_states(self._preload_opt_states)
         self._updates, self._preload_opt_states, self.optimizer_initialized = updates, None, True

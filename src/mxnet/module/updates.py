@@ -9,12 +9,18 @@ from typing import Any
 from mxnet import kvstore as stores
 from mxnet import ndarray as nd
 from mxnet import optimizer as optimizers
+from mxnet.kvstore._transfers import spread
+from mxnet.kvstore.kvstore import spans_ranks
+from mxnet.kvstore.lockstep import Lockstep, describe_update, on_any_rank, take_from_first_rank
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.module.parameters import Params
 from mxnet.module.saved_states import by_name, for_replicas
 from mxnet.ndarray import NDArray
+from mxnet.ndarray.dense import zeros_of
+from remx.cluster.world import join
 from remx.core.errors import MXNetError
 from remx.formats.atomic import atomic_write
+from remx.runtime.array import store
 
 # With a larger parameter MXNet's "local" store only sums, which decides how states are saved.
 _LARGEST_UPDATED_IN_STORE = 1 << 24
@@ -41,7 +47,13 @@ class Updates:
         self._weights = {n: arrays[0] for n, arrays in zip(group.param_names, group.param_arrays)}
         self.kvstore, self.in_store = _store_for(kvstore, self._width, values)
         self.batch_size = group.batch_size
-        if (
+        self.lockstep = Lockstep() if spans_ranks(self.kvstore) else None
+        # What the ranks keep in step: each parameter's replicas, and its latest gradients.
+        self._replicas: dict[str, list[NDArray]] = {}
+        self._gradients: dict[str, list[NDArray]] = {}
+        if self.lockstep is not None:
+            self.batch_size = int(join().meet("init_optimizer", number=self.batch_size).sum())
+        elif (
             self.kvstore is not None
             and "dist" in self.kvstore.type
             and "_async" not in self.kvstore.type
@@ -57,9 +69,18 @@ class Updates:
             self.kvstore.set_optimizer(self.optimizer)
         for name, replicas in zip(group.param_names, group.param_arrays):
             self._enrol(name, values.get(name, replicas[0]), replicas)
+        if self.lockstep is not None:
+            self._note_gradients(group)
+            self.lockstep.share_weights(self._copies())
+            take_from_first_rank(dict(zip(group.aux_names, group.aux_arrays)))
 
     def _enrol(self, name: str, value: NDArray, replicas: list[NDArray]) -> None:
-        if value.stype == "default":
+        if self.lockstep is not None:
+            self._replicas[name] = replicas
+            self.lockstep.unshared.add(name)
+            if self.in_store:
+                self.kvstore._hold(name, value.copy(), replacing=False)
+        elif value.stype == "default":
             self.kvstore.broadcast(name, value, out=replicas)
         else:
             self.kvstore.init(name, value)
@@ -78,13 +99,17 @@ class Updates:
             for row in zip(group.param_names, group.param_arrays, group.grad_arrays)
             if row[2][0] is not None
         ]
-        for name, weights, grads in rows:
+        for name, weights, _ in rows:
             if name not in self._positions:
                 self._admit(name, weights)
-            if self.in_store and weights[0].stype != "default":
-                self.kvstore.push(name, grads)  # `prepare` fetches the rows that are needed
-            elif self.kvstore is not None:
-                self.kvstore.pushpull(name, grads, out=weights if self.in_store else grads)
+        if self.lockstep is not None:
+            rows = self._push_across_ranks(group, self.lockstep)
+        elif self.kvstore is not None:
+            for name, weights, grads in rows:
+                if self.in_store and weights[0].stype != "default":
+                    self.kvstore.push(name, grads)  # `prepare` fetches the rows that are needed
+                else:
+                    self.kvstore.pushpull(name, grads, out=weights if self.in_store else grads)
         if self.updater is not None:
             for i in range(self._width):
                 keys = [self._positions[name] * self._width + i for name, _, _ in rows]
@@ -97,6 +122,37 @@ class Updates:
         if self.kvstore is not None:
             self._enrol(name, weights[0], weights)
 
+    # --- across ranks ---
+
+    def _copies(self) -> dict[str, list[NDArray]]:
+        if not self.in_store:
+            return self._replicas
+        return {name: [self.kvstore._values[name], *own] for name, own in self._replicas.items()}
+
+    def _note_gradients(self, group: DataParallelExecutorGroup) -> set[str]:
+        """The names of those that the group computes."""
+        self._replicas.update(zip(group.param_names, group.param_arrays))
+        own = {n: x for n, x in zip(group.param_names, group.grad_arrays) if x[0] is not None}
+        self._gradients.update(own)
+        return set(own)
+
+    def _push_across_ranks(self, group: DataParallelExecutorGroup, lockstep: Lockstep) -> list[Any]:
+        """The rows that are due. The ranks may be in buckets that use different parameters."""
+        own = self._note_gradients(group)
+        due = on_any_rank(describe_update(self.optimizer), list(self._gradients), own)
+        lockstep.share_weights(self._copies())
+        for name in set(due) - own:
+            for gradient in self._gradients[name]:
+                store(gradient, zeros_of(gradient.tensor.type), give=True)
+        sums = lockstep.sum_gradients(self._gradients)
+        for name in due:
+            if not self.in_store:
+                spread(sums[name], self._gradients[name])
+                continue
+            self.kvstore._receive_sums({name: sums[name]})
+            self.kvstore.pull(name, self._replicas[name])
+        return [(name, self._replicas[name], self._gradients[name]) for name in due]
+
     # --- weights that a store holds ---
 
     def pull_rows(self, name: str, out: Any, rows: NDArray | None = None) -> None:
@@ -107,6 +163,8 @@ class Updates:
 
     def overwrite(self, values: Params) -> None:
         """Tells the store of new values, or its next step would bring the old ones back."""
+        if self.lockstep is not None:
+            self.lockstep.unshared.update(values)
         if self.in_store and hasattr(self.kvstore, "_hold"):
             for name in values.keys() & self._positions.keys():
                 self.kvstore._hold(name, values[name].copy(), replacing=True)

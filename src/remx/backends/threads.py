@@ -10,6 +10,7 @@ from pathlib import Path
 
 from remx.backends.crowding import throttle
 from remx.backends.onednn.library import load_onednn
+from remx.cluster import launcher
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError
 
@@ -40,17 +41,26 @@ def thread_count() -> int:
 def _configured_count() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if not requested:
-        return max(1, min(_physical_cores(), cpu_quota(Path("/sys/fs/cgroup")) or 1 << 30))
+        return max(1, _share_of_cores())
     if not requested.isdigit() or int(requested) < 1:
         raise MXNetError(f"OMP_NUM_THREADS must be a positive whole number, not {requested!r}")
     return int(requested)
 
 
-def _physical_cores() -> int:
+def _share_of_cores() -> int:
+    """The ranks of a job divide their host between them."""
+    ranks, quota = launcher.ranks_on_host(), cpu_quota(Path("/sys/fs/cgroup")) or 1 << 30
+    if ranks == 1:
+        return min(_physical_cores(), quota)
+    shared = min(_physical_cores(launcher.cpus_of_launcher()), quota)
+    return min(_physical_cores(), shared // ranks, launcher.cpus_granted() or shared)
+
+
+def _physical_cores(cpus: set[int] | None = None) -> int:
     """Two hyper-threads share one set of arithmetic units, so they count once."""
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
-    allowed = os.sched_getaffinity(0)
+    allowed = cpus or os.sched_getaffinity(0)
     try:
         folders = (Path(f"/sys/devices/system/cpu/cpu{cpu}/topology") for cpu in allowed)
         return len({(folder / "thread_siblings_list").read_text() for folder in folders})

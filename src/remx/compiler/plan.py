@@ -12,6 +12,7 @@ from remx.backends.kernel import Launch
 from remx.backends.threads import use_pool
 from remx.compiler.checking import Checker
 from remx.compiler.derived import Derived, view_of
+from remx.compiler.stages import stages_of
 from remx.compiler.steps import ARENA, KEPT, Input, Origin, Output, Place, Step
 from remx.compiler.watching import Running, watched
 from remx.core.layout import row_major
@@ -22,6 +23,8 @@ from remx.core.tensor import Tensor, stamp_of
 from remx.graph.evaluate import compute
 
 _NOTHING = np.empty(0, np.uint8)
+
+OnOutput = Callable[[int, np.ndarray], None]
 
 
 class DerivedData(NamedTuple):
@@ -94,8 +97,12 @@ class Plan:
         derived: DerivedData,
         kept: np.ndarray = _NOTHING,
         outputs: list[np.ndarray] | None = None,
+        on_output: OnOutput | None = None,
     ) -> list[np.ndarray]:
-        """The outputs, in fresh memory unless the caller brings it."""
+        """The outputs, in fresh memory unless the caller brings it.
+
+        `on_output` may be shown some of them, with their positions, as soon as they are complete.
+        """
         use_pool()
         try:
             frame = self._idle_frames.pop()
@@ -113,16 +120,30 @@ class Plan:
         if frame.uses_numpy:
             frame.regions[1:] = regions + derived.memories
         try:
-            if watched.by is None and not settings.debug:
+            if watched.by is not None or settings.debug:
+                frame.regions[1:] = regions + derived.memories
+                self._run_watched(frame, arrays)
+            elif on_output is None:
                 for launch in frame.launches:
                     launch()
             else:
-                frame.regions[1:] = regions + derived.memories
-                self._run_watched(frame, arrays)
+                self._run_staged(frame, outputs, on_output)
         finally:
             del frame.regions[1:]
         self._idle_frames.append(frame)
         return outputs
+
+    def _run_staged(self, frame: "_Frame", outputs: list[np.ndarray], on_output: OnOutput) -> None:
+        if frame.stages is None:
+            frame.stages = [
+                (_joined([frame.each_launch[number] for number in stage.steps]), stage.outputs)
+                for stage in stages_of(self.steps)
+            ]
+        for launches, positions in frame.stages:
+            for launch in launches:
+                launch()
+            for position in positions:
+                on_output(position, outputs[position])
 
     def _run_watched(self, frame: "_Frame", arrays: Sequence[np.ndarray]) -> None:
         def view(place: Place) -> np.ndarray:
@@ -144,12 +165,17 @@ class _Frame:
         self.uses_numpy = any(s.kernel is None or s.kernel.finite_only for s in plan.steps)
         self.derived_addresses: list[int] = []
         own_words = np.split(self.words, np.cumsum(plan._word_counts, dtype=int))
-        self.launches = self.each_launch = [
+        self.each_launch = [
             _launch_for(step, words, plan.locate, self.regions)
             for step, words in zip(plan.steps, own_words)
         ]
-        if (llvm := selection.llvm()) is not None:
-            self.launches = llvm.joined(self.launches)
+        self.launches = _joined(self.each_launch)
+        self.stages: list[tuple[list[Launch], list[int]]] | None = None
+
+
+def _joined(launches: list[Launch]) -> list[Launch]:
+    llvm = selection.llvm()
+    return launches if llvm is None else llvm.joined(launches)
 
 
 def _launch_for(

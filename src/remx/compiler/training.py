@@ -8,7 +8,7 @@ import numpy as np
 from remx.compiler.executable import ByLayout, Interpreted, has_channels_last, result_strides
 from remx.compiler.loops import can_loop
 from remx.compiler.pipeline import compiles, fuse, make_plan, to_primitives
-from remx.compiler.plan import Plan
+from remx.compiler.plan import OnOutput, Plan
 from remx.compiler.recompute import split_kept
 from remx.compiler.rewrite import inline_compositions
 from remx.core.layout import Strides
@@ -58,7 +58,13 @@ class InterpretedTraining:
         results = self._forward.run(inputs)
         return results[: self._result_count], results[self._result_count :]
 
-    def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
+    def backward(
+        self,
+        inputs: Sequence[Tensor],
+        kept: Any,
+        heads: Sequence[Tensor],
+        on_gradient: OnOutput | None = None,
+    ) -> list[Any]:
         return self._backward.run(inputs, [*kept, *map(Tensor.read, heads)])
 
 
@@ -99,9 +105,22 @@ class PlannedTraining:
         kept = _Kept(allocate(plan.kept_bytes), backward_plans)
         return plan.run(arrays, plan.prepare(inputs, arrays), kept.memory), kept
 
-    def backward(self, inputs: Sequence[Tensor], kept: Any, heads: Sequence[Tensor]) -> list[Any]:
+    def backward(
+        self,
+        inputs: Sequence[Tensor],
+        kept: Any,
+        heads: Sequence[Tensor],
+        on_gradient: OnOutput | None = None,
+    ) -> list[Any]:
+        """`on_gradient` is shown gradients, with their inputs' positions, as they are found."""
+
+        def on_output(output: int, gradient: np.ndarray) -> None:
+            assert on_gradient is not None
+            on_gradient(self.gradient_positions[output], gradient)
+
         originals, gradients = list(map(Tensor.read, inputs)), list(map(Tensor.read, heads))
         plan = kept.backward_plans.find(originals + gradients)
         # Kept values are inputs of the graph too, but are found through their region.
         gap = [kept.memory] * (len(self._backward.graph.inputs) - len(originals) - len(gradients))
-        return plan.run(originals + gap + gradients, plan.prepare(inputs, originals), kept.memory)
+        arrays, derived = originals + gap + gradients, plan.prepare(inputs, originals)
+        return plan.run(arrays, derived, kept.memory, on_output=on_output if on_gradient else None)

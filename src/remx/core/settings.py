@@ -42,6 +42,8 @@ class Settings:
         self.winograd = _switch("REMX_WINOGRAD", True)
         self.max_isa = os.environ.get("REMX_MAX_ISA", "").strip().upper()
         self.cache_folder = os.environ.get("REMX_CACHE_DIR")
+        self.dist_overlap = _switch("REMX_DIST_OVERLAP", True)
+        self.dist_timeout = _count("REMX_DIST_TIMEOUT", 3600)
         self.check_graphs = _switch("REMX_CHECK_GRAPHS", False)
 
     @contextmanager

@@ -87,17 +87,24 @@ class BatchNorm(_Affine):
     def _factor(self, F: Emitter, gamma: Operand) -> Operand:
         return F.constant(1, gamma.shape, gamma.dtype) if self.fix_gamma else gamma
 
-    def expand(self, F: Emitter, data: Operand, gamma: Operand, *vectors: Operand) -> Any:
+    def moved(self, moving: Sequence[Operand], found: Sequence[Operand]) -> list[Operand]:
+        return [a * self.momentum + b * (1 - self.momentum) for a, b in zip(moving, found)]
+
+    def expand(self, F: Emitter, *inputs: Operand) -> Any:
+        result, mean, variance, moved = self.normalize(F, *inputs)
+        return [result, mean, F.rsqrt(variance + self.eps), *moved]
+
+    def normalize(self, F: Emitter, data: Operand, gamma: Operand, *vectors: Operand) -> Any:
+        """The result, the mean and the variance that it used, and any new moving statistics."""
         (x,), (beta, mean, variance) = _widened(data), vectors
         axis, gamma, moved = normalize_axis(self.axis, x.ndim), self._factor(F, gamma), []
         if self.uses_batch_statistics():
             result, *found = F(Standardize(axis=axis, across=True, eps=self.eps), x, gamma, beta)
             old, (mean, variance) = (mean, variance), (s.reshape(gamma.shape) for s in found)
-            step = 1 - self.momentum
-            moved = [a * self.momentum + b * step for a, b in zip(old, (mean, variance))]
+            moved = self.moved(old, (mean, variance))
         else:
             result = F(ApplyStatistics(axis=axis, eps=self.eps), x, gamma, beta, mean, variance)
-        return [result.astype(data.dtype), mean, F.rsqrt(variance + self.eps), *moved]
+        return result.astype(data.dtype), mean, variance, moved
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
         (g, x), gamma, (mean, inverse) = _widened(grads[0], inputs[0]), inputs[1], outputs[1:3]

@@ -9,6 +9,7 @@ from remx.core.sparse import SparseTensor
 from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.differentiate import Gradients
 from remx.graph.emitter import Operand
+from remx.runtime.announcing import Announcer, listeners
 from remx.runtime.array import Array, store
 from remx.runtime.eager import EagerEmitter, Temporary
 from remx.runtime.light_backward import light_backward
@@ -28,7 +29,9 @@ def backward(
     leaves = [node for node in nodes if isinstance(node, Leaf) and node.request != "null"]
     if not leaves:
         raise MXNetError("backward: nothing that the result depends on asks for a gradient")
-    found = _propagate(F, nodes, heads, head_gradients, [(n, 0) for n in leaves], retain_graph)
+    announcer = Announcer(nodes, leaves) if listeners else None
+    targets: list[Entry] = [(leaf, 0) for leaf in leaves]
+    found = _propagate(F, nodes, heads, head_gradients, targets, retain_graph, announcer)
     # One value can be the gradient of several leaves, and then none may take its memory.
     uses = Counter(found)
     for leaf, gradient in zip(leaves, found):
@@ -42,6 +45,8 @@ def backward(
             give = isinstance(gradient.payload, Temporary) and uses[gradient] <= 1
             store(leaf.gradient, gradient.payload.tensor, give=give)
         leaf.fresh = True
+    if announcer is not None:
+        announcer.finish()
 
 
 def gradients(
@@ -113,6 +118,7 @@ def _propagate(
     head_gradients: Sequence[Array | None],
     targets: Sequence[Entry],
     retain_graph: bool,
+    announcer: Announcer | None = None,
 ) -> Gradients:
     totals: dict[Entry, Operand] = {}
     for head, given in zip(heads, head_gradients, strict=True):
@@ -130,6 +136,8 @@ def _propagate(
     asked = set(targets)
     for node, wanted in zip(reversed(nodes), reversed(wishes)):
         if True in wanted:
+            if announcer is not None:
+                announcer.before(node, totals)
             entries = [(node, i) for i in range(node.output_count)]
             arrived = [totals.get(e) if e in asked else totals.pop(e, None) for e in entries]
             if node.loss_head or arrived.count(None) < len(arrived):
@@ -137,6 +145,8 @@ def _propagate(
                     if gradient is not None and parent is not None:
                         before = totals.get(parent)
                         totals[parent] = gradient if before is None else _sum(before, gradient)
+            if announcer is not None:
+                announcer.after(node, totals)
         if not retain_graph and not isinstance(node, Leaf):
             node.release()
     return [totals.get(entry) for entry in targets]

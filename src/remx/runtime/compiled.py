@@ -248,14 +248,14 @@ class _CompiledNode(TapeNode):
             graph = self.variant.graph
             operands = replay(F, graph, list(map(F.operand, self.inputs, self.parents)))
             return backpropagate(F, graph, operands, heads, wanted)
-        training, inputs, saved = self.training, self.inputs, self.saved
+        training, inputs, saved, report = self.training, self.inputs, self.saved, self.on_gradient
         given = [
             dense((F.constant(0, *type_[:2]) if head is None else head).payload.tensor)
             for head, type_ in zip(heads, self.variant.output_types)
         ]
         outputs = [Tensor(Storage(None), inputs[i].type) for i in training.gradient_positions]
         engine.push(
-            lambda: _deliver(training.backward(inputs, saved.read(), given), outputs),
+            lambda: _deliver(training.backward(inputs, saved.read(), given, report), outputs),
             [*inputs, saved, *given],
             outputs,
         )

@@ -1,7 +1,7 @@
 """What recording leaves behind: nodes that know how to pass a gradient back."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from remx.core.types import TensorType
@@ -25,6 +25,8 @@ class TapeNode:
     is_light = False
     # A backward pass has let go of what it kept.
     released = False
+    # For one backward pass. A node may call it with a parent's position and gradient, as an array.
+    on_gradient: Callable[[int, Any], None] | None = None
 
     def __init__(self, parents: Sequence[Entry | None], output_count: int) -> None:
         self.parents = parents

@@ -6,9 +6,9 @@ from typing import Any
 
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import KVStore, KVStoreBase, create
-from mxnet.kvstore.base import check_kind
+from mxnet.kvstore.base import check_kind, is_distributed
 from mxnet.kvstore.kvstore import refuse_compression
-from mxnet.optimizer import Updater
+from mxnet.optimizer import Optimizer, Updater
 from remx.core.types import DENSE
 
 
@@ -25,7 +25,10 @@ def choose_store(kvstore: Any, params: Sequence[Parameter], context_count: int) 
     if isinstance(kvstore, KVStoreBase):
         store = kvstore
     elif kvstore and (
-        context_count > 1 or has_sparse_weights or kvstore.lower() in KVStoreBase.kv_registry
+        context_count > 1
+        or has_sparse_weights
+        or kvstore.lower() in KVStoreBase.kv_registry
+        or is_distributed(kvstore)
     ):
         store = create(kvstore)
     else:
@@ -81,24 +84,39 @@ class Replicas:
         for index, param in enumerate(params):
             if param._data is None or not self.lacks(index, param):
                 continue
-            first = param._data[0]
-            if self.is_local:
-                held = first if self.updates else first.copy()
-                self.store._hold(index, held, replacing=index in self._entered)
-            else:
-                self.store.broadcast(index, first, param._data)
+            self._enter(index, param)
             self._entered[index] = param._data
 
-    def share_sum(self, index: int, param: Parameter) -> None:
-        """Give each context the sum of the gradients."""
-        self.store.pushpull(index, param._grad, priority=-index)
+    def _enter(self, index: int, param: Parameter) -> None:
+        first = param._data[0]
+        if self.is_local:
+            held = first if self.updates else first.copy()
+            self.store._hold(index, held, replacing=index in self._entered)
+        else:
+            self.store.broadcast(index, first, param._data)
+
+    def common_batch_size(self, batch_size: float, optimizer: Optimizer) -> float:
+        """What every copy divides the gradients by."""
+        return batch_size
+
+    def sum_gradients(self, params: Sequence[Parameter], will_be_read: bool) -> None:
+        """Give each context the sums, unless `update` is going to make them."""
+        for index, param in enumerate(() if self.updates else params):
+            if param._grad_req != "null" and param._grad is not None:
+                self.store.pushpull(index, param._grad, priority=-index)
 
     def update(self, index: int, param: Parameter) -> None:
         """Update the weight with the sum of the gradients, on every context."""
         if param._stype == DENSE:
-            self.store.pushpull(index, param._grad, out=param._data, priority=-index)
+            self._push(index, param, out=param._data)
             return
-        self.store.push(index, param._grad, priority=-index)
+        self._push(index, param, out=None)
         # Users see only the rows that they pull, so the contexts can share one table.
         for array in param._data[1:]:
             array.tensor = param._data[0].tensor
+
+    def _push(self, index: int, param: Parameter, out: Any) -> None:
+        if out is None:
+            self.store.push(index, param._grad, priority=-index)
+        else:
+            self.store.pushpull(index, param._grad, out=out, priority=-index)

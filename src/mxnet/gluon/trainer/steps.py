@@ -12,6 +12,7 @@ from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.files import FileName
 from mxnet.gluon.parameter.storage import clear
+from mxnet.gluon.trainer.ranks import replicas_for, share_first_values
 from mxnet.gluon.trainer.replicas import Replicas, check_kvstore, choose_store, updates_in_store
 from mxnet.gluon.trainer.saved_states import read_trainer_states
 from mxnet.kvstore import KVStoreBase
@@ -32,7 +33,8 @@ class Trainer:
     """Updates `params` with an optimizer, given as an instance or as a name and `optimizer_params`.
 
     On several contexts, the "device" and "local" kvstores sum the gradients; with None, each copy
-    learns from its own. Calling `allreduce_grads` and `update` apart needs update_on_kvstore=False.
+    learns from its own. "dist_sync" sums them over the ranks of an MPI job as well. Calling
+    `allreduce_grads` and `update` apart needs update_on_kvstore=False.
     """
 
     # Set by `amp.init_trainer`.
@@ -64,6 +66,7 @@ class Trainer:
         self._kv_initialized = False
         self._checked_at: object = None
         self._claim_params()
+        share_first_values(kvstore, self._params)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -120,7 +123,7 @@ class Trainer:
             if (store := choose_store(kind, params, len(self._contexts))) is not None:
                 requested = self._kvstore_params["update_on_kvstore"]
                 self._update_on_kvstore = updates_in_store(store, params, requested)
-                self._replicas = Replicas(store, self._update_on_kvstore)
+                self._replicas = replicas_for(store, self._update_on_kvstore)
         if self._replicas is not None:
             self._replicas.use(self._updaters[0])
         self._kv_initialized = True
@@ -172,7 +175,7 @@ class Trainer:
         `ignore_stale_grad` it is passed over.
         """
         self._get_ready()
-        self._check_and_rescale_grad(self._scale / batch_size)
+        self._divide_by(batch_size)
         if self._replicas is not None:
             self._settle_stale_copies(ignore_stale_grad)
         self._allreduce_grads()
@@ -186,7 +189,7 @@ class Trainer:
     def update(self, batch_size: float, ignore_stale_grad: bool = False) -> None:
         """The second half of `step`, for after gradients have been summed and perhaps clipped."""
         self._check_halves_allowed()
-        self._check_and_rescale_grad(self._scale / batch_size)
+        self._divide_by(batch_size)
         self._update(ignore_stale_grad)
 
     def _check_halves_allowed(self) -> None:
@@ -195,6 +198,11 @@ class Trainer:
             raise AssertionError(
                 "to call allreduce_grads and update, create the Trainer with update_on_kvstore=False"
             )
+
+    def _divide_by(self, batch_size: float) -> None:
+        if self._replicas is not None:
+            batch_size = self._replicas.common_batch_size(batch_size, self._optimizer)
+        self._check_and_rescale_grad(self._scale / batch_size)
 
     def _check_and_rescale_grad(self, scale: float) -> None:
         self._optimizer.rescale_grad = scale
@@ -227,10 +235,8 @@ class Trainer:
                         clear(leaf.gradient)
 
     def _allreduce_grads(self) -> None:
-        if self._replicas is not None and not self._update_on_kvstore:
-            for index, param in self._learning():
-                if param._grad is not None:
-                    self._replicas.share_sum(index, param)
+        if self._replicas is not None:
+            self._replicas.sum_gradients(self._params, will_be_read=self._skips_overflow)
 
     def _update(self, ignore_stale_grad: bool = False) -> None:
         # Every gradient is checked before any weight changes.

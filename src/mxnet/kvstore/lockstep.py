@@ -1,0 +1,74 @@
+"""Keeps the weights of a Trainer or a Module the same on all ranks of a job."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mxnet import autograd
+from mxnet.kvstore._arguments import Key
+from mxnet.kvstore._transfers import total
+from mxnet.ndarray import NDArray
+from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.optimizer import SGLD, Optimizer
+from remx.cluster.values import value_of_first_rank
+from remx.cluster.world import join
+from remx.core.errors import MXNetError
+from remx.runtime.array import read_ordered, store
+from remx.runtime.gradient_sums import GradientSums, as_tensor
+
+# For each key, an array on every context.
+Copies = Mapping[Any, Sequence[NDArray]]
+
+
+def describe_update(optimizer: Optimizer | None) -> str:
+    """Each rank updates its own weights, so they must agree on this or they would drift apart."""
+    if optimizer is None:
+        return "an updater"
+    if isinstance(optimizer, SGLD):
+        raise MXNetError("SGLD cannot train across ranks: each would add noise of its own")
+    rate = optimizer.lr if optimizer.lr_scheduler is None else "a scheduled one"
+    return f"update {optimizer.num_update + 1} of {type(optimizer).__name__} at the rate {rate}"
+
+
+def on_any_rank(doing: str, keys: Sequence[Key], chosen: Collection[Key]) -> list[Key]:
+    """Those of `keys` that some rank has chosen."""
+    world = join()
+    if not world.meet(doing, tuple(keys), len(chosen)).any():
+        return []
+    votes = world.add_up(np.array([key in chosen for key in keys], np.int32))
+    return [key for key, count in zip(keys, votes) if count]
+
+
+def take_from_first_rank(weights: Copies) -> None:
+    """Overwrites all copies with the first one of rank 0."""
+    if not weights:
+        return
+    world = join()
+    world.meet("a broadcast of weights", tuple((k, x[0].tensor.type) for k, x in weights.items()))
+    for arrays in weights.values():
+        value = as_tensor(value_of_first_rank(world, read_ordered(arrays[0].tensor)))
+        for array in arrays:
+            store(array, value)
+
+
+class Lockstep:
+    """The collective calls of a training step."""
+
+    def __init__(self) -> None:
+        # Weights that this rank has set by other means than an update.
+        self.unshared: set[Key] = set()
+        self._sums = GradientSums()
+
+    def share_weights(self, weights: Copies) -> None:
+        """Those that any rank has set become rank 0's."""
+        due = on_any_rank("a check of the parameters", list(weights), self.unshared)
+        take_from_first_rank({key: weights[key] for key in due})
+        self.unshared.clear()
+
+    def sum_gradients(self, gradients: Copies) -> dict[Any, NDArray]:
+        """Over contexts and ranks. The sums are valid until the next backward pass."""
+        with autograd.pause():
+            own = {k: total(x, x[0].context) if x[1:] else x[0] for k, x in gradients.items()}
+        sums = self._sums(own)
+        return {key: wrapper_for(array.context)(sums[key], None) for key, array in own.items()}

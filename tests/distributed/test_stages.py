@@ -1,0 +1,50 @@
+"""A backward Plan hands over each gradient when it is complete, long before its own end."""
+
+import numpy as np
+from numpy.testing import assert_array_equal
+
+from mxnet import autograd, gluon, nd
+from remx.compiler.stages import stages_of
+from remx.runtime.announcing import listeners
+
+
+class Recorder:
+    def __init__(self, name, seen):
+        self.name, self.seen = name, seen
+
+    def found(self, terms):
+        assert self.name not in self.seen
+        self.seen[self.name] = sum(terms)
+
+    def written(self):
+        pass
+
+
+def test_gradients_are_announced_layer_by_layer(backend_mix, plans, monkeypatch):
+    net = gluon.nn.HybridSequential()
+    for _ in range(3):
+        net.add(gluon.nn.Conv2D(48, 3, padding=1, in_channels=48, activation="relu"))
+    net.initialize()
+    net.hybridize()
+    params, seen = net.collect_params(), {}
+    for name, param in params.items():
+        monkeypatch.setitem(listeners, id(param.grad()), Recorder(name, seen))
+    with autograd.record():
+        loss = net(nd.array(np.random.default_rng(0).normal(size=(1, 48, 4, 4))))
+    loss.backward()
+    announced = dict(seen)
+    monkeypatch.setattr("remx.runtime.backward.listeners", {})
+    with autograd.record():
+        loss = net(nd.array(np.random.default_rng(0).normal(size=(1, 48, 4, 4))))
+    loss.backward()
+
+    for name, param in params.items():
+        assert_array_equal(announced[name], param.grad().asnumpy())
+    assert [name for name in announced if "weight" in name] == [x.weight.name for x in net][::-1]
+    steps = plans[-1].steps
+    for stage, layer in zip(stages_of(steps), list(net)[::-1]):
+        unfinished = {earlier.name for earlier in net if earlier.name < layer.name}
+        assert not any(
+            steps[i].node.startswith(f"{x}_fwd") for i in stage.steps for x in unfinished
+        )
+    assert len(stages_of(steps)) >= 3
