@@ -76,7 +76,9 @@ def loops() -> str:
     with _kernels() as names:
         assert x.sum().asscalar() == 15
         rows, columns = x.sum(axis=1).asnumpy(), x.max(axis=0).asnumpy()
-        _assert_marks(_hybridized(lambda F, x: F.cast(x * 3 + 1, "int8"))(x), lambda m: m * 3 + 1)
+        _assert_marks(
+            _hybridized(lambda F, x: F.cast(x * 3 + 1, "bfloat16"))(x), lambda m: m * 3 + 1
+        )
     np.testing.assert_array_equal(rows, _gathered(_ROWS, lambda i: i // _COLUMNS))
     np.testing.assert_array_equal(columns, _gathered(_COLUMNS, lambda i: i % _COLUMNS))
     assert names and all(name.startswith("llvm") for name in names), names

@@ -7,6 +7,7 @@ from compiler.ways import Function, as_array, assert_close, check, kernel_names,
 import mxnet as mx
 from remx.backends.crowding import Throttle, throttle
 from remx.core.settings import settings
+from remx.runtime.capabilities import uses_onednn
 
 # The data's shape, the weight's, the attributes, and parts of the kernels' names.
 CASES = {
@@ -55,7 +56,8 @@ def test_values_gradients_and_kernels(case, plans):
     check(convolution(weight, **attributes), normal(data, weight, weight[:1]), ("hybridized",))
     names = kernel_names(plans)
     assert all(any(part in name for name in names) for part in kernels), names
-    assert not any(name.startswith("numpy") for name in names)
+    if uses_onednn():  # it takes the gradients of strided convolutions
+        assert not any(name.startswith("numpy") for name in names)
 
 
 def test_winograd_can_be_turned_off(plans):

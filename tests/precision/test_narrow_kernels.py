@@ -6,6 +6,7 @@ from compiler.ways import kernel_names, normal, run
 from ml_dtypes import bfloat16
 
 import mxnet as mx
+from remx.runtime.capabilities import uses_onednn
 
 # The data's shape, the weight's, and the attributes.
 LAYERS = {
@@ -68,7 +69,8 @@ def check_bfloat16(case):
 @pytest.mark.needs("llvm")
 def test_bfloat16_values_and_gradients(case, plans):
     check_bfloat16(case)
-    assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
+    if uses_onednn():  # it takes the products that our kernels decline
+        assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
 
 
 def check_rounding():
