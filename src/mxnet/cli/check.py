@@ -113,7 +113,7 @@ def _check(trial: _Trial, eager: bool) -> dict[str, Any]:
     difference, whole_error = trial.verdict(found, tolerance)
     report = {"ok": not difference, "steps": checker.steps, "step_error": checker.error}
     if difference is None:
-        return report | {"end_to_end_error": whole_error}
+        return report | {"end_to_end_error": whole_error, "sensitive": whole_error > tolerance}
     name = list(found)[difference.result]
     return report | {
         "layer": None if trial.training else trial.first_layer(eager, tolerance),
@@ -153,6 +153,11 @@ def show(report: Report) -> str:
         f"Random inputs: {inputs}. Errors are shares of a result's range.",
         table(["pass", "steps", "worst step", "end to end", ""], rows),
     ]
+    if sensitive := [done["pass"] for done in passes if done.get("sensitive")]:
+        lines.append(
+            f"In {' and '.join(sensitive)} the model amplifies rounding: NumPy's own results move "
+            f"about as far when\nweights and inputs change by {_NUDGE:.2%}. The steps are the finer test."
+        )
     if report["training_skipped"]:
         lines.append(f"Training was not checked: {report['training_skipped']}")
     for done in passes:
