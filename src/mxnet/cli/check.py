@@ -156,7 +156,7 @@ def show(report: Report) -> str:
     if sensitive := [done["pass"] for done in passes if done.get("sensitive")]:
         lines.append(
             f"In {' and '.join(sensitive)} the model amplifies rounding: NumPy's own results move "
-            f"about as far when\nweights and inputs change by {_NUDGE:.2%}. The steps are the finer test."
+            f"about as far when\nweights and inputs change by {_NUDGE:.2%}. Steps are the finer test."
         )
     if report["training_skipped"]:
         lines.append(f"Training was not checked: {report['training_skipped']}")
