@@ -52,7 +52,7 @@ def _speeds(environments: Environments, stems: dict[str, str], options: Any) -> 
     workers = [Worker(environments, framework, _WORKER) for framework in ("remx", "mxnet")]
     for name, (images, _) in CASES.items():
         if options.only in name:
-            request, rounds = (name, stems[images], environments.threads), []
+            request, rounds = (name, stems[images], environments.threads, True), []
             for number in range(options.rounds):
                 step = -1 if number % 2 else 1
                 rounds.append([x.ask(*request)[options.clock] for x in workers[::step]][::step])
@@ -66,9 +66,11 @@ def _speeds(environments: Environments, stems: dict[str, str], options: Any) -> 
 def _memory(environments: Environments, stems: list[str]) -> None:
     print("\n| Case | remx's peak MB | At ten times the size |\n| --- | ---: | ---: |")
     for name in _MEMORY_CASES:
-        worker = Worker(environments, "remx", _WORKER)
-        peaks = [worker.ask(name, stem, environments.threads)["megabytes"] for stem in stems]
-        worker.close()
+        peaks = []
+        for stem in stems:  # each in a new process, since a peak is for the life of one
+            worker = Worker(environments, "remx", _WORKER)
+            peaks.append(worker.ask(name, stem, environments.threads, False)["megabytes"])
+            worker.close()
         print(f"| {name} | {peaks[0]:.0f} | {peaks[1]:.0f} |", flush=True)
 
 

@@ -100,6 +100,10 @@ CASES: dict[str, tuple[str, Callable[[str, int], Epoch]]] = {
         "thumbnails",
         _record_iter((3, 28, 28), rand_crop=True, **_RANDOM),
     ),
+    "ImageRecordIter, padded thumbnails": (
+        "thumbnails",
+        _record_iter((3, 32, 32), pad=4, rand_crop=True, **_RANDOM),
+    ),
     "ImageIter, random crop": ("photos", _image_iter),
     "Gluon, centre crop": ("photos", _gluon(training=False)),
     "Gluon, colour jitter": ("photos", _gluon(training=True)),
@@ -109,10 +113,11 @@ CASES: dict[str, tuple[str, Callable[[str, int], Epoch]]] = {
 def main() -> None:
     prepared, epoch = None, None
     for line in sys.stdin:
-        request = name, stem, threads = json.loads(line)
+        request = name, stem, threads, warms_up = json.loads(line)
         if epoch is None or request != prepared:
             prepared, epoch = request, CASES[name][1](stem, threads)
-            epoch()
+            if warms_up:
+                epoch()
         wall, processor = time.perf_counter(), time.process_time()
         count = epoch()
         while time.perf_counter() - wall < _SHORTEST_TURN:

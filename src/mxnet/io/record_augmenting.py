@@ -1,7 +1,6 @@
 """ImageRecordIter's changes of geometry and colour."""
 
 import dataclasses
-import functools
 import math
 from random import Random
 
@@ -10,10 +9,12 @@ import numpy as np
 from mxnet.image import colours
 from mxnet.image.geometry import _get_interp_method
 from mxnet.io.options import require
+from remx.core.cache import cached_property
 from remx.runtime.picture_programs import shifted_hls, warped
 from remx.runtime.pictures import Picture
 
 _CROP_ATTEMPTS = 10
+_ANY_METHOD = 10
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -93,13 +94,13 @@ class Augmenting(Resizing):
     _scales = property(lambda self: (self.min_random_scale, self.max_random_scale))
     _areas = property(lambda self: (self.min_random_area, self.max_random_area))
 
-    @functools.cached_property
+    @cached_property
     def _ratios(self) -> tuple[float, float]:
         if self.min_aspect_ratio is None:
             return 1 - self.max_aspect_ratio, 1 + self.max_aspect_ratio
         return self.min_aspect_ratio, self.max_aspect_ratio
 
-    @functools.cached_property
+    @cached_property
     def _warps(self) -> bool:
         return bool(
             max(self.rotate, self.max_rotate_angle, self.max_shear_ratio, self.min_img_size) > 0
@@ -109,10 +110,24 @@ class Augmenting(Resizing):
             or self.max_img_size != 1e10
         )
 
-    @functools.cached_property
+    @cached_property
     def changes_colours(self) -> bool:
         jitter = self.brightness, self.contrast, self.saturation, self.pca_noise
         return max(*jitter, self.random_h, self.random_s, self.random_l) > 0
+
+    @cached_property
+    def only_crops(self) -> bool:
+        """Whether `apply` only pads and crops, for an image that has `room`."""
+        rescales = self.random_resized_crop or self.max_crop_size > 0
+        draws_method = self.resize > 0 and self.inter_method == _ANY_METHOD
+        return not (self._warps or self.changes_colours or rescales or draws_method)
+
+    def room(self, size: tuple[int, int], width: int, height: int) -> tuple[int, int] | None:
+        """What a crop leaves of the padded image, across and down. None if it needs resizing."""
+        rows, columns = size
+        across, down = (spare + 2 * max(self.pad, 0) for spare in (columns - width, rows - height))
+        keeps_size = self.resize <= 0 or self.resize == min(rows, columns)
+        return (across, down) if keeps_size and min(across, down) >= 0 else None
 
     def apply(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
         picture = self.presized(picture, chance)
@@ -141,7 +156,7 @@ class Augmenting(Resizing):
         method = self._method(picture, columns, rows, chance)
         crops_plainly = self.pad <= 0 and self.max_crop_size <= 0 and not self.random_resized_crop
         if crops_plainly and width <= columns and height <= rows:  # so only the crop is computed
-            corner = _corner(columns - width, rows - height, chance if self.rand_crop else None)
+            corner = corner_of(columns - width, rows - height, chance if self.rand_crop else None)
             matrix[:, 2] += backward @ corner
             columns, rows = width, height
         return warped(picture, matrix, columns, rows, method, min(max(self.fill_value, 0), 255))
@@ -189,13 +204,18 @@ class Augmenting(Resizing):
         return picture
 
 
-def _corner(across: int, down: int, chance: Random | None) -> tuple[int, int]:
+def corner_of(across: int, down: int, chance: Random | None) -> tuple[int, int]:
     """Of a region with this much room to spare: a random one or, without `chance`, the central."""
     if chance is None:
         return across // 2, down // 2
-    return chance.randrange(across + 1), chance.randrange(down + 1)
+    # What randrange draws, without its costly checks.
+    while (x := chance.getrandbits((across + 1).bit_length())) > across:
+        pass
+    while (y := chance.getrandbits((down + 1).bit_length())) > down:
+        pass
+    return x, y
 
 
 def _region(picture: Picture, width: int, height: int, chance: Random | None) -> Picture:
-    x, y = _corner(picture.shape[1] - width, picture.shape[0] - height, chance)
+    x, y = corner_of(picture.shape[1] - width, picture.shape[0] - height, chance)
     return picture.cropped(x, y, width, height)

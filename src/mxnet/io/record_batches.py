@@ -1,93 +1,59 @@
 """Decodes batches of records ahead of time, on threads."""
 
-import itertools
+import math
 import os
-import random
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, Protocol
-
-import numpy as np
+from typing import NamedTuple
 
 from mxnet.context import cpu
 from mxnet.io.protocol import DataBatch, DataDesc, MXDataIter
-from mxnet.io.record_order import Plan, Reading, RecordOrder, Start
+from mxnet.io.record_examples import Examples
+from mxnet.io.record_order import Plan, Reading, Start
+from mxnet.io.record_tasks import RUN, BulkRecipe, Recipe, Rows
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetError
-from remx.core.memory import empty
 from remx.core.tensor import Tensor
-from remx.formats.recordio_header import unpack
-from remx.formats.recordio_list import read_list
-from remx.runtime.pictures import Picture
 
-# The images of a task share a stream of random numbers, so this must not depend on the threads.
-_TASK = 8
 # Further batches would take memory and add no speed.
 _MOST_AHEAD = 4
-# Files of this many bytes decode so quickly that threads would only contend for the GIL.
+# One by one, records of this many bytes are so quick that threads would only contend for the GIL.
 _TINY = 4096
+# Records up to this size are decoded many at a time. Larger ones gain more from stopping early.
+_SMALL = 1 << 15
+# The limits of such a task: the bytes that it reads, the values that it writes, and its images.
+_TASK_BYTES, _TASK_VALUES, _TASK_IMAGES = 1 << 19, 1 << 20, 256
 
 
-class Examples:
-    """The ids, labels and images of records."""
-
-    def __init__(self, reading: Reading) -> None:
-        from remx.formats import images
-
-        self.order, self._channels = RecordOrder(reading), reading.data_shape[0]
-        self._decode = images.decode_later
-        self._flag = {1: images.GREY, 3: images.COLOR, 4: images.UNCHANGED}[self._channels]
-        self._list, self._labels = reading.path_imglist, None
-        if self._list:
-            if not os.path.isfile(self._list):
-                raise MXNetError(f"there is no file {self._list}")
-            self._labels = {x.id: np.array(x.labels, np.float32) for x in read_list(self._list)}
-
-    def visit(self, place: int, use: Any, *arguments: Any) -> Any:
-        """`use(id, label, content, *arguments)`, with the record's place in any error."""
-        reader, offset = self.order.locate(place)
-        payload = reader.payload(offset)
-        try:
-            (_, label, key, _), content = unpack(payload)
-            if self._labels is not None:
-                if key not in self._labels:
-                    raise MXNetError(f"its id, {key}, is not in {self._list}")
-                label = self._labels[key]
-            return use(key, label, content, *arguments)
-        except MXNetError as error:
-            raise reader.fault(offset, error) from None
-
-    def picture(self, content: bytes) -> Picture:
-        picture = Picture(*self._decode(content, self._flag))
-        if picture.shape[2] != self._channels:
-            raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
-        return picture
+class _Sharing(NamedTuple):
+    threads: int
+    together: bool
+    task_rows: int
+    # Batches that are too small to be worth a task each share one.
+    task_batches: int
+    batches_ahead: int
 
 
-class Recipe(Protocol):
-    dtype: np.dtype
-    label_shape: tuple[int, ...]
-
-    def write(self, picture: Picture, label: Any, out: np.ndarray, chance: random.Random) -> Any:
-        """Puts an example's planes in `out`, and gives its label."""
+def _sharing(reading: Reading, examples: Examples, recipe: Recipe) -> _Sharing:
+    threads, size = min(reading.preprocess_threads, _processors()), max(examples.usual_bytes, 1)
+    ahead = min(max(reading.prefetch_buffer, 1), _MOST_AHEAD)
+    if size <= _TINY and not (isinstance(recipe, BulkRecipe) and recipe.takes_one_call):
+        threads = 1
+    if size > _SMALL or not isinstance(recipe, BulkRecipe):
+        return _Sharing(threads, False, RUN, 1, ahead)
+    rows = min(_TASK_BYTES // size, _TASK_VALUES // math.prod(reading.data_shape), _TASK_IMAGES)
+    if batches := rows // reading.batch_size:
+        ahead = max(ahead, (2 * threads + 1) * batches)
+        return _Sharing(threads, True, batches * reading.batch_size, batches, ahead)
+    rows = min(rows, ahead * reading.batch_size // threads)
+    return _Sharing(threads, True, max(rows // RUN, 1) * RUN, 1, ahead)
 
 
 class _Batch(NamedTuple):
     plan: Plan
-    data: np.ndarray
-    labels: np.ndarray
-    ids: np.ndarray
+    rows: Rows
+    first_row: int
     tasks: list[Future[None]]
-
-
-def _fill(examples: Examples, recipe: Recipe, batch: _Batch, rows: range, seed: int) -> None:
-    def write(key: int, label: Any, content: bytes, row: int) -> None:
-        batch.labels[row] = recipe.write(examples.picture(content), label, batch.data[row], chance)
-        batch.ids[row] = key
-
-    chance = random.Random(seed)
-    for row in rows:
-        examples.visit(batch.plan.places[row], write, row)
 
 
 class RecordIter(MXDataIter):
@@ -102,6 +68,7 @@ class RecordIter(MXDataIter):
         ]
         self.provide_label = [DataDesc(reading.label_name, (size, *recipe.label_shape))]
         self._process = 0
+        self._sharing = _sharing(reading, examples, recipe)
         self._ahead: deque[_Batch | MXNetError] = deque()
         self._begin(Start(0, 0))
         self.current_batch = self._finished(self._ahead[0])  # so that faults show here
@@ -123,50 +90,52 @@ class RecordIter(MXDataIter):
             self._cancel()
 
     def _look_ahead(self) -> None:
+        sharing = self._sharing
         if self._process != os.getpid():  # a forked child has none of its parent's threads
             self._process = os.getpid()
-            self._pool = ThreadPoolExecutor(self._thread_count(), "remx-records")
+            self._pool = ThreadPoolExecutor(sharing.threads, "remx-records")
             self._ahead = deque(
-                self._started(x.plan) if isinstance(x, _Batch) else x for x in self._ahead
+                self._started([x.plan])[0] if isinstance(x, _Batch) else x for x in self._ahead
             )
-        while len(self._ahead) < min(max(self._reading.prefetch_buffer, 1), _MOST_AHEAD):
+        while len(self._ahead) + sharing.task_batches <= sharing.batches_ahead:
+            plans, faults = [], []
             try:
-                self._ahead.append(self._started(next(self._plans)))
-            except StopIteration:
-                return
+                for _, plan in zip(range(sharing.task_batches), self._plans):
+                    plans.append(plan)
             except MXNetError as error:  # the batches before it are still good
-                self._ahead.append(error)
+                faults.append(error)
+            self._ahead += self._started(plans) if plans else ()
+            self._ahead += faults
+            if not plans:
+                return
 
-    def _thread_count(self) -> int:
-        sample = itertools.islice(self._examples.order.places(0), _TASK)
-        longest = max(self._examples.visit(at, lambda _, __, image: len(image)) for at in sample)
-        return min(self._reading.preprocess_threads, _processors()) if longest > _TINY else 1
-
-    def _started(self, plan: Plan) -> _Batch:
-        data = empty(self.provide_data[0].shape, self._recipe.dtype)
-        data[len(plan.places) :] = 0
-        labels = np.zeros(self.provide_label[0].shape, np.float32)
-        ids = np.zeros(self.batch_size, np.uint64)
-        # Tasks get a batch without the list of tasks, lest a cycle keep its memory.
-        bare, reading = _Batch(plan, data, labels, ids, []), self._reading
-        source = (reading.seed, plan.epoch) if reading.seed_aug is None else (reading.seed_aug,)
-        tasks = []
-        for first in range(0, len(plan.places), _TASK):
-            rows = range(len(plan.places))[first : first + _TASK]
-            seed = hash((*source, reading.part_index, plan.first + first))
-            tasks.append(self._pool.submit(_fill, self._examples, self._recipe, bare, rows, seed))
-        return bare._replace(tasks=tasks)
+    def _started(self, plans: list[Plan]) -> list[_Batch]:
+        reading, sharing = self._reading, self._sharing
+        source = (reading.seed, plans[0].epoch) if reading.seed_aug is None else (reading.seed_aug,)
+        seeds = (*source, reading.part_index)
+        rows = Rows(self._examples, self._recipe, plans, self.provide_data[0].shape, seeds)
+        fill, numbers = (
+            rows.fill_together if sharing.together else rows.fill,
+            range(len(rows.places)),
+        )
+        tasks = [
+            self._pool.submit(fill, numbers[first : first + sharing.task_rows])
+            for first in numbers[:: sharing.task_rows]
+        ]
+        return [_Batch(plan, rows, n * self.batch_size, tasks) for n, plan in enumerate(plans)]
 
     def _finished(self, batch: _Batch | MXNetError) -> DataBatch:
         if isinstance(batch, MXNetError):
             raise batch
         for task in reversed(batch.tasks):  # the last first, to sleep only once
-            task.exception()
-        for task in batch.tasks:
             task.result()
+        rows, start, stop = batch.rows, batch.first_row, batch.first_row + self.batch_size
+        for row in sorted(rows.faults):
+            if start <= row < stop:
+                raise rows.faults[row]
         wrap = wrapper_for(cpu())
-        data, labels = (wrap(Tensor.adopt(x), None) for x in (batch.data, batch.labels))
-        return DataBatch([data], [labels], batch.plan.pad, batch.ids)
+        data, labels = (wrap(Tensor.adopt(x[start:stop]), None) for x in (rows.data, rows.labels))
+        return DataBatch([data], [labels], batch.plan.pad, rows.ids[start:stop])
 
     def _produce(self) -> DataBatch | None:
         self._look_ahead()

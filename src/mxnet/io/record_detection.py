@@ -10,7 +10,8 @@ import numpy as np
 from mxnet.image import boxes, colours
 from mxnet.io.options import require, shared_out
 from mxnet.io.record_augmenting import Resizing, framed
-from mxnet.io.record_batches import Examples, RecordIter
+from mxnet.io.record_batches import RecordIter
+from mxnet.io.record_examples import Examples
 from mxnet.io.record_normalising import Normaliser, Normalising
 from mxnet.io.record_order import Reading
 from remx.runtime.picture_programs import shifted_hls

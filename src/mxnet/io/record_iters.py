@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from mxnet.io.options import require, shared_out
-from mxnet.io.record_augmenting import Augmenting
-from mxnet.io.record_batches import Examples, RecordIter
+from mxnet.io.record_augmenting import Augmenting, corner_of
+from mxnet.io.record_batches import RecordIter
+from mxnet.io.record_examples import Examples
 from mxnet.io.record_normalising import Normaliser, Normalising
 from mxnet.io.record_order import Reading
 from remx.core.errors import MXNetError
 from remx.runtime.pictures import Picture
+from remx.runtime.windows import Windows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,7 @@ class _Classifying:
         self._normaliser = Normaliser(normalising, reading.data_shape, examples, self._augmented)
         self.dtype = self._normaliser.dtype
         self.label_shape: tuple[int, ...] = (self._label_width,) if self._label_width > 1 else ()
+        self.takes_one_call = augmenting.only_crops and not self._normaliser.jitters
 
     def _augmented(self, picture: Picture, _: Any, chance: Random) -> Picture:
         return self._augmenting.apply(picture, self._width, self._height, chance)
@@ -45,6 +48,34 @@ class _Classifying:
             raise MXNetError(f"it has {count} labels, but label_width is {self._label_width}")
         self._normaliser.write(self._augmented(picture, label, chance), out, chance)
         return label if self.label_shape or isinstance(label, float) else label[0]
+
+    def write_together(
+        self, pixels: np.ndarray, sizes: list[tuple[int, int]], out: np.ndarray, chances: Any
+    ) -> None:
+        augmenting, mirrors = self._augmenting, self._normaliser.mirrors
+        rooms: Any = {size: augmenting.room(size, self._width, self._height) for size in set(sizes)}
+        if not self.takes_one_call or None in rooms.values():
+            self._write_each(pixels, sizes, out, chances)
+            return
+        table: list[int] = []
+        pad, is_random = max(augmenting.pad, 0), augmenting.rand_crop
+        for size, chance in zip(sizes, chances):
+            across, down = rooms[size]
+            x, y = corner_of(across, down, chance if is_random else None)
+            table += size[0], size[1], x - pad, y - pad, mirrors(chance)
+        fill = min(max(augmenting.fill_value, 0), 255)
+        windows = Windows(pixels, np.array(table, np.int32).reshape(-1, 5), fill)
+        self._normaliser.write_windows(windows, out)
+
+    def _write_each(
+        self, pixels: np.ndarray, sizes: list[tuple[int, int]], out: np.ndarray, chances: Any
+    ) -> None:
+        channels, start = out.shape[1], 0
+        for size, planes, chance in zip(sizes, out, chances):
+            image = np.ndarray((*size, 1 if channels == 1 else 4), np.uint8, pixels, start)
+            picture = self._augmented(Picture(image[:, :, :channels]), None, chance)
+            self._normaliser.write(picture, planes, chance)
+            start += image.size
 
 
 class ImageRecordIter(RecordIter):

@@ -11,8 +11,9 @@ import numpy as np
 
 from mxnet import ndarray
 from mxnet.io.options import require
-from mxnet.io.record_batches import Examples
+from mxnet.io.record_examples import Examples
 from remx.runtime.pictures import Picture
+from remx.runtime.windows import Windows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -50,6 +51,7 @@ class Normaliser:
         self._mean = [getattr(options, f"mean_{channel}") for channel in "rgba"]
         self._scale = [options.scale / (getattr(options, f"std_{x}") or 1) for x in "rgba"]
         self._jitter = options.max_random_contrast, options.max_random_illumination
+        self.jitters = any(self._jitter)
         self._warn_of_the_unused()
         self._mean_image = None
         if options.mean_img and self.dtype != np.uint8:
@@ -70,26 +72,46 @@ class Normaliser:
             if is_unused:
                 warnings.warn(message, stacklevel=5)
 
+    def mirrors(self, chance: Random) -> bool:
+        return self._options.mirror or (self._options.rand_mirror and chance.random() < 0.5)
+
     def write(self, picture: Picture, out: np.ndarray, chance: Random) -> None:
         """`out` has its channels first."""
-        options, mean_image = self._options, self._mean_image
-        mirrors = options.mirror or (options.rand_mirror and chance.random() < 0.5)
+        mirrors = self.mirrors(chance)
         picture = picture.mirrored() if mirrors else picture
         if self.dtype == np.uint8:
             picture.render(out.transpose(1, 2, 0))
             return
         scale, shift = self._scale, [0.0] * 4
-        if any(self._jitter):
+        if self.jitters:
             contrast, light = (chance.uniform(-limit, limit) for limit in self._jitter)
             scale, shift = [x * (1 + contrast) for x in scale], [x * light for x in scale]
-        if self.dtype == np.float32 and mean_image is None:
+        if self.dtype == np.float32 and self._mean_image is None:
             picture.render(out.transpose(1, 2, 0), normalise=(self._mean, scale, shift))
             return
         values = np.empty(out.shape, np.float32)
         picture.render(values.transpose(1, 2, 0))
-        mean, factor, term = np.array([self._mean, scale, shift], "f4")[:, : len(out), None, None]
-        if mean_image is not None:
-            mean = mean_image[:, : out.shape[1], : out.shape[2]][:, :, :: -1 if mirrors else 1]
+        self._finish(values, out, np.array(mirrors), scale, shift)
+
+    def write_windows(self, windows: Windows, out: np.ndarray) -> None:
+        """As `write` for each, if it never `jitters`."""
+        shift = [0.0] * 4
+        if self.dtype == np.uint8 or (self.dtype == np.float32 and self._mean_image is None):
+            windows.render(out, (self._mean, self._scale, shift))
+            return
+        values = np.empty(out.shape, np.float32)
+        windows.render(values)
+        self._finish(values, out, windows.table[:, -1], self._scale, shift)
+
+    def _finish(
+        self, values: np.ndarray, out: np.ndarray, mirrors: np.ndarray, scale: Any, shift: Any
+    ) -> None:
+        """What the kernels leave out, for one image or several: a mean image, and signed bytes."""
+        channels, rows, columns = out.shape[-3:]
+        mean, factor, term = np.array([self._mean, scale, shift], "f4")[:, :channels, None, None]
+        if self._mean_image is not None:
+            mean = self._mean_image[:, :rows, :columns]
+            mean = np.stack([mean, mean[:, :, ::-1]])[mirrors.astype(np.intp)]
         if self.dtype == np.int8:
             out[...] = (values - np.floor(mean + 0.5)).clip(-128, 127)
         else:

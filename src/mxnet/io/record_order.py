@@ -52,6 +52,12 @@ class Plan(NamedTuple):
     following: Start
 
 
+def _integers(array: np.ndarray) -> Iterator[int]:
+    """Converted in runs: singly is slow, and all at once takes memory."""
+    runs = (array[start : start + 1024].tolist() for start in range(0, len(array), 1024))
+    return itertools.chain.from_iterable(runs)
+
+
 class RecordOrder:
     """One part of the records. A record's place is its offset in the files laid end to end.
 
@@ -85,6 +91,11 @@ class RecordOrder:
         number = bisect.bisect(self._bases, place, hi=len(self._readers)) - 1
         return self._readers[number], place - self._bases[number]
 
+    def payloads(self, places: list[int], likely_longest: int) -> list[bytes]:
+        if len(self._readers) == 1:
+            return self._readers[0].payloads(places, likely_longest)
+        return [reader.payload(offset) for reader, offset in map(self.locate, places)]
+
     def scan(self, part: int = 0, parts: int = 1) -> Iterator[int]:
         """The records that start in one of `parts` equal runs of bytes."""
         share = -(-self._bases[-1] // (4 * parts)) * 4
@@ -99,9 +110,9 @@ class RecordOrder:
         if self._places is None:
             return self.scan(reading.part_index, reading.num_parts)
         if not self._shuffles:
-            return map(int, self._places)
+            return _integers(self._places)
         seeds = [number % 2**64 for number in (reading.seed, reading.shuffle_chunk_seed, epoch)]
-        return map(int, np.random.default_rng(seeds).permutation(self._places))
+        return _integers(np.random.default_rng(seeds).permutation(self._places))
 
     def batches(self, start: Start) -> Iterator[Plan]:
         """With `round_batch`, the next epoch lends records to the last batch, and goes on after."""

@@ -30,7 +30,7 @@ _TURNS = {
 }
 
 
-def _turn(exif: bytes) -> tuple[bool, int, int] | None:
+def turn_of(exif: bytes) -> tuple[bool, int, int] | None:
     tags = Image.Exif()
     try:
         tags.load(exif)
@@ -84,7 +84,7 @@ def decode_later(
             pixels, exif = decoding.pixels, frame.exif
     except _FAILURES as error:
         raise failure(error) from error
-    turn = _turn(exif) if exif and upright and flag != UNCHANGED else None
+    turn = turn_of(exif) if exif and upright and flag != UNCHANGED else None
     if turn is None:
         return pixels, load if frame else None
     if frame:

@@ -31,6 +31,8 @@ class Frame(NamedTuple):
     exif: bytes
     # Where the height is stored; 0 in a progressive file, which is always decoded whole.
     height_at: int
+    # The bytes that all this follows from, so that files which start with them share the frame.
+    header_size: int
 
 
 def frame_of(data: bytes) -> Frame | None:
@@ -51,7 +53,7 @@ def frame_of(data: bytes) -> Frame | None:
                 raise ValueError(f"{len(data)} bytes cannot hold {width} by {height} pixels")
             fits = 0 < height * width <= (Image.MAX_IMAGE_PIXELS or 1 << 32)
             is_plain = fits and bits == 8 and components in (1, 3)
-            return Frame(height, width, components, exif, height_at) if is_plain else None
+            return Frame(height, width, components, exif, height_at, at + 4) if is_plain else None
         if marker in _FRAMES and not size:
             size = _FRAME.unpack_from(data, at + 4)
             height_at = 0 if marker == _PROGRESSIVE else at + 5
@@ -75,7 +77,7 @@ class Decoding:
         """Fills at least the first `rows`, by telling the decoder that the image ends after them."""
         if rows <= self._loaded:
             return
-        data, mode, (height, width, _, _, at) = self._data, self._mode, self._frame
+        data, mode, (height, width, _, _, at, _) = self._data, self._mode, self._frame
         if at and rows + _CONTEXT < height:
             height, view = rows + _CONTEXT, memoryview(data)
             data = b"".join([view[:at], height.to_bytes(2, "big"), view[at + 2 :]])

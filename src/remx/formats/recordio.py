@@ -152,6 +152,23 @@ class RecordReader(_OpenFile):
             raise self.fault(offset, "the file is truncated; it ends before this record")
         return found[0]
 
+    def payloads(self, offsets: list[int], likely_longest: int) -> list[bytes]:
+        """As `payload` for each. Those within the given length are read at once, by a kernel."""
+        from remx.backends import selection
+
+        if not (selection.llvm() and hasattr(os, "pread")):
+            return list(map(self.payload, offsets))
+        from remx.backends.llvm.reading import read_many
+
+        reach = 8 + likely_longest
+        block, counts = read_many(self._file.fileno(), reach, offsets)
+        found = []
+        for offset, count, start in zip(offsets, counts, range(8, len(block) + 8, reach)):
+            magic, length = _HEAD.unpack_from(block, start - 8)
+            is_whole = magic == MAGIC and 8 + length <= count
+            found.append(block[start : start + length] if is_whole else self.payload(offset))
+        return found
+
     def __iter__(self) -> Iterator[Record]:
         offset = 0
         while found := self.read(offset):
@@ -160,10 +177,18 @@ class RecordReader(_OpenFile):
 
     def offsets(self, start: int = 0, stop: int | None = None) -> Iterator[int]:
         """Where records start, from the one at `start` until `stop`. Payloads are skipped."""
+        base, block = start, b""
         while stop is None or start < stop:
-            parts, after = self._parts(start)
-            if not parts:
-                return
+            at = start - base
+            magic, length = _HEAD.unpack_from(block, at) if at + 8 <= len(block) else (b"", 0)
+            if magic == MAGIC and at + 8 + length <= len(block):
+                after = start + 8 + (length + 3 & ~3)
+            else:
+                parts, after = self._parts(start)
+                if not parts:
+                    return
+                if after - start < _SHORT:
+                    base, block = after, _read_at(self._file.fileno(), _BLOCK, after)
             yield start
             start = after
 

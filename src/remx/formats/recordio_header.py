@@ -42,3 +42,18 @@ def unpack(s: bytes) -> tuple[IRHeader, bytes]:
             raise MXNetValueError(f"a record of {len(s)} bytes cannot hold its {flag} labels")
         label = np.frombuffer(s, "<f4", flag, _LAYOUT.size).copy()
     return IRHeader(flag, label, first_id, second_id), s[end:]
+
+
+def unpack_alike(payloads: list[bytes]) -> tuple[np.ndarray, np.ndarray, list[bytes]] | None:
+    """Ids, rows of labels and contents; None unless all have whole headers with the same flag."""
+    flag = int.from_bytes(payloads[0][:4], "little")
+    end = _LAYOUT.size + 4 * flag
+    headers = b"".join([payload[:end] for payload in payloads])
+    if len(headers) != end * len(payloads):
+        return None
+    words = np.ndarray((len(payloads), end // 4), "<u4", headers)
+    if set(words[:, 0].tolist()) != {flag}:
+        return None
+    labels = words[:, _LAYOUT.size // 4 :] if flag else words[:, 1:2]
+    ids = np.ndarray(len(payloads), "<u8", headers, 8, (end,))
+    return ids, labels.view("<f4"), [payload[end:] for payload in payloads]

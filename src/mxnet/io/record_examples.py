@@ -1,0 +1,71 @@
+"""Reads and decodes image records, singly or many at a time."""
+
+import itertools
+import os
+from typing import Any
+
+import numpy as np
+
+from mxnet.io.record_order import Reading, RecordOrder
+from remx.core.errors import MXNetError
+from remx.formats.recordio_header import unpack, unpack_alike
+from remx.formats.recordio_list import read_list
+from remx.runtime.pictures import Picture
+
+_SAMPLE = 8
+
+
+class Examples:
+    """The ids, labels and images of records."""
+
+    def __init__(self, reading: Reading) -> None:
+        from remx.formats import images, small_images
+
+        self.order, self._channels = RecordOrder(reading), reading.data_shape[0]
+        self._decode, self._decode_small = images.decode_later, small_images.decode
+        self._flag = {1: images.GREY, 3: images.COLOR, 4: images.UNCHANGED}[self._channels]
+        self._list, self._labels = reading.path_imglist, None
+        if self._list:
+            if not os.path.isfile(self._list):
+                raise MXNetError(f"there is no file {self._list}")
+            self._labels = {x.id: np.array(x.labels, np.float32) for x in read_list(self._list)}
+        # The length of the longest among the first few.
+        sample = itertools.islice(self.order.places(0), _SAMPLE)
+        located = map(self.order.locate, sample)
+        self.usual_bytes = max(len(reader.payload(offset)) for reader, offset in located)
+
+    def visit(self, place: int, use: Any, *arguments: Any) -> Any:
+        """`use(id, label, content, *arguments)`, with the record's place in any error."""
+        reader, offset = self.order.locate(place)
+        payload = reader.payload(offset)
+        try:
+            (_, label, key, _), content = unpack(payload)
+            if self._labels is not None:
+                if key not in self._labels:
+                    raise MXNetError(f"its id, {key}, is not in {self._list}")
+                label = self._labels[key]
+            return use(key, label, content, *arguments)
+        except MXNetError as error:
+            raise reader.fault(offset, error) from None
+
+    def picture(self, content: bytes) -> Picture:
+        picture = Picture(*self._decode(content, self._flag))
+        if picture.shape[2] != self._channels:
+            raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
+        return picture
+
+    def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Any] | None:
+        """The ids, labels and decoded images of small, regular records, or else None."""
+        unpacked = unpack_alike(self.order.payloads(places, self.usual_bytes * 3 // 2))
+        if unpacked is None:
+            return None
+        ids, labels, contents = unpacked
+        if self._labels is not None:
+            listed = [self._labels.get(key, ()) for key in ids.tolist()]
+            if set(map(len, listed)) != {label_width}:
+                return None
+            labels = np.array(listed)
+        if labels.shape[1] != label_width:
+            return None
+        images = self._decode_small(contents, self._flag)
+        return (ids, labels, images) if images else None

@@ -1,0 +1,143 @@
+import io
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mxnet as mx
+from mxnet import recordio
+from mxnet.io import record_batches
+from remx.backends import selection
+from remx.formats import images, small_images
+
+PIXELS = np.random.RandomState(0).randint(256, size=(40, 40, 4), dtype="u1")
+
+
+def saved(height=21, width=21, mode="RGB", format="JPEG", start=0, **options):
+    stream = io.BytesIO()
+    picture = Image.fromarray(np.roll(PIXELS, start, 0)[:height, :width].copy())
+    picture.convert(mode).save(stream, format, **options)
+    return stream.getvalue()
+
+
+def without(marker, data):
+    while (at := data.find(marker, 0, data.index(b"\xff\xda"))) >= 0:
+        data = data[:at] + data[at + 2 + int.from_bytes(data[at + 2 : at + 4], "big") :]
+    return data
+
+
+JPEGS = [
+    saved(),
+    saved(start=3),
+    saved(23, 37, optimize=True),
+    saved(35, 21, progressive=True),
+    saved(mode="L", quality=30),
+    saved(subsampling=0),
+]
+
+
+def assert_decodes_as_singly(files, flag=images.COLOR):
+    pixels, sizes = small_images.decode(files, flag)
+    want = [images.decode(data, flag) for data in files]
+    assert sizes == [image.shape[:2] for image in want]
+    flat = np.concatenate([image.reshape(-1, image.shape[2]) for image in want])
+    np.testing.assert_array_equal(pixels.reshape(len(flat), -1)[:, : flat.shape[1]], flat)
+
+
+@pytest.mark.parametrize("flag", [images.COLOR, images.GREY])
+def test_plain_jpegs_take_one_call(flag, monkeypatch):
+    if not (selection.llvm() and small_images._compiled_decoder()):
+        pytest.skip("there is no compiled decoder")
+    monkeypatch.delattr(small_images, "_decode_each")
+    assert_decodes_as_singly(JPEGS * 12, flag)
+
+
+def test_other_files_decode_too():
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    for other in (saved(9, 5, exif=tags), saved(format="PNG"), saved(mode="CMYK")):
+        assert_decodes_as_singly([*JPEGS, other])
+
+
+def test_a_file_never_gets_the_tables_of_the_one_before():
+    assert_decodes_as_singly([JPEGS[2], without(b"\xff\xc4", JPEGS[0])])
+    with pytest.raises(mx.MXNetError, match="cannot read"):
+        small_images.decode([JPEGS[0], without(b"\xff\xdb", JPEGS[0])], images.COLOR)
+
+
+@pytest.mark.filterwarnings("ignore:a JPEG file ends early")
+def test_corrupt_files_give_what_they_give_singly(count=200):
+    chance = random.Random(0)
+    for _ in range(count):
+        data = bytearray(chance.choice(JPEGS))
+        for _ in range(chance.randint(1, 3)):
+            data[chance.randrange(len(data))] = chance.choice([0, 255, chance.randrange(256)])
+        files = [
+            chance.choice(JPEGS),
+            bytes(data[: chance.choice([None, None, -9, 640])]),
+            JPEGS[0],
+        ]
+        try:
+            image = images.decode(files[1])
+        except mx.MXNetError:
+            with pytest.raises(mx.MXNetError):
+                if small_images.decode(files, images.COLOR) is None:
+                    images.decode(files[1])
+        else:
+            if image.size <= small_images.MOST_PIXELS:
+                assert_decodes_as_singly(files)
+
+
+def write(files, labels=float):
+    with recordio.MXIndexedRecordIO("a.idx", "a.rec", "w") as writer:
+        for key, data in enumerate(files):
+            writer.write_idx(key, recordio.pack((0, labels(key), key, 0), data))
+        return writer.idx
+
+
+def batches(**options):
+    return mx.io.ImageRecordIter(
+        **{"path_imgrec": "a.rec", "data_shape": (3, 19, 19), "batch_size": 11} | options
+    )
+
+
+def everything(**options):
+    return [(x.data[0].asnumpy(), x.label[0].asnumpy(), x.index, x.pad) for x in batches(**options)]
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pad": 4, "fill_value": 7, "mean_r": 120.3, "std_b": 57.1, "shuffle": True},
+        {"pad": 30, "data_shape": (1, 5, 40), "dtype": "uint8", "round_batch": False},
+        {"pad": 1, "data_shape": (4, 21, 21), "label_width": 2},
+        {"mean_img": "mean.bin", "resize": 21},
+        {"dtype": "int8", "mean_g": 100, "batch_size": 300},
+        {"data_shape": (3, 22, 22)},
+        {"brightness": 0.3, "max_random_contrast": 0.2},
+    ],
+)
+def test_many_at_a_time_equal_one_by_one(options, compiled, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    if "label_width" in options:
+        write([saved(mode="RGBA", format="PNG")] * 30, lambda key: (key, 5))
+    else:
+        write(JPEGS * 5)
+    if not compiled:
+        monkeypatch.setattr(selection, "llvm", lambda: None)
+    options = {"rand_crop": True, "rand_mirror": True} | options
+    together = everything(preprocess_threads=2, **options)
+    monkeypatch.setattr(record_batches, "_SMALL", 0)
+    np.testing.assert_equal(together, everything(preprocess_threads=1, **options))
+
+
+def test_a_bad_record_is_located_and_spoils_only_its_batch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    offsets = write([*JPEGS * 2, JPEGS[0][:100], *JPEGS * 4])
+    reader = batches()
+    assert reader.next().index.tolist() == list(range(11))
+    with pytest.raises(mx.MXNetError, match=f"a.rec, offset {offsets[12]}: cannot read"):
+        reader.next()
+    assert reader.next().index.tolist() == list(range(22, 33))
