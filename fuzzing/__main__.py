@@ -13,8 +13,9 @@ from typing import Any
 from fuzzing.configurations import CONFIGURATIONS, configuration_of
 from fuzzing.coverage import PROGRAMS, summary
 from fuzzing.shrinking import script, shrink
-from fuzzing.trial import Failure, models_of
+from fuzzing.trial import Failure, graph_of, models_of
 from fuzzing.worker import Worker
+from remx.graph.op import registry
 
 # What one graph's programs came to. It is a line of the log.
 Record = dict[str, Any]
@@ -28,6 +29,8 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     add("--seconds", type=float, default=float("inf"), help="start no graph after this long")
     add("--per-graph", type=int, default=200, help="programs that share a graph (200)")
     add("--graph", type=int, nargs="+", help="run only the graphs with these numbers")
+    add("--operator", nargs="+", help="run only the graphs that have one of these")
+    add("--configuration", choices=CONFIGURATIONS, help="run only the graphs that fall to it")
     add("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "OF"), help="I counts from 0")
     add("--log", type=Path, help="resume from this file and add to it; shards may share one")
     add("--scripts", type=Path, default=Path("build/fuzzing"), help="the folder for failures")
@@ -37,7 +40,19 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.per_graph < 1 or not 0 <= options.shard[0] < options.shard[1]:
         parser.error("--per-graph must be positive, and a shard's number less than their count")
+    if unknown := set(options.operator or ()) - registry.keys():
+        parser.error(f"there is no operator named {min(unknown)}")
     return options
+
+
+def _is_wanted(number: int, options: argparse.Namespace) -> bool:
+    name = configuration_of(options.seed, number)
+    if options.configuration not in (None, name):
+        return False
+    if not options.operator:
+        return True
+    graph = graph_of(options.seed, number, CONFIGURATIONS[name].most_elements)
+    return any(step.operator in options.operator for step in graph.steps)
 
 
 def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Worker]) -> Record:
@@ -108,6 +123,8 @@ def main(arguments: list[str] | None = None) -> int:
             is_enough = done * shards >= options.programs and not options.graph
             if is_enough or time.monotonic() > deadline:
                 break
+            if not _is_wanted(number, options):
+                continue
             if number not in records:
                 records[number] = _run_graph(number, options, workers)
                 if options.log:

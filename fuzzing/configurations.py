@@ -4,13 +4,17 @@ import random
 from typing import NamedTuple
 
 # With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
-# what it must, kernels use all threads, and batches run in parts.
+# what it must, kernels use all threads, batches run in parts, and Winograd is worthwhile.
 _LOWERED = """\
-import remx.backends.llvm.jit, remx.compiler.batching, remx.compiler.single, remx.runtime.calls
+import remx.compiler.batching, remx.compiler.single, remx.runtime.calls
+from remx.backends.llvm import jit, recurrence, winograd
 remx.compiler.single._LARGE //= 1 << 13
 remx.compiler.single._TINY //= 1 << 8
 remx.runtime.calls._WORTH_RELEASING //= 1 << 8
-remx.backends.llvm.jit._WORTH_SHARING //= 1 << 8
+jit._WORTH_SHARING //= 1 << 8
+recurrence._WORTH_A_BARRIER //= 1 << 8
+winograd._READ_COST //= 16
+winograd._TRANSFORM_COST /= 4
 remx.compiler.batching._PART_BYTES //= 1 << 10"""
 
 

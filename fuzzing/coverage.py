@@ -13,6 +13,12 @@ from remx.compiler.plan import Plan
 PROGRAMS = "programs: all"
 
 
+def _kind(kernel: str) -> str:
+    """Without a loop's operators or a primitive's instruction set."""
+    is_own = kernel.startswith("llvm") and ":loop:" not in kernel
+    return " ".join(kernel.split(":")[: 3 if is_own else 2])
+
+
 class Coverage:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -31,7 +37,7 @@ class Coverage:
             yield
         finally:
             Plan.run = run  # type: ignore[method-assign]
-        kernels = {":".join(name.split(":")[:2]) for name in names if not name.startswith("numpy")}
+        kernels = {_kind(name) for name in names if not name.startswith("numpy")}
         self.counts.update([f"runs: {way}", *(f"runs by kernel: {name}" for name in kernels)])
         self.counts[f"runs that reached a compiled kernel: {way}"] += bool(kernels)
         self.counts.update([f"steps of plans: {name.partition(':')[0]}" for name in names])

@@ -25,6 +25,8 @@ _WEIGHTS = {
     moves.gather: 0.5,
     moves.through_another_dtype: 0.5,
     layers.softmax: 2,
+    layers.prelu: 0.5,
+    layers.channels_last: 1.5,
     layers.normalize: 2,
     layers.batch_norm: 2,
     layers.dropout: 1,
@@ -33,7 +35,7 @@ _WEIGHTS = {
     layers.convolve: 10,
     layers.dense: 3,
     layers.matrix_product: 1.5,
-    layers.recur: 2,
+    layers.recur: 5,
 }
 _RANKS = (0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 5, 5, 6, 7, 8)
 
@@ -63,6 +65,16 @@ def _moved(s: Sketch, x: str) -> str | None:
 
 def _first_shape(rng: random.Random, rank: int, most_elements: int) -> Shape:
     """The largest of a few that fit."""
+    if rank == 4 and rng.random() < 0.35:
+        # For the planar kernel, which takes wide pictures, and for Winograd's.
+        picture = (
+            rng.choice((1, 2)),
+            rng.choice((1, 3, 4)),
+            rng.randint(1, 5),
+            rng.randint(32, 70),
+        )
+        maps = (rng.choice((1, 2)), rng.choice((16, 17, 24)), rng.randint(3, 8), rng.randint(3, 8))
+        return rng.choice((picture, maps, maps))
     lengths = LENGTHS[: 3 if rank > 5 else None]
     shapes: list[Shape] = []
     while len(shapes) < (2 if most_elements < 10_000 else 40):

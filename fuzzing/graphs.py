@@ -44,6 +44,8 @@ class Step(NamedTuple):
 
     def __str__(self) -> str:
         arguments = [*self.operands, *(f"{k}={v!r}" for k, v in self.attributes.items())]
+        if "quantized" in self.operator and self.attributes["no_bias"]:
+            arguments.insert(2, "None")
         function = self.operator.replace("_contrib_", "contrib.")
         function = f"_internal.{function}" if function.startswith("_") else function
         return f"{', '.join(self.results)} = F.{function}({', '.join(arguments)})"

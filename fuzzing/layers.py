@@ -15,6 +15,22 @@ def softmax(s: Sketch, x: str) -> str:
     return s.apply(operator, x, axis=s.one_of(-1, s.axis(x)), **options)
 
 
+def prelu(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) > 1)
+    return s.apply("LeakyReLU", x, s.input(s.shape(x)[1:2]), act_type="prelu")
+
+
+def channels_last(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) == 4)
+    options = {"kernel": (s.one_of(1, 2, 3), s.one_of(1, 3)), "pad": (0, 0), "layout": "NHWC"}
+    if s.chance(0.4):
+        return s.apply("Pooling", x, pool_type=s.one_of("max", "avg"), **options)
+    filters = s.one_of(*CHANNELS)
+    weight = s.input((filters, *options["kernel"], s.shape(x)[3]), scale=0.2)
+    result = s.apply("Convolution", x, weight, num_filter=filters, no_bias=True, **options)
+    return _with_epilogue(s, result)
+
+
 def normalize(s: Sketch, x: str) -> str:
     operator = s.one_of("LayerNorm", "LayerNorm", "InstanceNorm", "GroupNorm", "L2Normalization")
     if operator == "L2Normalization":
@@ -77,10 +93,10 @@ def resize(s: Sketch, x: str) -> str:
 
 def _product(s: Sketch, operator: str, x: str, *weights: str, **attributes: Any) -> str:
     """In the graph's dtype, or as mixed precision or quantization would have it."""
-    if s.chance(0.06):
+    if s.chance(0.08):
         operands = [s.apply("amp_cast", y, dtype="bfloat16") for y in (x, *weights)]
         result = s.apply("amp_cast", s.apply(operator, *operands, **attributes), dtype="float32")
-    elif operator != "Deconvolution" and s.chance(0.06):
+    elif operator != "Deconvolution" and s.chance(0.08):
         name = "conv" if operator == "Convolution" else "fully_connected"
         code = s.one_of("int8", "uint8")
         data = _quantized(s, x, code, -2.9 if code == "int8" else 0.0, 2.9)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _ROOT = Path(__file__).resolve().parents[1]
 
@@ -32,10 +32,10 @@ SABOTAGES = [
     ),
     Sabotage(
         2,
-        "oneDNN takes a dilated convolution and ignores the dilation",
-        "backends/onednn/products.py",
-        "[dilation - 1 for dilation in windows.dilations]",
-        "[0 for dilation in windows.dilations]",
+        "our kernel takes a transposed convolution, whatever its stride",
+        "backends/llvm/products.py",
+        "if flipped and max(product.windows.strides) > 1:",
+        "if False:",
     ),
     Sabotage(
         3,
@@ -93,39 +93,48 @@ def sabotaged(sabotage: Sabotage) -> str:
     return text.replace(sabotage.old, sabotage.new)
 
 
-def _first_failure(sabotage: Sabotage, arguments: list[str]) -> tuple[str, str | None]:
-    """How many programs ran, and the last one's failure."""
+def _run(sabotage: Sabotage | None, *arguments: str) -> tuple[str, Any]:
+    """How many programs ran; and if the last one failed, its graph's number and what went wrong."""
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, "src")
         shutil.copytree(_ROOT / "src", scratch)
-        (scratch / "remx" / sabotage.file).write_text(sabotaged(sabotage))
-        command = [sys.executable, "-m", "fuzzing", "--stop", "--scripts", folder, *arguments]
+        if sabotage is not None:
+            (scratch / "remx" / sabotage.file).write_text(sabotaged(sabotage))
+        command = [sys.executable, "-m", "fuzzing", "--stop", "--shrink", "0", "--scripts", folder]
         environment = os.environ | {"PYTHONPATH": str(scratch)}
-        done = subprocess.run(command, cwd=_ROOT, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, *arguments], cwd=_ROOT, env=environment, capture_output=True, text=True
+        )
     total = re.search(r"^([\d,]+) programs, ", done.stdout, re.MULTILINE)
     if total is None:
         sys.exit(done.stderr)
     failure = re.search(r"graph(\d+)\.py: (.*)", done.stdout)
-    return total[1], failure and f"graph {failure[1]}, {failure[2]}"
+    return total[1], failure and failure.groups()
+
+
+def _outcome(sabotage: Sabotage, arguments: list[str]) -> tuple[bool, str]:
+    count, failure = _run(sabotage, *arguments)
+    if failure is None:
+        return False, f"MISSED by {count} programs"
+    number, message = failure
+    if _run(None, *arguments, "--graph", number)[1] is not None:
+        return False, f"UNKNOWN, since graph {number} fails on the unbroken source too"
+    return True, f"caught at program {count} (graph {number}, {message})"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m fuzzing.sabotage", description=__doc__)
     parser.add_argument("rules", nargs="*", type=int, help="only these")
     parser.add_argument("--programs", default="10000", help="give up after this many (10000)")
-    parser.add_argument("--seed", default="0", help="it must pass on the unbroken source")
-    parser.add_argument("--per-graph", default="200")
+    parser.add_argument("--seed", default="0")
     options = parser.parse_args()
-    arguments = ["--programs", options.programs, "--seed", options.seed, "--shrink", "0"]
+    arguments = ["--programs", options.programs, "--seed", options.seed, "--per-graph", "30"]
     missed = 0
     for sabotage in SABOTAGES:
         if sabotage.rule in options.rules or not options.rules:
-            count, failure = _first_failure(
-                sabotage, [*arguments, "--per-graph", options.per_graph]
-            )
-            outcome = f"caught at program {count}: {failure}" if failure else f"MISSED by {count}"
+            is_caught, outcome = _outcome(sabotage, arguments)
             print(f"rule {sabotage.rule}, {sabotage.what}: {outcome}", flush=True)
-            missed += failure is None
+            missed += not is_caught
     return int(missed > 0)
 
 

@@ -33,11 +33,14 @@ class Failure(NamedTuple):
     assertion: str = ""
 
 
+def graph_of(seed: int, number: int, most_elements: int) -> Graph:
+    return draw_graph(random.Random(f"graph {seed} {number}"), most_elements)
+
+
 def models_of(
     seed: int, number: int, programs: int, most_elements: int, winograd: bool
 ) -> list[Model]:
-    rng = random.Random(f"graph {seed} {number}")
-    graph = draw_graph(rng, most_elements)
+    rng, graph = random.Random(f"programs {seed} {number}"), graph_of(seed, number, most_elements)
     # Winograd spreads NaN over a tile.
     has_tiles = winograd and any(
         step.operator.endswith("onvolution") and step.attributes["kernel"] == (3, 3)
