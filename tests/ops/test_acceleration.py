@@ -15,7 +15,7 @@ from ops.harness import (
 from ops.samples import SAMPLES
 
 from remx.graph.evaluate import evaluate
-from remx.ops.sampling import Distribution
+from remx.ops.random.sampling import Distribution
 
 TOLERANCE = 3e-5
 

@@ -7,7 +7,7 @@ import pytest
 from ops.harness import assert_close, call, gradient
 
 from remx.core.errors import MXNetError
-from remx.ops.box_geometry import best_first
+from remx.ops.detection.box_geometry import best_first
 
 
 def random_boxes(rng, *shape):

@@ -7,7 +7,7 @@ from ops.samples import SMALL
 
 from remx.core.errors import MXNetError
 from remx.graph.evaluate import evaluate
-from remx.ops.sampling import Random
+from remx.ops.random.sampling import Random
 
 STEP = 1e-6
 # Operators whose gradient is by design not their derivative; test_losses.py covers the loss heads.

@@ -5,7 +5,7 @@ import pytest
 from ops.harness import assert_close, call
 from scipy import stats
 
-from remx.ops.sampling import generator
+from remx.ops.random.sampling import generator
 
 COUNT = 20_000
 DISTRIBUTIONS = [

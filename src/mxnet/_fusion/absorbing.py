@@ -6,7 +6,7 @@ from typing import Any
 from mxnet._fusion.operators import Fused, FusedConvolution
 from mxnet.symbol.editing import Readers, make_node, rebuilt, title_of
 from mxnet.symbol.nodes import Output, SymbolNode
-from remx.ops.quantized_layers import QuantizedAdd, QuantizedMultiply
+from remx.ops.quantization.layers import QuantizedAdd, QuantizedMultiply
 
 RANGE_KEYS = ("min_calib_range", "max_calib_range")
 

@@ -13,8 +13,15 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.graph.rules import refine_shapes
 from remx.ops.normalization import BatchNorm
-from remx.ops.quantization import Calibrated, Coded, encoded, magnitude, range_for, step_of
-from remx.ops.quantized import Given, Quantized, Shapes, sums_of_codes
+from remx.ops.quantization.conversion import (
+    Calibrated,
+    Coded,
+    encoded,
+    magnitude,
+    range_for,
+    step_of,
+)
+from remx.ops.quantization.wrapping import Given, Quantized, Shapes, sums_of_codes
 from remx.ops.rescaling import AddDecoded, Encode, LargestMagnitude
 from remx.ops.standardize import along
 

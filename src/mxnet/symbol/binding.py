@@ -15,7 +15,7 @@ from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.types import DENSE, PartialType, TensorType
 from remx.graph.ir import Value
-from remx.ops.sparse_gradients import gradient_stypes
+from remx.ops.sparse.gradients import gradient_stypes
 from remx.runtime.tape import GradRequest
 
 Groups = Mapping[str, Context] | None

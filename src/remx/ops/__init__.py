@@ -1,7 +1,10 @@
-"""Operator definitions, a file to a family. Importing this package registers them all."""
+"""Operator definitions. Importing this package registers them all.
+
+The files here are the general operators and layers. Each sub-package is a specialised family.
+"""
 
 import importlib
 import pkgutil
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
+for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
+    importlib.import_module(_module.name)

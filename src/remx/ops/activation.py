@@ -13,7 +13,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op, find_op
 from remx.ops.elementwise import Elementwise, Math, Number, softplus
-from remx.ops.sampling import generator
+from remx.ops.random.sampling import generator
 from remx.ops.unary import Unary
 
 SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772

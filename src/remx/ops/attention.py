@@ -10,8 +10,8 @@ from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, same_dim
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.bilinear import component
 from remx.ops.matmul import MatMul, swap_last
+from remx.ops.vision.bilinear import component
 
 
 class _Interleaved(Op):

@@ -11,8 +11,8 @@ from remx.core.types import Shape, same_shape
 from remx.graph.attributes import Floats, Ints
 from remx.graph.op import Op
 from remx.ops.joining import common_shape, numbered_outputs
+from remx.ops.random.sampling import Generator, Random, generator
 from remx.ops.reshaping import Implied, Shapes
-from remx.ops.sampling import Generator, Random, generator
 
 
 class Histogram(Op):

@@ -12,7 +12,7 @@ from remx.core.sparse import Stored, densified
 from remx.core.types import CSR, DENSE, ROW_SPARSE, UNKNOWN, Shape, TensorType, same_dim, same_shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.sparse_products import is_csr, product
+from remx.ops.sparse.products import is_csr, product
 
 
 def swap_last(x: Operand) -> Operand:

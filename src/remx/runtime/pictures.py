@@ -10,8 +10,8 @@ import numpy as np
 from remx.backends import selection
 from remx.core.cache import LRU
 from remx.core.errors import MXNetValueError
-from remx.ops.images import interpolation_method
 from remx.ops.interpolation import taps
+from remx.ops.vision.images import interpolation_method
 
 _tables: LRU[np.ndarray] = LRU(32 << 20)
 _DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))

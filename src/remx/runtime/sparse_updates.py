@@ -8,7 +8,7 @@ from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
 from remx.graph.op import Op
-from remx.ops.updates import Update
+from remx.ops.optimizers.updates import Update
 from remx.runtime.array import Array, modify, read_ordered
 
 

@@ -4,7 +4,7 @@ from ops.more_samples.linalg import SYMMETRIC, regular
 from ops.samples import CUBE, add, large
 
 from remx.graph.op import registry
-from remx.ops.np_binary import Arithmetic, Comparison, ScalarArithmetic, ScalarComparison
+from remx.ops.numpy.binary import Arithmetic, Comparison, ScalarArithmetic, ScalarComparison
 
 
 def whole(*shape):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from mxnet._numpy.dispatch import NUMBERS, call, is_symbolic
-from remx.ops.np_norms import BY_ORDER, FROBENIUS, NUCLEAR, OF_ALL, SPECTRAL
+from remx.ops.numpy.norms import BY_ORDER, FROBENIUS, NUCLEAR, OF_ALL, SPECTRAL
 
 __all__ = ["norm"]
 

@@ -13,7 +13,7 @@ from mxnet.symbol import Symbol
 from mxnet.symbol.editing import make_node, rebuilt, title_of, with_inputs
 from mxnet.symbol.nodes import Output, SymbolNode, ordered, output_names
 from remx.formats.symbol_json import SUBGRAPHS, is_annotation
-from remx.ops.quantized_layers import QuantizedAdd, QuantizedMultiply
+from remx.ops.quantization.layers import QuantizedAdd, QuantizedMultiply
 
 Range = tuple[float, float]
 

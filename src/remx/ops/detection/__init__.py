@@ -1,0 +1,1 @@
+"""Object detection: boxes, anchors, proposals and regions of interest."""

@@ -1,0 +1,1 @@
+"""The operators of nd.linalg, on stacks of matrices."""

@@ -1,0 +1,1 @@
+"""The operators behind mx.np and npx, which follow NumPy's shapes and names."""

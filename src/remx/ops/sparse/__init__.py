@@ -1,0 +1,1 @@
+"""Operators on csr and row_sparse arrays."""

@@ -1,0 +1,1 @@
+"""Images, and feature maps that are resized, warped or cut into patches."""

@@ -1,0 +1,191 @@
+"""Changes to the colours of HWC images, grey or RGB. The images of a batch get the same change."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from remx.core.dtypes import is_floating
+from remx.core.errors import MXNetError
+from remx.core.types import UNKNOWN, Shape
+from remx.graph.attributes import Floats
+from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
+from remx.ops.interpolation import precision_for, saturated
+from remx.ops.random.sampling import generator
+from remx.ops.vision.images import image_shape
+
+# The luma weights of ITU-R BT.601.
+_LUMA = (0.299, 0.587, 0.114)
+# The principal components of ImageNet's colours (Krizhevsky et al., 2012), a column each, scaled.
+_COMPONENTS = np.array(
+    [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+) * (55.46, 4.794, 1.148)
+
+Change = Callable[[np.ndarray, Any], np.ndarray]
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    if image.shape[-1] == 1:
+        return image
+    red, green, blue = (image[..., i, None] * weight for i, weight in enumerate(_LUMA))
+    return red + green + blue
+
+
+def _brighten(image: np.ndarray, factor: float) -> np.ndarray:
+    return image * factor
+
+
+def _stretch_contrast(image: np.ndarray, factor: float) -> np.ndarray:
+    pixels = image.shape[-3] * image.shape[-2]
+    mean = _grey(image).sum((-3, -2), np.float64, keepdims=True) / pixels
+    return image * factor + (mean * (1 - factor)).astype(image.dtype)
+
+
+def _saturate(image: np.ndarray, factor: float) -> np.ndarray:
+    return image if image.shape[-1] == 1 else image * factor + _grey(image) * (1 - factor)
+
+
+def _turn_hue(image: np.ndarray, turns: float) -> np.ndarray:
+    if image.shape[-1] == 1:
+        return image
+    red, green, blue = (image[..., i] for i in range(3))
+    top = np.maximum(np.maximum(red, green), blue)
+    chroma = top - np.minimum(np.minimum(red, green), blue)
+    # The hue in sixths of a turn, times the chroma.
+    beyond_red = np.where(top == green, blue - red + 2 * chroma, red - green + 4 * chroma)
+    hue = np.where(top == red, green - blue, beyond_red) / np.where(chroma == 0, 1, chroma)
+    phases = [(hue + (6 * turns + offset)) % 6 for offset in (5, 3, 1)]
+    return np.stack([top - chroma * np.minimum(p, 4 - p).clip(0, 1) for p in phases], -1)
+
+
+def _light(image: np.ndarray, alpha: Any) -> np.ndarray:
+    shift = (_COMPONENTS * alpha).sum(1).astype(image.dtype)
+    return image if image.shape[-1] == 1 else image + shift
+
+
+def _changed(image: np.ndarray, change: Change, amount: Any) -> np.ndarray:
+    values = change(image.astype(precision_for(image.dtype), copy=False), amount)
+    if change is _turn_hue and not is_floating(image.dtype):
+        values = np.rint(values)  # truncating would darken a channel that has not changed
+    return saturated(values, image.dtype).astype(image.dtype, copy=False)
+
+
+class _ColorChange(Op):
+    def is_random(self) -> bool:
+        return True
+
+    def shapes(self, data: Shape) -> Shape:
+        if image_shape(data)[-1] not in (1, 3, UNKNOWN):
+            raise MXNetError(f"an image must have 1 or 3 channels, not {data[-1]}")
+        return data
+
+
+class _RandomFactor(_ColorChange):
+    change: ClassVar[Any]
+    min_factor: float
+    max_factor: float
+
+    def check(self) -> None:
+        if self.min_factor > self.max_factor:
+            raise MXNetError("min_factor cannot exceed max_factor")
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        return _changed(
+            data, self.change, generator(seed).uniform(self.min_factor, self.max_factor)
+        )
+
+
+class RandomBrightness(_RandomFactor):
+    """Multiplies the image by a random factor."""
+
+    names = ("_image_random_brightness",)
+    change = staticmethod(_brighten)
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
+        return F(self, grad, inputs[1])
+
+
+class RandomContrast(_RandomFactor):
+    """Scales the distance from the image's mean grey by a random factor."""
+
+    names = ("_image_random_contrast",)
+    change = staticmethod(_stretch_contrast)
+
+
+class RandomSaturation(_RandomFactor):
+    """Scales each pixel's distance from its own grey by a random factor."""
+
+    names = ("_image_random_saturation",)
+    change = staticmethod(_saturate)
+
+
+class RandomHue(_RandomFactor):
+    """Rotates the hue by a random fraction of a turn."""
+
+    names = ("_image_random_hue",)
+    change = staticmethod(_turn_hue)
+
+
+class RandomColorJitter(_ColorChange):
+    """Changes brightness, contrast, saturation and hue by up to these amounts, in a random order."""
+
+    names = ("_image_random_color_jitter",)
+    brightness: float
+    contrast: float
+    saturation: float
+    hue: float
+
+    def check(self) -> None:
+        if min(self.brightness, self.contrast, self.saturation, self.hue) < 0:
+            raise MXNetError("an amount cannot be negative")
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        rng = generator(seed)
+        steps: list[tuple[Change, float, float]] = [
+            (_brighten, 1, self.brightness),
+            (_stretch_contrast, 1, self.contrast),
+            (_saturate, 1, self.saturation),
+            (_turn_hue, 0, self.hue),
+        ]
+        for index in rng.permutation(len(steps)):
+            change, neutral, amount = steps[index]
+            if amount:
+                data = _changed(data, change, neutral + rng.uniform(-amount, amount))
+        return data
+
+
+class _Lighting(_ColorChange):
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
+        return grad
+
+
+class AdjustLighting(_Lighting):
+    """Adds `alpha` times the three principal components of ImageNet's colours."""
+
+    names = ("_image_adjust_lighting",)
+    alpha: Floats
+
+    def check(self) -> None:
+        if len(self.alpha) != 3:
+            raise MXNetError("alpha must hold 3 values")
+
+    def is_random(self) -> bool:
+        return False
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return _changed(data, _light, self.alpha)
+
+
+class RandomLighting(_Lighting):
+    """Adds normally distributed amounts of the principal components of ImageNet's colours."""
+
+    names = ("_image_random_lighting",)
+    alpha_std: float = 0.05
+
+    def check(self) -> None:
+        if self.alpha_std < 0:
+            raise MXNetError("alpha_std cannot be negative")
+
+    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        return _changed(data, _light, generator(seed).normal(0, self.alpha_std, 3))
