@@ -76,6 +76,7 @@ class Compiled(Owner):
             self._library = library.export_symbol("entry").link(_linker(), name)
         self.address: int = self._library["entry"]
         self.function = _ENTRY(self.address)
+        self.function.library = self._library  # type: ignore[attr-defined]  # so that it stays loaded
         self.release = functools.partial(_unused.append, self._library)
 
 
