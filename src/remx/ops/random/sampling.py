@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64, int32, is_floating, working_dtype
+from remx.core.dtypes import DType, float32, float64, int32, is_floating
 from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.creation import Shaped
-from remx.ops.indexing import check_holds_positions
-from remx.ops.joining import common_shape, numbered_outputs
+from remx.ops.joining import common_shape
 from remx.ops.primitives import Identity
 from remx.ops.reshaping import Implied, Shapes
 
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 else:
     Generator = Any  # NumPy loads its random module on first use
-
-_PROBABILITIES = "probabilities must be finite, not negative, and not all zero"
-_BLOCK = 32
 
 
 def generator(seed: np.ndarray) -> Generator:
@@ -41,7 +37,7 @@ class Random(Op):
         return None
 
 
-def _require(condition: Any, demand: str) -> None:
+def require(condition: Any, demand: str) -> None:
     if not np.all(condition):
         raise MXNetError(demand)
 
@@ -94,7 +90,7 @@ class Normal(Distribution):
 
     @staticmethod
     def validate(loc: Any, scale: Any) -> None:
-        _require(scale >= 0, "the standard deviation cannot be negative")
+        require(scale >= 0, "the standard deviation cannot be negative")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, loc: Any, scale: Any) -> np.ndarray:
@@ -109,7 +105,7 @@ class Gamma(Distribution):
 
     @staticmethod
     def validate(alpha: Any, beta: Any) -> None:
-        _require((alpha > 0) & (beta > 0), "alpha and beta must be positive")
+        require((alpha > 0) & (beta > 0), "alpha and beta must be positive")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, alpha: Any, beta: Any) -> np.ndarray:
@@ -124,7 +120,7 @@ class Exponential(Distribution):
 
     @staticmethod
     def validate(lam: Any) -> None:
-        _require(lam > 0, "lam must be positive")
+        require(lam > 0, "lam must be positive")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
@@ -138,7 +134,7 @@ class Poisson(Distribution):
 
     @staticmethod
     def validate(lam: Any) -> None:
-        _require(lam >= 0, "lam cannot be negative")
+        require(lam >= 0, "lam cannot be negative")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
@@ -153,7 +149,7 @@ class NegativeBinomial(Distribution):
 
     @staticmethod
     def validate(k: Any, p: Any) -> None:
-        _require((k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
+        require((k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, k: Any, p: Any) -> np.ndarray:
@@ -168,7 +164,7 @@ class GeneralizedNegativeBinomial(Distribution):
 
     @staticmethod
     def validate(mu: Any, alpha: Any) -> None:
-        _require((mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
+        require((mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, mu: Any, alpha: Any) -> np.ndarray:
@@ -227,7 +223,7 @@ class _Like(_FromAttributes):
         return F(self.by_shape(shape=data.shape, dtype=data.dtype, **self.parameters()), seed)
 
 
-def _check_sample_shape(shape: Ints) -> None:
+def check_sample_shape(shape: Ints) -> None:
     if any(dim < 0 for dim in shape):
         raise MXNetError("a dimension cannot be negative")
 
@@ -238,7 +234,7 @@ class _FromArrays(Random):
     dtype: DType | None = None
 
     def check(self) -> None:
-        _check_sample_shape(self.shape)
+        check_sample_shape(self.shape)
         _floating_result(self.dtype)
 
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
@@ -304,90 +300,3 @@ class RandInt(Random, Shaped):
 
     def compute(self, seed: np.ndarray) -> np.ndarray:
         return generator(seed).integers(self.low, self.high, self.shape, self.dtypes(None))
-
-
-def _choose(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
-    """`count` positions for each row of weights."""
-    bounds = rows.cumsum(1, float64)
-    totals = bounds[:, -1:]
-    _require((totals > 0) & (totals < np.inf), _PROBABILITIES)
-    draws = rng.random((len(rows), count)) * totals
-    if count == 1:
-        return (bounds[:, :-1] <= draws).sum(1, keepdims=True)
-    # A binary search in every row at once, for the number of bounds at or below each draw.
-    chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
-    for power in reversed(range(last.bit_length())):
-        further = np.minimum(chosen + (1 << power), last)
-        chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
-    return chosen
-
-
-def _choose_by_blocks(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
-    """First a block, then a position in it, which saves the running sums of long rows."""
-    full = rows.shape[1] // _BLOCK
-    blocks = rows[:, : full * _BLOCK].reshape(len(rows), full, _BLOCK)
-    sums = np.column_stack([np.einsum("rbi->rb", blocks), rows[:, full * _BLOCK :].sum(1)])
-    starts = _choose(rng, sums, count) * _BLOCK
-    cells = starts[..., None] + np.arange(_BLOCK)
-    flat = np.arange(len(rows))[:, None, None] * rows.shape[1] + cells
-    weights = np.where(cells < rows.shape[1], rows.take(flat, mode="clip"), 0)
-    return starts + _choose(rng, weights.reshape(-1, _BLOCK), 1).reshape(starts.shape)
-
-
-class Multinomial(Random):
-    """Positions drawn by the probabilities along the last axis; get_prob adds their logarithms."""
-
-    names = ("_sample_multinomial", "sample_multinomial")
-    floating = True
-    shape: Ints = ()
-    get_prob: bool = False
-    dtype: DType = int32
-
-    def check(self) -> None:
-        _check_sample_shape(self.shape)
-
-    def output_names(self) -> tuple[str, ...]:
-        return numbered_outputs(1 + self.get_prob)
-
-    def shapes(self, data: Shape) -> list[Shape]:
-        if not data or data[-1] == 0:
-            raise MXNetError("the last axis must hold at least one probability")
-        check_holds_positions(self.dtype, data[-1])
-        return [data[:-1] + self.shape] * (1 + self.get_prob)
-
-    def dtypes(self, shared: DType | None, data: DType | None) -> list[DType | None]:
-        return [self.dtype, shared][: 1 + self.get_prob]
-
-    def compute(self, data: np.ndarray, seed: np.ndarray) -> list[np.ndarray]:
-        rows = data.astype(working_dtype(data.dtype), copy=False).reshape(-1, data.shape[-1])
-        _require(rows.min(initial=0) >= 0, _PROBABILITIES)
-        rng, count = generator(seed), math.prod(self.shape)
-        is_sparing = rows.shape[1] >= 4 * _BLOCK * max(count, 1)
-        chosen = (_choose_by_blocks if is_sparing else _choose)(rng, rows, count)
-        return [chosen, np.log(np.take_along_axis(rows, chosen, 1))] if self.get_prob else [chosen]
-
-    def gradient(self, F: Emitter, grads: Any, outputs: Any, data: Operand, seed: Operand) -> Any:
-        if not self.get_prob:
-            return None
-        count, depth = math.prod(data.shape[:-1]), data.shape[-1]
-        drawn = (count, math.prod(self.shape))
-        hits = F.one_hot(outputs[0].reshape(drawn), depth=depth, dtype=data.dtype)
-        return (hits * (grads[1] * F.exp(-outputs[1])).reshape((*drawn, 1))).sum([1])
-
-
-class Shuffle(Random):
-    """The slices along the first axis in a random order."""
-
-    names = ("_shuffle", "shuffle")
-
-    shapes = Identity.shapes
-    implied_shapes = Identity.implied_shapes
-
-    def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
-        return data[generator(seed).permutation(len(data))] if data.ndim else data
-
-    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
-        if not grad.ndim:
-            return grad
-        order = F(self, F._arange(start=grad.shape[0], dtype="int64"), inputs[1])
-        return F.scatter_nd(grad, order.reshape((1, order.size)), shape=grad.shape)
