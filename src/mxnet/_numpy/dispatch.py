@@ -18,7 +18,7 @@ from mxnet.util import np_shape
 from remx.core.errors import MXNetError, MXNetTypeError
 from remx.graph.op import Mode, Op, find_op, registry
 from remx.ops.primitives import Cast
-from remx.runtime.eager import invoke, invoke_into, view
+from remx.runtime.eager import invoke, invoke_into
 from remx.runtime.state import state
 
 NUMBERS = (int, float, np.number, np.bool_)
@@ -92,13 +92,6 @@ def call_scalar(name: str, data: Any, scalar: Any, out: Any = None) -> Any:
     if out is None:
         return invoke(make(number), (data,), data._placement.wrap_result)[0]
     return _run(make(number), [data], out, None)
-
-
-def call_view(name: str, data: Any, /, **attributes: Any) -> Any:
-    """`call` for an operator that only reshapes. An array's result shares its memory."""
-    if not isinstance(data, ndarray):
-        return call(name, data, **attributes)
-    return view(find_op(name).parse(attributes), data, data._placement.wrap)
 
 
 def deliver(result: Any, out: Any) -> Any:
