@@ -166,7 +166,7 @@ class Words(Lanes):
     __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
     __lshift__, __rshift__, shift_signed = _binary("shl"), _binary("lshr"), _binary("ashr")
     __lt__, __ge__ = _binary("icmp ult", result=Mask), _binary("icmp uge", result=Mask)
-    equals, below_signed = _binary("icmp eq", result=Mask), _binary("icmp slt", result=Mask)
+    equals = _binary("icmp eq", result=Mask)
 
     @staticmethod
     def literal(value: Any) -> str:
