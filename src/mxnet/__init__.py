@@ -12,11 +12,8 @@ from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 # The version of the API, which libraries built on MXNet check. remx.__version__ is the release.
 __version__ = "1.9.1"
 
-# In MXNet these roles never get past this import, so they must not go on to run the script.
-if os.environ.get("DMLC_ROLE") in ("server", "scheduler"):
-    from remx.cluster.launcher import refuse_parameter_server
-
-    refuse_parameter_server()
+if "DMLC_ROLE" in os.environ or "MPI_LOCALNRANKS" in os.environ:  # a launcher started us
+    importlib.import_module("remx.cluster.start").at_import()
 
 _ALIASES = {
     "img": "image",

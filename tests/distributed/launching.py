@@ -12,6 +12,9 @@ import pytest
 MPIEXEC = Path(sys.executable).with_name("mpiexec")
 ROOT = Path(__file__).parents[2]
 
+# Every rank would spend longer loading the compiler than training.
+UNCOMPILED = {"MXNET_MKLDNN_ENABLED": "0"}
+
 needs_mpi = pytest.mark.skipif(
     not (MPIEXEC.exists() and importlib.util.find_spec("mpi4py")),
     reason="needs the mpi4py and mpich packages",
@@ -26,6 +29,7 @@ def run(command, **variables):
         "UCX_TLS": "self,sm",
         "FI_TCP_IFACE": "lo",
         "REMX_DIST_TIMEOUT": "200",
+        "REMX_CHECK_GRAPHS": "0",
     }
     environment = {name: text for name, text in (os.environ | own | variables).items() if text}
     command = list(map(str, command))

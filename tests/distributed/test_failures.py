@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from distributed.launching import ROOT, mpiexec, needs_mpi, run, two_ranks
+from distributed.launching import ROOT, UNCOMPILED, mpiexec, needs_mpi, run, two_ranks
 from numpy.testing import assert_allclose
 
 import mxnet as mx
@@ -47,14 +47,26 @@ def test_a_rank_that_strays_ends_the_job(deed, timeout, message):
     assert message in done.stderr
 
 
+def test_an_error_before_the_store_exists_ends_the_job():
+    done = two_ranks("""
+        import os, mxnet
+        from remx.cluster.world import join
+        assert os.environ["PMI_RANK"] == "0", "no data on this host"
+        join()
+    """)
+    assert done.returncode != 0
+    assert "before it has begun: AssertionError: no data on this host" in done.stderr
+    assert "Timeout" not in done.stderr
+
+
 def test_a_killed_job_resumes_from_its_checkpoint(tmp_path):
     options = ["--epochs", 2, "--batches", 3, "--batch-size", 4, "--out"]
-    killed = mpiexec(2, "-c", KILLED_IN_SECOND_EPOCH, *options, tmp_path / "job")
+    killed = mpiexec(2, "-c", KILLED_IN_SECOND_EPOCH, *options, tmp_path / "job", **UNCOMPILED)
     assert killed.returncode != 0
     assert "signal 9" in killed.stdout + killed.stderr
-    resumed = mpiexec(2, EXAMPLE, *options, tmp_path / "job")
+    resumed = mpiexec(2, EXAMPLE, *options, tmp_path / "job", **UNCOMPILED)
     assert resumed.stdout.startswith("resuming after epoch 1\nepoch 2:"), resumed.stderr
-    alone = run([sys.executable, EXAMPLE, *options, tmp_path / "alone"])
+    alone = run([sys.executable, EXAMPLE, *options, tmp_path / "alone"], **UNCOMPILED)
     assert alone.returncode == resumed.returncode == 0, alone.stderr + resumed.stderr
     found, expected = (mx.nd.load(f"{tmp_path}/{name}/0002.params") for name in ("job", "alone"))
     for name, values in expected.items():

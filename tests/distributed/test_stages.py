@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 from mxnet import autograd, gluon, nd
 from remx.compiler.stages import stages_of
+from remx.ops.primitives import Identity
 from remx.runtime.announcing import listeners
 
 
@@ -42,9 +43,9 @@ def test_gradients_are_announced_layer_by_layer(backend_mix, plans, monkeypatch)
         assert_array_equal(announced[name], param.grad().asnumpy())
     assert [name for name in announced if "weight" in name] == [x.weight.name for x in net][::-1]
     steps = plans[-1].steps
+    # Copies into the outputs carry the last layer's name, whatever they copy.
+    names = ["" if isinstance(step.op, Identity) else step.node for step in steps]
     for stage, layer in zip(stages_of(steps), list(net)[::-1]):
         unfinished = {earlier.name for earlier in net if earlier.name < layer.name}
-        assert not any(
-            steps[i].node.startswith(f"{x}_fwd") for i in stage.steps for x in unfinished
-        )
+        assert not any(names[i].startswith(f"{x}_fwd") for i in stage.steps for x in unfinished)
     assert len(stages_of(steps)) >= 3

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from distributed.launching import mpiexec, needs_mpi
+from distributed.launching import UNCOMPILED, mpiexec, needs_mpi
 from distributed.overlap import LAYERS
 from distributed.scenarios import SCENARIOS, Job, outcome
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,7 +27,9 @@ def mismatches(ranks, folder):
 # One test for each launch, since parallel test processes would each repeat a shared one.
 @pytest.mark.parametrize("count", [2, 4])
 def test_ranks_learn_what_one_process_does(count, tmp_path):
-    done = mpiexec(count, "-m", "distributed.scenarios", tmp_path)
+    done = mpiexec(
+        count, "-m", "distributed.scenarios", tmp_path, **(UNCOMPILED if count > 2 else {})
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     ranks = [dict(np.load(tmp_path / f"{rank}.npz")) for rank in range(count)]
     assert not "\n".join(mismatches(ranks, tmp_path))

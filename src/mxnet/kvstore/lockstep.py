@@ -1,7 +1,7 @@
 """Keeps the weights of a Trainer or a Module the same on all ranks of a job."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from remx.core.errors import MXNetError
 from remx.runtime.array import read_ordered, store
 from remx.runtime.gradient_sums import GradientSums, as_tensor
 
+K = TypeVar("K", int, str)
 # For each key, an array on every context.
 Copies = Mapping[Any, Sequence[NDArray]]
 
@@ -31,7 +32,7 @@ def describe_update(optimizer: Optimizer | None) -> str:
     return f"update {optimizer.num_update + 1} of {type(optimizer).__name__} at the rate {rate}"
 
 
-def on_any_rank(doing: str, keys: Sequence[Key], chosen: Collection[Key]) -> list[Key]:
+def on_any_rank(doing: str, keys: Sequence[K], chosen: Collection[K]) -> list[K]:
     """Those of `keys` that some rank has chosen."""
     world = join()
     if not world.meet(doing, tuple(keys), len(chosen)).any():

@@ -33,7 +33,7 @@ class Buckets:
         self.memories = [self._lay_out({key: types[key] for key in keys}) for keys in self.members]
         # Of the buckets that have been sent in this round.
         self.requests: list[Any] = []
-        self.number = _open[-1].number + 1 if _open else 0
+        self.number: int = _open[-1].number + 1 if _open else 0
         if not world.closers:
             world.closers.append(_close_all)
         _open.append(self)

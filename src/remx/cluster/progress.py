@@ -6,6 +6,7 @@ by a thread of ours while the caller computes.
 """
 
 import math
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -13,9 +14,10 @@ from typing import Any
 
 # A poll that used more processor time than this moved data, so more is likely to follow at once.
 _FRUITFUL = 40e-6
-_SPIN = 200e-6
-_LONGEST_NAP = 2e-3
-_BACKGROUND_NAP = 1e-3
+# Longer than a nap, or two ranks would take turns at sleeping through each other's answers.
+_SPIN = 3e-3
+_NAP = 1e-3
+_give_way = getattr(os, "sched_yield", lambda: None)
 
 
 class Progress:
@@ -56,7 +58,9 @@ class Progress:
             elif now - start > timeout:
                 return False
             elif now - active > self._spin:
-                time.sleep(min((now - active) / 8, _LONGEST_NAP))
+                time.sleep(min((now - active) / 8, _NAP))
+            else:
+                _give_way()
         if self._unfinished:
             self._wanted.set()
         return True
@@ -75,4 +79,4 @@ class Progress:
     def _serve(self) -> None:
         while self._wanted.wait():
             if not self._poll():
-                time.sleep(_BACKGROUND_NAP)
+                time.sleep(_NAP)

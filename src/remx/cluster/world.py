@@ -5,7 +5,6 @@ the program is a meeting too. So a rank that strays or leaves causes an error, n
 """
 
 import atexit
-import contextlib
 import math
 import os
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 
 from remx.cluster import launcher
 from remx.cluster.progress import Progress
+from remx.cluster.start import say_last, start_mpi
 from remx.core.cache import LRU, clear_caches
 from remx.core.errors import MXNetError
 from remx.core.settings import settings
@@ -134,12 +134,10 @@ class World:
 
     def _abort(self, reason: str) -> None:
         place = f"rank {self.rank} of {self.size}, on {self.mpi.Get_processor_name()},"
-        with contextlib.suppress(OSError, ValueError):
-            sys.stderr.write(f"remx: {place} ends the job: {reason}\n")
-            sys.stderr.flush()
-            sys.stdout.flush()
+        say_last(f"{place} ends the job: {reason}")
         time.sleep(0.2)  # the launcher drops output that it has not yet passed on
         self.mpi.COMM_WORLD.Abort(1)
+        os._exit(1)  # under srun, that only asks for the end
 
 
 def _digest(*parts: Hashable) -> int:
@@ -159,28 +157,8 @@ def join() -> World:
     """The job. The first call starts MPI, and waits for the other ranks to make theirs."""
     global _world
     if _world is None:
-        launcher.refuse_parameter_server()
-        _world = World(_start_mpi())
+        _world = World(start_mpi())
         if _world.size > 1:
             _world.guard_exits()
             clear_caches()  # SyncBatchNorm may have been compiled for one process
     return _world
-
-
-def _start_mpi() -> Any:
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:  # the latter if it finds no library
-        raise MXNetError(
-            "a distributed kvstore needs mpi4py and an MPI library: pip install 'remx[mpi]', "
-            f"and without an MPI on the system also pip install mpich ({error})"
-        ) from None
-    if not MPI.Is_initialized():
-        MPI.Init_thread()
-    if MPI.COMM_WORLD.size == 1 < launcher.ranks_in_job():
-        raise MXNetError(
-            f"{launcher.ranks_in_job()} processes were started, but MPI sees only this one, so "
-            "each would train alone. Use the mpiexec of the library that mpi4py loads "
-            f"({MPI.get_vendor()[0]}); give srun --mpi=pmi2 for MPICH, or --mpi=pmix for Open MPI"
-        )
-    return MPI

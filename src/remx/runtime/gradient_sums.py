@@ -144,7 +144,7 @@ class GradientSums:
                 np.copyto(buckets.slots[key], read(tensors[key]), casting="unsafe")
             buckets.send_next()
         buckets.finish_round()
-        for number in np.flatnonzero(world.add_up(outdated)):
+        for number in np.flatnonzero(world.add_up(outdated)).tolist():
             for key in buckets.members[number]:
                 np.copyto(buckets.slots[key], read(tensors[key]), casting="unsafe")
             world.add_up(buckets.memories[number])

@@ -1,0 +1,1 @@
+"""What training across ranks costs. docs/distributed.md explains the figures."""
