@@ -43,9 +43,13 @@ _RANKS = (0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 5, 5, 6, 7, 8)
 def draw_graph(rng: random.Random, most_elements: int) -> Graph:
     rank = rng.choice(_RANKS)
     s = Sketch(rng, most_elements, np_shape=rank == 0 or rng.random() < 0.35)
-    s.live.append(s.input(_first_shape(rng, rank, most_elements), "data"))
     results: list[str] = []
-    for _ in range(rng.choice((1, 2, 2, 2, 3, 3, 3, 4, 4, 7))):
+    if rank == 4 and rng.random() < 0.35:
+        results.append(layers.stem(s))
+        s.live.append(results[0])
+    else:
+        s.live.append(s.input(_first_shape(rng, rank, most_elements), "data"))
+    for _ in range(rng.choice((1, 2, 2, 2, 3, 3, 3, 4, 4, 7)) - len(results)):
         x = s.live[-1] if s.chance(0.7) else rng.choice(s.live)
         while (result := _moved(s, x)) is None:
             pass
@@ -65,16 +69,6 @@ def _moved(s: Sketch, x: str) -> str | None:
 
 def _first_shape(rng: random.Random, rank: int, most_elements: int) -> Shape:
     """The largest of a few that fit."""
-    if rank == 4 and rng.random() < 0.35:
-        # For the planar kernel, which takes wide pictures, and for Winograd's.
-        picture = (
-            rng.choice((1, 2)),
-            rng.choice((1, 3, 4)),
-            rng.randint(1, 5),
-            rng.randint(32, 70),
-        )
-        maps = (rng.choice((1, 2)), rng.choice((16, 17, 24)), rng.randint(3, 8), rng.randint(3, 8))
-        return rng.choice((picture, maps, maps))
     lengths = LENGTHS[: 3 if rank > 5 else None]
     shapes: list[Shape] = []
     while len(shapes) < (2 if most_elements < 10_000 else 40):

@@ -139,6 +139,26 @@ def convolve(s: Sketch, x: str) -> str:
     return _product(s, "Deconvolution" if transposed else "Convolution", x, *weights, **attributes)
 
 
+def stem(s: Sketch) -> str:
+    """An input and a convolution that suit Winograd's kernels, or the one for wide pictures."""
+    if s.chance(0.65):
+        shape = (s.one_of(1, 2), s.one_of(16, 17, 24), s.rng.randint(3, 8), s.rng.randint(3, 7))
+        filters, kernel, stride = s.one_of(16, 17, 24), (3, 3), (1, 1)
+    else:
+        shape = (s.one_of(1, 2), s.one_of(1, 3, 4), s.one_of(2, 3), s.rng.randint(36, 70))
+        filters, kernel = s.one_of(1, 3, 4, 7), (s.one_of(1, 2), s.one_of(1, 3, 5))
+        stride = (1, s.one_of(1, 1, 2))
+    x, depth = s.input(shape, "data"), shape[1] * math.prod(kernel)
+    s.live.append(x)
+    weights = (
+        s.input((filters, shape[1], *kernel), scale=round(depth**-0.5, 3)),
+        s.input((filters,)),
+    )
+    pad = tuple(s.one_of(0, n // 2, n // 2) for n in kernel)
+    windows = {"kernel": kernel, "stride": stride, "pad": pad}
+    return _product(s, "Convolution", x, *weights, num_filter=filters, no_bias=False, **windows)
+
+
 def dense(s: Sketch, x: str) -> str:
     shape, flatten, no_bias = s.shape(x), s.chance(0.4), s.chance(0.3)
     s.require(len(shape) > 1)

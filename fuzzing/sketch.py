@@ -24,7 +24,7 @@ class Sketch:
         self.live: list[str] = []
 
     def input(self, shape: Shape, role: str = "weight", **options: Any) -> str:
-        self._require_room(shape, 16)
+        self._require_room(shape, 16 * self.most_elements)
         x = Input(f"{role[0]}{len(self.inputs)}", tuple(shape), role, **options)
         self.inputs.append(x)
         self.types[x.name] = x.type
@@ -36,7 +36,7 @@ class Sketch:
         op, types = step.op(False, self.np_shape), [self.types[x] for x in operands]
         results = output_types(op, types)[: op.visible_outputs()]
         for type_ in results:
-            self._require_room(type_.shape, 2)
+            self._require_room(type_.shape, max(2 * self.most_elements, types[0].size))
         names = tuple(f"v{len(self.types) + i}" for i in range(len(results)))
         self.types.update(zip(names, results))
         self.steps.append(step._replace(results=names))
@@ -45,8 +45,8 @@ class Sketch:
     def apply(self, operator: str, *operands: str, **attributes: Any) -> str:
         return self.apply_all(operator, *operands, **attributes)[0]
 
-    def _require_room(self, shape: Shape, factor: int) -> None:
-        self.require(0 < math.prod(shape) <= factor * self.most_elements and len(shape) <= 8)
+    def _require_room(self, shape: Shape, most: int) -> None:
+        self.require(0 < math.prod(shape) <= most and len(shape) <= 8)
         self.require(bool(shape) or self.np_shape)
 
     @staticmethod
