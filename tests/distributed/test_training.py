@@ -7,14 +7,21 @@ from distributed.overlap import LAYERS
 from distributed.scenarios import SCENARIOS, Job, outcome
 from numpy.testing import assert_allclose, assert_array_equal
 
+from remx.core.settings import settings
+
 pytestmark = needs_mpi
+
+
+def alone(folder):
+    with settings.override(accelerate=False):
+        return {name: outcome(name, Job(folder)) for name in SCENARIOS}
 
 
 def mismatches(ranks, folder):
     """The scenarios in which the ranks differ from each other at all, or from one process."""
-    for name in SCENARIOS:
+    for name, arrays_alone in alone(folder).items():
         try:
-            for number, expected in enumerate(outcome(name, Job(folder))):
+            for number, expected in enumerate(arrays_alone):
                 first, *others = (arrays[f"{name}/{number}"] for arrays in ranks)
                 assert first.dtype == expected.dtype
                 assert_allclose(first, expected, rtol=1e-5, atol=2e-6)

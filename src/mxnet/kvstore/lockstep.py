@@ -17,7 +17,7 @@ from remx.core.errors import MXNetError
 from remx.runtime.array import read_ordered, store
 from remx.runtime.gradient_sums import GradientSums, as_tensor
 
-K = TypeVar("K", int, str)
+K = TypeVar("K", bound=Key)
 # For each key, an array on every context.
 Copies = Mapping[Any, Sequence[NDArray]]
 
