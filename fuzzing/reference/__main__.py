@@ -112,7 +112,7 @@ def _verdict(sample: Any, mxnet: Peer, torch: Peer) -> tuple[str, str]:
     if not others:
         return "agree with PyTorch where MXNet differs or fails", details
     if differences == others == {"gradients": "it gives none"}:
-        return "agree in value; neither peer has the gradient", details
+        return "agree with MXNet in value, with no gradient to compare", details
     details += ". PyTorch: " + "; ".join(set(others.values()))
     return (
         "differ for a known reason" if sample.op().title() in REASONS else "UNEXPLAINED"
@@ -137,7 +137,7 @@ def main() -> int:
             if verdict == "UNEXPLAINED" or (details and options.verbose):
                 print(f"{sample}: {details}", flush=True)
     for verdict, count in calls.most_common():
-        listed = "" if "with MXNet" in verdict else ": " + " ".join(sorted(names[verdict]))
+        listed = "" if verdict.endswith("with MXNet") else ": " + " ".join(sorted(names[verdict]))
         print(f"{verdict}: {count} calls of {len(names[verdict])} operators{listed}")
     for name in sorted(names["differ for a known reason"] & REASONS.keys()):
         print(f"  {name}: {REASONS[name]}")

@@ -2,6 +2,7 @@
 
 _SIGNS = "an eigenvector's sign is free, and the sample's largest entries, which decide it, tie"
 _ROWS = "MXNet has only a kernel for sparse rows, which refuses the sample"
+_OUTSIDE = "for a negative image, MXNet's result varies from run to run, or it crashes"
 _DTYPE = "it is random, and MXNet refuses the sample's dtype"
 
 REASONS = {
@@ -9,6 +10,8 @@ REASONS = {
     "LeakyReLU": "rrelu is random, and has no mask output here",
     "RNN": "MXNet has sequence lengths and clipped states only on a GPU",
     "SoftmaxOutput": "MXNet ignores the incoming gradient with out_grad",
+    "_contrib_DeformablePSROIPooling": _OUTSIDE,
+    "_contrib_PSROIPooling": _OUTSIDE,
     "_contrib_ROIAlign": "for a negative image, MXNet zeroes an element of another region",
     "_contrib_box_nms": "MXNet's gradient ignores the conversion between corners and centres",
     "_contrib_group_adagrad_update": _ROWS,
