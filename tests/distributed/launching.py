@@ -30,6 +30,9 @@ def run(command, **variables):
         "FI_TCP_IFACE": "lo",
         "REMX_DIST_TIMEOUT": "200",
         "REMX_CHECK_GRAPHS": "0",
+        # Or each of some twenty processes may compile the same sources.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": os.environ["REMX_CACHE_DIR"] + "-bytecode",
     }
     environment = {name: text for name, text in (os.environ | own | variables).items() if text}
     command = list(map(str, command))
