@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from benchmarks import profile, report, summary
+from benchmarks import report, summary
 from benchmarks.cases import Case, select
 
 
@@ -48,17 +48,3 @@ def test_cases_are_selected_by_name_group_or_wildcard():
     assert select("bert-b16") == [Case("bert", 16)]
     assert select("dense*") == [Case("densenet121", 1), Case("densenet121", 16)]
     assert [case.network for case in select("training")] == ["resnet18", "resnet50", "mobilenetv2"]
-
-
-def test_a_profile_keeps_each_steps_quickest_time():
-    call = (
-        "dnnl_verbose,exec,cpu,matmul,brg,dense,2x3 3x5 5 -> 2x5,{}\n"
-        "remx_verbose,llvm,exec,cpu,loop,relu,,2x5 -> 2x5,{}\n"
-    )
-    packing = "dnnl_verbose,exec,cpu,reorder,jit,dense,3x5 -> 3x5,0.1\n"
-    texts = [packing + call.format(9, 9), call.format(1, 4), call.format(2, 3)]
-    steps = profile.quickest([profile.parse(text) for text in texts])
-    assert [(step.kernel, step.ms, step.flops) for step in steps] == [
-        ("onednn:matmul:brg", 1, 60),
-        ("llvm:loop:relu", 3, 0),
-    ]

@@ -45,8 +45,9 @@ def test_the_pool_holds_little_more_than_was_ever_in_use(monkeypatch):
     monkeypatch.setattr(memory, "_pool", pool := memory._Pool())
     for megabytes in range(1, 100):
         memory.allocate(megabytes << 20)
+    assert pool.idle.weight + pool.in_use <= 200 << 20
+    pool.release_idle()
     assert pool.in_use == 0
-    assert pool.idle.weight <= 200 << 20
 
 
 def test_reshaped_strides_agree_with_numpy():

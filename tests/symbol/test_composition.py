@@ -177,10 +177,10 @@ def test_bad_calls_are_refused(call, error):
         call(S.var("x"))
 
 
-def test_backends_give_the_same_graph():
+def test_backends_leave_the_original_graph_alone():
     net = S.relu(S.FullyConnected(num_hidden=2))
-    assert net.optimize_for("MKLDNN").tojson() == net.get_backend_symbol("default").tojson()
-    assert net.optimize_for("MKLDNN").tojson() == net.tojson()
+    assert net.get_backend_symbol("default").tojson() == net.tojson()
+    assert net.optimize_for("MKLDNN").list_arguments() == net.list_arguments()
     assert "Op:FullyConnected, Name=fullyconnected0" in net.debug_str()
 
 

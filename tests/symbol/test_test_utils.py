@@ -87,7 +87,7 @@ def test_references_and_matrices():
     values = np.arange(24.0).reshape(2, 3, 4)
     assert tu.same(tu.np_reduce(values, (-1, 0), True, np.sum), values.sum((0, 2), keepdims=True))
     assert tu.same(tu.collapse_sum_like(values, (3, 1)), values.sum((0, 2))[:, None])
-    assert np.isrealobj(np.linalg.eigvals(tu.new_matrix_with_real_eigvals_nd((2, 4, 4))))
+    assert not np.linalg.eigvals(tu.new_matrix_with_real_eigvals_nd((2, 4, 4))).imag.any()
     symmetric = tu.new_sym_matrix_with_real_eigvals_2d(3)
     np.testing.assert_allclose(symmetric, symmetric.T, atol=1e-12)
 
