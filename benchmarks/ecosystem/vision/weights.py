@@ -83,12 +83,15 @@ def calibrate(net: Any, inputs: list[Any]) -> dict[str, float]:
     gains: dict[str, float] = {}
     hooks = {}
 
-    def scale(layer: Any, _: Any, output: Any) -> None:
+    def scale(layer: Any, given: Any, output: Any) -> None:
         if not isinstance(output, mx.nd.NDArray) or paths[id(layer.weight)] in gains:
             return
         values = output.asnumpy().reshape(-1)
         power = float(np.dot(values, values)) / values.size
         gain = 2.0 ** -round(math.log2(power) / 2) if 0 < power < math.inf else 1.0
+        # A recurrent layer's first state is zero, and scaling to that would make it chaotic.
+        if isinstance(given[0], mx.nd.NDArray) and not given[0].asnumpy().any():
+            gain = 1.0
         scaled = [p for p in (layer.weight, getattr(layer, "bias", None)) if id(p) in paths]
         gains.update({paths[id(parameter)]: gain for parameter in scaled})
         if gain != 1:
