@@ -76,3 +76,10 @@ def test_a_failed_download_leaves_the_old_file(replies, tmp_path, reply, problem
     with pytest.raises(RuntimeError, match=problem):
         utils.download(utils._get_repo_url() + "net.zip", target, sha1_hash=SHA1, retries=0)
     assert list(tmp_path.iterdir()) == [target] and target.read_bytes() == b"old"
+
+
+def test_rows_of_a_csr_batch_stay_sparse():
+    values = np.eye(5, 7, dtype="f4")
+    parts = mx.gluon.utils.split_data(mx.nd.array(values).tostype("csr"), 2, even_split=False)
+    assert [part.stype for part in parts] == ["csr", "csr"]
+    np.testing.assert_array_equal(np.concatenate([part.asnumpy() for part in parts]), values)

@@ -30,12 +30,15 @@ def split_data(
             "change the batch size, or pass even_split=False"
         )
     bounds = accumulate((least + (i < longer) for i in range(num_slice)), initial=0)
-    return [
-        data.slice_axis(axis=batch_axis, begin=begin, end=end)
-        if begin < end
-        else _no_items(data, batch_axis)
-        for begin, end in pairwise(bounds)
-    ]
+    return [_items(data, batch_axis, begin, end) for begin, end in pairwise(bounds)]
+
+
+def _items(data: NDArray, axis: int, begin: int, end: int) -> NDArray:
+    if data.stype == "csr" and axis % 2 == 0:  # slice_axis would make it dense
+        return data[begin:end]
+    return (
+        data.slice_axis(axis=axis, begin=begin, end=end) if begin < end else _no_items(data, axis)
+    )
 
 
 def _no_items(data: NDArray, axis: int) -> NDArray:
