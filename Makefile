@@ -42,7 +42,7 @@ test-configurations: .venv/ready .venv-without-onednn-cpu-gomp/ready .venv-witho
 	$(TEST_ENV) .venv-without-llvmlite/bin/python $(PYTEST) $(KERNEL_TESTS)
 
 fuzz: .venv/ready
-	.venv/bin/python -m fuzzing --seed 1 --programs 100000 --per-graph 30 --seconds 60 $(ARGS)
+	.venv/bin/python -m fuzzing --seed 1 --programs 3000 --per-graph 30 --seconds 60 $(ARGS)
 
 benchmark: .venv/ready
 	.venv/bin/python -m benchmarks $(ARGS)

@@ -45,7 +45,10 @@ def draw_graph(rng: random.Random, most_elements: int) -> Graph:
     s = Sketch(rng, most_elements, np_shape=rank == 0 or rng.random() < 0.35)
     results: list[str] = []
     if rank == 4 and rng.random() < 0.35:
-        results.append(layers.stem(s))
+        try:
+            results.append(layers.stem(s))
+        except MXNetError:  # its result was too large
+            return draw_graph(rng, most_elements)
         s.live.append(results[0])
     else:
         s.live.append(s.input(_first_shape(rng, rank, most_elements), "data"))
