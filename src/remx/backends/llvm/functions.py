@@ -119,8 +119,10 @@ class VectorMath:
         return self.where((rounded == 1) | (x == math.inf), x, corrected)
 
     def erf(self, x: Vector) -> Vector:
-        # x * P(x**2) / Q(x**2), fitted for relative error on |x| <= 3.9, by which erf rounds to 1.
+        # x * P(x**2) / Q(x**2), fitted for relative error on |x| <= 3.9.
         near = self.maximum(self.minimum(x, 4), -4)
         square = near * near
         ratio = near * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
-        return self.where(self.abs(x) > 3.85, self.vector(1).intrinsic("copysign", x), ratio)
+        # It becomes 1 just where erf rounds to 1, or the tail of GELU would turn to zero early.
+        ratio = self.maximum(self.minimum(ratio, 1 - 2.0**-24), 2.0**-24 - 1)
+        return self.where(self.abs(x) > 3.9192059, self.vector(1).intrinsic("copysign", x), ratio)
