@@ -89,3 +89,17 @@ def test_a_step_with_overflowing_gradients_is_skipped(restored):
                 loss.backward()
             trainer.step(1)
     assert net.weight.data().asnumpy().tolist() == [[-1, -2]]
+
+
+def test_a_converted_bucketing_module_stays_close():
+    def generate(_):
+        return mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc"), ["data"], []
+
+    shapes, module = [("data", (2, 8))], mx.mod.BucketingModule(generate, 8)
+    module.bind(shapes, for_training=False)
+    module.init_params(mx.init.Constant(0.3))
+    converted = amp.convert_bucketing_module(module, "bfloat16")
+    converted.bind(shapes, for_training=False)
+    converted.forward(mx.io.DataBatch([mx.nd.ones((2, 8))], bucket_key=8, provide_data=shapes))
+    (found,) = converted.get_outputs()
+    assert found.dtype == BFLOAT16 and error(found, mx.nd.full((2, 3), 2.4)) < 0.01

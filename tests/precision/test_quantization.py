@@ -125,6 +125,8 @@ def test_mistakes_are_named(model):
     ]:
         with pytest.raises(ValueError, match=words):
             quantization.quantize_model(*parts, **options)
+    with pytest.raises(mx.MXNetError, match=r"(?i)gpu"):
+        quantization._quantize_symbol(parts[0], mx.gpu())
     with pytest.warns(UserWarning, match="has negative values"):
         quantization.quantize_model(*parts, calib_data=[data], quantized_dtype="uint8")
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mxnet.context import Context
 from mxnet.contrib.quantization import calibration, graph
+from mxnet.ndarray.wrapping import placement_for
 from mxnet.symbol import Symbol
 
 _LayerHistogramCollector = calibration.HistogramCollector
@@ -24,6 +25,7 @@ def _quantize_symbol(
     quantize_mode: str = "smart",
     quantize_granularity: str = "tensor-wise",
 ) -> tuple[Symbol, list[str]]:
+    placement_for(ctx)
     exclusions = excluded_symbols or (), excluded_operators or ()
     choices = graph.Choices(quantized_dtype, quantize_mode, quantize_granularity, *exclusions)
     qsym = graph.quantized_symbol(sym, choices, offline_params or ())
