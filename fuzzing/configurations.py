@@ -7,7 +7,9 @@ from typing import NamedTuple
 # what it must, kernels use all threads, batches run in parts, and Winograd is worthwhile.
 _LOWERED = """\
 import remx.compiler.batching, remx.compiler.single, remx.runtime.calls
-from remx.backends.llvm import jit, recurrence, winograd
+from remx.backends.llvm import jit
+from remx.backends.llvm.layers import recurrence
+from remx.backends.llvm.products import winograd
 remx.compiler.single._LARGE //= 1 << 13
 remx.compiler.single._TINY //= 1 << 8
 remx.runtime.calls._WORTH_RELEASING //= 1 << 8

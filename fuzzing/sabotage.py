@@ -33,7 +33,7 @@ SABOTAGES = [
     Sabotage(
         2,
         "our kernel takes a transposed convolution, whatever its stride",
-        "backends/llvm/products.py",
+        "backends/llvm/products/choice.py",
         "if flipped and max(product.windows.strides) > 1:",
         "if False:",
     ),

@@ -158,7 +158,7 @@ class RecordReader(_OpenFile):
 
         if not (selection.llvm() and hasattr(os, "pread")):
             return list(map(self.payload, offsets))
-        from remx.backends.llvm.reading import read_many
+        from remx.backends.llvm.data.reading import read_many
 
         reach = 8 + likely_longest
         block, counts = read_many(self._file.fileno(), reach, offsets)

@@ -35,7 +35,7 @@ def _compiled_decoder() -> Any:
     """A loop around Pillow's own libjpeg, if that can be reached and gives what Pillow does."""
     sample = images.encode(np.arange(9 * 11 * 3).reshape(9, 11, 3) % 256, ".jpg", 90)
     path = getattr(Image.core, "__file__", "")
-    for decoder in importlib.import_module("remx.backends.llvm.libjpeg").decoders(path):
+    for decoder in importlib.import_module("remx.backends.llvm.data.libjpeg").decoders(path):
         pixels = decoder.decode([sample], [(9, 11)], False)
         if (
             pixels is not None

@@ -5,8 +5,8 @@ import time
 import numpy as np
 
 from remx.backends.llvm import jit
-from remx.backends.llvm.builder import Builder
-from remx.backends.llvm.values import WIDTH
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH
 from remx.backends.threads import thread_count, use_pool
 
 # Enough independent sums to hide the instruction's latency, and few enough for 16 registers.

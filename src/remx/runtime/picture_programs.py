@@ -60,7 +60,7 @@ def _run(
         values = program(arrays, x, y, *settings, *map(np.float32, numbers))
         target[:, :, :channels] = (np.stack(values, -1) + np.float32(0.5)).clip(0, 255)
     else:
-        kernel = importlib.import_module("remx.backends.llvm.pixel_programs")
+        kernel = importlib.import_module("remx.backends.llvm.data.pixel_programs")
         kernel.run(program, settings, numbers, source, table, target, channels)
     return Picture(target[:, :, :channels])
 

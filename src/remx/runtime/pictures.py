@@ -30,7 +30,7 @@ def _table(method: str, old: int, new: int) -> np.ndarray:
 
 @functools.cache
 def _kernel() -> Any:
-    return importlib.import_module("remx.backends.llvm.pixels")
+    return importlib.import_module("remx.backends.llvm.data.pixels")
 
 
 def is_picture(shape: Sequence[int], dtype: Any) -> bool:

@@ -13,7 +13,7 @@ from remx.core.errors import MXNetValueError
 
 @functools.cache
 def _kernel() -> Any:
-    return importlib.import_module("remx.backends.llvm.windows")
+    return importlib.import_module("remx.backends.llvm.data.windows")
 
 
 class Windows(NamedTuple):

@@ -4,18 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from remx.backends.kernel import Kernel, Slot
-from remx.backends.llvm import (
-    dropout,
-    loops,
-    pooling,
-    products,
-    recurrence,
-    resampling,
-    transposition,
-)
-from remx.backends.llvm.epilogue import DeclinedError
-from remx.backends.llvm.formulas import compiles
-from remx.backends.llvm.many import update_many
+from remx.backends.llvm.language.formulas import compiles
+from remx.backends.llvm.layers import pooling, recurrence, resampling
+from remx.backends.llvm.loops import dropout, fused, transposition
+from remx.backends.llvm.loops.many import update_many
+from remx.backends.llvm.products import choice
+from remx.backends.llvm.products.epilogue import DeclinedError
 from remx.backends.llvm.sequence import joined
 from remx.core.dtypes import int8, is_bfloat16, uint8
 from remx.core.layout import Strides
@@ -34,11 +28,11 @@ from remx.ops.recurrence import Recur, RecurGradient
 __all__ = ["compiles", "copier", "joined", "lower", "takes_narrow", "update_many"]
 
 _LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel | None]] = {
-    Loop: loops.loop,
-    Correlate: products.convolution,
-    Spread: products.convolution,
-    WeightGradient: products.weight_gradient,
-    MatMul: products.matmul,
+    Loop: fused.loop,
+    Correlate: choice.convolution,
+    Spread: choice.convolution,
+    WeightGradient: choice.weight_gradient,
+    MatMul: choice.matmul,
     MaxPool: pooling.pool,
     SumPool: pooling.pool,
     MaxPoolGradient: pooling.maximum_gradient,
@@ -54,7 +48,7 @@ def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
     """Whether the operator's kernel works on these types, not all of which are float32."""
     op = product_of(op)
     if isinstance(op, Product):
-        return op.narrow and products.takes_narrow(op, inputs)
+        return op.narrow and choice.takes_narrow(op, inputs)
     if isinstance(op, MaxPool):
         return inputs[0].dtype in (int8, uint8) or is_bfloat16(inputs[0].dtype)
     return type(op) in (SumPool, MaxPoolGradient, Resample, Adjoint) and is_bfloat16(
@@ -78,4 +72,4 @@ def lower(
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-    return loops.copy(type_, source, target) or transposition.copy(type_, source, target)
+    return fused.copy(type_, source, target) or transposition.copy(type_, source, target)

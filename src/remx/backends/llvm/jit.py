@@ -14,7 +14,7 @@ import numpy as np
 from remx.backends.crowding import throttle
 from remx.backends.kernel import Kernel, Layout
 from remx.backends.llvm import disk_cache
-from remx.backends.llvm.builder import OPENMP_FUNCTIONS, Builder
+from remx.backends.llvm.language.builder import OPENMP_FUNCTIONS, Builder
 from remx.backends.llvm.target import host
 from remx.backends.threads import openmp, thread_count
 from remx.core import forking

@@ -8,8 +8,8 @@ import numpy as np
 
 from remx.backends.kernel import Launch
 from remx.backends.llvm import jit
-from remx.backends.llvm.builder import Builder
-from remx.backends.llvm.values import Pointer
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import Pointer
 
 # Python notices Ctrl-C only between calls, so kernels are joined for about this many seconds.
 _LONGEST_CALL = 0.05

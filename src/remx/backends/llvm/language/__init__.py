@@ -1,0 +1,1 @@
+"""What kernels are written in: values whose operators write LLVM IR, and a builder."""

@@ -1,0 +1,128 @@
+"""The `m` of elementwise formulas, on vectors: within a few ulp, and faithful to NaN and infinity."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from remx.backends.llvm.language.values import ROUNDING, Expression, Mask, Source, Vector, Words
+
+# ln 2 in two parts; the first has few bits, so its product with an exponent is exact.
+_LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
+_ERF_NUMERATOR = (
+    1.12837915,
+    0.189667935,
+    0.0526682319,
+    0.00373839456,
+    0.000285063435,
+    2.06646653e-06,
+)
+_ERF_DENOMINATOR = (1, 0.501421612, 0.113819419, 0.0149143737, 0.00115738822, 3.8270016e-05)
+
+
+def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    """The coefficients start with the constant term."""
+    total: Any = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = x.multiply_add(total, coefficient)
+    return total
+
+
+def _intrinsic(name: str) -> Any:
+    return lambda self, x: self.vector(x).intrinsic(name)
+
+
+class VectorMath:
+    """An operator whose formula needs a function that is not here is left to NumPy."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.special = self
+
+    def vector(self, x: Any) -> Vector:
+        return Vector.of(self.source, x)
+
+    abs, sqrt = _intrinsic("fabs"), _intrinsic("sqrt")
+    floor, ceil, trunc = _intrinsic("floor"), _intrinsic("ceil"), _intrinsic("trunc")
+
+    def rint(self, x: Vector) -> Vector:
+        result = x.intrinsic("roundeven")
+        result.unrounded = x
+        return result
+
+    def where(self, condition: Mask, x: Any, y: Any) -> Vector:
+        return condition.choose(self.vector(x), self.vector(y))
+
+    def divide(self, x: Any, y: Any) -> Vector:
+        return self.vector(x) / y
+
+    def _replaces(self, beaten: Mask, other: Any) -> Mask:
+        # Against a constant, one comparison keeps NaN and becomes a single instruction.
+        is_number = not isinstance(other, Expression) and not math.isnan(other)
+        return beaten if is_number else beaten | (self.vector(other) != other)
+
+    def maximum(self, x: Any, y: Any) -> Vector:
+        return self.where(self._replaces(self.vector(x) < y, y), y, x)
+
+    def minimum(self, x: Any, y: Any) -> Vector:
+        return self.where(self._replaces(self.vector(x) > y, y), y, x)
+
+    def sign(self, x: Vector) -> Vector:
+        return self.where(x > 0, 1, self.where(x < 0, -1, x))
+
+    def _reduce(self, x: Vector) -> tuple[Words, Vector]:
+        """n and exp(r) - 1, where x = n ln 2 + r and |r| is at most ln 2 / 2."""
+        shifted = x.multiply_add(1 / math.log(2), ROUNDING)
+        n = shifted - ROUNDING
+        r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+        series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8)])
+        whole = shifted.reinterpret(Words) - self.vector(ROUNDING).reinterpret(Words)
+        return whole, (r * r).multiply_add(series, r)
+
+    @staticmethod
+    def _power_of_two(n: Words) -> Vector:
+        return ((n + 127) << 23).reinterpret(Vector)
+
+    def exp(self, x: Vector) -> Vector:
+        # Results that underflow are very slow on some processors, so certain zeros are selected.
+        vanishes = x < -104
+        n, excess = self._reduce(self.where(vanishes, 0, self.minimum(x, 89)))
+        half = n.shift_signed(1)  # in two factors, so that each stays a normal number
+        result = (excess + 1) * self._power_of_two(half) * self._power_of_two(n - half)
+        return self.where(vanishes, 0, result)
+
+    def expm1(self, x: Vector) -> Vector:
+        n, excess = self._reduce(self.maximum(self.minimum(x, 89), -20))
+        half = self._power_of_two(n - 1)  # 2**n itself can overflow when the result does not
+        return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
+
+    def tanh(self, x: Vector) -> Vector:
+        rise = self.expm1(self.minimum(self.abs(x), 10) * 2)
+        return (rise / (rise + 2)).intrinsic("copysign", x)
+
+    def log(self, x: Vector) -> Vector:
+        tiny = x < 2.0**-126
+        bits = self.where(tiny, x * 2.0**23, x).reinterpret(Words)
+        # x = m * 2**n with m between sqrt(1/2) and sqrt(2); log m = 2 artanh((m - 1) / (m + 1)).
+        n = (bits - self.vector(math.sqrt(0.5)).reinterpret(Words)).shift_signed(23)
+        m = (bits - (n << 23)).reinterpret(Vector)
+        s = (m - 1) / (m + 1)
+        exponent = n.to(Vector) - self.where(tiny, 23, 0)
+        series = s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])
+        result = exponent.multiply_add(_LN2_HIGH, exponent.multiply_add(_LN2_LOW, series))
+        special = self.where(x == 0, -math.inf, self.where(x < 0, math.nan, x))
+        return self.where((x > 0) & (x < math.inf), result, special)
+
+    def log1p(self, x: Vector) -> Vector:
+        rounded = x + 1
+        # The quotient corrects for what the addition rounded away.
+        corrected = self.log(rounded) * (x / (rounded - 1))
+        return self.where((rounded == 1) | (x == math.inf), x, corrected)
+
+    def erf(self, x: Vector) -> Vector:
+        # x * P(x**2) / Q(x**2), fitted for relative error on |x| <= 3.9.
+        near = self.maximum(self.minimum(x, 4), -4)
+        square = near * near
+        ratio = near * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
+        # It becomes 1 just where erf rounds to 1, or the tail of GELU would turn to zero early.
+        ratio = self.maximum(self.minimum(ratio, 1 - 2.0**-24), 2.0**-24 - 1)
+        return self.where(self.abs(x) > 3.9192059, self.vector(1).intrinsic("copysign", x), ratio)

@@ -1,0 +1,1 @@
+"""Kernels for the other layers: pooling, resizing and recurrence."""

@@ -1,0 +1,173 @@
+"""Pooling over channels-last data. Unlike oneDNN's, the maximum keeps NaN."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder, dot
+from remx.backends.llvm.language.values import WIDTH, Int, Vector
+from remx.backends.llvm.products.epilogue import DeclinedError
+from remx.core.dtypes import DType
+from remx.core.layout import Strides, channels_last
+from remx.ops.pooling import MaxPool, SumPool
+from remx.ops.windows import Windows
+
+
+def pixel_strides(slot: Slot) -> Strides:
+    """The slot's own strides if its channels are adjacent, otherwise channels-last ones."""
+    shape = slot.type.shape
+    adjacent = slot.strides[1] == 1 and all(s > 0 for s, n in zip(slot.strides, shape) if n > 1)
+    return slot.strides if adjacent else channels_last(shape)
+
+
+def _arguments(op: Any, shape: tuple[int, ...], *layouts: Strides) -> list[int]:
+    windows: Windows = op.windows
+    margins = getattr(op, "averaged_margins", None) or (0,) * len(windows.kernel)
+    geometry = (
+        windows.sizes,
+        windows.counts,
+        windows.kernel,
+        windows.strides,
+        windows.before,
+        margins,
+    )
+    steps = (step for strides in layouts for step in (strides[0], *strides[2:]))
+    return [*shape[:2], *(word for words in geometry for word in words), *steps]
+
+
+def _takes(windows: Windows) -> bool:
+    """Every window must hold a cell, and its cells are counted in 32 bits."""
+    return math.prod(windows.kernel) < 1 << 31 and all(
+        max(ends) < size for size, *ends in zip(windows.kernel, windows.before, windows.after)
+    )
+
+
+class _Pooler:
+    def __init__(self, rank: int, operands: int, dtype: DType) -> None:
+        self.k = k = Builder([dtype] * operands)
+        self.batch, self.channels = k.sizes(2)
+        self.sizes, self.counts, self.kernel, self.strides, self.before, self.margins = (
+            k.sizes(rank) for _ in range(6)
+        )
+        self.steps = [k.sizes(1 + rank) for _ in range(operands)]
+
+    def bounds(self, window: Sequence[Int], margins: Sequence[Any]) -> list[tuple[Int, Int]]:
+        starts = [i * stride - pad for i, stride, pad in zip(window, self.strides, self.before)]
+        return [
+            (start.max(0 - margin), (start + kernel).min(size + margin))
+            for start, kernel, size, margin in zip(starts, self.kernel, self.sizes, margins)
+        ]
+
+    def cells(self, bounds: Sequence[tuple[Int, Int]]) -> Iterator[list[Int]]:
+        if not bounds:
+            yield []
+            return
+        for index in self.k.range(*bounds[0]):
+            for rest in self.cells(bounds[1:]):
+                yield [index, *rest]
+
+    def at(self, operand: int, image: Int, position: Sequence[Int]) -> Any:
+        return self.k.operands[operand] + dot([image, *position], self.steps[operand])
+
+
+# Independent vectors hide the latency of each one's chain of comparisons.
+def channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
+    for first in k.range(0, channels, block * WIDTH):
+        starts = [first + i * WIDTH for i in range(block)]
+        yield [(start, k.first_lanes(channels - start) if ragged else None) for start in starts]
+
+
+def block_for(channels: int) -> tuple[int, bool]:
+    block = next(n for n in (4, 2, 1) if -(-channels // WIDTH) % n == 0)
+    return block, channels % WIDTH > 0
+
+
+def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) -> Builder:
+    p = _Pooler(rank, 2, dtype)
+    k, dims = p.k, [p.batch, *p.counts]
+    for image, *window in k.positions(dims, *k.share(math.prod(dims))):
+        bounds = p.bounds(window, [0] * rank)
+        counted = math.prod(stop - start for start, stop in p.bounds(window, p.margins))
+        factor = 1 / k.integer(counted).in_all_lanes().to(Vector) if kind == "average" else 1
+        for lanes in channel_blocks(k, p.channels, block, ragged):
+            totals = [k.variable(k.vector(-math.inf if kind == "max" else 0)) for _ in lanes]
+            for cell in p.cells(bounds):
+                for total, (channel, mask) in zip(totals, lanes):
+                    old, new = total.value, (p.at(0, image, cell) + channel).load(mask)
+                    is_max = kind == "max"
+                    total.value = (
+                        ((new > old) | (new != new)).choose(new, old) if is_max else old + new
+                    )
+            for total, (channel, mask) in zip(totals, lanes):
+                (p.at(1, image, window) + channel).store(total.value * factor, mask)
+    return k
+
+
+def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+    if not _takes(op.windows):
+        raise DeclinedError("a window lies wholly in the padding")
+    kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
+    shape, layouts = inputs[0].type.shape, (pixel_strides(inputs[0]), pixel_strides(outputs[0]))
+    form = (len(shape) - 2, inputs[0].type.dtype, kind, *block_for(shape[1]))
+    code = jit.compiled(("pool", form), lambda: _write_pool(*form))
+    threads, arguments = jit.threads_for(inputs[0].type.size), _arguments(op, shape, *layouts)
+    return jit.kernel(f"pooling:{kind}", code, layouts[:1], layouts[1:], threads, arguments)
+
+
+def _write_maximum_gradient(rank: int, dtype: DType, block: int, ragged: bool) -> Builder:
+    p = _Pooler(rank, 3, dtype)
+    k = p.k
+    # Windows overlap, so each image is one thread's.
+    for image in k.range(*k.share(p.batch)):
+        cleared = k.variable(k.integer(0))
+        for window in k.positions(p.counts, 0, math.prod(p.counts)):
+            bounds = p.bounds(window, [0] * rank)
+            # Cleared just ahead of the windows, so that the sums are made in cache.
+            is_last = window[0].equals(p.counts[0] - 1)
+            _clear(p, image, cleared, is_last.choose(p.sizes[0], bounds[0][1]), ragged)
+            for lanes in channel_blocks(k, p.channels, block, ragged):
+                _route_to_maximum(p, image, window, bounds, lanes)
+    return k
+
+
+def _clear(p: _Pooler, image: Int, cleared: Any, stop: Int, ragged: bool) -> None:
+    k = p.k
+    for cell in p.cells([(cleared.value, stop), *((k.integer(0), size) for size in p.sizes[1:])]):
+        for channel, mask in k.vectors(0, p.channels, ragged):
+            (p.at(2, image, cell) + channel).store(k.vector(0), mask)
+    cleared.value = stop.max(cleared.value)
+
+
+def _route_to_maximum(p: _Pooler, image: Int, window: Any, bounds: Any, lanes: Any) -> None:
+    k = p.k
+    best = [k.variable(k.vector(-math.inf)) for _ in lanes]
+    winners = [k.variable(k.vector(0)) for _ in lanes]
+    number = k.variable(k.vector(0))
+    for cell in p.cells(bounds):
+        for top, winner, (channel, mask) in zip(best, winners, lanes):
+            old, new = top.value, (p.at(1, image, cell) + channel).load(mask)
+            wins = ~(new <= old) & (old == old)  # the first maximum, or the first NaN
+            top.value, winner.value = wins.choose(new, old), wins.choose(number.value, winner.value)
+        number.value += 1
+    gradients = [(p.at(0, image, window) + channel).load(mask) for channel, mask in lanes]
+    number.value = 0
+    for cell in p.cells(bounds):
+        for gradient, winner, (channel, mask) in zip(gradients, winners, lanes):
+            target = p.at(2, image, cell) + channel
+            target.store(
+                target.load(mask) + (winner.value == number.value).choose(gradient, 0), mask
+            )
+        number.value += 1
+
+
+def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+    if not _takes(op.windows) or math.prod(op.windows.kernel) > 1 << 24:
+        raise DeclinedError("a window lies wholly in the padding, or is too large")
+    shape = inputs[1].type.shape
+    layouts = [*map(pixel_strides, inputs), channels_last(shape)]
+    form = (len(shape) - 2, inputs[0].type.dtype, *block_for(shape[1]))
+    code = jit.compiled(("max gradient", form), lambda: _write_maximum_gradient(*form))
+    threads, arguments = jit.threads_for(inputs[1].type.size), _arguments(op, shape, *layouts)
+    return jit.kernel("pooling:max gradient", code, layouts[:2], layouts[2:], threads, arguments)

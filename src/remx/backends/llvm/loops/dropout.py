@@ -1,0 +1,30 @@
+"""Dropout's mask, from the same hash as the NumPy kernel."""
+
+from collections.abc import Sequence
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder, number_word
+from remx.backends.llvm.language.values import WIDTH, Vector, Words
+from remx.core.layout import row_major
+from remx.ops.dropout import KeepMask, random_words
+
+
+def _write() -> Builder:
+    k = Builder(2)
+    seed, mask = k.operands
+    size, threshold, factor = k.size(), k.size().in_all_lanes(), k.number().to(Vector)
+    seed_words = [(seed + i).broadcast(Words) for i in range(4)]
+    first, last = k.share((size + WIDTH - 1) // WIDTH)
+    stop = (last * WIDTH).min(size).max(first * WIDTH)
+    for position, lanes in k.vectors(first * WIDTH, stop, ragged=True):
+        words = random_words(k.lane_numbers() + position.in_all_lanes(), seed_words)
+        (mask + position).store((words >= threshold).choose(factor, 0), lanes)
+    return k
+
+
+def keep_mask(op: KeepMask, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    size = outputs[0].type.size
+    arguments = [size, op.threshold(), number_word(op.factor())]
+    code, threads = jit.compiled("keep mask", _write), jit.threads_for(size)
+    return jit.kernel("dropout:mask", code, [(1,)], [row_major(op.shape)], threads, arguments)

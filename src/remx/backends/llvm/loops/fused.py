@@ -1,0 +1,271 @@
+"""One kernel for a Loop of elementwise operators and reductions.
+
+The outer dimensions are split into groups, which have separate results, and the rows of a group.
+A task is a group, or a part of one when there are too few to go round the threads; the parts'
+totals then meet in scratch memory.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder, dot, number_word, unravel
+from remx.backends.llvm.language.formulas import Formulas, scalar_words
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
+from remx.backends.llvm.loops.nest import Nest, arrange, feeds_on_reductions, volume
+from remx.backends.llvm.loops.reducers import Reducer
+from remx.core.layout import Strides
+from remx.core.types import TensorType
+from remx.graph.ir import Graph, Node, Value
+from remx.ops.fused import Loop
+from remx.ops.reduce import Reduction
+
+
+class _Form(NamedTuple):
+    """All that the code depends on, besides the body's wiring."""
+
+    group_rank: int
+    row_rank: int
+    # Each operand's stride along the innermost dimension, 0 or 1.
+    steps: tuple[int, ...]
+    # Which outputs have the loop's whole shape.
+    whole: tuple[bool, ...]
+    ragged: bool
+    # Totals run down columns, in memory, instead of along the innermost dimension, in registers.
+    by_column: bool
+    in_parts: bool
+
+
+def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    nest = arrange(op, inputs, outputs)
+    *outer, inner = nest.dimensions
+    groups = [d for d in outer if op.axes and not d.reduced]
+    rows = [d for d in outer if not op.axes or d.reduced]
+    threads = jit.threads_for(math.prod(op.space) * (1 + len(op.body.nodes) // 4))
+    too_few = volume(groups) < 4 * threads and volume(groups) % threads
+    parts = threads if too_few and not feeds_on_reductions(op) else 1
+    form = _Form(
+        len(groups),
+        len(rows),
+        inner.strides,
+        tuple(slot.type.shape == op.space for slot in outputs),
+        ragged=inner.length % WIDTH > 0,
+        by_column=bool(op.axes) and not inner.reduced,
+        in_parts=parts > 1 and bool(op.axes),
+    )
+    if inner.length == 1:
+        form = form._replace(steps=(1,) * len(form.steps))
+    totals = sum(reducer.count for _, reducer in _reductions(op.body))
+    # In floats: a double for each total and column, or a vector of them for each total.
+    total_size = 2 * (-(-inner.length // WIDTH) * WIDTH if form.by_column else WIDTH)
+    slots = volume(groups) * parts if form.in_parts else threads
+    arguments = [
+        *(
+            word
+            for dimension in (*groups, *rows)
+            for word in (dimension.length, *dimension.strides)
+        ),
+        *(inner.length, parts, total_size),
+        number_word(1 / math.prod(op.space[axis] for axis in op.axes)),
+        *scalar_words(op.body),
+    ]
+    return jit.kernel(
+        "loop:" + "+".join(node.op.title() for node in op.body.nodes),
+        jit.compiled(("loop", op.body.wiring, form), lambda: _LoopWriter(op.body, form).write()),
+        nest.input_layouts,
+        nest.output_layouts,
+        threads,
+        arguments,
+        scratch=4 * slots * totals * total_size,
+        overwrites={} if feeds_on_reductions(op) else _in_place(nest, inputs, outputs, op),
+    )
+
+
+def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
+    """Takes copies that need no transposing."""
+    value = Value(type_)
+    op = Loop(body=Graph([value], [], [value]), space=type_.shape)
+    slots = [Slot(type_, source)], [Slot(type_, target)]
+    return loop(op, *slots) if arrange(op, *slots)[:2] == ([source], [target]) else None
+
+
+def _in_place(
+    nest: Nest, inputs: Sequence[Slot], outputs: Sequence[Slot], op: Loop
+) -> dict[int, int]:
+    """Writing over what was just read saves fetching other memory into the cache."""
+    free = [
+        position
+        for position, (slot, layout) in enumerate(zip(inputs, nest.input_layouts))
+        if slot.expendable and slot.strides == layout and slot.type.shape == op.space
+    ]
+    chosen = {}
+    for position, (slot, layout) in enumerate(zip(outputs, nest.output_layouts)):
+        for candidate in free:
+            if (inputs[candidate].type, inputs[candidate].strides) == (slot.type, layout):
+                chosen[position] = candidate
+                free.remove(candidate)
+                break
+    return chosen
+
+
+def _reductions(body: Graph) -> list[tuple[Node, Reducer]]:
+    return [(n, Reducer(str(n.op.reducer))) for n in body.nodes if isinstance(n.op, Reduction)]
+
+
+class _LoopWriter:
+    def __init__(self, body: Graph, form: _Form) -> None:
+        self.body, self.form = body, form
+        self.k = k = Builder([value.type.dtype for value in body.inputs + body.outputs])
+        # Each is a length, then every operand's stride.
+        self.groups = [k.sizes(1 + len(form.steps)) for _ in range(form.group_rank)]
+        self.rows = [k.sizes(1 + len(form.steps)) for _ in range(form.row_rank)]
+        self.length, self.parts, self.total_size = k.sizes(3)
+        self.inverse_count = k.number()
+        self.formulas = Formulas(k, body)
+        self.reductions = _reductions(body)
+        self.total_count = sum(reducer.count for _, reducer in self.reductions)
+        # How many passes over a row must end before each value can be computed.
+        self.stages = dict.fromkeys(body.inputs, 0)
+        for node in body.nodes:
+            stage = max(self.stages[v] for v in node.inputs) + isinstance(node.op, Reduction)
+            self.stages.update(dict.fromkeys(node.outputs, stage))
+
+    def write(self) -> Builder:
+        k, group_count = self.k, math.prod(dimension[0] for dimension in self.groups)
+        for task in k.range(*k.share(self.parts * group_count)):
+            pointers = self._group_pointers(task // self.parts)
+            slot = self._slot(task if self.form.in_parts else k.thread)
+            if self.form.by_column:
+                self._sum_columns(pointers, task % self.parts, slot)
+            else:
+                self._sum_rows(pointers, task % self.parts, slot)
+            if self.form.by_column and not self.form.in_parts:
+                self._finish(pointers, slot)
+        if self.form.in_parts:
+            k.barrier()
+            for group in k.range(*k.share(group_count)):
+                self._finish(self._group_pointers(group), self._slot(group * self.parts))
+        return k
+
+    def _slot(self, number: Int) -> Pointer:
+        return self.k.scratch + number * self.total_size * self.total_count
+
+    @staticmethod
+    def _moved(
+        pointers: Sequence[Pointer], indices: Sequence[Int], dimensions: Any
+    ) -> list[Pointer]:
+        return [p + dot(indices, [d[1 + i] for d in dimensions]) for i, p in enumerate(pointers)]
+
+    def _group_pointers(self, group: Int) -> list[Pointer]:
+        indices = unravel(group, [dimension[0] for dimension in self.groups])
+        return self._moved(self.k.operands, indices, self.groups)
+
+    def _sweep(
+        self, pointers: Sequence[Pointer], part: Int, stage: int, known: dict[Value, Vector]
+    ) -> Iterator[tuple[Int, list[tuple[Reducer, Any]]]]:
+        """One pass over a part: stores this stage's outputs, and yields each column's terms."""
+        k, lengths = self.k, [dimension[0] for dimension in self.rows]
+        start, stop, first, last = 0, 1, k.integer(0), self.length
+        if lengths:
+            start, stop = ((part + i) * math.prod(lengths) // self.parts for i in (0, 1))
+        else:
+            vectors = (self.length + WIDTH - 1) // WIDTH
+            first, last = (((part + i) * vectors // self.parts * WIDTH) for i in (0, 1))
+            last = last.min(self.length).max(first)
+        for indices in k.positions(lengths, start, stop):
+            row = self._moved(pointers, indices, self.rows)
+            for column, mask in k.vectors(first, last, self.form.ragged):
+                evaluate = self.formulas.evaluator(self._loader(row, column, mask), known)
+                terms = [
+                    (reducer, term)
+                    for node, reducer in self._reductions_of(stage)
+                    for term in reducer.terms(evaluate(node.inputs[0]), mask)
+                ]
+                # All is loaded before anything is stored, since an output may lie on an input.
+                for position, result in [(i, evaluate(v)) for i, v in self._outputs(True, stage)]:
+                    (row[position] + column).store(result, mask)
+                yield column, terms
+
+    def _loader(
+        self, row: Sequence[Pointer], column: Any, mask: Mask | None
+    ) -> Callable[[int], Vector]:
+        return lambda i: (row[i] + column).load(mask) if self.form.steps[i] else row[i].broadcast()
+
+    def _reductions_of(self, stage: int) -> list[tuple[Node, Reducer]]:
+        return [pair for pair in self.reductions if self.stages[pair[0].inputs[0]] == stage]
+
+    def _outputs(self, whole: bool, stage: int | None = None) -> list[tuple[int, Value]]:
+        return [
+            (len(self.body.inputs) + position, value)
+            for position, value in enumerate(self.body.outputs)
+            if self.form.whole[position] == whole and stage in (None, self.stages[value])
+        ]
+
+    def _sum_rows(self, pointers: Sequence[Pointer], part: Int, slot: Pointer) -> None:
+        k, known = self.k, {}  # type: ignore[var-annotated]
+        for stage in range(max(self.stages.values()) + 1):
+            reductions = self._reductions_of(stage)
+            if not reductions and not self._outputs(True, stage):
+                continue
+            totals = [k.variable(zero) for _, reducer in reductions for zero in reducer.start(k)]
+            for _, terms in self._sweep(pointers, part, stage, known):
+                for total, (reducer, term) in zip(totals, terms):
+                    total.value = reducer.combine(total.value, term)
+            if self.form.in_parts:
+                for number, total in enumerate(totals):
+                    (slot + self.total_size * number).store(total.value)
+            else:
+                known |= self._results(reductions, [total.value for total in totals])
+        if not self.form.in_parts:
+            self._store_reduced(pointers, known, 0, None)
+
+    def _sum_columns(self, pointers: Sequence[Pointer], part: Int, slot: Pointer) -> None:
+        k = self.k
+        zeros = [zero for _, reducer in self.reductions for zero in reducer.start(k)]
+        for column in k.range(0, self.length, WIDTH):
+            for number, zero in enumerate(zeros):
+                (slot + self.total_size * number + column * 2).store(zero)
+        for column, terms in self._sweep(pointers, part, 0, {}):
+            for number, (reducer, term) in enumerate(terms):
+                total = slot + self.total_size * number + column * 2
+                total.store(reducer.combine(total.load(kind=reducer.type), term))
+
+    def _finish(self, pointers: Sequence[Pointer], slot: Pointer) -> None:
+        """Combines the parts' totals of one group, and stores the results."""
+        k = self.k
+        reducers = [reducer for _, reducer in self.reductions for _ in range(reducer.count)]
+        for column in k.range(0, self.length if self.form.by_column else 1, WIDTH):
+            totals = [k.variable(reducer.start(k)[0]) for reducer in reducers]
+            for part in k.range(0, self.parts):
+                for number, (total, reducer) in enumerate(zip(totals, reducers)):
+                    address = (
+                        slot + self.total_size * (part * self.total_count + number) + column * 2
+                    )
+                    total.value = reducer.combine(total.value, address.load(kind=reducer.type))
+            known = self._results(self.reductions, [total.value for total in totals])
+            mask = k.first_lanes(self.length - column) if self.form.by_column else None
+            self._store_reduced(pointers, known, column, mask)
+
+    def _results(self, reductions: Sequence[tuple[Node, Reducer]], totals: list[Any]) -> Any:
+        results: dict[Value, Vector] = {}
+        for node, reducer in reductions:
+            own = [totals.pop(0) for _ in range(reducer.count)]
+            own = own if self.form.by_column else list(map(reducer.across_lanes, own))
+            results.update(zip(node.outputs, reducer.finish(own, self.inverse_count)))
+        return results
+
+    def _store_reduced(
+        self,
+        pointers: Sequence[Pointer],
+        known: dict[Value, Vector],
+        column: Any,
+        mask: Mask | None,
+    ) -> None:
+        evaluate = self.formulas.evaluator(lambda i: pointers[i].broadcast(), known)
+        for position, value in self._outputs(whole=False):
+            if mask is None:
+                pointers[position].store_first(evaluate(value))
+            else:
+                (pointers[position] + column).store(evaluate(value), mask)

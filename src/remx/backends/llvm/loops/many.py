@@ -1,0 +1,43 @@
+"""One kernel that applies an elementwise update to many arrays in place: an optimizer's step."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.functions import VectorMath
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.products.tiles import ceil_div
+from remx.core.memory import address_of
+from remx.graph.emitter import as_list
+from remx.ops.elementwise import Elementwise
+
+
+def _write(op: Elementwise) -> Builder:
+    k, inputs = Builder(2), len(op.input_names())
+    (addresses, scalars), count = k.operands, k.size()
+    for number in k.range(0, count):
+        size = addresses.load_word(number * (inputs + 1), Int)
+        arrays = [
+            addresses.load_word(number * (inputs + 1) + 1 + i, Pointer) for i in range(inputs)
+        ]
+        own = [(scalars + number * len(op.scalars) + i).broadcast() for i in range(len(op.scalars))]
+        first, last = (bound * WIDTH for bound in k.share(ceil_div(size, WIDTH)))
+        for position, mask in k.vectors(first, last.min(size).max(first), ragged=True):
+            values = [(array + position).load(mask) for array in arrays]
+            results = as_list(op.with_scalars(*own).formula(VectorMath(k), *values))
+            for target, result in zip((0, *op.updates()), results, strict=True):
+                (arrays[target] + position).store(k.vector(result), mask)
+    return k
+
+
+def update_many(
+    op: Elementwise, rows: Sequence[Sequence[np.ndarray]], scalars: Sequence[Sequence[float]]
+) -> None:
+    """Each row holds the row-major inputs of one call. The result replaces the first of them."""
+    table = np.array([[row[0].size, *map(address_of, row)] for row in rows], np.int64)
+    code = jit.compiled(("many", op.key), lambda: _write(op))
+    threads = jit.threads_for(int(table[:, 0].sum()))
+    kernel = jit.kernel("update:many", code, [], [], threads, [len(rows)])
+    kernel.run_once(table, np.array(scalars, np.float32))

@@ -1,0 +1,69 @@
+"""Copies between layouts whose innermost axes differ."""
+
+import math
+
+from remx.backends.kernel import Kernel
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder, dot
+from remx.backends.llvm.language.values import WIDTH, interleaved, transposed
+from remx.backends.llvm.products.tiles import ceil_div
+from remx.core.dtypes import DType
+from remx.core.layout import Strides, axis_order
+from remx.core.types import TensorType
+
+# A target axis up to this long is interleaved, rather than padded to a square.
+_SHORT = 4
+
+
+def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
+    axes: list[tuple[int, int, int]] = []  # length, source stride, target stride
+    for axis in axis_order(target):
+        length, step, stride = type_.shape[axis], source[axis], target[axis]
+        if axes and length > 1 and axes[-1][1:] == (step * length, stride * length):
+            axes[-1] = (axes[-1][0] * length, step, stride)
+        elif length > 1:
+            axes.append((length, step, stride))
+    along = next((axis for axis in axes[:-1] if axis[1] == 1), None)
+    if along is None or axes[-1][2] != 1:
+        return None
+    across, outer = axes[-1], [axis for axis in axes[:-1] if axis is not along]
+    short = across[0] if across[0] == along[2] <= _SHORT else 0
+    form = len(outer), short, type_.dtype
+    return jit.kernel(
+        "reorder:transposing",
+        jit.compiled(("transposition", form), lambda: _write(*form)),
+        [source],
+        [target],
+        jit.threads_for(type_.size),
+        [*(axis[i] for i in range(3) for axis in outer), along[0], along[2], *across[:2]],
+    )
+
+
+def _write(rank: int, short: int, dtype: DType) -> Builder:
+    """The source is adjacent `along` one axis, and the target `across` another."""
+    k = Builder([dtype, dtype])
+    lengths, source_strides, target_strides = (k.sizes(rank) for _ in range(3))
+    along, along_stride, across, across_stride = k.sizes(4)
+    # A few squares in each direction, so that whole cache lines and pages are used on both sides.
+    block = 4 * WIDTH if not short else 16 * WIDTH
+    dims = [*lengths, ceil_div(along, block), ceil_div(across, block)]
+    for *outer, down, over in k.positions(dims, *k.share(math.prod(dims))):
+        source = k.operands[0] + dot(outer, source_strides)
+        target = k.operands[1] + dot(outer, target_strides)
+        for i in k.range(down * block, (down * block + block).min(along), WIDTH):
+            lanes = k.first_lanes(along - i)
+            if short:
+                rows = [(source + r * across_stride + i).load(lanes) for r in range(short)]
+                for number, vector in enumerate(interleaved(rows)):
+                    left = k.first_lanes((along - i) * short - number * WIDTH)
+                    (target + i * short + number * WIDTH).store(vector, left)
+                continue
+            for j in k.range(over * block, (over * block + block).min(across), WIDTH):
+                starts = [
+                    source + (j + r).min(across - 1) * across_stride + i for r in range(WIDTH)
+                ]
+                mask = k.first_lanes(across - j)
+                for r, vector in enumerate(transposed([start.load(lanes) for start in starts])):
+                    with k.when(i + r < along):
+                        (target + (i + r) * along_stride + j).store(vector, mask)
+    return k

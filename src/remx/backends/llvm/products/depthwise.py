@@ -1,0 +1,180 @@
+"""Depthwise convolution in two dimensions and its gradients, over channels-last data.
+
+All three are sums of the same terms, which a Stencil lists for a small block of pixels. The block's
+addresses are worked out once, and then serve every vector of channels.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter, matrix_layout
+from remx.backends.llvm.products.packing import Panels
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter
+from remx.backends.llvm.products.tiles import ceil_div, part_of
+from remx.core.dtypes import DType, float32
+from remx.core.layout import row_major
+from remx.core.types import Shape
+from remx.ops.windows import Windows
+
+Pixel = tuple[int, ...]
+
+
+class Stencil(NamedTuple):
+    # How far one block is from the next, among the results and among the sources.
+    result_step: Pixel
+    source_step: Pixel
+    # (source, result, tap), with pixels counted from the block's corner.
+    terms: tuple[tuple[Pixel, Pixel, int], ...]
+    taps: int
+
+    def results(self) -> list[Pixel]:
+        return list(itertools.product(*map(range, self.result_step)))
+
+
+def fits(windows: Windows, groups: int, weight: Shape) -> bool:
+    one_each = weight[:2] == (groups, 1) and groups > 1
+    small = max(windows.kernel) <= 7 and max(windows.strides) <= 2
+    return one_each and len(windows.kernel) == 2 and small
+
+
+def _stencil(windows: Windows, spreading: bool) -> Stencil:
+    strides, taps = windows.strides, list(itertools.product(*map(range, windows.kernel)))
+    block = (2, 4) if max(strides) == 1 and len(taps) <= 9 else (1, 4)
+    if windows.counts[1] % 7 == 0 and windows.counts[1] < 28 and max(strides) == 1:
+        block = (1, 7)
+    cells = tuple(count * stride for count, stride in zip(block, strides))
+    terms = []
+    for number, tap in enumerate(taps):
+        shifts = [t * d - pad for t, d, pad in zip(tap, windows.dilations, windows.before)]
+        for pixel in itertools.product(*map(range, cells if spreading else block)):
+            if not spreading:
+                terms.append(
+                    (tuple(p * s + n for p, s, n in zip(pixel, strides, shifts)), pixel, number)
+                )
+            elif not any((p - n) % s for p, s, n in zip(pixel, strides, shifts)):
+                source = tuple((p - n) // s for p, s, n in zip(pixel, strides, shifts))
+                terms.append((source, pixel, number))
+    result_step, source_step = (cells, block) if spreading else (block, cells)
+    return Stencil(result_step, source_step, tuple(sorted(terms)), len(taps))
+
+
+class _Image:
+    """Gives pixels' addresses, or that of zeros for those outside."""
+
+    def __init__(self, k: Builder, start: Pointer) -> None:
+        self.start, self.zeros = start, k.pointer()
+        self.height, self.width, self.stride = k.sizes(3)
+
+    @staticmethod
+    def arguments(slot: Slot) -> list[Any]:
+        shape = slot.type.shape
+        return [np.zeros(shape[1], np.float32), *shape[2:], matrix_layout(slot, 1)[1]]
+
+    def pixels(self, image: Int, corner: Sequence[Int], wanted: Any) -> dict[Pixel, Pointer]:
+        found = {}
+        for pixel in sorted(set(wanted)):
+            y, x = corner[0] + pixel[0], corner[1] + pixel[1]
+            inside = ((y >= 0) & (y < self.height)) & ((x >= 0) & (x < self.width))
+            line = self.start + (image * self.height + y) * self.width * self.stride
+            found[pixel] = inside.choose(line + x * self.stride, self.zeros)
+        return found
+
+
+def _blocks(
+    k: Builder, stencil: Stencil, dims: Sequence[Int], share: Any
+) -> Iterator[tuple[Any, ...]]:
+    """Each block's image, and its corners among the results and the sources."""
+    batch, down, across = dims[0], *map(ceil_div, dims[1:], stencil.result_step)
+    for image, row in k.positions([batch, down], *share(batch * down)):
+        for column in k.range(0, across):
+            yield image, *([row * step[0], column * step[1]] for step in stencil[:2])
+
+
+def convolve(
+    op: Any, spreading: bool, data: Slot, weight: Slot, result: Shape, end: Epilogue
+) -> Kernel:
+    stencil, ragged = _stencil(op.windows, spreading), result[1] % WIDTH > 0
+    return jit.kernel(
+        "convolution:depthwise",
+        jit.compiled(
+            ("depthwise", stencil, ragged, end.form), lambda: _write(stencil, ragged, end)
+        ),
+        [matrix_layout(data, 1)[0], Panels(weight.type.shape, 0, 1, WIDTH), *end.layouts],
+        [end.output_layout],
+        jit.threads_for(2 * data.type.size),
+        [*end.arguments, *_Image.arguments(data), *result],
+        overwrites=end.overwrites,
+    )
+
+
+def _write(stencil: Stencil, ragged: bool, end: Epilogue) -> Builder:
+    k = Builder(end.form.dtypes)
+    finisher, source = EpilogueWriter(k, end), _Image(k, k.operands[0])
+    batch, channels, height, width = k.sizes(4)
+    for image, (top, left), corner in _blocks(k, stencil, [batch, height, width], k.share):
+        pixels = source.pixels(image, corner, (term[0] for term in stencil.terms))
+        for channel in k.range(0, channels, WIDTH):
+            mask = k.first_lanes(channels - channel) if ragged else None
+            weights = k.operands[1] + channel * stencil.taps
+            sums = dict.fromkeys(stencil.results(), k.vector(0))
+            for pixel, result, tap in stencil.terms:
+                value = (pixels[pixel] + channel).load(mask)
+                sums[result] = value.multiply_add((weights + tap * WIDTH).load(), sums[result])
+            for (y, x), total in sums.items():
+                with k.when((top + y < height) & (left + x < width)):
+                    row = (image * height + top + y) * width + left + x
+                    finisher.finish(row, [(channel, mask, total)])
+    return k
+
+
+def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> Kernel:
+    stencil, threads = _stencil(windows, spreading=False), jit.threads_for(2 * data.type.size)
+    # Short sums keep float32's precision.
+    parts = threads * ceil_div(math.prod(maps.type.shape) // weight[0], threads << 13)
+    sums = Sums(parts, weight[0], WIDTH, stencil.taps, np.arange(stencil.taps))
+    form = stencil, (maps.type.dtype, data.type.dtype, float32)
+    return jit.kernel(
+        "convolution:depthwise weight gradient",
+        jit.compiled(("depthwise gradient", form), lambda: _write_gradient(*form)),
+        [matrix_layout(maps, 1)[0], matrix_layout(data, 1)[0]],
+        [row_major(weight)],
+        threads,
+        [*sums.arguments(), *_Image.arguments(maps), *_Image.arguments(data), maps.type.shape[0]],
+        scratch=4 * sums.size,
+    )
+
+
+def _write_gradient(stencil: Stencil, dtypes: Sequence[DType]) -> Builder:
+    k = Builder(dtypes)
+    sums, maps, data = SumsWriter(k, WIDTH), _Image(k, k.operands[0]), _Image(k, k.operands[1])
+    dims = [k.size(), maps.height, maps.width]
+    for part in k.range(*k.share(sums.parts)):
+        sums.clear(part, (0, sums.panels))
+        share = functools.partial(part_of, part=part, parts=sums.parts)
+        for image, result_corner, corner in _blocks(k, stencil, dims, share):
+            results = maps.pixels(image, result_corner, stencil.results())
+            pixels = data.pixels(image, corner, (term[0] for term in stencil.terms))
+            for channel in k.range(0, sums.filters, WIDTH):
+                mask, start = (
+                    k.first_lanes(sums.filters - channel),
+                    sums.at(part, channel // WIDTH, 0),
+                )
+                totals = [(start + tap * WIDTH).load() for tap in range(stencil.taps)]
+                for pixel, result, tap in stencil.terms:
+                    value, factor = (
+                        (p + channel).load(mask) for p in (pixels[pixel], results[result])
+                    )
+                    totals[tap] = value.multiply_add(factor, totals[tap])
+                for tap, total in enumerate(totals):
+                    (start + tap * WIDTH).store(total)
+    sums.collect()
+    return k

@@ -1,0 +1,185 @@
+"""The weight gradient of a direct convolution: windows times maps, summed over all pixels.
+
+Both operands are copied a slice of pixels at a time into short, adjacent rows, which the tiles then
+read from the first-level cache. In bfloat16 a step of the sum is a pair of pixels.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector, Words
+from remx.backends.llvm.products.arithmetic import Arithmetic
+from remx.backends.llvm.products.epilogue import matrix_layout
+from remx.backends.llvm.products.gemm import Rows
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
+from remx.backends.llvm.products.tiles import (
+    Readahead,
+    Tile,
+    TileShape,
+    ceil_div,
+    part_of,
+    thread_grid,
+)
+from remx.core.dtypes import DType, float32
+from remx.core.layout import row_major
+from remx.core.types import Shape
+
+_SLICE_STEPS = 112
+_BLOCK_GROUPS = 16
+
+
+class _Form(NamedTuple):
+    tile: TileShape
+    gathers: bool
+    dtype: DType
+    arithmetic: Arithmetic
+
+
+def weight_gradient(maps: Slot, rows: Rows, weight: Shape, arithmetic: Arithmetic) -> Kernel:
+    filters, channels, cells = weight[0], weight[1], math.prod(weight[2:])
+    taps = 1 if rows.table is None else rows.table.shape[1]
+    tile, groups = gradient_tile(filters), ceil_div(taps * rows.run, WIDTH)
+    threads = jit.threads_for(rows.length * math.prod(weight) // 16)
+    # With few pixels and large weights, more parts would be more to add up than to compute.
+    by_pixels = rows.length >= 8 * filters
+    parts, panel_parts = thread_grid(
+        threads, rows.length, ceil_div(filters, tile.columns), by_pixels
+    )
+    row_of = np.arange(cells * channels).reshape(cells, channels).T.reshape(-1)
+    sums = Sums(parts, filters, tile.columns, groups * WIDTH, row_of)
+    layout, stride = matrix_layout(maps, 1)
+    own_columns = ceil_div(sums.panels, panel_parts) * tile.columns
+    staging = _SLICE_STEPS * (own_columns + (_BLOCK_GROUPS * WIDTH))
+    arguments = [
+        *sums.arguments(),
+        rows.length,
+        rows.stride,
+        rows.run,
+        taps,
+        stride,
+        panel_parts,
+        staging,
+    ]
+    if rows.table is not None:
+        arguments += [rows.table, len(rows.table)]
+    form = _Form(tile, rows.table is not None, maps.type.dtype, arithmetic)
+    return jit.kernel(
+        "convolution:direct weight gradient",
+        jit.compiled(("direct gradient", form), lambda: _Writer(form).write()),
+        [layout, rows.layout],
+        [row_major(weight)],
+        threads,
+        arguments,
+        scratch=4 * (sums.size + threads * staging),
+    )
+
+
+class _Writer:
+    def __init__(self, form: _Form) -> None:
+        self.form, self.k = form, Builder([form.dtype, form.dtype, float32])
+        k, self.per_step = self.k, form.arithmetic.per_word
+        self.maps, self.data, _ = k.operands
+        self.sums = SumsWriter(k, form.tile.columns)
+        self.count, self.stride, self.run, self.taps, self.maps_stride = k.sizes(5)
+        self.panel_parts, staging = k.sizes(2)
+        if form.gathers:
+            self.table, self.pixels = k.pointer(), k.size()
+        # [group][pixel][WIDTH rows] and [panel][pixel][filter]
+        self.windows = self.sums.end + k.thread * staging
+        self.panels = self.windows + _SLICE_STEPS * _BLOCK_GROUPS * WIDTH
+
+    def write(self) -> Builder:
+        k, sums = self.k, self.sums
+        dims, groups = [sums.parts, self.panel_parts], sums.rows // WIDTH
+        for part, panel_part in k.positions(dims, *k.share(dims[0] * dims[1])):
+            panels = part_of(sums.panels, panel_part, self.panel_parts)
+            start, stop = part_of(self.count, part, sums.parts)
+            sums.clear(part, panels)
+            slices = ceil_div(stop - start, _SLICE_STEPS * self.per_step)
+            for piece in k.range(0, slices):
+                first, last = (start + bound for bound in part_of(stop - start, piece, slices))
+                self._stage_maps(panels, first, last)
+                ahead = self._readahead(last, (groups * (panels[1] - panels[0])).max(1))
+                for block in k.range(0, groups, _BLOCK_GROUPS):
+                    end = (block + _BLOCK_GROUPS).min(groups)
+                    self._stage_windows(block * WIDTH, end * WIDTH, first, last)
+                    depth = ceil_div(last - first, self.per_step)
+                    self._multiply(part, panels, (block, end), depth, ahead)
+        sums.collect()
+        return k
+
+    def _readahead(self, pixel: Int, pairs: Int) -> Any:
+        tiles = pairs * (WIDTH // self.form.tile.rows)
+        streams = [(self.maps, self.maps_stride), (self.data, self.stride)][: 2 - self.form.gathers]
+        return [Readahead(self.k, p + pixel * stride, stride, tiles, 1) for p, stride in streams]
+
+    def _word(self, start: Pointer, stride: Int, pixels_left: Int, mask: Mask) -> Vector:
+        numbers = [start.load(mask)]
+        for place in range(1, self.per_step):
+            numbers.append((start + stride * place).load((pixels_left > place).choose(mask, False)))
+        return self.form.arithmetic.word(numbers)
+
+    def _stage_maps(self, panels: tuple[Int, Int], first: Int, last: Int) -> None:
+        k, width = self.k, self.form.tile.columns
+        for pixel in k.range(first, last, self.per_step):
+            step = (pixel - first) // self.per_step
+            for panel in k.range(*panels):
+                target = self.panels + ((panel - panels[0]) * _SLICE_STEPS + step) * width
+                for lane in range(0, width, WIDTH):
+                    column = panel * width + lane
+                    source = self.maps + pixel * self.maps_stride + column
+                    mask = k.first_lanes(self.sums.filters - column)
+                    (target + lane).store(self._word(source, self.maps_stride, last - pixel, mask))
+
+    def _stage_windows(self, top: Int, bottom: Int, first: Int, last: Int) -> None:
+        """Rows from `top` to `bottom` of each pixel's window. A vector of them may span taps."""
+        k = self.k
+
+        def target(row: Int, pixel: Int) -> Pointer:
+            step = (pixel - first) // self.per_step
+            return self.windows + (row - top) * _SLICE_STEPS + step * WIDTH
+
+        if not self.form.gathers:
+            for pixel in k.range(first, last, self.per_step):
+                for row in k.range(top, bottom, WIDTH):
+                    source, mask = (
+                        self.data + pixel * self.stride + row,
+                        k.first_lanes(self.run - row),
+                    )
+                    target(row, pixel).store(self._word(source, self.stride, last - pixel, mask))
+            return
+        for row in k.range(top, bottom, WIDTH):
+            opening = row // self.run
+            for tap in k.range(opening, ceil_div(row + WIDTH, self.run).min(self.taps)):
+                shift = row - tap * self.run
+                lanes = k.first_lanes(self.run - shift) & ~k.first_lanes(0 - shift)
+                kept = k.first_lanes(0 - shift)
+                for image, place in k.positions([self.count, self.pixels], first, last):
+                    offset = (self.table + place * self.taps + tap).load_int32()
+                    pixel = image * self.pixels + place
+                    cell = target(row, pixel)
+                    source = self.data + image * self.stride + offset.max(0) + shift
+                    vector = (offset < 0).choose(k.vector(0), source.load(lanes))
+                    if self.per_step == 2:  # a widened bfloat16 is already a word's upper half
+                        bits, is_first = vector.reinterpret(Words), ((pixel - first) & 1).equals(0)
+                        word = is_first.choose(bits >> 16, bits | cell.load(kind=Words))
+                        vector = word.reinterpret(Vector)
+                    cell.store(kept.choose(cell.load(), vector))
+
+    def _multiply(self, part: Int, panels: Any, groups: Any, depth: Int, ahead: Any) -> None:
+        k, shape = self.k, self.form.tile
+        for panel in k.range(*panels):
+            maps = self.panels + (panel - panels[0]) * _SLICE_STEPS * shape.columns
+            for row in k.range(groups[0] * WIDTH, groups[1] * WIDTH, shape.rows):
+                group = row // WIDTH - groups[0]
+                start = self.windows + group * _SLICE_STEPS * WIDTH + row % WIDTH
+                totals, tile = self.sums.at(part, panel, row), Tile(k, *shape, self.form.arithmetic)
+                for cell in range(0, shape.rows * shape.columns, 16):
+                    (totals + cell).prefetch()
+                tile.accumulate([start + r for r in range(shape.rows)], maps, depth, WIDTH, ahead)
+                tile.add_to(totals)

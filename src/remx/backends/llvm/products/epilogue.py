@@ -1,0 +1,115 @@
+"""Finishes a product's results while they are in registers: bias, then the fused operators."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from remx.backends.kernel import Slot
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.formulas import Formulas, compiles, scalar_words
+from remx.backends.llvm.language.values import Mask, Vector
+from remx.core.dtypes import DType
+from remx.core.layout import Strides, dense_strides, reshaped_strides, row_major
+from remx.core.types import Shape
+from remx.graph.ir import Graph
+from remx.graph.op import Op
+from remx.ops.fused import WithEpilogue, product_of
+
+
+class DeclinedError(Exception):
+    """A kernel does not fit the node, so the next one is asked."""
+
+
+def as_matrix(shape: Shape, strides: Strides, axis: int) -> tuple[int, int] | None:
+    """The stride from row to row and from column to column, where `axis` gives the columns and the
+    other axes the rows; None if rows are not evenly spaced or columns not adjacent."""
+    dims, steps = (values[:axis] + values[axis + 1 :] for values in (shape, strides))
+    merged = reshaped_strides(dims, steps, (math.prod(dims),))
+    return None if merged is None or strides[axis] not in (0, 1) else (merged[0], strides[axis])
+
+
+def matrix_layout(slot: Slot, axis: int) -> tuple[Strides, int]:
+    """The slot's own strides if it is such a matrix, or else dense ones; and the row stride."""
+    shape = slot.type.shape
+    found = as_matrix(shape, slot.strides, axis)
+    if found is not None and found[0] >= shape[axis] and (found[1] or shape[axis] == 1):
+        return slot.strides, found[0]
+    return dense_strides(shape, [*(i for i in range(len(shape)) if i != axis), axis]), shape[axis]
+
+
+class Form(NamedTuple):
+    has_bias: bool
+    wiring: Any
+    # For each further operand: whether it varies from row to row, and from column to column.
+    varies: tuple[tuple[bool, bool], ...]
+    # Of all the kernel's inputs, and its output.
+    dtypes: tuple[DType, ...]
+
+
+class Epilogue:
+    """The operands after the product's first two, and the result, as matrices."""
+
+    def __init__(self, op: Op, inputs: Sequence[Slot], output: Slot, axis: int) -> None:
+        has_bias, shape = getattr(product_of(op), "has_bias", False), output.type.shape
+        self.body: Graph | None = op.epilogue.body if isinstance(op, WithEpilogue) else None
+        if self.body is not None and not all(compiles(node.op) for node in self.body.nodes):
+            raise DeclinedError("a formula of its epilogue has no vector form")
+        self.output_layout, row_stride = matrix_layout(output, axis)
+        self.layouts = [row_major(inputs[2].type.shape)] if has_bias else []
+        self.arguments, self.overwrites, varies = [row_stride], {}, []
+        for position, slot in list(enumerate(inputs))[2 + has_bias :]:
+            layout = matrix_layout(slot, axis)[0] if slot.type.shape == shape else slot.strides
+            matrix = as_matrix(shape, (0,) * (len(shape) - len(layout)) + layout, axis)
+            if matrix is None:
+                raise DeclinedError("an operand of its epilogue is not evenly spaced")
+            self.layouts.append(layout)
+            self.arguments.append(matrix[0])
+            varies.append((matrix[0] != 0, matrix[1] != 0))
+            same = slot.type == output.type and slot.strides == layout == self.output_layout
+            if same and slot.expendable:
+                self.overwrites = {0: position}
+        self.arguments += scalar_words(self.body) if self.body else []
+        dtypes = tuple(slot.type.dtype for slot in (*inputs, output))
+        self.form = Form(has_bias, self.body and self.body.wiring, tuple(varies), dtypes)
+
+
+class EpilogueWriter:
+    """Reads the Epilogue's arguments, so it must be made first."""
+
+    def __init__(self, k: Builder, epilogue: Epilogue) -> None:
+        self.form, self.body = epilogue.form, epilogue.body
+        self.bias = k.operands[2] if self.form.has_bias else None
+        *self.extras, self.output = k.operands[2 + self.form.has_bias :]
+        self.row_stride, *self.extra_strides = k.sizes(1 + len(self.extras))
+        self.formulas = None if self.body is None else Formulas(k, self.body)
+
+    def finish(self, row: Any, cells: Sequence[tuple[Any, Mask | None, Vector]]) -> None:
+        """Stores results of one row, each given with its column and its mask."""
+        results = [self._finished(row, *cell) for cell in cells]
+        for (column, mask, _), result in zip(cells, results):
+            (self.output + row * self.row_stride + column).store(result, mask)
+
+    def _finished(self, row: Any, column: Any, mask: Mask | None, value: Vector) -> Vector:
+        if self.bias is not None:
+            value = value + (self.bias + column).load(mask)
+        if self.body is None or self.formulas is None:
+            return value
+
+        def load(position: int) -> Vector:
+            by_row, by_column = self.form.varies[position - 1]
+            start = self.extras[position - 1] + (
+                row * self.extra_strides[position - 1] if by_row else 0
+            )
+            return (start + column).load(mask) if by_column else start.broadcast()
+
+        return self.formulas.evaluator(load, {self.body.inputs[0]: value})(self.body.outputs[0])
+
+    def prefetch(self, row: Any, columns: Sequence[Any]) -> None:
+        """Asks early for the lines that `finish` will read and write."""
+        starts = [self.output + row * self.row_stride]
+        for extra, stride, varies in zip(self.extras, self.extra_strides, self.form.varies):
+            if all(varies):
+                starts.append(extra + row * stride)
+        for start in starts:
+            for column in columns[:: 4 // start.BYTES]:
+                (start + column).prefetch(level=2)

@@ -1,0 +1,239 @@
+"""One kernel for matrix products and direct convolutions: rows times packed weights.
+
+A convolution's row is a window, gathered tap by tap through a table of offsets. Each thread takes
+its rows a chunk at a time, and each chunk a slice of the depth at a time, so that both the chunk
+and the weights of one panel stay in the second-level cache.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Layout
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.products.arithmetic import Arithmetic
+from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
+from remx.backends.llvm.products.tiles import (
+    LINE_BYTES,
+    Readahead,
+    Tile,
+    TileShape,
+    ceil_div,
+    column_masks,
+    heights,
+    part_of,
+    thread_grid,
+)
+
+_LINE_FLOATS = LINE_BYTES // 4
+_SLICE_DEPTH = 768
+_CHUNK_BYTES = 256 << 10
+_MOST_CHUNK_TILES = 96
+
+
+class Rows(NamedTuple):
+    """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
+
+    For `gemm`, distances and lengths within it count 32-bit words.
+    """
+
+    layout: Layout
+    length: int
+    stride: int
+    # How many adjacent elements each tap reads.
+    run: int
+    # [pixel][tap]: where each tap starts within an image, or -1 in the padding.
+    table: np.ndarray | None = None
+    # Where each matrix of a batched product starts.
+    matrices: Any = (0,)
+
+
+class _Form(NamedTuple):
+    tile: TileShape
+    ragged: bool
+    gathers: bool
+    sliced: bool
+    # The rows are too large to be in cache already.
+    streams: bool
+    # How many lines of the next weights each step asks for.
+    lines: int
+    arithmetic: Arithmetic
+
+
+def gemm(
+    name: str, rows: Rows, weights: Any, columns: int, tile: TileShape, end: Epilogue
+) -> Kernel:
+    """`weights` are Panels of the tile's width."""
+    taps = 1 if rows.table is None else rows.table.shape[1]
+    depth, matrices = taps * rows.run, len(rows.matrices)
+    threads = jit.threads_for(matrices * rows.length * depth * columns // 16)
+    row_parts, panel_parts = (1, 1)
+    if matrices % threads and matrices < 8 * threads:
+        by_rows = rows.length * min(depth, 2 * rows.run) >= depth * columns
+        row_parts, panel_parts = thread_grid(threads, rows.length, weights.count, by_rows)
+    own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
+    slices = ceil_div(depth, _SLICE_DEPTH) if own_tiles > 1 else 1
+    fitting = _CHUNK_BYTES // (4 * tile.rows * min(ceil_div(depth, slices), 2 * rows.run))
+    chunks = ceil_div(own_tiles, min(fitting, _MOST_CHUNK_TILES)) if fitting else own_tiles
+    chunk_tiles = ceil_div(own_tiles, chunks)
+    lines = ceil_div(4 * tile.columns, LINE_BYTES * chunk_tiles)
+    streams = rows.table is None and rows.length * depth > 1 << 18
+    ragged, gathers = columns % tile.columns > 0, rows.table is not None
+    form = _Form(tile, ragged, gathers, slices > 1, streams, lines, weights.arithmetic)
+    partial = chunk_tiles * tile.rows * tile.columns * ceil_div(weights.count, panel_parts)
+    arguments = [
+        *end.arguments,
+        *(np.asarray(rows.matrices, np.int32), matrices, rows.length, rows.stride, rows.run, depth),
+        *(columns, weights.count, row_parts, panel_parts, chunks, slices, partial),
+    ]
+    if rows.table is not None:
+        arguments += [rows.table, np.zeros(rows.run, np.float32), *rows.table.shape]
+    return jit.kernel(
+        name,
+        jit.compiled(("gemm", form, end.form), lambda: _GemmWriter(form, end).write()),
+        [rows.layout, weights, *end.layouts],
+        [end.output_layout],
+        threads,
+        arguments,
+        scratch=4 * threads * partial * form.sliced,
+        overwrites=end.overwrites,
+    )
+
+
+class _GemmWriter:
+    def __init__(self, form: _Form, end: Epilogue) -> None:
+        self.form, self.k = form, Builder(end.form.dtypes)
+        k = self.k
+        self.end = EpilogueWriter(k, end)
+        self.matrix_offsets = k.pointer()
+        self.matrices, self.rows, self.stride, self.run, self.depth = k.sizes(5)
+        self.columns, self.panels, self.row_parts, self.panel_parts = k.sizes(4)
+        self.chunks, self.slices, self.partial_size = k.sizes(3)
+        if form.gathers:
+            self.table, self.zeros = k.pointer(), k.pointer()
+            self.pixels, self.taps = k.sizes(2)
+
+    def write(self) -> Builder:
+        k, dims = self.k, [self.matrices, self.row_parts, self.panel_parts]
+        tasks = self.matrices * self.row_parts * self.panel_parts
+        for matrix, row_part, panel_part in k.positions(dims, *k.share(tasks)):
+            panels = part_of(self.panels, panel_part, self.panel_parts)
+            top, bottom = part_of(self.rows, row_part, self.row_parts)
+            tiles = ceil_div(bottom - top, self.form.tile.rows)
+            for chunk in k.range(0, self.chunks):
+                own = part_of(tiles, chunk, self.chunks)
+                with k.when(own[0] < own[1]):
+                    self._chunk(matrix, panels, own, (top, bottom - top, tiles))
+        return k
+
+    def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: tuple[Int, Int, Int]) -> None:
+        k, shape, (top, rows, all_tiles) = self.k, self.form.tile, spread
+        data = Pointer.of(k, k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
+        weights_end = k.operands[1] + self.matrices * self.panels * self.depth * shape.columns
+
+        def weights_at(panel: Int, step: Any) -> Pointer:
+            return (
+                k.operands[1] + ((matrix * self.panels + panel) * self.depth + step) * shape.columns
+            )
+
+        for piece in k.range(0, self.slices if self.form.sliced else 1):
+            steps = part_of(self.depth, piece, self.slices)
+            partial = k.variable(k.scratch + k.thread * self.partial_size)
+            for panel in k.range(*panels):
+                wrapped = weights_at(panels[0], (steps[1] < self.depth).choose(steps[1], 0))
+                following = (panel + 1 < panels[1]).choose(weights_at(panel + 1, steps[0]), wrapped)
+                readahead = Readahead(
+                    k, following, shape.columns, tiles[1] - tiles[0], self.form.lines
+                )
+                # The rows' next slice, or the next chunk's first; each panel asks for a share.
+                chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
+                onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
+                lines = ceil_div(steps[1] - steps[0], _LINE_FLOATS)
+                share = part_of(lines, panel - panels[0], panels[1] - panels[0])
+                # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
+                least, spare = rows // all_tiles, rows % all_tiles
+                row = k.variable(top + tiles[0] * least + tiles[0].min(spare))
+                for number in k.range(*tiles):
+                    first, height = row.value, least + (number < spare)
+                    for size in heights(k, height, shape.rows):
+                        tile = Tile(k, size, shape.vectors, self.form.arithmetic)
+                        if self.form.arithmetic.shifts:
+                            initial = (matrix * self.panels + panel) * shape.columns
+                            tile.start_from(weights_end + initial)
+                        if self.form.sliced:
+                            with k.when(piece > 0):
+                                tile.load(partial.value)
+                        numbers = [first + (height - 1).min(r) for r in range(size)]
+                        results = [matrix * self.rows + r for r in numbers]
+                        self._prefetch_results(results, panel)
+                        if self.form.streams:
+                            self._prefetch_rows(
+                                [data + r * self.stride + onward for r in numbers], share
+                            )
+                        self._sum(tile, data, numbers, weights_at(panel, 0), steps, readahead)
+                        self._finish(tile, results, height, panel, steps[1], partial.value)
+                    row.value = first + height
+                    partial.value += shape.rows * shape.columns
+
+    def _prefetch_results(self, rows: Sequence[Int], panel: Int) -> None:
+        width = self.form.tile.columns
+        for row in rows:
+            self.end.prefetch(row, [panel * width + c for c in range(0, width, _LINE_FLOATS)])
+
+    def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
+        for line in self.k.range(*lines):
+            for row in rows:
+                (row + line * _LINE_FLOATS).prefetch(level=2)
+
+    def _sum(
+        self, tile: Tile, data: Pointer, rows: Sequence[Int], panel: Pointer, steps: Any, ahead: Any
+    ) -> None:
+        k, width, options = self.k, self.form.tile.columns, (1, [ahead])
+        if not self.form.gathers:
+            starts = [data + row * self.stride + steps[0] for row in rows]
+            tile.accumulate(starts, panel + steps[0] * width, steps[1] - steps[0], *options)
+            return
+        images = [data + row // self.pixels * self.stride for row in rows]
+        entries = [self.table + row % self.pixels * self.taps for row in rows]
+        taps = (
+            (steps[0] // self.run, ceil_div(steps[1], self.run))
+            if self.form.sliced
+            else (0, self.taps)
+        )
+        for tap in k.range(*taps):
+            base = tap * self.run
+            first, last = (steps[0] - base).max(0), (steps[1] - base).min(self.run)
+            if not self.form.sliced:
+                first, last = k.integer(0), self.run
+            offsets = [(entry + tap).load_int32() for entry in entries]
+            starts = [
+                (o < 0).choose(self.zeros, image + o) + first for o, image in zip(offsets, images)
+            ]
+            tile.accumulate(starts, panel + (base + first) * width, last - first, *options)
+
+    def _finish(
+        self,
+        tile: Tile,
+        rows: Sequence[Int],
+        height: Int,
+        panel: Int,
+        reached: Int,
+        partial: Pointer,
+    ) -> None:
+        k, shape = self.k, self.form.tile
+        for done in k.either(reached.equals(self.depth)) if self.form.sliced else [True]:
+            if not done:
+                tile.store(partial)
+                continue
+            left = panel * shape.columns
+            masks = column_masks(k, self.columns - left, shape.vectors, self.form.ragged)
+            for number, row in enumerate(rows):
+                cells = [(left + v * WIDTH, masks[v], x) for v, x in enumerate(tile.row(number))]
+                if len(rows) == shape.rows > 2:
+                    self.end.finish(row, cells)
+                else:
+                    with k.when(height > number):
+                        self.end.finish(row, cells)

@@ -1,0 +1,184 @@
+"""Rearranges weights into panels: a few vectors of result columns, for each step of the sum."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from remx.backends.kernel import Kernel
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Words, transposed
+from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
+from remx.backends.llvm.products.tiles import ceil_div
+from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.core.layout import Strides
+from remx.core.types import Shape, TensorType
+
+
+def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
+    """Each element's offset, in row-major order."""
+    offsets = np.zeros((), np.int64)
+    for dim, stride in zip(shape, strides):
+        offsets = np.add.outer(offsets, np.arange(dim) * stride)
+    return offsets.reshape(-1)
+
+
+@dataclass(frozen=True)
+class Panels:
+    """[matrix][panel][tap][depth][columns], with zeros in the columns beyond the last.
+
+    Axes before the two named ones count matrices, and those after them are taps. For Winograd
+    with outputs of `winograd` pixels a side, the taps are those of the transformed filter.
+    A step of depth is a word, which may hold several numbers. If the arithmetic shifts, the
+    initial sums follow, as [matrix][panel][columns].
+    """
+
+    shape: Shape
+    column_axis: int
+    depth_axis: int
+    columns: int
+    flipped: bool = False
+    winograd: int = 0
+    arithmetic: Arithmetic = FLOAT32
+
+    takes_any_strides: ClassVar[bool] = True
+
+    @property
+    def _matrix_axes(self) -> slice:
+        return slice(min(self.column_axis, self.depth_axis))
+
+    @property
+    def _tap_axes(self) -> slice:
+        return slice(max(self.column_axis, self.depth_axis) + 1, None)
+
+    @property
+    def count(self) -> int:
+        return ceil_div(self.shape[self.column_axis], self.columns)
+
+    @property
+    def nbytes(self) -> int:
+        taps = (self.winograd + 2) ** 2 if self.winograd else math.prod(self.shape[self._tap_axes])
+        panels = math.prod(self.shape[self._matrix_axes]) * self.count
+        words = ceil_div(self.shape[self.depth_axis], self.arithmetic.per_word)
+        return 4 * panels * (taps * words + self.arithmetic.shifts) * self.columns
+
+    def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
+        shape, across, down = self.shape, strides[self.column_axis], strides[self.depth_axis]
+        matrices = offsets_of(shape[self._matrix_axes], strides[self._matrix_axes])
+        taps = offsets_of(shape[self._tap_axes], strides[self._tap_axes])
+        in_runs = down == len(taps) and np.array_equal(taps, range(len(taps))) and not self.flipped
+        reading = "adjacent" if across == 1 else "transposing" if in_runs else "gathering"
+        tables = matrices.astype(np.int32), (taps[::-1] if self.flipped else taps).astype(np.int32)
+        sizes = (
+            len(matrices),
+            self.count,
+            len(taps),
+            shape[self.column_axis],
+            shape[self.depth_axis],
+        )
+        threads = jit.threads_for(type_.size)
+        form = reading, self.columns // WIDTH, self.winograd, self.arithmetic
+        return jit.kernel(
+            f"pack:{reading}",
+            jit.compiled(("pack", form), lambda: _Packer(*form).write()),
+            [strides],
+            [self],
+            threads,
+            [*tables, *sizes, across, down],
+            scratch=4 * threads * len(taps) * WIDTH * self.columns,
+        )
+
+
+class _Packer:
+    """Each task stages WIDTH steps of depth in cache, as [step][tap][columns], then writes them."""
+
+    def __init__(self, reading: str, vectors: int, winograd: int, arithmetic: Arithmetic) -> None:
+        self.arithmetic = arithmetic
+        self.reading, self.columns, self.winograd = reading, vectors * WIDTH, winograd
+        self.k = k = Builder(2)
+        self.matrix_offsets, self.tap_offsets = k.pointer(), k.pointer()
+        self.matrices, self.panels, self.taps, self.width, self.depth = k.sizes(5)
+        self.across, self.down = k.sizes(2)
+        self.words = ceil_div(self.depth, arithmetic.per_word)
+        self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
+
+    def write(self) -> Builder:
+        k, columns = self.k, self.columns
+        packed_taps = (self.winograd + 2) ** 2 if self.winograd else self.taps
+        dims = [self.matrices, self.panels, ceil_div(self.depth, WIDTH)]
+        for matrix, panel, block in k.positions(dims, *k.share(math.prod(dims))):
+            first, steps = block * WIDTH, (self.depth - block * WIDTH).min(WIDTH)
+            origin = k.operands[0] + (self.matrix_offsets + matrix).load_int32() + first * self.down
+            for lane in k.range(0, columns, WIDTH):
+                column = panel * columns + lane
+                stage = self._stage_runs if self.reading == "transposing" else self._stage_cells
+                stage(origin + column * self.across, self.width - column, steps, self.staged + lane)
+            number = matrix * self.panels + panel
+            word = first // self.arithmetic.per_word
+            target = k.operands[1] + (number * packed_taps * self.words + word) * columns
+            (self._write_transformed if self.winograd else self._write_plain)(steps, target)
+        if self.arithmetic.shifts:
+            self._write_initial_sums()
+        return k
+
+    def _write_initial_sums(self) -> None:
+        """They cancel what data of all zeros would give."""
+        k, length, panels = self.k, self.taps * self.words, self.matrices * self.panels
+        zeros = self.arithmetic.preparation(k)(k.vector(0))
+        k.barrier()
+        for panel in k.range(*k.share(panels)):
+            for lane in k.range(0, self.columns, WIDTH):
+                total = k.variable(k.vector(0))
+                for step in k.range(panel * length, (panel + 1) * length):
+                    weights = (k.operands[1] + step * self.columns + lane).load()
+                    total.value = self.arithmetic.multiply_add(zeros, weights, total.value)
+                target = k.operands[1] + (panels * length + panel) * self.columns + lane
+                target.store(Words.of(k, 0) - total.value.reinterpret(Words))
+
+    def _stage_runs(self, start: Pointer, present: Int, steps: Int, staged: Pointer) -> None:
+        k = self.k
+        for cell in k.range(0, steps * self.taps, WIDTH):
+            lanes = k.first_lanes(steps * self.taps - cell)
+            rows = [
+                (start + (present - 1).max(0).min(r) * self.across + cell) for r in range(WIDTH)
+            ]
+            squares = [row.load((present > 0).choose(lanes, False)) for row in rows]
+            for r, vector in enumerate(transposed(squares)):
+                (staged + (cell + r) * self.columns).store(k.first_lanes(present).choose(vector, 0))
+
+    def _stage_cells(self, start: Pointer, present: Int, steps: Int, staged: Pointer) -> None:
+        k = self.k
+        mask, offsets = k.first_lanes(present), k.lane_numbers() * self.across.in_all_lanes()
+        for step in k.range(0, steps):
+            for tap in k.range(0, self.taps):
+                cell = start + step * self.down + (self.tap_offsets + tap).load_int32()
+                vector = (
+                    cell.load(mask) if self.reading == "adjacent" else cell.gather(offsets, mask)
+                )
+                (staged + (step * self.taps + tap) * self.columns).store(vector)
+
+    def _write_plain(self, steps: Int, target: Pointer) -> None:
+        k, count, columns = self.k, self.arithmetic.per_word, self.columns
+        for tap in k.range(0, self.taps):
+            for word in k.range(0, ceil_div(steps, count)):
+                own = [word * count + place for place in range(count)]
+                for lane in range(0, columns, WIDTH):
+                    numbers = [
+                        (self.staged + (s * self.taps + tap) * columns + lane).load() for s in own
+                    ]
+                    numbers[1:] = [(s < steps).choose(x, 0) for s, x in zip(own[1:], numbers[1:])]
+                    cell = target + (tap * self.words + word) * columns + lane
+                    cell.store(self.arithmetic.word(numbers))
+
+    def _write_transformed(self, steps: Int, target: Pointer) -> None:
+        k, columns = self.k, self.columns
+        for step in k.range(0, steps):
+            for lane in k.range(0, columns, WIDTH):
+                cells = self.staged + step * 9 * columns + lane
+                square = load_square(cells, 3, columns)
+                results = itertools.chain(*both_ways(Transforms(self.winograd).filter, square))
+                for tap, vector in enumerate(results):
+                    (target + (tap * self.depth + step) * columns + lane).store(vector)

@@ -1,0 +1,75 @@
+"""Weight gradients are summed in parts, as [part][panel][row][filter], and then put together."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer, transposed
+from remx.backends.llvm.products.tiles import TileShape, ceil_div
+from remx.backends.llvm.target import host
+
+
+def gradient_tile(filters: int) -> TileShape:
+    """Its rows divide a vector, since they are read from vectors of channels."""
+    if host().registers >= 32 and WIDTH >= 8:
+        options = [TileShape(4, 4), TileShape(8, 3), TileShape(8, 2), TileShape(8, 1)]
+    else:
+        options = [TileShape(4, 3), TileShape(4, 2), TileShape(min(8, WIDTH), 1)]
+    return min(options, key=lambda s: ceil_div(filters, s.columns) * (s.columns + 2))
+
+
+class Sums(NamedTuple):
+    parts: int
+    filters: int
+    columns: int
+    rows: int
+    # The row that holds each element of a filter, in row-major order.
+    row_of: np.ndarray
+
+    @property
+    def panels(self) -> int:
+        return ceil_div(self.filters, self.columns)
+
+    @property
+    def size(self) -> int:
+        return self.parts * self.panels * self.rows * self.columns
+
+    def arguments(self) -> list[Any]:
+        table = np.pad(self.row_of, (0, WIDTH)).astype(np.int32)
+        return [table, len(self.row_of), self.parts, self.filters, self.panels, self.rows]
+
+
+class SumsWriter:
+    """The sums lie at the start of the scratch memory, and `end` is what follows them."""
+
+    def __init__(self, k: Builder, columns: int) -> None:
+        self.k, self.columns = k, columns
+        self.row_of = k.pointer()
+        self.length, self.parts, self.filters, self.panels, self.rows = k.sizes(5)
+        self.end = self.at(self.parts, 0, 0)
+
+    def at(self, part: Any, panel: Any, row: Any) -> Pointer:
+        return self.k.scratch + ((self.panels * part + panel) * self.rows + row) * self.columns
+
+    def clear(self, part: Int, panels: tuple[Any, Any]) -> None:
+        start = self.at(part, panels[0], 0)
+        for cell in self.k.range(0, self.rows * (panels[1] - panels[0]) * self.columns, WIDTH):
+            (start + cell).store(self.k.vector(0))
+
+    def collect(self) -> None:
+        """Adds the parts and writes them, transposed, as the row-major gradient."""
+        k, dims = self.k, [ceil_div(self.filters, WIDTH), ceil_div(self.length, WIDTH)]
+        k.barrier()
+        for group, block in k.positions(dims, *k.share(dims[0] * dims[1])):
+            first, cell = group * WIDTH, block * WIDTH
+            rows = [(self.row_of + cell + i).load_int32() * self.columns for i in range(WIDTH)]
+            totals = [k.variable(k.vector(0)) for _ in rows]
+            for part in k.range(0, self.parts):
+                start = self.at(part, first // self.columns, 0) + first % self.columns
+                for total, row in zip(totals, rows):
+                    total.value += (start + row).load()
+            mask = k.first_lanes(self.length - cell)
+            for i, vector in enumerate(transposed([total.value for total in totals])):
+                with k.when(first + i < self.filters):
+                    (k.operands[-1] + (first + i) * self.length + cell).store(vector, mask)

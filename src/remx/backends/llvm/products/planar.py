@@ -1,0 +1,136 @@
+"""Convolution from row-major data to a row-major result, in vectors along the width.
+
+It suits first layers with too few filters to fill a vector, or whose result is wanted row-major.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.formulas import Formulas, scalar_words
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.products.tiles import TileShape, ceil_div
+from remx.backends.llvm.target import host
+from remx.core.layout import row_major
+from remx.core.types import Shape
+from remx.graph.ir import Graph
+
+
+class _Form(NamedTuple):
+    # Its rows are filters.
+    tile: TileShape
+    taps: int
+    stride: int
+    dilation: int
+    has_bias: bool
+
+
+def _tile(filters: int, width: int) -> TileShape:
+    options = [
+        TileShape(rows, vectors)
+        for vectors in range(1, 6)
+        for rows in range(1, 10)
+        if rows * vectors + vectors < host().registers
+    ]
+
+    def cost(s: TileShape) -> float:
+        # Loads are unaligned, and count twice.
+        step = max(s.rows * s.vectors, s.rows + 2 * s.vectors, 8) + 0.5
+        return ceil_div(filters, s.rows) * ceil_div(width, s.columns) * step
+
+    return min(options, key=cost)
+
+
+def convolve(
+    op: Any, tail: Graph | None, table: np.ndarray, inputs: list[Slot], result: Shape
+) -> Kernel:
+    """`table` locates the lines of each row of windows, and `tail` takes only the result."""
+    windows, data = op.windows, inputs[0].type
+    tile = _tile(result[1], result[-1])
+    form = _Form(tile, windows.kernel[-1], windows.strides[-1], windows.dilations[-1], op.has_bias)
+    reach = ceil_div(result[-1], tile.columns) * tile.columns + form.taps * form.dilation
+    phase = ceil_div(reach, WIDTH) * WIDTH
+    threads = jit.threads_for(math.prod(result) * table.shape[1] // 4)
+    arguments = [
+        *(table, *table.shape, *data.shape[:2], math.prod(data.shape[2:]), data.shape[-1]),
+        *(windows.before[-1], result[1], result[-1], phase),
+        *(scalar_words(tail) if tail else []),
+    ]
+    return jit.kernel(
+        "convolution:planar",
+        jit.compiled(("planar", form, tail and tail.wiring), lambda: _Writer(form, tail).write()),
+        [row_major(slot.type.shape) for slot in inputs],
+        [row_major(result)],
+        threads,
+        arguments,
+        scratch=4 * threads * data.shape[1] * table.shape[1] * form.stride * phase,
+    )
+
+
+class _Writer:
+    def __init__(self, form: _Form, tail: Graph | None) -> None:
+        self.form, self.tail, self.k = form, tail, Builder(3 + form.has_bias)
+        k = self.k
+        self.table = k.pointer()
+        self.rows, self.taps, self.batch, self.channels, self.plane, self.width = k.sizes(6)
+        self.left, self.filters, self.count, self.phase = k.sizes(4)
+        self.formulas = None if tail is None else Formulas(k, tail)
+        self.line_count = self.channels * self.taps
+        # [channel][tap][column modulo the stride][column over the stride], with its padding.
+        self.lines = k.scratch + k.thread * self.line_count * form.stride * self.phase
+
+    def write(self) -> Builder:
+        k, tile = self.k, self.form.tile
+        for image, row in k.positions([self.batch, self.rows], *k.share(self.batch * self.rows)):
+            for channel, tap in k.positions([self.channels, self.taps], 0, self.line_count):
+                offset = (self.table + row * self.taps + tap).load_int32()
+                source = k.operands[0] + (image * self.channels + channel) * self.plane + offset
+                line = self.lines + (channel * self.taps + tap) * self.form.stride * self.phase
+                self._stage(source - self.left, (offset < 0).choose(0, self.width), line)
+            for first in k.range(0, self.filters, tile.rows):
+                for column in k.range(0, self.count, tile.columns):
+                    self._tile(image, row, first, column)
+        return k
+
+    def _stage(self, source: Pointer, width: Int, line: Pointer) -> None:
+        k, stride = self.k, self.form.stride
+        for column in k.range(0, self.phase, WIDTH):
+            starts = [column * stride + i * WIDTH for i in range(stride)]
+            masks = [
+                k.first_lanes(self.left + width - s) & ~k.first_lanes(self.left - s) for s in starts
+            ]
+            vectors = [(source + start).load(mask) for start, mask in zip(starts, masks)]
+            for phase in range(stride):
+                picked = vectors[0].shuffle(vectors[-1], range(phase, stride * WIDTH, stride))
+                (line + phase * self.phase + column).store(picked)
+
+    def _tile(self, image: Int, row: Int, first: Int, column: Int) -> None:
+        k, form = self.k, self.form
+        filters = [(first + r).min(self.filters - 1) for r in range(form.tile.rows)]
+        starts = [
+            (k.operands[2] + f).broadcast() if form.has_bias else k.vector(0) for f in filters
+        ]
+        sums = [[k.variable(start) for _ in range(form.tile.vectors)] for start in starts]
+        for line in k.range(0, self.line_count):
+            for tap in range(form.taps):
+                shift, phase = divmod(tap * form.dilation, form.stride)
+                cells = self.lines + (line * form.stride + phase) * self.phase + column + shift
+                values = [(cells + v * WIDTH).load() for v in range(form.tile.vectors)]
+                for f, totals in zip(filters, sums):
+                    weight = (
+                        k.operands[1] + (f * self.line_count + line) * form.taps + tap
+                    ).broadcast()
+                    for total, value in zip(totals, values):
+                        total.value = value.multiply_add(weight, total.value)
+        for f, totals in zip(filters, sums):
+            target = k.operands[-1] + ((image * self.filters + f) * self.rows + row) * self.count
+            for v, total in enumerate(totals):
+                value = total.value
+                if self.tail is not None and self.formulas is not None:
+                    value = self.formulas.evaluator([value].__getitem__, {})(self.tail.outputs[0])
+                place = column + v * WIDTH
+                (target + place).store(value, k.first_lanes(self.count - place))

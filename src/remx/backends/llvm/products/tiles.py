@@ -1,0 +1,139 @@
+"""The innermost part of every matrix product: a tile of the result, summed in registers."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
+from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
+from remx.backends.llvm.target import host
+
+LINE_BYTES = 64
+
+
+def ceil_div(count: Any, size: Any) -> Any:
+    return (count + size - 1) // size
+
+
+class TileShape(NamedTuple):
+    rows: int
+    vectors: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * WIDTH
+
+
+def tile_shape(rows: int, columns: int) -> TileShape:
+    """The shape that wastes least. Narrow tiles load more for each multiplication."""
+    if host().registers >= 32:
+        options = {TileShape(6, 4): 1.0, TileShape(8, 3): 1.01, TileShape(8, 2): 1.06}
+    else:
+        options = {TileShape(6, 2): 1.0, TileShape(4, 3): 1.01}
+    options[TileShape(8, 1)] = 1.3
+    best = min(options, key=lambda s: ceil_div(columns, s.columns) * s.columns * options[s])
+    return best._replace(rows=ceil_div(rows, ceil_div(rows, best.rows)) if rows < 24 else best.rows)
+
+
+def thread_grid(threads: int, rows: int, panels: int, by_rows: bool) -> tuple[int, int]:
+    """Into how many parts to cut the rows and the panels, for the least work in the largest part."""
+    grids = [
+        (threads // across, across) for across in range(1, threads + 1) if threads % across == 0
+    ]
+
+    def cost(grid: tuple[int, int]) -> float:
+        largest = ceil_div(rows, grid[0]) * ceil_div(panels, grid[1])
+        # All else being nearly equal, threads should share the smaller operand.
+        return largest * (1 + 0.15 * (grid[by_rows] - 1) / threads)
+
+    return min(grids, key=cost)
+
+
+def part_of(count: Any, part: Int, parts: Int) -> tuple[Int, Int]:
+    return part * count // parts, (part + 1) * count // parts
+
+
+def column_masks(k: Builder, remaining: Int, vectors: int, ragged: bool) -> list[Mask | None]:
+    return [k.first_lanes(remaining - v * WIDTH) if ragged else None for v in range(vectors)]
+
+
+class Readahead:
+    """Brings the weights that are needed next into cache, a little at each step of the sums.
+
+    Weights are read once in a call, so without this the first tile would wait for memory and the
+    others leave it idle.
+    """
+
+    def __init__(self, k: Builder, start: Pointer, width: Any, tiles: Int, lines: int) -> None:
+        """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
+        self.position, self.lines = k.variable(start), lines
+        self.step = ceil_div(k.integer(4 * width), tiles).min(lines * LINE_BYTES)
+
+    def advance(self) -> None:
+        for line in range(self.lines):
+            self.position.value.plus_bytes(line * LINE_BYTES).prefetch(level=2)
+        self.position.value = self.position.value.plus_bytes(self.step)
+
+
+class Tile:
+    def __init__(
+        self, k: Builder, rows: int, vectors: int, arithmetic: Arithmetic = FLOAT32
+    ) -> None:
+        self.k, self.vectors, self.arithmetic = k, vectors, arithmetic
+        self.sums = [[k.variable(k.vector(0)) for _ in range(vectors)] for _ in range(rows)]
+
+    def accumulate(
+        self,
+        rows: Sequence[Pointer],
+        panel: Pointer,
+        depth: Any,
+        row_step: Any = 1,
+        readaheads: Sequence[Readahead] = (),
+    ) -> None:
+        """Adds rows[r][i * row_step] * panel[i] for i below `depth`."""
+        prepared = self.arithmetic.preparation(self.k)
+        for i in self.k.range(0, depth):
+            weights = [(panel + (i * self.vectors + v) * WIDTH).load() for v in range(self.vectors)]
+            for readahead in readaheads:
+                readahead.advance()
+            for row, sums in zip(rows, self.sums):
+                factor = prepared((row + i * row_step).broadcast())
+                for total, weight in zip(sums, weights):
+                    total.value = self.arithmetic.multiply_add(factor, weight, total.value)
+
+    def row(self, number: int) -> list[Vector]:
+        return [self.arithmetic.result(total.value) for total in self.sums[number]]
+
+    def start_from(self, row: Pointer) -> None:
+        """Gives every row the same initial sums."""
+        for sums in self.sums:
+            for number, total in enumerate(sums):
+                total.value = (row + number * WIDTH).load()
+
+    def load(self, start: Pointer) -> None:
+        for cell, total in self._cells(start):
+            total.value = cell.load()
+
+    def store(self, start: Pointer) -> None:
+        for cell, total in self._cells(start):
+            cell.store(total.value)
+
+    def add_to(self, start: Pointer) -> None:
+        for cell, total in self._cells(start):
+            cell.store(cell.load() + total.value)
+
+    def _cells(self, start: Pointer) -> list[tuple[Pointer, Any]]:
+        totals = (total for sums in self.sums for total in sums)
+        return [(start + number * WIDTH, total) for number, total in enumerate(totals)]
+
+
+def heights(k: Builder, height: Int, full: int) -> Iterator[int]:
+    """Writes a tile's code for the full height and for one row less, which serves any smaller.
+
+    Rows are spread evenly over the tiles, so that few are computed in vain.
+    """
+    if full <= 2:
+        yield full
+        return
+    for is_full in k.either(height.equals(full)):
+        yield full if is_full else full - 1

@@ -1,0 +1,148 @@
+"""The weight gradient by Winograd's method: the products are summed over tiles instead of channels."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import Kernel, Slot
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.builder import Builder, unravel
+from remx.backends.llvm.language.values import WIDTH, Int
+from remx.backends.llvm.products.epilogue import matrix_layout
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
+from remx.backends.llvm.products.tiles import Tile, TileShape, ceil_div, part_of, thread_grid
+from remx.backends.llvm.products.winograd import Squares
+from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.core.dtypes import DType, float32
+from remx.core.layout import row_major
+from remx.core.types import Shape
+
+# Odd, so that the planes of different points fall on different cache lines.
+_SLICE_TILES = 33
+
+
+class _Form(NamedTuple):
+    size: int
+    tile: TileShape
+    dtypes: tuple[DType, ...]
+
+
+def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: Any) -> Kernel:
+    (filters, channels), points = weight[:2], (size + 2) ** 2
+    grid = [maps.type.shape[0], *(ceil_div(length, size) for length in maps.type.shape[2:])]
+    tile, tiles, spaced = gradient_tile(filters), math.prod(grid), ceil_div(channels, WIDTH) * WIDTH
+    threads = jit.threads_for(data.type.size * filters)
+    parts, panel_parts = thread_grid(
+        threads, tiles, ceil_div(filters, tile.columns), tiles >= filters
+    )
+    sums = Sums(parts, filters, tile.columns, spaced * 9, np.arange(channels * 9))
+    staging = points * (_SLICE_TILES * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
+    (maps_layout, maps_stride), (layout, stride) = matrix_layout(maps, 1), matrix_layout(data, 1)
+    arguments = [
+        *sums.arguments(),
+        *Squares.arguments(maps.type.shape, maps_stride, (0, 0)),
+        *Squares.arguments(data.type.shape, stride, before),
+        *(*grid, channels, panel_parts, staging),
+    ]
+    form = _Form(size, tile, (maps.type.dtype, data.type.dtype, float32))
+    return jit.kernel(
+        f"convolution:winograd{size} weight gradient",
+        jit.compiled(("winograd gradient", form), lambda: _Writer(form).write()),
+        [maps_layout, layout],
+        [row_major(weight)],
+        threads,
+        arguments,
+        scratch=4 * (sums.size + threads * staging),
+    )
+
+
+class _Writer:
+    def __init__(self, form: _Form) -> None:
+        self.form, self.k = form, Builder(form.dtypes)
+        k, size, columns = self.k, form.size, form.tile.columns
+        self.points, self.transforms = (size + 2) ** 2, Transforms(size)
+        self.sums = SumsWriter(k, columns)
+        self.map_squares = Squares(k, k.operands[0], size, size)
+        self.data_squares = Squares(k, k.operands[1], size, size + 2)
+        self.grid, (self.channels, self.panel_parts, staging) = k.sizes(3), k.sizes(3)
+        # [point][channel of one group][filter], [point][tile][filter], [group][point][tile][channel]
+        self.product_plane = WIDTH * columns + 16
+        self.products = self.sums.end + k.thread * staging
+        self.maps = self.products + self.points * self.product_plane
+        self.data = self.maps + self.points * _SLICE_TILES * columns
+
+    def write(self) -> Builder:
+        k, sums = self.k, self.sums
+        dims, tiles = [sums.parts, self.panel_parts], math.prod(self.grid)
+        for part, panel_part in k.positions(dims, *k.share(dims[0] * dims[1])):
+            panels = part_of(sums.panels, panel_part, self.panel_parts)
+            start, stop = part_of(tiles, part, sums.parts)
+            sums.clear(part, panels)
+            slices = ceil_div(stop - start, _SLICE_TILES)
+            for piece in k.range(0, slices):
+                first, last = (start + bound for bound in part_of(stop - start, piece, slices))
+                self._transform_data(first, last)
+                for panel in k.range(*panels):
+                    self._transform_maps(panel, first, last)
+                    for channel in k.range(0, self.channels, WIDTH):
+                        self._multiply(channel, last - first, sums.at(part, panel, channel * 9))
+                        self._transform_back(sums.at(part, panel, channel * 9))
+        sums.collect()
+        return k
+
+    def _transform_data(self, first: Int, last: Int) -> None:
+        k = self.k
+        for number in k.range(first, last):
+            pixels = self.data_squares.pixels(*unravel(number, self.grid))
+            for channel in k.range(0, self.channels, WIDTH):
+                mask = k.first_lanes(self.channels - channel)
+                target = self.data + channel * self.points * _SLICE_TILES + (number - first) * WIDTH
+                with k.contracting():
+                    vectors = Squares.transformed(pixels, channel, mask, self.transforms.data)
+                for point, vector in enumerate(vectors):
+                    (target + point * _SLICE_TILES * WIDTH).store(vector)
+
+    def _transform_maps(self, panel: Int, first: Int, last: Int) -> None:
+        k, width = self.k, self.form.tile.columns
+        for number in k.range(first, last):
+            pixels = self.map_squares.pixels(*unravel(number, self.grid))
+            for lane in k.range(0, width, WIDTH):
+                column = panel * width + lane
+                mask = k.first_lanes(self.sums.filters - column)
+                with k.contracting():
+                    vectors = Squares.transformed(
+                        pixels, column, mask, self.transforms.result_adjoint
+                    )
+                for point, vector in enumerate(vectors):
+                    (self.maps + (number - first + point * _SLICE_TILES) * width + lane).store(
+                        vector
+                    )
+
+    def _multiply(self, channel: Int, depth: Int, totals: Any) -> None:
+        k, shape = self.k, self.form.tile
+        for point in k.range(0, self.points):
+            data = self.data + (channel * self.points + point * WIDTH) * _SLICE_TILES
+            maps = self.maps + point * _SLICE_TILES * shape.columns
+            # The totals are needed next, and may have left the cache since the last slice.
+            for cell in range(0, ceil_div(9 * WIDTH * shape.columns, self.points), 16):
+                (totals + point * (9 * WIDTH * shape.columns // self.points) + cell).prefetch(
+                    level=2
+                )
+            for row in k.range(0, WIDTH, shape.rows):
+                tile = Tile(k, *shape)
+                tile.accumulate([data + row + r for r in range(shape.rows)], maps, depth, WIDTH)
+                tile.store(self.products + point * self.product_plane + row * shape.columns)
+
+    def _transform_back(self, totals: Any) -> None:
+        k, width, side = self.k, self.form.tile.columns, self.form.size + 2
+        for row in k.range(0, WIDTH):
+            for lane in k.range(0, width, WIDTH):
+                start = self.products + row * width + lane
+                square = load_square(start, side, self.product_plane)
+                with k.contracting():
+                    results = both_ways(self.transforms.filter_adjoint, square)
+                for tap, vector in enumerate(itertools.chain(*results)):
+                    total = totals + (row * 9 + tap) * width + lane
+                    total.store(total.load() + vector)
