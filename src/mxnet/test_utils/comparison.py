@@ -107,7 +107,9 @@ class _Comparison:
             if self.rtol == 0 == self.atol and not equal_nan:
                 self.wrong = np.asarray(self.a != self.b)  # exact for the largest integers too
             else:
-                self.wrong = ~np.isclose(self.a, self.b, self.rtol, self.atol, equal_nan)
+                self.wrong = ~np.asarray(
+                    np.isclose(self.a, self.b, self.rtol, self.atol, equal_nan)
+                )
 
     def report(self, names: Sequence[str], shown: int) -> str:
         a, b = self.a[self.wrong].astype(complex), self.b[self.wrong].astype(complex)

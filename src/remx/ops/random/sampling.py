@@ -299,4 +299,5 @@ class RandInt(Random, Shaped):
         return int32 if self.dtype is None else self.dtype
 
     def compute(self, seed: np.ndarray) -> np.ndarray:
-        return generator(seed).integers(self.low, self.high, self.shape, self.dtypes(None))
+        drawn = generator(seed).integers(self.low, self.high, self.shape, self.dtypes(None))
+        return np.asarray(drawn)
