@@ -9,8 +9,8 @@ from scipy import ndimage
 import mxnet as mx
 from remx.backends import selection
 from remx.formats import images
-from remx.runtime.picture_programs import shifted_hls, warped
-from remx.runtime.pictures import Picture
+from remx.runtime.pictures.picture import Picture
+from remx.runtime.pictures.programs import shifted_hls, warped
 
 PIXELS = np.random.RandomState(0).randint(256, size=(41, 23, 4), dtype="u1")
 RGB = PIXELS[..., :3]

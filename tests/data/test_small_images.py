@@ -7,7 +7,7 @@ from PIL import Image
 
 import mxnet as mx
 from mxnet import recordio
-from mxnet.io import record_batches
+from mxnet.io.records import batches as record_batches
 from remx.backends import selection
 from remx.formats import images, small_images
 

@@ -9,7 +9,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.tensor import Tensor
 from remx.runtime.array import read
-from remx.runtime.pictures import Picture, is_picture
+from remx.runtime.pictures.picture import Picture, is_picture
 from remx.runtime.state import state
 
 

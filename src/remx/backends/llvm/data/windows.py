@@ -68,7 +68,7 @@ def _write(channels: int, writes_bytes: bool) -> Builder:
 def render(
     sources: np.ndarray, table: np.ndarray, fill: int, numbers: Sequence[float], target: np.ndarray
 ) -> None:
-    """See `remx.runtime.windows`. The GIL is released."""
+    """See `remx.runtime.pictures.windows`. The GIL is released."""
     count, channels, height, width = target.shape
     variant = channels, target.itemsize == 1
     code = compiled(("windows", variant), lambda: _write(*variant))

@@ -9,13 +9,13 @@ import numpy as np
 
 from mxnet.image import boxes, colours
 from mxnet.io.options import require, shared_out
-from mxnet.io.record_augmenting import Resizing, framed
-from mxnet.io.record_batches import RecordIter
-from mxnet.io.record_examples import Examples
-from mxnet.io.record_normalising import Normaliser, Normalising
-from mxnet.io.record_order import Reading
-from remx.runtime.picture_programs import shifted_hls
-from remx.runtime.pictures import Picture
+from mxnet.io.records.augmenting import Resizing, framed
+from mxnet.io.records.batches import RecordIter
+from mxnet.io.records.examples import Examples
+from mxnet.io.records.normalising import Normaliser, Normalising
+from mxnet.io.records.order import Reading
+from remx.runtime.pictures.picture import Picture
+from remx.runtime.pictures.programs import shifted_hls
 
 Labelled = tuple[Picture, np.ndarray]
 _MEASURES = ("overlaps", "sample_coverages", "object_coverages")

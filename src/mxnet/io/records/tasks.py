@@ -8,11 +8,11 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from mxnet.io.record_examples import Examples
-from mxnet.io.record_order import Plan
+from mxnet.io.records.examples import Examples
+from mxnet.io.records.order import Plan
 from remx.core.errors import MXNetError
 from remx.core.memory import empty
-from remx.runtime.pictures import Picture
+from remx.runtime.pictures.picture import Picture
 
 # This many rows of a batch share a stream of random numbers, so it must not depend on the threads.
 RUN = 8

@@ -11,9 +11,9 @@ import numpy as np
 
 from mxnet import ndarray
 from mxnet.io.options import require
-from mxnet.io.record_examples import Examples
-from remx.runtime.pictures import Picture
-from remx.runtime.windows import Windows
+from mxnet.io.records.examples import Examples
+from remx.runtime.pictures.picture import Picture
+from remx.runtime.pictures.windows import Windows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet.io.record_order import Reading, RecordOrder
+from mxnet.io.records.order import Reading, RecordOrder
 from remx.core.errors import MXNetError
 from remx.formats.recordio_header import unpack, unpack_alike
 from remx.formats.recordio_list import read_list
-from remx.runtime.pictures import Picture
+from remx.runtime.pictures.picture import Picture
 
 _SAMPLE = 8
 

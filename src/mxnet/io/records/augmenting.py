@@ -10,8 +10,8 @@ from mxnet.image import colours
 from mxnet.image.geometry import _get_interp_method
 from mxnet.io.options import require
 from remx.core.cache import cached_property
-from remx.runtime.picture_programs import shifted_hls, warped
-from remx.runtime.pictures import Picture
+from remx.runtime.pictures.picture import Picture
+from remx.runtime.pictures.programs import shifted_hls, warped
 
 _CROP_ATTEMPTS = 10
 _ANY_METHOD = 10

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from mxnet.context import cpu
 from mxnet.io.protocol import DataBatch, DataDesc, MXDataIter
-from mxnet.io.record_examples import Examples
-from mxnet.io.record_order import Plan, Reading, Start
-from mxnet.io.record_tasks import RUN, BulkRecipe, Recipe, Rows
+from mxnet.io.records.examples import Examples
+from mxnet.io.records.order import Plan, Reading, Start
+from mxnet.io.records.tasks import RUN, BulkRecipe, Recipe, Rows
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetError
 from remx.core.tensor import Tensor

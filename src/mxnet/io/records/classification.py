@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from mxnet.io.options import require, shared_out
-from mxnet.io.record_augmenting import Augmenting, corner_of
-from mxnet.io.record_batches import RecordIter
-from mxnet.io.record_examples import Examples
-from mxnet.io.record_normalising import Normaliser, Normalising
-from mxnet.io.record_order import Reading
+from mxnet.io.records.augmenting import Augmenting, corner_of
+from mxnet.io.records.batches import RecordIter
+from mxnet.io.records.examples import Examples
+from mxnet.io.records.normalising import Normaliser, Normalising
+from mxnet.io.records.order import Reading
 from remx.core.errors import MXNetError
-from remx.runtime.pictures import Picture
-from remx.runtime.windows import Windows
+from remx.runtime.pictures.picture import Picture
+from remx.runtime.pictures.windows import Windows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
