@@ -76,6 +76,11 @@ def test_resized_epochs():
     assert [x for _ in range(2) for (x,), _ in epoch(batches)] == [0, 1, 2, 0]
 
 
+def test_sparse_rows_given_in_any_order():
+    data = mx.nd.sparse.row_sparse_array(([[1], [2], [3]], [3, 0, 2]), shape=(5, 1))
+    assert epoch(NDArrayIter(data, batch_size=3)) == [([2, 0, 3], 0), ([1, 0, 2], 1)]
+
+
 def test_prefetching_joins_and_renames():
     sources = [NDArrayIter(sign * np.arange(5), batch_size=2) for sign in (1, -1)]
     batches = PrefetchingIter(sources, rename_data=[{"data": "x"}, {"data": "y"}])

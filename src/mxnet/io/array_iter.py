@@ -14,7 +14,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
-from remx.runtime.array import read
+from remx.runtime.array import read_ordered
 
 _ENDINGS = ("pad", "discard", "roll_over")
 
@@ -165,7 +165,7 @@ def _take(source: Any, examples: np.ndarray, axis: int) -> NDArray:
         # HDF5 reads only ascending positions, once each.
         distinct, order = np.unique(examples, return_inverse=True)
         return nd.array(source[(*[slice(None)] * axis, distinct)].take(order, axis))
-    wrap, contents = wrapper_for(source.context), read(source.tensor)
+    wrap, contents = wrapper_for(source.context), read_ordered(source.tensor)
     if not isinstance(contents, Compressed):
         return wrap(Tensor.adopt(np.ascontiguousarray(contents.take(examples, axis))), None)
     if axis:
@@ -174,13 +174,8 @@ def _take(source: Any, examples: np.ndarray, axis: int) -> NDArray:
 
 
 def _sparse_rows(matrix: Compressed, rows: np.ndarray) -> Compressed:
-    shape = (len(rows), *matrix.shape[1:])
-    if matrix.indptr is None:
-        places = np.searchsorted(matrix.indices, rows)
-        stored = np.flatnonzero(np.searchsorted(matrix.indices, rows, "right") > places)
-        return Compressed(shape, matrix.values[places[stored]], stored.astype(np.int64))
-    starts = matrix.indptr[rows]
-    counts = matrix.indptr[rows + 1] - starts
-    indptr = np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
-    places = np.repeat(starts - indptr[:-1], counts) + np.arange(indptr[-1])
-    return Compressed(shape, matrix.values[places], matrix.indices[places], indptr)
+    if matrix.indptr is not None:
+        return matrix.csr_rows(rows)
+    after = np.searchsorted(matrix.indices, rows, "right")
+    stored = np.flatnonzero(after > np.searchsorted(matrix.indices, rows)).astype(np.int64)
+    return Compressed((len(rows), *matrix.shape[1:]), matrix.at(rows[stored]), stored)
