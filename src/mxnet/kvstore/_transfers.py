@@ -9,7 +9,8 @@ from mxnet.context import Context
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetValueError
-from remx.core.sparse import Compressed, SparseTensor
+from remx.core.sparse import Compressed, SparseTensor, rows_of
+from remx.core.types import CSR
 from remx.runtime.array import read_ordered, store
 
 
@@ -31,21 +32,14 @@ def spread(source: NDArray, targets: Sequence[NDArray]) -> None:
             store(target, source.tensor)
 
 
-def rows_of(source: NDArray, row_ids: NDArray) -> SparseTensor:
+def pulled_rows(source: NDArray, row_ids: NDArray) -> SparseTensor:
     """A row_sparse value that stores each of these rows once, be it zero or not."""
     wanted = np.unique(row_ids.asnumpy().astype(np.int64))
     if wanted.size and not 0 <= wanted[0] <= wanted[-1] < len(source):
         raise MXNetValueError(
             f"row_ids run from {wanted[0]} to {wanted[-1]}, but there are {len(source)} rows"
         )
-    held = read_ordered(source.tensor)
-    if not isinstance(held, Compressed):
-        return SparseTensor(Compressed(source.shape, held[wanted], wanted))
-    if held.indptr is not None:
+    if source.stype == CSR:
         raise MXNetValueError("rows cannot be pulled from a csr value")
-    places = np.searchsorted(held.indices, wanted)
-    is_stored = places < held.indices.size
-    is_stored[is_stored] = held.indices[places[is_stored]] == wanted[is_stored]
-    rows = np.zeros((wanted.size, *source.shape[1:]), held.values.dtype)
-    rows[is_stored] = held.values[places[is_stored]]
+    rows = rows_of(read_ordered(source.tensor), wanted)
     return SparseTensor(Compressed(source.shape, rows, wanted))

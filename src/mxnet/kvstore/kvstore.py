@@ -7,7 +7,7 @@ from typing import Any
 from mxnet import autograd
 from mxnet.context import cpu
 from mxnet.kvstore._arguments import Arrays, Key, Keys, by_key
-from mxnet.kvstore._transfers import copy_on, rows_of, spread, total
+from mxnet.kvstore._transfers import copy_on, pulled_rows, spread, total
 from mxnet.kvstore.base import KVStoreBase, check_capability
 from mxnet.ndarray import NDArray
 from mxnet.optimizer import Optimizer, Updater, get_updater
@@ -115,17 +115,16 @@ class KVStore(KVStoreBase):
     ) -> None:
         """Copy some rows to row_sparse arrays. `row_ids` is nested like `out`, or serves them all."""
         groups = self._matching(key, out, "out")
-        if isinstance(row_ids, list | tuple) and len(row_ids) == 1:
-            (row_ids,) = row_ids if isinstance(row_ids[0], NDArray) else (row_ids,)
-        if isinstance(row_ids, NDArray):
-            selections = {name: [row_ids] for name in groups}
-        else:
-            selections = by_key(key, row_ids, "row_ids")
+        match row_ids:
+            case (NDArray() as shared) | [NDArray() as shared]:
+                selections = {name: [shared] for name in groups}
+            case _:
+                selections = by_key(key, row_ids, "row_ids")
         pulled: list[tuple[NDArray, Any]] = []
         for name, targets in groups.items():
             if any(array.stype != ROW_SPARSE for array in targets):
                 raise MXNetError(f"row_sparse_pull of {name!r}: out must be row_sparse; use pull")
-            rows = [rows_of(self._values[name], ids) for ids in selections[name]]
+            rows = [pulled_rows(self._values[name], ids) for ids in selections[name]]
             if len(rows) not in (1, len(targets)):
                 raise MXNetError(f"{name!r} has {len(targets)} outputs but {len(rows)} row_ids")
             pulled += zip(targets, rows * (len(targets) // len(rows)))
