@@ -16,9 +16,8 @@ from mxnet.ndarray.sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparse
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import DType, as_dtype, float32, int64
 from remx.core.errors import MXNetValueError
-from remx.core.sparse import Compressed, SparseTensor
+from remx.core.sparse import Compressed, SparseTensor, sparse_fault
 from remx.core.types import CSR, DENSE, ROW_SPARSE
-from remx.formats.ndarray_file import sparse_fault
 from remx.runtime.array import read
 
 __all__ = [

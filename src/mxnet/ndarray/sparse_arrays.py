@@ -14,9 +14,8 @@ from mxnet.ndarray.keys import UnsupportedKey, position, span
 from mxnet.ndarray.wrapping import array_classes
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError
-from remx.core.sparse import Compressed, SparseTensor
+from remx.core.sparse import Compressed, SparseTensor, sparse_fault
 from remx.core.types import CSR, ROW_SPARSE
-from remx.formats.ndarray_file import sparse_fault
 from remx.graph.op import find_op
 from remx.ops.primitives import Identity
 from remx.runtime.array import read

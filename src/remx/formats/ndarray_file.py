@@ -17,7 +17,7 @@ import numpy as np
 from remx.core import memory
 from remx.core.dtypes import NAMES, DType, dtype_flag, dtype_from_flag, int64
 from remx.core.errors import MXNetError
-from remx.core.sparse import Compressed
+from remx.core.sparse import Compressed, sparse_fault
 from remx.core.types import CSR, DENSE, ROW_SPARSE, Shape
 from remx.formats.atomic import atomic_write
 from remx.formats.mistakes import hint
@@ -31,24 +31,6 @@ _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _STORAGE = (DENSE, ROW_SPARSE, CSR)
 _DEVICES = (1, 2, 3, 5)
 _MOST_AXES = 32
-
-
-def sparse_fault(value: Compressed, full: bool = True) -> str | None:
-    """What is wrong with a sparse value's structure, if anything. `full` checks the indices too."""
-    shape, values, indices, indptr = value
-    if indices.ndim != 1 or not shape:
-        return "the indices must be a vector, and the array must have an axis"
-    if indptr is None:
-        if values.shape != (len(indices), *shape[1:]):
-            return f"{len(indices)} rows of {shape} cannot have values of shape {values.shape}"
-    elif len(shape) != 2 or values.shape != indices.shape or indptr.shape != (shape[0] + 1,):
-        return f"the sizes of data, indices and indptr do not fit a csr matrix of shape {shape}"
-    elif indptr[0] != 0 or indptr[-1] != len(indices) or (np.diff(indptr) < 0).any():
-        return "indptr must ascend from 0 to the number of stored values"
-    limit = shape[0 if indptr is None else 1]
-    if full and indices.size and not 0 <= indices.min() <= indices.max() < limit:
-        return f"the indices must lie from 0 to {limit - 1}"
-    return None
 
 
 class _Reader:
