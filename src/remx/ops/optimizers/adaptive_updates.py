@@ -5,17 +5,12 @@ from typing import Any
 from remx.core.types import ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.ops.elementwise import Math, Number
-from remx.ops.optimizers.updates import Update
+from remx.ops.optimizers.updates import Update, bounded
 
 
 def blend(keep: Number, old: Number, new: Number) -> Number:
     """One step of an exponential moving average."""
     return keep * old + (1 - keep) * new
-
-
-def bounded(m: Math, x: Number, limit: float) -> Number:
-    """`x` within ±limit. A negative limit is none."""
-    return m.minimum(m.maximum(x, -limit), limit) if limit >= 0 else x
 
 
 def filled_share(m: Math, keep: Number, steps: Number) -> Number:

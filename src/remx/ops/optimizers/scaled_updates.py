@@ -12,8 +12,8 @@ from remx.core.errors import MXNetError
 from remx.core.types import Shape, same_shape
 from remx.graph.attributes import Scalar
 from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number
-from remx.ops.optimizers.adaptive_updates import blend, bounded, filled_share
-from remx.ops.optimizers.updates import Update
+from remx.ops.optimizers.adaptive_updates import blend, filled_share
+from remx.ops.optimizers.updates import Update, bounded
 
 
 class _Step(Elementwise):

@@ -13,6 +13,11 @@ from remx.graph.emitter import as_list
 from remx.ops.elementwise import Elementwise, Math, Number
 
 
+def bounded(m: Math, x: Number, limit: float) -> Number:
+    """`x` within ±limit. A negative limit is none."""
+    return m.minimum(m.maximum(x, -limit), limit) if limit >= 0 else x
+
+
 class Update(Elementwise):
     """The inputs after `weight` and `grad` are the states."""
 
@@ -27,8 +32,7 @@ class Update(Elementwise):
         return tuple(range(2, len(self.inputs)))
 
     def clipped(self: Any, m: Math, grad: Number) -> Number:
-        limit = self.clip_gradient
-        return m.minimum(m.maximum(grad, -limit), limit) if limit >= 0 else grad
+        return bounded(m, grad, self.clip_gradient)
 
     def is_lazy(self, weight: str, grad: str, *states: str) -> bool:
         """Whether, for inputs of these storage types, rows without a gradient stay as they are."""
