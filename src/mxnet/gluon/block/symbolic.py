@@ -12,7 +12,7 @@ from mxnet.gluon.block.hybrid import HybridBlock, _context_of
 from mxnet.gluon.block.nesting import Format, _flatten, _regroup
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.gluon.parameter.files import FileName
-from mxnet.gluon.parameter.single import Contexts, check_dense
+from mxnet.gluon.parameter.single import Contexts
 from mxnet.symbol import Symbol
 from remx.core.dtypes import as_dtype, float16
 from remx.core.types import ROW_SPARSE
@@ -52,7 +52,9 @@ class SymbolBlock(HybridBlock):
             if name in declared:
                 continue
             if attributes.get(name, {}).get("__storage_type__") == "1":
-                check_dense(name, "stype", ROW_SPARSE)
+                raise AssertionError(
+                    f"a graph cannot hold Parameter {name!r} with stype={ROW_SPARSE!r}"
+                )
             if self._params._existing(name) is None:
                 request = "null" if name in states else "write"
                 dtype = dtype or np.float32

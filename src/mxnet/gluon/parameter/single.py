@@ -11,7 +11,6 @@ from mxnet import autograd, initializer, ndarray, symbol
 from mxnet.context import Context, cpu, current_context
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.shapes import as_shape, merged, shape_is_known
-from mxnet.gluon.parameter.storage import check_dense as check_dense
 from mxnet.gluon.parameter.storage import check_stype, clear, zeros
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for

@@ -14,11 +14,6 @@ def check_stype(name: str, option: str, stype: str) -> None:
         raise AssertionError(f"Parameter {name!r}: {option}={stype!r} is not a storage type")
 
 
-def check_dense(name: str, option: str, stype: str) -> None:
-    if stype != DENSE:
-        raise AssertionError(f"a graph cannot hold Parameter {name!r} with {option}={stype!r}")
-
-
 def zeros(stype: str, shape: Shape, ctx: Context, dtype: Any, numpy: bool = False) -> NDArray:
     """With `numpy`, a dense array is one of `mx.np`."""
     array = ndarray.sparse.zeros(stype, shape, ctx=ctx, dtype=dtype)
