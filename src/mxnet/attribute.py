@@ -1,33 +1,15 @@
 """Attributes that are given to every symbol created in a `with` block."""
 
-import threading
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-
-class _Current(threading.local):
-    def __init__(self) -> None:
-        self.value = AttrScope()
-        self.outer: list[AttrScope] = []
+from mxnet._scoping import Current, HasCurrent
 
 
-class _HasCurrent(type):
-    _current: _Current
-
-    @property
-    def current(cls) -> "AttrScope":
-        """The scope that this thread is in."""
-        return cls._current.value
-
-    @current.setter
-    def current(cls, scope: "AttrScope") -> None:
-        cls._current.value = scope
-
-
-class AttrScope(metaclass=_HasCurrent):
+class AttrScope(metaclass=HasCurrent):
     """`with AttrScope(ctx_group="a"):` marks the symbols that the thread creates. Scopes nest."""
 
-    _current: ClassVar[_Current]
+    _current: ClassVar[Current["AttrScope"]]
 
     def __init__(self, **kwargs: str) -> None:
         for key, value in kwargs.items():
@@ -40,15 +22,12 @@ class AttrScope(metaclass=_HasCurrent):
         return {**self._attr, **attr} if attr else dict(self._attr)
 
     def __enter__(self) -> "AttrScope":
-        current = AttrScope._current
-        self._attr = current.value.get(self._own)
-        current.outer.append(current.value)
-        current.value = self
+        self._attr = AttrScope._current.value.get(self._own)
+        AttrScope._current.enter(self)
         return self
 
     def __exit__(self, ptype: Any, value: Any, trace: Any) -> None:
-        current = AttrScope._current
-        current.value = current.outer.pop()
+        AttrScope._current.leave()
 
 
-AttrScope._current = _Current()
+AttrScope._current = Current(AttrScope)

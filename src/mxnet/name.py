@@ -1,34 +1,16 @@
 """Automatic names for symbols."""
 
-import threading
 from typing import Any, ClassVar, TypeVar
+
+from mxnet._scoping import Current, HasCurrent
 
 M = TypeVar("M", bound="NameManager")
 
 
-class _Current(threading.local):
-    def __init__(self) -> None:
-        self.value = NameManager()
-        self.outer: list[NameManager] = []
-
-
-class _HasCurrent(type):
-    _current: _Current
-
-    @property
-    def current(cls) -> "NameManager":
-        """The manager that names this thread's new symbols."""
-        return cls._current.value
-
-    @current.setter
-    def current(cls, manager: "NameManager") -> None:
-        cls._current.value = manager
-
-
-class NameManager(metaclass=_HasCurrent):
+class NameManager(metaclass=HasCurrent):
     """Numbers unnamed symbols by kind. In a `with` block it names all that the thread creates."""
 
-    _current: ClassVar[_Current]
+    _current: ClassVar[Current["NameManager"]]
 
     def __init__(self) -> None:
         self._counter: dict[str, int] = {}
@@ -42,14 +24,11 @@ class NameManager(metaclass=_HasCurrent):
         return f"{hint}{number}"
 
     def __enter__(self: M) -> M:
-        current = NameManager._current
-        current.outer.append(current.value)
-        current.value = self
+        NameManager._current.enter(self)
         return self
 
     def __exit__(self, ptype: Any, value: Any, trace: Any) -> None:
-        current = NameManager._current
-        current.value = current.outer.pop()
+        NameManager._current.leave()
 
 
 class Prefix(NameManager):
@@ -63,4 +42,4 @@ class Prefix(NameManager):
         return self._prefix + super().get(name, hint)
 
 
-NameManager._current = _Current()
+NameManager._current = Current(NameManager)
