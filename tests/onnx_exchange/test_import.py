@@ -52,6 +52,9 @@ BODIES = [
     "y = Trilu<upper=0>(x)",
     ints(a=[1, 3]) + "y = ReduceL2<keepdims=0>(x, a)",
     ints(b=[-1, 1], e=[-99, 99], a=[3, 2], s=[-2, 2]) + "y = Slice(x, b, e, a, s)",
+    ints(far=[2**63 - 1], a=[3]) + "h = Slice(x, far, far, a) y = Concat<axis=3>(x, h)",
+    ints(b=[2**63 - 1], e=[-(2**63) + 1], a=[3], s=[-1]) + "y = Slice(x, b, e, a, s)",
+    ints(b=[-(2**63) + 1], e=[2], a=[3]) + "y = Slice(x, b, e, a)",
     ints(s=[2, 5, 6]) + "k = Constant<value_float=1.5>() g = Expand(k, s) "
     "y = LayerNormalization<axis=1>(x, g, g)",
 ]
@@ -85,6 +88,7 @@ SIZES = ints(zero=[0], two=[2], rest=[-1]) + "n = Shape<end=1>(x) t = Shape<star
         "k = Mul(n, t) s = Concat<axis=0>(rest, k) y = Reshape(x, s)",
         "p = Slice(table, zero, t) y = Add(x, p)",
         "k = Add(t, rest) a = Slice(x, k, t, one) y = Add(x, a)",
+        "a = Slice(x, t, t, one) y = Concat<axis=1>(x, a)",
         "k = Cast<to=1>(t) y = Div(x, k)",
         "s = Concat<axis=0>(t, one, n) y = Tile(x, s)",
         "a = Squeeze(zero) b = Squeeze(t) c = Squeeze(one) r = Range(a, b, c) y = Gather(table, r)",

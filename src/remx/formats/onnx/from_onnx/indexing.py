@@ -39,10 +39,12 @@ def _slice(
             rest = [len(range(size)[start:]) for size, start in zip(data.sizes(axis), first)]
             data = G.reverse(_leading(G, G.reverse(data, axis=axis), axis, rest), axis=axis)
             continue
-        cut = {"begin": begin[0], "end": end[0], "step": step}
-        data = G.slice(
-            data, **{k: [None] * axis + [v if abs(v) < _FAR else None] for k, v in cut.items()}
-        )
+        # A far start is open only on the side that the steps lead away from; else nothing is taken.
+        is_open = begin[0] <= -_FAR if step > 0 else begin[0] >= _FAR
+        start = None if is_open else max(-_FAR, min(begin[0], _FAR))
+        stop = end[0] if abs(end[0]) < _FAR else None
+        whole = [None] * axis
+        data = G.slice(data, begin=[*whole, start], end=[*whole, stop], step=[*whole, step])
     return data
 
 
