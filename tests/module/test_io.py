@@ -148,6 +148,15 @@ def test_errors_name_the_line_and_the_cause(tmp_path, kind, line, cause):
         make(**{f"data_{kind}": path}, data_shape=(2,), batch_size=2)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"), [("round_batch", "no"), ("data_shape", "(x,)"), ("data_shape", (0,))]
+)
+def test_a_bad_option_is_named(tmp_path, name, value):
+    options = {"data_csv": written(tmp_path, "1\n"), "data_shape": "(1,)", "batch_size": 1}
+    with pytest.raises(mx.MXNetError, match=f"{name} must be"):
+        CSVIter(**options | {name: value})
+
+
 def test_too_few_labels(tmp_path):
     data, labels = written(tmp_path, "1\n2\n"), written(tmp_path, "1\n", "labels")
     with pytest.raises(mx.MXNetError, match="line 2: the labels ended"):

@@ -2,8 +2,6 @@
 
 import itertools
 import math
-import operator
-import re
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mxnet.context import cpu
+from mxnet.io.options import parse_option
 from mxnet.io.protocol import DataBatch, DataDesc, MXDataIter
 from mxnet.io.text_formats import Line, csv_rows, files_of, libsvm_rows, lines_of, parsed
 from mxnet.ndarray import NDArray
@@ -56,7 +55,7 @@ class _LineIter(MXDataIter):
             raise MXNetError(f"batch_size must be positive, not {batch_size}")
         self._data_source, self._data_files = data, files_of(data)
         self._label_files = None if label in (None, "NULL") else files_of(label)
-        self._wraps = str(round_batch).lower() not in ("false", "0")
+        self._wraps = round_batch is None or parse_option("round_batch", bool, round_batch)
         self._span = self._span_of(*part)
         self._restart()
         first = self._produce()
@@ -115,7 +114,9 @@ class _LineIter(MXDataIter):
         self._previous = examples
         positions, lines, labels = map(list, zip(*examples))
         data, label = self._arrays(lines, None if self._label_files is None else labels)
-        return DataBatch([_wrapped(data)], [_wrapped(label)], pad, np.array(positions, np.uint64))
+        return DataBatch(
+            [_as_ndarray(data)], [_as_ndarray(label)], pad, np.array(positions, np.uint64)
+        )
 
 
 class CSVIter(_LineIter):
@@ -209,18 +210,13 @@ def _paired(lines: Iterator[Line], labels: Any) -> Iterator[tuple[Line, Any]]:
 
 
 def _shape(name: str, given: Any) -> tuple[int, ...]:
-    try:
-        if isinstance(given, str):
-            given = [int(word) for word in re.findall(r"[^\s,()\[\]]+", given)]
-        shape = tuple(map(operator.index, given if np.ndim(given) else [given]))
-    except (TypeError, ValueError):
-        shape = ()
+    shape = parse_option(name, tuple[int, ...], given)
     if min(shape, default=0) < 1:
         raise MXNetError(f"{name} must be a tuple of positive integers, not {given!r}")
     return shape
 
 
-def _wrapped(value: np.ndarray | Compressed) -> NDArray:
+def _as_ndarray(value: np.ndarray | Compressed) -> NDArray:
     if isinstance(value, Compressed):
         return wrapper_for(cpu())(SparseTensor(value), None)
     return wrapper_for(cpu())(Tensor.adopt(np.ascontiguousarray(value)), None)

@@ -39,12 +39,12 @@ _PARSERS: dict[Any, Callable[[Any], Any]] = {
 }
 
 
-def _parsed(field: dataclasses.Field[Any], value: Any) -> Any:
+def parse_option(name: str, kind: Any, value: Any) -> Any:
     try:
-        return _PARSERS[field.type](value)
+        return _PARSERS[kind](value)
     except (KeyError, TypeError, ValueError):
-        kind = field.type.__name__ if type(field.type) is type else field.type
-        raise MXNetError(f"{field.name} must be of the type {kind}, not {value!r}") from None
+        spelt = kind.__name__ if type(kind) is type else kind
+        raise MXNetError(f"{name} must be of the type {spelt}, not {value!r}") from None
 
 
 def shared_out(owner: str, options: Mapping[str, Any], *groups: Any) -> list[Any]:
@@ -60,9 +60,8 @@ def shared_out(owner: str, options: Mapping[str, Any], *groups: Any) -> list[Any
         for field in fields:
             if field.default is dataclasses.MISSING and field.name not in given:
                 raise MXNetError(f"{owner} needs {field.name}")
-        instances.append(
-            group(**{x.name: _parsed(x, given[x.name]) for x in fields if x.name in given})
-        )
+        kinds = {field.name: field.type for field in fields if field.name in given}
+        instances.append(group(**{x: parse_option(x, kind, given[x]) for x, kind in kinds.items()}))
     return instances
 
 
