@@ -14,7 +14,7 @@ from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.core.types import TensorType
 from remx.formats.onnx import library
-from remx.formats.onnx.export import build_model, prediction_nodes, save_model
+from remx.formats.onnx.model_export import build_model, prediction_nodes, save_model
 from remx.formats.onnx.support import supported_operators
 from remx.formats.onnx.writer import OPSET
 from remx.graph.ir import Graph

@@ -5,7 +5,7 @@ from typing import Any
 
 from mxnet import ndarray, symbol
 from remx.formats import symbol_json
-from remx.formats.onnx.reading import data_inputs, load_model, read_model
+from remx.formats.onnx.model_import import data_inputs, load_model, read_model
 
 FileName = str | os.PathLike[str]
 

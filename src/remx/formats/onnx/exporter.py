@@ -9,7 +9,7 @@ import remx.ops  # noqa: F401
 from remx.core.types import UNKNOWN, TensorType
 from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.formulas import write_formula
-from remx.formats.onnx.writer import Writer, is_fixed
+from remx.formats.onnx.writer import NEEDS_FIXED_SIZES, Writer, is_fixed
 from remx.graph.emitter import Emitter, Operand, as_list
 from remx.graph.evaluate import compute, conform
 from remx.graph.op import Op, find_op
@@ -79,7 +79,7 @@ class Exporter(Emitter):
         if type(op) in _self_typed:
             return as_list(converters[type(op)](self, op, *inputs))
         if not is_fixed([getattr(op, name) for name in op.attributes()]):
-            raise Inexpressible("it needs fixed sizes along the axes that it works on")
+            raise Inexpressible(NEEDS_FIXED_SIZES)
         folded = self._folded(op, inputs)
         if folded is not None:
             return folded

@@ -16,6 +16,7 @@ import remx.ops  # noqa: F401
 from remx.core.dtypes import as_dtype, dtype_flag
 from remx.core.types import Shape, TensorType
 from remx.formats.onnx import Inexpressible
+from remx.formats.onnx.names import Names
 from remx.formats.symbol_json import NodeRecord, Reference
 from remx.graph.op import find_op
 from remx.graph.rules import output_types
@@ -107,19 +108,11 @@ class Importer:
         self.parameters: dict[str, np.ndarray] = {}
         # Of the ONNX node that is being converted.
         self.scope, self.output_count = "", 1
-        self._names = dict.fromkeys(reserved, 0)
+        self._names = Names(reserved)
         self._variables: dict[tuple[int, bool], tuple[Reference, np.ndarray]] = {}
         self._claimed: set[str] = set()
         # The latest tensor and axis that were seen to have these sizes.
         self._dynamic: dict[Sizes, tuple[Traced, int]] = {}
-
-    def _fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._names:
-            self._names[stem] += 1
-            name = f"{stem}_{self._names[stem]}"
-        self._names[name] = 0
-        return name
 
     def _noted(self, x: Traced) -> Traced:
         for axis in range(x.ndim):
@@ -140,7 +133,7 @@ class Importer:
         key = id(x.values[0]), is_state
         if key not in self._variables:
             own = x.name and x.name not in self._claimed
-            name = x.name if own else self._fresh(x.name or f"{self.scope}_constant")
+            name = x.name if own else self._names.fresh(x.name or f"{self.scope}_constant")
             self._claimed.add(name)
             array = self.parameters[name] = np.atleast_1d(x.values[0])
             attrs = {"__shape__": str(array.shape), "__dtype__": str(dtype_flag(x.dtype))}
@@ -162,7 +155,7 @@ class Importer:
             ]
             roles = zip(inputs, op.input_names())
             sources = [self.reference(x, role in op.auxiliary) for x, role in roles]
-            self.nodes.append(NodeRecord(op, self._fresh(self.scope), attrs, sources))
+            self.nodes.append(NodeRecord(op, self._names.fresh(self.scope), attrs, sources))
             results = [
                 Traced(tuple(t.shape for t in types), types[0].dtype, (len(self.nodes) - 1, i))
                 for i, types in zip(range(op.visible_outputs()), zip(*trials))

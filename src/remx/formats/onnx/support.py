@@ -12,7 +12,8 @@ _INCOMPLETE = {
     *("_contrib_index_copy", "_linalg_makediag", "_linalg_maketrian", "_linalg_potri"),
     *("_linalg_sumlogdiag", "_linalg_trmm"),
 }
-_UNLISTED = ("_np", "_random", "_sample")
+_RANDOM = ("_random", "_sample")
+_UNLISTED = ("_np", *_RANDOM)
 
 
 def supported_operators() -> list[str]:
@@ -21,5 +22,5 @@ def supported_operators() -> list[str]:
         for name, kind in registry.items()
         if is_supported(kind)
         and not (kind.internal or name.startswith(_UNLISTED) or kind.title() in _INCOMPLETE)
-        and not (name.endswith("_update") or kind.title().startswith(_UNLISTED[1:]))
+        and not (name.endswith("_update") or kind.title().startswith(_RANDOM))
     )

@@ -7,8 +7,10 @@ import numpy as np
 
 from remx.core.types import UNKNOWN
 from remx.formats.onnx import Inexpressible, library
+from remx.formats.onnx.names import Names
 
 OPSET = 17
+NEEDS_FIXED_SIZES = "it needs fixed sizes along the axes that it works on"
 
 
 class _Record(NamedTuple):
@@ -26,23 +28,15 @@ class Writer:
         # The user's layer, after which new tensors are named.
         self.scope = ""
         self._records: list[_Record] = []
-        self._names = dict.fromkeys(reserved, 0)
+        self.names = Names(reserved)
         self._shared: dict[Any, Any] = {}
-
-    def fresh(self, stem: str) -> str:
-        name = stem
-        while name in self._names:
-            self._names[stem] += 1
-            name = f"{stem}_{self._names[stem]}"
-        self._names[name] = 0
-        return name
 
     def several(self, kind: str, count: int, *inputs: Any, **attributes: Any) -> tuple[str, ...]:
         """The outputs of a node. An input is a name, an operand, None, or sizes as int64."""
         names = tuple(map(self.name_of, inputs))
         key = (kind, count, names, repr(attributes))
         if key not in self._shared:
-            outputs = tuple(self.fresh(f"{self.scope}/{kind}") for _ in range(count))
+            outputs = tuple(self.names.fresh(f"{self.scope}/{kind}") for _ in range(count))
             self._records.append(_Record(kind, names, outputs, attributes))
             self._shared[key] = outputs
         return self._shared[key]
@@ -59,7 +53,7 @@ class Writer:
 
     def _vector(self, sizes: Sequence[Any]) -> str:
         if any(size is UNKNOWN for size in sizes):
-            raise Inexpressible("it needs fixed sizes along the axes that it works on")
+            raise Inexpressible(NEEDS_FIXED_SIZES)
         if is_fixed(sizes):
             return self.constant(sizes, np.int64)
         parts = [size.name if isinstance(size, Size) else size for size in sizes]
@@ -70,7 +64,7 @@ class Writer:
             array = np.asarray(values).astype(dtype, copy=False)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= 64 else object()
         if key not in self._shared:
-            self._shared[key] = self.fresh(f"{self.scope}/constant")
+            self._shared[key] = self.names.fresh(f"{self.scope}/constant")
             self.constants[self._shared[key]] = array
         return self._shared[key]
 
@@ -161,7 +155,7 @@ class Size:
         return hash(self.name)
 
     def _needs_number(self, *_: Any) -> Any:
-        raise Inexpressible("it needs fixed sizes along the axes that it works on")
+        raise Inexpressible(NEEDS_FIXED_SIZES)
 
     __index__ = __float__ = __pow__ = __truediv__ = __rtruediv__ = _needs_number
 

@@ -149,8 +149,7 @@ for _kind, _type in (("Max", "max"), ("Average", "avg")):
 
 @converts("Upsample")
 def _upsample(G: Importer, data: Traced, scales: Any, *, mode: str = "nearest") -> Traced:
-    options = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    return _resized(G, data, fixed(scales, "scales"), None, mode, *options.values())
+    return _resized(G, data, fixed(scales, "scales"), None, mode, "asymmetric", "floor")
 
 
 @converts("Resize")

@@ -8,7 +8,7 @@ import numpy as np
 from remx.core.dtypes import float32, int64
 from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.exporter import Exporter, converts
-from remx.formats.onnx.writer import is_fixed
+from remx.formats.onnx.writer import Size, is_fixed
 from remx.graph.emitter import Operand
 from remx.ops.ordering import Order, TakeAlong
 
@@ -130,7 +130,7 @@ def _filled_up(F: Exporter, records: Operand, count: Any) -> Operand:
 def _at_most(F: Exporter, count: Any, limit: int) -> Any:
     if limit < 0 or is_fixed(count):
         return count if limit < 0 else min(count, limit)
-    return type(count)(F.writer, F.node("Min", count, limit))
+    return Size(F.writer, F.node("Min", count, limit))
 
 
 @converts("_contrib_box_nms")

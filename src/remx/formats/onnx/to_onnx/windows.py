@@ -10,7 +10,7 @@ from remx.core.dtypes import is_floating
 from remx.core.types import UNKNOWN
 from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.exporter import Exporter, converts
-from remx.formats.onnx.writer import is_fixed
+from remx.formats.onnx.writer import NEEDS_FIXED_SIZES, is_fixed
 from remx.graph.emitter import Operand
 from remx.ops.interpolation import Resample
 from remx.ops.windows import Windows, is_channels_last, per_axis, to_channels_first, to_layout
@@ -34,7 +34,7 @@ def _convolution(F: Exporter, op: Any, data: Operand, weight: Operand, *bias: Op
 
 def _fixed_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
     if not is_fixed(sizes):
-        raise Inexpressible("it needs fixed sizes along the axes that it works on")
+        raise Inexpressible(NEEDS_FIXED_SIZES)
     return tuple(sizes)
 
 

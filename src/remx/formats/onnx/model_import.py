@@ -19,6 +19,8 @@ _STANDARD = ("", "ai.onnx")
 # Their results' shapes depend on their inputs' values, so they are not shape arithmetic.
 _SIZED_BY_VALUES = {"ConstantOfShape", "Expand", "Range", "Tile"}
 _LONGEST_SHAPE = 64
+# Ways to make trial sizes of small numbers: a leap in the last trial, an offset and a factor.
+_SIZINGS = ((5000, 0, 1), (0, 0, 1), (0, 224, 1), (0, 0, 32))
 
 
 class Imported(NamedTuple):
@@ -75,7 +77,7 @@ def _trial_shapes(inputs: Sequence[Any]) -> Iterator[dict[str, list[Shape]]]:
             raise Inexpressible(f"the input {x.name!r} must be a tensor with a declared shape")
     dims = {x.name: x.type.tensor_type.shape.dim for x in inputs}
     for by_position in (False, True):
-        for leap, offset, factor in ((5000, 0, 1), (0, 0, 1), (0, 224, 1), (0, 0, 32)):
+        for leap, offset, factor in _SIZINGS:
             labels: dict[Any, int] = {}
             shapes = {}
             for name, declared in dims.items():
@@ -86,6 +88,7 @@ def _trial_shapes(inputs: Sequence[Any]) -> Iterator[dict[str, list[Shape]]]:
                         continue
                     label = axis if by_position else dim.dim_param or (name, axis)
                     k = labels.setdefault(label, len(labels))
+                    # Scattered, so that no axis looks like a multiple or a shift of another.
                     sizes = [2 + (7 * k + 11 * t * (k + 1) + t * t) % 29 for t in range(TRIALS)]
                     sizes[-1] += leap
                     axes.append([size * factor + offset for size in sizes])

@@ -43,7 +43,7 @@ def build_model(
 ) -> Any:
     """`inputs` holds example types, of which the dynamic axes' sizes do not reach the model."""
     F = Exporter([*inputs, *parameters])
-    published = [F.writer.fresh(name) for name in output_names]
+    published = [F.writer.names.fresh(name) for name in output_names]
     F.writer.constants.update(parameters)
     named = {name: F.tensor(name, x.shape, x.dtype) for name, x in parameters.items()}
     for name, type_ in inputs.items():
