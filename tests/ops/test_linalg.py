@@ -116,3 +116,9 @@ def test_upper_triangles_are_packed_by_column():
 def test_unsuitable_matrices_are_refused(name, a, message):
     with pytest.raises(MXNetError, match=message):
         call(f"linalg_{name}", a)
+
+
+@pytest.mark.parametrize("scale", [1, 3, 7, 11, 0.1])
+def test_the_first_of_equally_large_elements_gives_an_eigenvector_its_sign(scale):
+    rows = np.array([[2, -2, -1], [2, 1, 2], [-1, -2, 2]]) / 3 * [[1], [1], [-1]]
+    assert_close(call("linalg_syevd", rows.T @ np.diag([1, 2, 4]) @ rows * scale)[0], rows)

@@ -173,7 +173,9 @@ class Syevd(MatrixOp):
         except np.linalg.LinAlgError:
             raise MXNetError("the eigenvalues did not converge; is A finite?") from None
         if columns.size:
-            largest = np.abs(columns).argmax(-2, keepdims=True)
+            # Of elements that tie, the first counts; rounding would pick one at random.
+            sizes = np.abs(columns)
+            largest = (sizes >= sizes.max(-2, keepdims=True) * (1 - 1e-6)).argmax(-2, keepdims=True)
             columns *= np.sign(np.take_along_axis(columns, largest, -2))
         return [_flipped(columns), values]
 
