@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -35,7 +35,8 @@ class Packed(Protocol):
     def nbytes(self) -> int: ...
 
     def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> "Kernel":
-        """A kernel that converts to this layout from those strides, or back."""
+        """A kernel that converts to this layout from those strides. Only a layout that some
+        kernel gives its result in is asked to `unpack`, which is the way back."""
 
     def __hash__(self) -> int: ...
 
@@ -68,12 +69,18 @@ class Kernel:
         self.launcher(words)()
 
 
+# Takes an operator, its inputs and its outputs.
+Lowering = Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel]
+
+
+class DeclinedError(Exception):
+    """A backend has no good kernel for a node, so the next is asked. Users are shown the reason."""
+
+
 class Backend(Protocol):
-    def lower(
-        self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
-    ) -> Kernel | None:
-        """A kernel for operands that are not empty, or None to decline. They are float32, unless
-        the backend has said that it takes others. To decline, it adds its reason to `refusals`."""
+    def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+        """A kernel for operands that are not empty, or DeclinedError. They are float32, unless
+        the backend has said that it takes others."""
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         """A kernel that copies an array between strided layouts, or None to decline."""

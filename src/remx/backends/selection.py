@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.kernel import Backend, Kernel, Slot
+from remx.backends.kernel import Backend, DeclinedError, Kernel, Slot
 from remx.backends.onednn.library import load_onednn, why_missing
 from remx.backends.threads import use_pool
 from remx.core import forking
@@ -88,21 +88,29 @@ def lower(
         refusals.append(why_unacceleratable([type_ for type_ in types if not is_loadable(type_)]))
         return None
     use_pool()
-    if any(type_.dtype != float32 for type_ in types):
-        # A loop or an epilogue was gathered with its dtypes in view.
-        fits = isinstance(op, Loop) or (isinstance(op, WithEpilogue) and types[0].dtype == float32)
-        fits = fits or takes_narrow(op, types[: len(inputs)])
-        if fits and llvm() is not None:
-            return llvm().lower(op, inputs, outputs, refusals)
+    asked = {"LLVM": llvm()}
+    if all(type_.dtype == float32 for type_ in types):
+        asked["oneDNN"] = onednn()
+    elif llvm() is None or not _fits_narrow(op, types[: len(inputs)]):
         names = " and ".join(dict.fromkeys(type_.dtype.name for type_ in types))
         refusals.append(f"no kernel for {op.title()} takes {names}")
         return None
-    for name, backend in (("LLVM", llvm()), ("oneDNN", onednn())):
+    for name, backend in asked.items():
         if backend is None:
             refusals.append(f"{name}: switched off or not installed")
-        elif (kernel := backend.lower(op, inputs, outputs, refusals)) is not None:
-            return kernel
+            continue
+        try:
+            return backend.lower(op, inputs, outputs)
+        except DeclinedError as error:
+            refusals.append(f"{name}: {error}")
     return None
+
+
+def _fits_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
+    # A loop or an epilogue was gathered with its dtypes in view.
+    if isinstance(op, Loop) or (isinstance(op, WithEpilogue) and inputs[0].dtype == float32):
+        return True
+    return takes_narrow(op, inputs)
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:

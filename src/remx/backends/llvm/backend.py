@@ -1,15 +1,13 @@
 """Chooses the compiled kernel for an operator."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import pooling, recurrence, resampling
 from remx.backends.llvm.loops import dropout, fused, transposition
 from remx.backends.llvm.loops.many import update_many
 from remx.backends.llvm.products import choice
-from remx.backends.llvm.products.epilogue import DeclinedError
 from remx.backends.llvm.sequence import joined
 from remx.core.dtypes import int8, is_bfloat16, uint8
 from remx.core.layout import Strides
@@ -27,7 +25,7 @@ from remx.ops.recurrence import Recur, RecurGradient
 
 __all__ = ["compiles", "copier", "joined", "lower", "takes_narrow", "update_many"]
 
-_LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel | None]] = {
+_LOWERINGS: dict[type[Op], Lowering] = {
     Loop: fused.loop,
     Correlate: choice.convolution,
     Spread: choice.convolution,
@@ -51,24 +49,17 @@ def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
         return op.narrow and choice.takes_narrow(op, inputs)
     if isinstance(op, MaxPool):
         return inputs[0].dtype in (int8, uint8) or is_bfloat16(inputs[0].dtype)
-    return type(op) in (SumPool, MaxPoolGradient, Resample, Adjoint) and is_bfloat16(
-        inputs[0].dtype
-    )
+    takes_bfloat16 = type(op) in (SumPool, MaxPoolGradient, Resample, Adjoint)
+    return takes_bfloat16 and is_bfloat16(inputs[0].dtype)
 
 
-def lower(
-    op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
-) -> Kernel | None:
+def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     lowering = _LOWERINGS.get(type(product_of(op)))
-    try:
-        if lowering is None:
-            lacks_form = isinstance(op, Elementwise) and not compiles(op)
-            what = "vector form of the formula of" if lacks_form else "kernel for"
-            raise DeclinedError(f"no {what} {op.title()}")
-        return lowering(op, inputs, outputs)
-    except DeclinedError as error:
-        refusals.append(f"LLVM: {error}")
-        return None
+    if lowering is None:
+        lacks_form = isinstance(op, Elementwise) and not compiles(op)
+        what = "vector form of the formula of" if lacks_form else "kernel for"
+        raise DeclinedError(f"no {what} {op.title()}")
+    return lowering(op, inputs, outputs)
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:

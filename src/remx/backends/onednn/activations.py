@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.onednn.binding import (
     ENGINE,
     INFERENCE,
@@ -11,7 +11,6 @@ from remx.backends.onednn.binding import (
     Arg,
     Description,
     Descriptor,
-    RefusedError,
     new_attributes,
 )
 from remx.backends.onednn.primitive import kernel_of
@@ -36,7 +35,7 @@ def eltwise_arguments(op: Op) -> tuple[Algorithm, float, float]:
         return Algorithm.RELU, float(op.slope), 0.0
     if op.title() in _FUNCTIONS:
         return _FUNCTIONS[op.title()], 0.0, 0.0
-    raise RefusedError(f"no primitive for {op.title()}")
+    raise DeclinedError(f"no primitive for {op.title()}")
 
 
 def drops_nan(algorithm: Algorithm, alpha: float) -> bool:

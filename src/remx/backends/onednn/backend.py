@@ -1,11 +1,10 @@
 """Chooses the primitive for an operator."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Lowering, Slot
 from remx.backends.onednn import activations, normalization, pooling, products
-from remx.backends.onednn.binding import Descriptor, RefusedError
+from remx.backends.onednn.binding import Descriptor
 from remx.backends.onednn.primitive import reorder
 from remx.core.layout import Strides, is_gapless
 from remx.core.types import TensorType
@@ -18,7 +17,7 @@ from remx.ops.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
 from remx.ops.softmax import Normalize, NormalizeGradient
 from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradient
 
-LOWERINGS: dict[type[Op], Callable[[Any, Sequence[Slot], Sequence[Slot]], Kernel]] = {
+LOWERINGS: dict[type[Op], Lowering] = {
     Correlate: products.correlate,
     Spread: products.spread,
     WeightGradient: products.weight_gradient,
@@ -41,25 +40,20 @@ def _fits_offsets(type_: TensorType) -> bool:
     return max(type_.size, type_.nbytes // samples) < 1 << 31
 
 
-def lower(
-    op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot], refusals: list[str]
-) -> Kernel | None:
+def _lowering_for(op: Op) -> Lowering | None:
     if isinstance(op, WithEpilogue):
         takes_post_ops = isinstance(op.product, Correlate | MatMul)
-        lowering = LOWERINGS[type(op.product)] if takes_post_ops else None
-    else:
-        lowering = (
-            activations.activation if isinstance(op, Elementwise) else LOWERINGS.get(type(op))
-        )
-    try:
-        if lowering is None:
-            raise RefusedError(f"no primitive for {op.title()}")
-        if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
-            raise RefusedError("an operand is too large for 32-bit offsets")
-        return lowering(op, inputs, outputs)
-    except RefusedError as error:
-        refusals.append(f"oneDNN: {error}")
-        return None
+        return LOWERINGS[type(op.product)] if takes_post_ops else None
+    return activations.activation if isinstance(op, Elementwise) else LOWERINGS.get(type(op))
+
+
+def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    lowering = _lowering_for(op)
+    if lowering is None:
+        raise DeclinedError(f"no primitive for {op.title()}")
+    if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
+        raise DeclinedError("an operand is too large for 32-bit offsets")
+    return lowering(op, inputs, outputs)
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
@@ -69,5 +63,5 @@ def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None
     try:
         ends = (Descriptor.strided(type_.shape, strides) for strides in (source, target))
         return reorder(next(ends), next(ends), (source, target))
-    except RefusedError:
+    except DeclinedError:
         return None

@@ -7,6 +7,7 @@ from ctypes import byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from enum import IntEnum
 from typing import Any
 
+from remx.backends.kernel import DeclinedError
 from remx.backends.onednn.library import load_onednn
 from remx.core.errors import MXNetError, MXNetMemoryError
 from remx.core.layout import Strides, channels_last
@@ -62,10 +63,6 @@ class Algorithm(IntEnum):
     LOG_SOFTMAX = 0x30001
 
 
-class RefusedError(Exception):
-    """oneDNN has no good implementation of a primitive, so the next backend is asked."""
-
-
 def check(status: int, what: str) -> None:
     if status == _OUT_OF_MEMORY:
         raise MXNetMemoryError(f"oneDNN ran out of memory in {what}")
@@ -89,7 +86,7 @@ class Handle(Owner):
         destroy = getattr(_holding_gil, f"dnnl_{kind}_destroy")
         create = getattr(_holding_gil, f"dnnl_{creator}")
         if create(byref(self._as_parameter_), *map(_converted, arguments)):
-            raise RefusedError(f"dnnl_{creator} refused these operands")
+            raise DeclinedError(f"dnnl_{creator} refused these operands")
         self.release = functools.partial(destroy, self._as_parameter_)
 
     @property
@@ -108,10 +105,13 @@ class Descriptor(Handle):
     def strided(shape: Shape, strides: Strides, order: Sequence[int] = ()) -> "Descriptor":
         """`order`, from the outermost axis, says where axes of length 1 belong."""
         if not 1 <= len(shape) <= MAX_RANK:
-            raise RefusedError(f"an operand has {len(shape)} axes")
-        return Descriptor(
-            "create_with_strides", len(shape), shape, _FLOAT32, _proper(shape, strides, order)
-        )
+            raise DeclinedError(f"an operand has {len(shape)} axes")
+        strides = _without_zeros(shape, strides, order)
+        return Descriptor("create_with_strides", len(shape), shape, _FLOAT32, strides)
+
+    @staticmethod
+    def feature_maps(shape: Shape) -> "Descriptor":
+        return Descriptor.strided(shape, channels_last(shape))
 
     @staticmethod
     def open(shape: Shape) -> "Descriptor":
@@ -125,19 +125,19 @@ class Descriptor(Handle):
         return self.nbytes
 
 
-def _proper(shape: Shape, strides: Strides, order: Sequence[int]) -> list[int]:
+def _without_zeros(shape: Shape, strides: Strides, order: Sequence[int]) -> Strides:
     """oneDNN recognises layouts by their strides, those of axes of length 1 included."""
     if any(stride <= 0 and dim > 1 for dim, stride in zip(shape, strides)):
-        raise RefusedError("an operand is broadcast or reversed")
+        raise DeclinedError("an operand is broadcast or reversed")
     if not order:
         rank = len(shape)
         is_last = rank > 2 and strides == channels_last(shape)
         order = (0, *range(2, rank), 1) if is_last else range(rank)
-    proper, extent = list(strides), 1
+    filled, extent = list(strides), 1
     for axis in reversed(order):
-        proper[axis] = strides[axis] or extent
-        extent = max(extent, proper[axis] * shape[axis])
-    return proper
+        filled[axis] = strides[axis] or extent
+        extent = max(extent, filled[axis] * shape[axis])
+    return tuple(filled)
 
 
 def new_engine() -> Handle:
@@ -165,7 +165,7 @@ def new_attributes(post_ops: Sequence[tuple[Any, ...]] = ()) -> Handle:
     chain = Handle("post_ops", "post_ops_create")
     for kind, *arguments in post_ops:
         if getattr(lib, f"dnnl_post_ops_append_{kind}")(chain, *map(_converted, arguments)):
-            raise RefusedError("post-ops")
+            raise DeclinedError(f"the library refused a post-op of the kind {kind}")
     check(lib.dnnl_primitive_attr_set_post_ops(attributes, chain), "attributes")
     return attributes
 
@@ -198,7 +198,7 @@ def _post_op_base() -> int:
     for base in (1 << 14, 1 << 15):
         if probe.operand(base | _SECOND_SOURCE).nbytes:
             return base
-    raise RefusedError("binary post-ops")
+    raise DeclinedError("the library numbers the operands of post-ops in an unknown way")
 
 
 def post_op_argument(position: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.onednn.binding import (
     BACKWARD,
     ENGINE,
@@ -13,7 +13,6 @@ from remx.backends.onednn.binding import (
     Arg,
     Description,
     Descriptor,
-    RefusedError,
     new_attributes,
 )
 from remx.backends.onednn.primitive import kernel_of
@@ -26,7 +25,7 @@ class _Normalization:
     def __init__(self, axis: int, across: bool, data: Slot) -> None:
         shape = data.type.shape
         if not 2 <= len(shape) <= 5 or axis != (1 if across else len(shape) - 1):
-            raise RefusedError(f"it cannot normalise axis {axis} of {len(shape)}")
+            raise DeclinedError(f"it cannot normalise axis {axis} of {len(shape)}")
         self.kind = "batch_normalization" if across else "layer_normalization"
         self.strides = channels_last(shape) if across else row_major(shape)
         self.data = Descriptor.strided(shape, self.strides)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.onednn.binding import (
     ENGINE,
     INFERENCE,
@@ -11,11 +11,10 @@ from remx.backends.onednn.binding import (
     Algorithm,
     Arg,
     Description,
-    RefusedError,
+    Descriptor,
     new_attributes,
 )
 from remx.backends.onednn.primitive import kernel_of
-from remx.backends.onednn.products import activations
 from remx.core.layout import channels_last
 from remx.ops.pooling import SumPool
 
@@ -25,18 +24,18 @@ class _Pooling:
         windows = op.windows
         after = [max(cells, 0) for cells in windows.after]
         if any(max(ends) >= kernel for kernel, *ends in zip(windows.kernel, windows.before, after)):
-            raise RefusedError("a window lies wholly in the padding")
+            raise DeclinedError("a window lies wholly in the padding")
         if not isinstance(op, SumPool):
             self.algorithm = Algorithm.MAX_POOL
         elif op.averaged_margins is None:
-            raise RefusedError("no primitive for sum pooling")
+            raise DeclinedError("no primitive for sum pooling")
         elif not any(op.averaged_margins):
             self.algorithm = Algorithm.AVERAGE_WITHOUT_PADDING
         elif all(cells <= margin for cells, margin in zip(after, op.averaged_margins)):
             self.algorithm = Algorithm.AVERAGE_WITH_PADDING
         else:
-            raise RefusedError("it would count cells beyond the declared padding")
-        self.operands = activations(data.type.shape), activations(maps.type.shape)
+            raise DeclinedError("it would count cells beyond the declared padding")
+        self.operands = [Descriptor.feature_maps(slot.type.shape) for slot in (data, maps)]
         self.geometry = windows.strides, windows.kernel, [0] * len(after), windows.before, after
         self.data, self.maps = channels_last(data.type.shape), channels_last(maps.type.shape)
 

@@ -3,15 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.kernel import Layout, Slot
+from remx.backends.kernel import DeclinedError, Layout, Slot
 from remx.backends.onednn.activations import drops_nan, eltwise_arguments
-from remx.backends.onednn.binding import (
-    Algorithm,
-    Descriptor,
-    RefusedError,
-    new_attributes,
-    post_op_argument,
-)
+from remx.backends.onednn.binding import Algorithm, Descriptor, new_attributes, post_op_argument
 from remx.core.layout import Strides, row_major
 from remx.graph.op import Op
 from remx.ops.fused import WithEpilogue
@@ -39,18 +33,18 @@ class PostOps:
         for node in body.nodes:
             others = [value for value in node.inputs if value is not current]
             if len(others) != len(node.inputs) - 1 or others != extras[: len(others)]:
-                raise RefusedError("not a chain")
+                raise DeclinedError("its epilogue is not a chain of operators")
             if not others:
                 algorithm, alpha, beta = eltwise_arguments(node.op)
                 if op.keeps_nan and drops_nan(algorithm, alpha):
-                    raise RefusedError("would drop NaN")
+                    raise DeclinedError(f"the post-op for {node.op.title()} would drop NaN")
                 self._chain.append(("eltwise", algorithm, alpha, beta))
             elif node.op.title() in _ADDITIONS:
                 position = first_extra + len(self.layouts)
                 self._add(inputs[position], position, current.type.shape, result)
                 extras.pop(0)
             else:
-                raise RefusedError(node.op.title())
+                raise DeclinedError(f"no post-op for {node.op.title()}")
             current = node.outputs[0]
 
     def _add(self, slot: Slot, position: int, shape: tuple[int, ...], result: Strides) -> None:

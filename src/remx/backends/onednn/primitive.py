@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from remx.backends.kernel import Kernel, Launch, Layout
+from remx.backends.kernel import DeclinedError, Kernel, Launch, Layout
 from remx.backends.onednn.binding import (
     ENGINE,
     Arg,
@@ -15,7 +15,6 @@ from remx.backends.onednn.binding import (
     Descriptor,
     ExecutionArgument,
     Handle,
-    RefusedError,
     check,
     lib,
     new_attributes,
@@ -52,7 +51,7 @@ def kernel_of(
     bound = []
     for number, (description, positions) in enumerate(stages):
         if description.implementation.startswith("ref") and description.kind != "reorder":
-            raise RefusedError("it has only a slow reference implementation for this")
+            raise DeclinedError("it has only a slow reference implementation for this")
         bindings = []
         for argument, position in {**positions, Arg.SCRATCHPAD: None}.items():
             descriptor = description.operand(argument)

@@ -21,17 +21,13 @@ from remx.core.types import Shape
 from remx.ops.fused import product_of
 
 
-def activations(shape: Shape) -> Descriptor:
-    return Descriptor.strided(shape, channels_last(shape))
-
-
 class _Convolution:
     """What the forward primitive and both gradients have in common."""
 
     def __init__(self, op: Any, data: Slot, weight: Slot, maps: Slot) -> None:
         filters, *rest = shape = weight.type.shape
         self.weight_shape = (op.groups, filters // op.groups, *rest) if op.groups > 1 else shape
-        self.data, self.maps = activations(data.type.shape), activations(maps.type.shape)
+        self.data, self.maps = (Descriptor.feature_maps(slot.type.shape) for slot in (data, maps))
         self.weight = Descriptor.open(self.weight_shape)
         self.data_strides = channels_last(data.type.shape)
         self.maps_strides = channels_last(maps.type.shape)

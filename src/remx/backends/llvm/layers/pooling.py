@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
 from remx.backends.llvm.language.values import WIDTH, Int, Vector
-from remx.backends.llvm.products.epilogue import DeclinedError
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, channels_last
 from remx.ops.pooling import MaxPool, SumPool
@@ -105,7 +104,7 @@ def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) ->
     return k
 
 
-def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     if not _takes(op.windows):
         raise DeclinedError("a window lies wholly in the padding")
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
@@ -162,7 +161,7 @@ def _route_to_maximum(p: _Pooler, image: Int, window: Any, bounds: Any, lanes: A
         number.value += 1
 
 
-def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     if not _takes(op.windows) or math.prod(op.windows.kernel) > 1 << 24:
         raise DeclinedError("a window lies wholly in the padding, or is too large")
     shape = inputs[1].type.shape

@@ -7,12 +7,11 @@ their packed weights, applies the cell's formula to its own units, and waits for
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from remx.backends.kernel import Kernel, Layout, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Layout, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.functions import VectorMath
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
-from remx.backends.llvm.products.epilogue import DeclinedError
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.tiles import (
     LINE_BYTES,
@@ -58,7 +57,7 @@ class _Units(NamedTuple):
     products: Pointer
 
 
-def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     is_forward, position = isinstance(op, Recur), op.input_names().index("weight")
     weight, (steps, batch, _) = inputs[position].type, outputs[0].type.shape
     if op.projected or weight.size >= 1 << 29:  # packing uses 32-bit offsets

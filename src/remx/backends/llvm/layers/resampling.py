@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
 from remx.backends.llvm.language.values import Int, Vector
 from remx.backends.llvm.layers.pooling import block_for, channel_blocks, pixel_strides
-from remx.backends.llvm.products.epilogue import DeclinedError
 from remx.core.dtypes import DType, float32
 from remx.ops.interpolation import Resample, weight_matrix
 from remx.ops.linear import Adjoint
 
 
-def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | None:
+def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     transposed, shape = isinstance(op, Adjoint), outputs[0].type.shape
     op = op.op if transposed else op
     if not isinstance(op, Resample) or (op.axis, len(shape)) != (2, 4):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.llvm.language.values import WIDTH
 from remx.backends.llvm.products import (
     depthwise,
@@ -16,7 +16,7 @@ from remx.backends.llvm.products import (
     winograd_gradient,
 )
 from remx.backends.llvm.products.arithmetic import Arithmetic, arithmetic_for
-from remx.backends.llvm.products.epilogue import DeclinedError, Epilogue, matrix_layout
+from remx.backends.llvm.products.epilogue import Epilogue, matrix_layout
 from remx.backends.llvm.products.gemm import Rows, gemm
 from remx.backends.llvm.products.packing import Panels, offsets_of
 from remx.backends.llvm.products.padding import Bordered

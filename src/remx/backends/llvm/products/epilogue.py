@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from remx.backends.kernel import Slot
+from remx.backends.kernel import DeclinedError, Slot
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.formulas import Formulas, compiles, scalar_words
 from remx.backends.llvm.language.values import Mask, Vector
@@ -14,10 +14,6 @@ from remx.core.types import Shape
 from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.fused import WithEpilogue, product_of
-
-
-class DeclinedError(Exception):
-    """A kernel does not fit the node, so the next one is asked."""
 
 
 def as_matrix(shape: Shape, strides: Strides, axis: int) -> tuple[int, int] | None:
