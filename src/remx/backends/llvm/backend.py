@@ -6,7 +6,7 @@ from remx.backends.kernel import DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import pooling, recurrence, resampling
 from remx.backends.llvm.loops import dropout, fused, transposition
-from remx.backends.llvm.loops.many import update_many
+from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice
 from remx.backends.llvm.sequence import joined
 from remx.core.dtypes import int8, is_bfloat16, uint8

@@ -174,7 +174,7 @@ class Builder(Source):
 
     def share(self, count: Any) -> tuple[Int, Int]:
         """Where this thread's part of `count` items starts and stops."""
-        return self.thread * count // self.threads, (self.thread + 1) * count // self.threads
+        return part_of(count, self.thread, self.threads)
 
     def barrier(self) -> None:
         with self.when(self.threads > 1):
@@ -226,6 +226,16 @@ class Builder(Source):
             f'"min-legal-vector-width"="{WIDTH * 32}" }}',
         ]
         return "\n".join(lines)
+
+
+def ceil_div(count: Any, size: Any) -> Any:
+    """For Python's integers and a kernel's alike."""
+    return (count + size - 1) // size
+
+
+def part_of(count: Any, part: Int, parts: Int) -> tuple[Int, Int]:
+    """Where one of several nearly equal parts of `count` items starts and stops."""
+    return part * count // parts, (part + 1) * count // parts
 
 
 def unravel(position: Int, dims: Sequence[Int]) -> list[Int]:

@@ -7,18 +7,12 @@ from typing import Any
 from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
-from remx.backends.llvm.language.values import WIDTH, Int, Vector
+from remx.backends.llvm.language.values import Int, Vector
+from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, channels_last
 from remx.ops.pooling import MaxPool, SumPool
 from remx.ops.windows import Windows
-
-
-def pixel_strides(slot: Slot) -> Strides:
-    """The slot's own strides if its channels are adjacent, otherwise channels-last ones."""
-    shape = slot.type.shape
-    adjacent = slot.strides[1] == 1 and all(s > 0 for s, n in zip(slot.strides, shape) if n > 1)
-    return slot.strides if adjacent else channels_last(shape)
 
 
 def _arguments(op: Any, shape: tuple[int, ...], *layouts: Strides) -> list[int]:
@@ -69,18 +63,6 @@ class _Pooler:
 
     def at(self, operand: int, image: Int, position: Sequence[Int]) -> Any:
         return self.k.operands[operand] + dot([image, *position], self.steps[operand])
-
-
-# Independent vectors hide the latency of each one's chain of comparisons.
-def channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
-    for first in k.range(0, channels, block * WIDTH):
-        starts = [first + i * WIDTH for i in range(block)]
-        yield [(start, k.first_lanes(channels - start) if ragged else None) for start in starts]
-
-
-def block_for(channels: int) -> tuple[int, bool]:
-    block = next(n for n in (4, 2, 1) if -(-channels // WIDTH) % n == 0)
-    return block, channels % WIDTH > 0
 
 
 def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) -> Builder:

@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 
 from remx.backends.kernel import DeclinedError, Kernel, Layout, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.functions import VectorMath
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.tiles import (
-    LINE_BYTES,
+    LINE_FLOATS,
     Readahead,
     Tile,
     TileShape,
-    ceil_div,
     heights,
-    part_of,
     thread_grid,
     tile_shape,
 )
@@ -28,7 +26,6 @@ from remx.core.layout import row_major
 from remx.ops.recurrence import Recur
 from remx.ops.recurrent_cells import Step
 
-_LINE_FLOATS = LINE_BYTES // 4
 # Below this many multiplications in a step, waiting for other threads costs more than they save.
 _WORTH_A_BARRIER = 1 << 17
 
@@ -69,7 +66,7 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     threads = jit.threads_for(work) if work >= _WORTH_A_BARRIER else 1
     row_parts, panel_parts = thread_grid(threads, batch, panels.count, by_rows=False)
     own_rows = ceil_div(batch, row_parts)
-    form = _Form(tile, ceil_div(4 * tile.columns, LINE_BYTES * ceil_div(own_rows, tile.rows)))
+    form = _Form(tile, Readahead.lines_for(tile, ceil_div(own_rows, tile.rows)))
     layouts: list[Layout] = [row_major(slot.type.shape) for slot in inputs]
     layouts[position] = panels
     in_place = is_forward and inputs[0].expendable and inputs[0].strides == layouts[0]
@@ -141,7 +138,7 @@ class _Writer:
                 first, height = number * least + number.min(spare), least + (number < spare)
                 for row in k.range(block.top + first, block.top + first + height):
                     for array in needed:
-                        for column in range(0, shape.columns + 1, _LINE_FLOATS):
+                        for column in range(0, shape.columns + 1, LINE_FLOATS):
                             (array + row * self.wide + left + column).prefetch(level=2)
                 for size in heights(k, height, shape.rows):
                     tile = Tile(k, size, shape.vectors)

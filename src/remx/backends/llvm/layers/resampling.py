@@ -10,7 +10,7 @@ from remx.backends.kernel import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
 from remx.backends.llvm.language.values import Int, Vector
-from remx.backends.llvm.layers.pooling import block_for, channel_blocks, pixel_strides
+from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.core.dtypes import DType, float32
 from remx.ops.interpolation import Resample, weight_matrix
 from remx.ops.linear import Adjoint

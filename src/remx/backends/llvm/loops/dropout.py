@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, number_word
+from remx.backends.llvm.language.builder import Builder, ceil_div, number_word
 from remx.backends.llvm.language.values import WIDTH, Vector, Words
 from remx.core.layout import row_major
 from remx.ops.dropout import KeepMask, random_words
@@ -15,7 +15,7 @@ def _write() -> Builder:
     seed, mask = k.operands
     size, threshold, factor = k.size(), k.size().in_all_lanes(), k.number().to(Vector)
     seed_words = [(seed + i).broadcast(Words) for i in range(4)]
-    first, last = k.share((size + WIDTH - 1) // WIDTH)
+    first, last = k.share(ceil_div(size, WIDTH))
     stop = (last * WIDTH).min(size).max(first * WIDTH)
     for position, lanes in k.vectors(first * WIDTH, stop, ragged=True):
         words = random_words(k.lane_numbers() + position.in_all_lanes(), seed_words)

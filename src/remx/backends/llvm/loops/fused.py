@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, dot, number_word, unravel
+from remx.backends.llvm.language.builder import Builder, ceil_div, dot, number_word, unravel
 from remx.backends.llvm.language.formulas import Formulas, scalar_words
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.loops.nest import Nest, arrange, feeds_on_reductions, volume
@@ -59,7 +59,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         form = form._replace(steps=(1,) * len(form.steps))
     totals = sum(reducer.count for _, reducer in _reductions(op.body))
     # In floats: a double for each total and column, or a vector of them for each total.
-    total_size = 2 * (-(-inner.length // WIDTH) * WIDTH if form.by_column else WIDTH)
+    total_size = 2 * (ceil_div(inner.length, WIDTH) * WIDTH if form.by_column else WIDTH)
     slots = volume(groups) * parts if form.in_parts else threads
     arguments = [
         *(
@@ -88,7 +88,9 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     value = Value(type_)
     op = Loop(body=Graph([value], [], [value]), space=type_.shape)
     slots = [Slot(type_, source)], [Slot(type_, target)]
-    return loop(op, *slots) if arrange(op, *slots)[:2] == ([source], [target]) else None
+    nest = arrange(op, *slots)
+    keeps_layouts = (nest.input_layouts, nest.output_layouts) == ([source], [target])
+    return loop(op, *slots) if keeps_layouts else None
 
 
 def _in_place(
@@ -171,7 +173,7 @@ class _LoopWriter:
         if lengths:
             start, stop = ((part + i) * math.prod(lengths) // self.parts for i in (0, 1))
         else:
-            vectors = (self.length + WIDTH - 1) // WIDTH
+            vectors = ceil_div(self.length, WIDTH)
             first, last = (((part + i) * vectors // self.parts * WIDTH) for i in (0, 1))
             last = last.min(self.length).max(first)
         for indices in k.positions(lengths, start, stop):

@@ -8,7 +8,7 @@ from remx.backends.kernel import Slot
 from remx.core.layout import Strides, axis_order, dense_strides
 from remx.core.types import Shape
 from remx.ops.fused import Loop
-from remx.ops.reduce import reduced_shape
+from remx.ops.reduce import Reduction, reduced_shape
 
 
 class Dimension(NamedTuple):
@@ -53,11 +53,12 @@ def _choose_order(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
 
 
 def feeds_on_reductions(loop: Loop) -> bool:
+    """Whether it goes on to compute with one value for each row, as softmax does."""
     body = loop.body
-    results = (v for node in body.nodes if hasattr(node.op, "reducer") for v in node.outputs)
+    results = (v for node in body.nodes if isinstance(node.op, Reduction) for v in node.outputs)
     row_shape = (*loop.space[:-1], 1)
     return any(body.consumers[value] for value in results) or any(
-        not hasattr(node.op, "reducer") and node.outputs[0].type.shape == row_shape != loop.space
+        not isinstance(node.op, Reduction) and node.outputs[0].type.shape == row_shape != loop.space
         for node in body.nodes
     )
 
@@ -81,10 +82,9 @@ def arrange(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest
             suits = not order or slot.strides[order[-1]] == 1
             strides = layout = slot.strides if suits else _dense_in(order, space)
         else:
-            strides = layout = _dense_in(order, reduced_shape(space, loop.axes, keepdims=True))
-            if len(slot.strides) != rank or slot.type.shape != reduced_shape(
-                space, loop.axes, True
-            ):
+            with_all_axes = reduced_shape(space, loop.axes, keepdims=True)
+            strides = layout = _dense_in(order, with_all_axes)
+            if len(slot.strides) != rank or slot.type.shape != with_all_axes:
                 kept = tuple(s for axis, s in enumerate(strides) if axis not in loop.axes)
                 layout = kept if len(kept) == len(slot.strides) else (0,)
         aligned.append(strides)

@@ -23,7 +23,7 @@ class Reducer:
     def terms(self, value: Vector, mask: Mask | None) -> list[Any]:
         value = value if mask is None else mask.choose(value, self.identity)
         term = self.type.of(value.source, value)
-        return [term, term * term][: self.count] if self.count > 1 else [term]
+        return [term, term * term] if self.kind == "moments" else [term]
 
     def combine(self, total: Any, term: Any) -> Any:
         if not self.is_extreme:

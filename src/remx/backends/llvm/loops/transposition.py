@@ -4,9 +4,8 @@ import math
 
 from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, dot
+from remx.backends.llvm.language.builder import Builder, ceil_div, dot
 from remx.backends.llvm.language.values import WIDTH, interleaved, transposed
-from remx.backends.llvm.products.tiles import ceil_div
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, axis_order
 from remx.core.types import TensorType

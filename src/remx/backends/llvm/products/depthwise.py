@@ -14,12 +14,12 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
-from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter, matrix_layout
+from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
+from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter
-from remx.backends.llvm.products.tiles import ceil_div, part_of
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.types import Shape
@@ -100,25 +100,25 @@ def _blocks(
 
 
 def convolve(
-    op: Any, spreading: bool, data: Slot, weight: Slot, result: Shape, end: Epilogue
+    op: Any, spreading: bool, data: Slot, weight: Slot, result: Shape, epilogue: Epilogue
 ) -> Kernel:
     stencil, ragged = _stencil(op.windows, spreading), result[1] % WIDTH > 0
     return jit.kernel(
         "convolution:depthwise",
         jit.compiled(
-            ("depthwise", stencil, ragged, end.form), lambda: _write(stencil, ragged, end)
+            ("depthwise", stencil, ragged, epilogue.form), lambda: _write(stencil, ragged, epilogue)
         ),
-        [matrix_layout(data, 1)[0], Panels(weight.type.shape, 0, 1, WIDTH), *end.layouts],
-        [end.output_layout],
+        [matrix_layout(data, 1)[0], Panels(weight.type.shape, 0, 1, WIDTH), *epilogue.layouts],
+        [epilogue.output_layout],
         jit.threads_for(2 * data.type.size),
-        [*end.arguments, *_Image.arguments(data), *result],
-        overwrites=end.overwrites,
+        [*epilogue.arguments, *_Image.arguments(data), *result],
+        overwrites=epilogue.overwrites,
     )
 
 
-def _write(stencil: Stencil, ragged: bool, end: Epilogue) -> Builder:
-    k = Builder(end.form.dtypes)
-    finisher, source = EpilogueWriter(k, end), _Image(k, k.operands[0])
+def _write(stencil: Stencil, ragged: bool, epilogue: Epilogue) -> Builder:
+    k = Builder(epilogue.form.dtypes)
+    finisher, source = EpilogueWriter(k, epilogue), _Image(k, k.operands[0])
     batch, channels, height, width = k.sizes(4)
     for image, (top, left), corner in _blocks(k, stencil, [batch, height, width], k.share):
         pixels = source.pixels(image, corner, (term[0] for term in stencil.terms))

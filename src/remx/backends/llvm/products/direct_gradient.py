@@ -11,20 +11,13 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector, Words
 from remx.backends.llvm.products.arithmetic import Arithmetic
-from remx.backends.llvm.products.epilogue import matrix_layout
-from remx.backends.llvm.products.gemm import Rows
+from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
-from remx.backends.llvm.products.tiles import (
-    Readahead,
-    Tile,
-    TileShape,
-    ceil_div,
-    part_of,
-    thread_grid,
-)
+from remx.backends.llvm.products.rows import Rows
+from remx.backends.llvm.products.tiles import LINE_FLOATS, Readahead, Tile, TileShape, thread_grid
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.types import Shape
@@ -179,7 +172,7 @@ class _Writer:
                 group = row // WIDTH - groups[0]
                 start = self.windows + group * _SLICE_STEPS * WIDTH + row % WIDTH
                 totals, tile = self.sums.at(part, panel, row), Tile(k, *shape, self.form.arithmetic)
-                for cell in range(0, shape.rows * shape.columns, 16):
+                for cell in range(0, shape.rows * shape.columns, LINE_FLOATS):
                     (totals + cell).prefetch()
                 tile.accumulate([start + r for r in range(shape.rows)], maps, depth, WIDTH, ahead)
                 tile.add_to(totals)

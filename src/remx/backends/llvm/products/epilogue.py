@@ -1,6 +1,5 @@
 """Finishes a product's results while they are in registers: bias, then the fused operators."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,32 +7,15 @@ from remx.backends.kernel import DeclinedError, Slot
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.formulas import Formulas, compiles, scalar_words
 from remx.backends.llvm.language.values import Mask, Vector
+from remx.backends.llvm.products.matrices import as_matrix, matrix_layout
 from remx.core.dtypes import DType
-from remx.core.layout import Strides, dense_strides, reshaped_strides, row_major
-from remx.core.types import Shape
+from remx.core.layout import row_major
 from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.fused import WithEpilogue, product_of
 
 
-def as_matrix(shape: Shape, strides: Strides, axis: int) -> tuple[int, int] | None:
-    """The stride from row to row and from column to column, where `axis` gives the columns and the
-    other axes the rows; None if rows are not evenly spaced or columns not adjacent."""
-    dims, steps = (values[:axis] + values[axis + 1 :] for values in (shape, strides))
-    merged = reshaped_strides(dims, steps, (math.prod(dims),))
-    return None if merged is None or strides[axis] not in (0, 1) else (merged[0], strides[axis])
-
-
-def matrix_layout(slot: Slot, axis: int) -> tuple[Strides, int]:
-    """The slot's own strides if it is such a matrix, or else dense ones; and the row stride."""
-    shape = slot.type.shape
-    found = as_matrix(shape, slot.strides, axis)
-    if found is not None and found[0] >= shape[axis] and (found[1] or shape[axis] == 1):
-        return slot.strides, found[0]
-    return dense_strides(shape, [*(i for i in range(len(shape)) if i != axis), axis]), shape[axis]
-
-
-class Form(NamedTuple):
+class _Form(NamedTuple):
     has_bias: bool
     wiring: Any
     # For each further operand: whether it varies from row to row, and from column to column.
@@ -66,7 +48,7 @@ class Epilogue:
                 self.overwrites = {0: position}
         self.arguments += scalar_words(self.body) if self.body else []
         dtypes = tuple(slot.type.dtype for slot in (*inputs, output))
-        self.form = Form(has_bias, self.body and self.body.wiring, tuple(varies), dtypes)
+        self.form = _Form(has_bias, self.body and self.body.wiring, tuple(varies), dtypes)
 
 
 class EpilogueWriter:

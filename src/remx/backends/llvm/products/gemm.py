@@ -10,45 +10,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from remx.backends.kernel import Kernel, Layout
+from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
+from remx.backends.llvm.products.rows import Rows
 from remx.backends.llvm.products.tiles import (
-    LINE_BYTES,
+    LINE_FLOATS,
     Readahead,
     Tile,
     TileShape,
-    ceil_div,
     column_masks,
     heights,
-    part_of,
     thread_grid,
 )
 
-_LINE_FLOATS = LINE_BYTES // 4
 _SLICE_DEPTH = 768
 _CHUNK_BYTES = 256 << 10
 _MOST_CHUNK_TILES = 96
-
-
-class Rows(NamedTuple):
-    """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
-
-    For `gemm`, distances and lengths within it count 32-bit words.
-    """
-
-    layout: Layout
-    length: int
-    stride: int
-    # How many adjacent elements each tap reads.
-    run: int
-    # [pixel][tap]: where each tap starts within an image, or -1 in the padding.
-    table: np.ndarray | None = None
-    # Where each matrix of a batched product starts.
-    matrices: Any = (0,)
 
 
 class _Form(NamedTuple):
@@ -64,7 +45,7 @@ class _Form(NamedTuple):
 
 
 def gemm(
-    name: str, rows: Rows, weights: Any, columns: int, tile: TileShape, end: Epilogue
+    name: str, rows: Rows, weights: Any, columns: int, tile: TileShape, epilogue: Epilogue
 ) -> Kernel:
     """`weights` are Panels of the tile's width."""
     taps = 1 if rows.table is None else rows.table.shape[1]
@@ -79,13 +60,13 @@ def gemm(
     fitting = _CHUNK_BYTES // (4 * tile.rows * min(ceil_div(depth, slices), 2 * rows.run))
     chunks = ceil_div(own_tiles, min(fitting, _MOST_CHUNK_TILES)) if fitting else own_tiles
     chunk_tiles = ceil_div(own_tiles, chunks)
-    lines = ceil_div(4 * tile.columns, LINE_BYTES * chunk_tiles)
+    lines = Readahead.lines_for(tile, chunk_tiles)
     streams = rows.table is None and rows.length * depth > 1 << 18
     ragged, gathers = columns % tile.columns > 0, rows.table is not None
     form = _Form(tile, ragged, gathers, slices > 1, streams, lines, weights.arithmetic)
     partial = chunk_tiles * tile.rows * tile.columns * ceil_div(weights.count, panel_parts)
     arguments = [
-        *end.arguments,
+        *epilogue.arguments,
         *(np.asarray(rows.matrices, np.int32), matrices, rows.length, rows.stride, rows.run, depth),
         *(columns, weights.count, row_parts, panel_parts, chunks, slices, partial),
     ]
@@ -93,21 +74,21 @@ def gemm(
         arguments += [rows.table, np.zeros(rows.run, np.float32), *rows.table.shape]
     return jit.kernel(
         name,
-        jit.compiled(("gemm", form, end.form), lambda: _GemmWriter(form, end).write()),
-        [rows.layout, weights, *end.layouts],
-        [end.output_layout],
+        jit.compiled(("gemm", form, epilogue.form), lambda: _GemmWriter(form, epilogue).write()),
+        [rows.layout, weights, *epilogue.layouts],
+        [epilogue.output_layout],
         threads,
         arguments,
         scratch=4 * threads * partial * form.sliced,
-        overwrites=end.overwrites,
+        overwrites=epilogue.overwrites,
     )
 
 
 class _GemmWriter:
-    def __init__(self, form: _Form, end: Epilogue) -> None:
-        self.form, self.k = form, Builder(end.form.dtypes)
+    def __init__(self, form: _Form, epilogue: Epilogue) -> None:
+        self.form, self.k = form, Builder(epilogue.form.dtypes)
         k = self.k
-        self.end = EpilogueWriter(k, end)
+        self.finisher = EpilogueWriter(k, epilogue)
         self.matrix_offsets = k.pointer()
         self.matrices, self.rows, self.stride, self.run, self.depth = k.sizes(5)
         self.columns, self.panels, self.row_parts, self.panel_parts = k.sizes(4)
@@ -151,7 +132,7 @@ class _GemmWriter:
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
                 chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
                 onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
-                lines = ceil_div(steps[1] - steps[0], _LINE_FLOATS)
+                lines = ceil_div(steps[1] - steps[0], LINE_FLOATS)
                 share = part_of(lines, panel - panels[0], panels[1] - panels[0])
                 # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
                 least, spare = rows // all_tiles, rows % all_tiles
@@ -181,12 +162,12 @@ class _GemmWriter:
     def _prefetch_results(self, rows: Sequence[Int], panel: Int) -> None:
         width = self.form.tile.columns
         for row in rows:
-            self.end.prefetch(row, [panel * width + c for c in range(0, width, _LINE_FLOATS)])
+            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, LINE_FLOATS)])
 
     def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
         for line in self.k.range(*lines):
             for row in rows:
-                (row + line * _LINE_FLOATS).prefetch(level=2)
+                (row + line * LINE_FLOATS).prefetch(level=2)
 
     def _sum(
         self, tile: Tile, data: Pointer, rows: Sequence[Int], panel: Pointer, steps: Any, ahead: Any
@@ -233,7 +214,7 @@ class _GemmWriter:
             for number, row in enumerate(rows):
                 cells = [(left + v * WIDTH, masks[v], x) for v, x in enumerate(tile.row(number))]
                 if len(rows) == shape.rows > 2:
-                    self.end.finish(row, cells)
+                    self.finisher.finish(row, cells)
                 else:
                     with k.when(height > number):
-                        self.end.finish(row, cells)
+                        self.finisher.finish(row, cells)

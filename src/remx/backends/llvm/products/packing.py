@@ -9,10 +9,9 @@ import numpy as np
 
 from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Words, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
-from remx.backends.llvm.products.tiles import ceil_div
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.layout import Strides
 from remx.core.types import Shape, TensorType

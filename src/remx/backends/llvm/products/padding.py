@@ -9,7 +9,7 @@ from typing import ClassVar
 
 from remx.backends.kernel import Kernel
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, dot
+from remx.backends.llvm.language.builder import Builder, ceil_div, dot
 from remx.backends.llvm.language.values import WIDTH, interleaved
 from remx.core.dtypes import DType
 from remx.core.layout import Strides
@@ -32,7 +32,7 @@ class Bordered:
     @property
     def pixel_words(self) -> int:
         """Channels of zeros fill a pixel's last word."""
-        return -(-self.shape[1] * self.dtype.itemsize // 4)
+        return ceil_div(self.shape[1] * self.dtype.itemsize, 4)
 
     @property
     def nbytes(self) -> int:

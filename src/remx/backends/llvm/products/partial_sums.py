@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, transposed
-from remx.backends.llvm.products.tiles import TileShape, ceil_div
+from remx.backends.llvm.products.tiles import TileShape
 from remx.backends.llvm.target import host
 
 

@@ -4,20 +4,21 @@ It suits first layers with too few filters to fill a vector, or whose result is 
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.formulas import Formulas, scalar_words
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
-from remx.backends.llvm.products.tiles import TileShape, ceil_div
+from remx.backends.llvm.products.rows import window_table
+from remx.backends.llvm.products.tiles import TileShape
 from remx.backends.llvm.target import host
 from remx.core.layout import row_major
 from remx.core.types import Shape
 from remx.graph.ir import Graph
+from remx.ops.windows import Windows
 
 
 class _Form(NamedTuple):
@@ -27,6 +28,21 @@ class _Form(NamedTuple):
     stride: int
     dilation: int
     has_bias: bool
+
+
+def fits(windows: Windows, data: Slot, result: Slot) -> bool:
+    shape, filters = data.type.shape, result.type.shape[1]
+    return (
+        data.strides == row_major(shape)
+        and shape[1] <= 16
+        and (
+            filters <= WIDTH // 2
+            or (result.strides == row_major(result.type.shape) and shape[1] <= 4)
+        )
+        and windows.counts[-1] >= 2 * WIDTH
+        and windows.strides[-1] <= 2
+        and windows.kernel[-1] <= 11
+    )
 
 
 def _tile(filters: int, width: int) -> TileShape:
@@ -45,11 +61,11 @@ def _tile(filters: int, width: int) -> TileShape:
     return min(options, key=cost)
 
 
-def convolve(
-    op: Any, tail: Graph | None, table: np.ndarray, inputs: list[Slot], result: Shape
-) -> Kernel:
-    """`table` locates the lines of each row of windows, and `tail` takes only the result."""
+def convolve(op: Any, tail: Graph | None, inputs: Sequence[Slot], result: Shape) -> Kernel:
+    """`tail` is an epilogue that takes only the result."""
     windows, data = op.windows, inputs[0].type
+    # Without the last axis, it locates the lines that each row of windows reads.
+    table = window_table(Windows(*(values[:-1] for values in windows)), windows.sizes[-1])
     tile = _tile(result[1], result[-1])
     form = _Form(tile, windows.kernel[-1], windows.strides[-1], windows.dilations[-1], op.has_bias)
     reach = ceil_div(result[-1], tile.columns) * tile.columns + form.taps * form.dilation

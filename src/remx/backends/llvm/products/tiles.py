@@ -3,16 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
 from remx.backends.llvm.target import host
 
-LINE_BYTES = 64
-
-
-def ceil_div(count: Any, size: Any) -> Any:
-    return (count + size - 1) // size
+_LINE_BYTES = 64
+LINE_FLOATS = _LINE_BYTES // 4
 
 
 class TileShape(NamedTuple):
@@ -49,10 +46,6 @@ def thread_grid(threads: int, rows: int, panels: int, by_rows: bool) -> tuple[in
     return min(grids, key=cost)
 
 
-def part_of(count: Any, part: Int, parts: Int) -> tuple[Int, Int]:
-    return part * count // parts, (part + 1) * count // parts
-
-
 def column_masks(k: Builder, remaining: Int, vectors: int, ragged: bool) -> list[Mask | None]:
     return [k.first_lanes(remaining - v * WIDTH) if ragged else None for v in range(vectors)]
 
@@ -67,11 +60,16 @@ class Readahead:
     def __init__(self, k: Builder, start: Pointer, width: Any, tiles: Int, lines: int) -> None:
         """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
         self.position, self.lines = k.variable(start), lines
-        self.step = ceil_div(k.integer(4 * width), tiles).min(lines * LINE_BYTES)
+        self.step = ceil_div(k.integer(4 * width), tiles).min(lines * _LINE_BYTES)
+
+    @staticmethod
+    def lines_for(tile: TileShape, tiles: int) -> int:
+        """How many lines each step must ask for, if so many tiles are to cover the next panel."""
+        return ceil_div(4 * tile.columns, _LINE_BYTES * tiles)
 
     def advance(self) -> None:
         for line in range(self.lines):
-            self.position.value.plus_bytes(line * LINE_BYTES).prefetch(level=2)
+            self.position.value.plus_bytes(line * _LINE_BYTES).prefetch(level=2)
         self.position.value = self.position.value.plus_bytes(self.step)
 
 

@@ -12,18 +12,16 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, unravel
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of, unravel
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector
-from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter, matrix_layout
+from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
+from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.tiles import (
-    LINE_BYTES,
     Readahead,
     Tile,
     TileShape,
-    ceil_div,
     heights,
-    part_of,
     thread_grid,
     tile_shape,
 )
@@ -41,7 +39,7 @@ def fits(windows: Windows) -> bool:
 
 
 def best_size(
-    batch: int, sizes: Shape, channels: int, filters: int, steady: bool, per_word: int = 1
+    batch: int, sizes: Shape, channels: int, filters: int, steady: bool, per_word: int
 ) -> int:
     """The side of the output tile that should be quickest, or 0 for direct convolution.
 
@@ -57,7 +55,7 @@ def best_size(
     return min(costs, key=costs.__getitem__) if min(channels, filters) >= 16 else 0
 
 
-def padded_plane(elements: Any) -> Any:
+def _padded_plane(elements: int) -> int:
     """Planes a whole number of pages apart would compete for the same few cache lines."""
     return (elements + 31) // 32 * 32 + 16
 
@@ -102,53 +100,59 @@ class _Form(NamedTuple):
 
 
 def convolve(
-    size: int, data: Slot, weight: Slot, result: Shape, before: Any, flipped: bool, end: Epilogue
+    size: int,
+    data: Slot,
+    weight: Slot,
+    result: Shape,
+    before: Any,
+    flipped: bool,
+    epilogue: Epilogue,
 ) -> Kernel:
     (batch, filters, *sizes), channels, points = result, data.type.shape[1], (size + 2) ** 2
     grid = [batch, *(ceil_div(length, size) for length in sizes)]
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
     weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size)
-    block = _block_tiles(weights.nbytes, tile)
+    block = _block_tiles(weights.nbytes)
     row_parts, panel_parts = thread_grid(
         threads, tiles, weights.count, tiles >= threads * block // 2
     )
     own = ceil_div(tiles, row_parts)
     blocks = max(1, round(own / block))
     row_tiles = ceil_div(ceil_div(own, tile.rows), blocks)
-    lines = ceil_div(4 * tile.columns, LINE_BYTES * row_tiles)
+    lines = Readahead.lines_for(tile, row_tiles)
     form = _Form(size, tile, channels % WIDTH > 0, filters % tile.columns > 0, lines)
     spaced = ceil_div(channels, WIDTH) * WIDTH
-    planes = [padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
+    planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
     layout, stride = matrix_layout(data, 1)
     arguments = [
-        *end.arguments,
+        *epilogue.arguments,
         *Squares.arguments(data.type.shape, stride, before),
         *(*grid, *sizes, channels, spaced, filters, weights.count),
         *(row_parts, panel_parts, blocks, *planes),
     ]
     return jit.kernel(
         f"convolution:winograd{size}",
-        jit.compiled(("winograd", form, end.form), lambda: _Writer(form, end).write()),
-        [layout, weights, *end.layouts],
-        [end.output_layout],
+        jit.compiled(("winograd", form, epilogue.form), lambda: _Writer(form, epilogue).write()),
+        [layout, weights, *epilogue.layouts],
+        [epilogue.output_layout],
         threads,
         arguments,
         scratch=4 * threads * points * sum(planes),
-        overwrites=end.overwrites,
+        overwrites=epilogue.overwrites,
     )
 
 
-def _block_tiles(weight_bytes: int, tile: TileShape) -> int:
+def _block_tiles(weight_bytes: int) -> int:
     """Small blocks stay in cache, but every block reads all the weights."""
     return 12 if weight_bytes <= 600 << 10 else 24 if weight_bytes <= 5 << 20 else 48
 
 
 class _Writer:
-    def __init__(self, form: _Form, end: Epilogue) -> None:
-        self.form, self.k = form, Builder(end.form.dtypes)
+    def __init__(self, form: _Form, epilogue: Epilogue) -> None:
+        self.form, self.k = form, Builder(epilogue.form.dtypes)
         k, self.points = self.k, (form.size + 2) ** 2
-        self.end = EpilogueWriter(k, end)
+        self.finisher = EpilogueWriter(k, epilogue)
         self.squares = Squares(k, k.operands[0], form.size, form.size + 2)
         self.grid, (self.height, self.width) = k.sizes(3), k.sizes(2)
         self.channels, self.spaced, self.filters, self.panels = k.sizes(4)
@@ -228,6 +232,6 @@ class _Writer:
                     results = both_ways(Transforms(size).result, square)
                 for y, x in itertools.product(range(size), repeat=2):
                     with k.when((down * size + y < self.height) & (across * size + x < self.width)):
-                        self.end.finish(
+                        self.finisher.finish(
                             corner + y * self.width + x, [(left + lane, mask, results[y][x])]
                         )

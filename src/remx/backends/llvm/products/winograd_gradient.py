@@ -8,11 +8,11 @@ import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder, unravel
+from remx.backends.llvm.language.builder import Builder, ceil_div, part_of, unravel
 from remx.backends.llvm.language.values import WIDTH, Int
-from remx.backends.llvm.products.epilogue import matrix_layout
+from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
-from remx.backends.llvm.products.tiles import Tile, TileShape, ceil_div, part_of, thread_grid
+from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, thread_grid
 from remx.backends.llvm.products.winograd import Squares
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.dtypes import DType, float32
@@ -126,7 +126,7 @@ class _Writer:
             data = self.data + (channel * self.points + point * WIDTH) * _SLICE_TILES
             maps = self.maps + point * _SLICE_TILES * shape.columns
             # The totals are needed next, and may have left the cache since the last slice.
-            for cell in range(0, ceil_div(9 * WIDTH * shape.columns, self.points), 16):
+            for cell in range(0, ceil_div(9 * WIDTH * shape.columns, self.points), LINE_FLOATS):
                 (totals + point * (9 * WIDTH * shape.columns // self.points) + cell).prefetch(
                     level=2
                 )

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from remx.backends.llvm import jit
-from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.functions import VectorMath
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
-from remx.backends.llvm.products.tiles import ceil_div
 from remx.core.memory import address_of
 from remx.graph.emitter import as_list
 from remx.ops.elementwise import Elementwise

@@ -1,0 +1,30 @@
+"""How pooling and resizing go through a pixel's channels: a block of adjacent vectors at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from remx.backends.kernel import Slot
+from remx.backends.llvm.language.builder import Builder, ceil_div
+from remx.backends.llvm.language.values import WIDTH, Int
+from remx.core.layout import Strides, channels_last
+
+
+def pixel_strides(slot: Slot) -> Strides:
+    """The slot's own strides if its channels are adjacent, otherwise channels-last ones."""
+    shape = slot.type.shape
+    adjacent = slot.strides[1] == 1 and all(s > 0 for s, n in zip(slot.strides, shape) if n > 1)
+    return slot.strides if adjacent else channels_last(shape)
+
+
+def block_for(channels: int) -> tuple[int, bool]:
+    """How many vectors to take at once, and whether the last needs a mask. Independent vectors
+    hide the latency of each one's chain of operations."""
+    block = next(n for n in (4, 2, 1) if ceil_div(channels, WIDTH) % n == 0)
+    return block, channels % WIDTH > 0
+
+
+def channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
+    """Steps through the blocks, giving each vector's first channel and its mask."""
+    for first in k.range(0, channels, block * WIDTH):
+        starts = [first + i * WIDTH for i in range(block)]
+        yield [(start, k.first_lanes(channels - start) if ragged else None) for start in starts]

@@ -1,0 +1,76 @@
+"""The rows of a product's left operand. A convolution's are its windows, found through a table."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.kernel import DeclinedError, Layout, Slot
+from remx.backends.llvm.products.matrices import matrix_layout
+from remx.backends.llvm.products.padding import Bordered
+from remx.core.layout import channels_last
+from remx.ops.windows import Windows
+
+# Up to this many, an image is given a border, so that one tap reads a whole line of a window.
+FEW_CHANNELS = 4
+_MOST_TABLE_ENTRIES = 1 << 24
+
+
+class Rows(NamedTuple):
+    """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
+
+    For `gemm`, distances and lengths within it count 32-bit words.
+    """
+
+    layout: Layout
+    length: int
+    stride: int
+    # How many adjacent elements each tap reads.
+    run: int
+    # From `window_table`.
+    table: np.ndarray | None = None
+    # Where each matrix of a batched product starts.
+    matrices: Any = (0,)
+
+
+def takes_border(windows: Windows, channels: int) -> bool:
+    return channels <= FEW_CHANNELS and windows.dilations[-1] == 1 and min(windows.before) >= 0
+
+
+def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
+    """Each window as a row of a matrix, measured in units of `per_word` elements."""
+    shape = data.type.shape
+    count, (words, spare) = shape[0] * math.prod(windows.counts), divmod(shape[1], per_word)
+    layout, stride = matrix_layout(data, 1)
+    if stride % per_word:
+        layout, stride = channels_last(shape), shape[1]
+    stride //= per_word
+    if max(windows.kernel + windows.strides) == 1 and windows.sizes == windows.counts and not spare:
+        return Rows(layout, count, stride, words)
+    if not takes_border(windows, shape[1]):
+        return Rows(
+            layout, count, stride * math.prod(shape[2:]), words, window_table(windows, stride)
+        )
+    after = tuple(max(cells, 0) for cells in windows.after)
+    bordered = Bordered(shape, windows.before, after, data.type.dtype)
+    inside = windows._replace(
+        sizes=bordered.sizes, kernel=(*windows.kernel[:-1], 1), before=(0,) * len(windows.kernel)
+    )
+    words = bordered.pixel_words
+    image, run = words * math.prod(bordered.sizes), words * windows.kernel[-1]
+    return Rows(bordered, count, image, run, window_table(inside, words))
+
+
+def window_table(windows: Windows, pixel_stride: int) -> np.ndarray:
+    """[window][tap]: where each tap starts within an image, or -1 in the padding."""
+    if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES:
+        raise DeclinedError("the table of its windows would be too large")
+    if math.prod(windows.sizes) * pixel_stride >= 1 << 31:
+        raise DeclinedError("the padded image is too large for 32-bit offsets")
+    offsets, inside = np.zeros((1, 1), np.int32), np.ones((1, 1), bool)
+    for size, count, kernel, stride, dilation, before in zip(*windows):
+        cells = np.add.outer(np.arange(count) * stride, np.arange(kernel) * dilation - before)
+        cells, shape = cells.astype(np.int32)[:, None], (len(offsets) * count, -1)
+        offsets = (offsets[:, None, :, None] * size + cells).reshape(shape)
+        inside = (inside[:, None, :, None] & (cells >= 0) & (cells < size)).reshape(shape)
+    return np.where(inside, offsets * np.int32(pixel_stride), np.int32(-1))
