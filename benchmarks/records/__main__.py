@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import geometric_mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -16,11 +16,24 @@ from benchmarks.sweep.client import Worker
 from mxnet import recordio
 from remx.backends.threads import thread_count
 
-# The height, the width and the number of images.
+
+class _Set(NamedTuple):
+    height: int
+    width: int
+    batches: int
+    extension: str = ".jpg"
+    label: Any = 7
+
+
+# The lengths of the header and of an object, then each object's class and corners.
+_BOXES = (2, 5, 0, 0.1, 0.2, 0.6, 0.9, 1, 0.5, 0.4, 0.8, 0.7)
 _SETS = {
-    "photos": (375, 500, 8 * BATCH),
-    "faces": (112, 112, 48 * BATCH),
-    "thumbnails": (32, 32, 160 * BATCH),
+    "photos": _Set(375, 500, 8),
+    "PNG photos": _Set(375, 500, 4, ".png"),
+    "photos with boxes": _Set(375, 500, 8, label=_BOXES),
+    "faces": _Set(112, 112, 48),
+    "thumbnails": _Set(32, 32, 160),
+    "PNG thumbnails": _Set(32, 32, 160, ".png"),
 }
 _MEMORY_CASES = ("read in order, photos", "ImageRecordIter, random crop", "ImageIter, random crop")
 _WORKER = "benchmarks.records.worker"
@@ -35,13 +48,14 @@ def _scene(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
     return total
 
 
-def _write(stem: Path, height: int, width: int, count: int) -> str:
-    rng = np.random.default_rng(0)
-    packed = [recordio.pack_img((0, 0, 0, 0), _scene(height, width, rng)) for _ in range(8)]
+def _write(stem: Path, kind: _Set) -> str:
+    rng, quality = np.random.default_rng(0), 95 if kind.extension == ".jpg" else 3
+    scenes = (_scene(kind.height, kind.width, rng) for _ in range(8))
+    packed = [recordio.pack_img((0, 0, 0, 0), x, quality, kind.extension) for x in scenes]
     with recordio.MXIndexedRecordIO(f"{stem}.idx", f"{stem}.rec", "w") as writer:
-        for key in range(count):
+        for key in range(kind.batches * BATCH):
             content = recordio.unpack(packed[key % len(packed)])[1]
-            writer.write_idx(key, recordio.pack((0, key % 10, key, 0), content))
+            writer.write_idx(key, recordio.pack((0, kind.label, key, 0), content))
     return str(stem)
 
 
@@ -84,12 +98,12 @@ def main() -> None:
     options = parser.parse_args()
     environments = Environments(options.threads, options.mxnet_python)
     with tempfile.TemporaryDirectory() as folder:
-        stems = {name: _write(Path(folder, name), *sizes) for name, sizes in _SETS.items()}
+        stems = {name: _write(Path(folder, name), kind) for name, kind in _SETS.items()}
         if options.only != "memory":
             _speeds(environments, stems, options)
         if options.only in ("", "memory"):
-            height, width, count = _SETS["photos"]
-            larger = _write(Path(folder, "larger"), height, width, 10 * count)
+            photos = _SETS["photos"]
+            larger = _write(Path(folder, "larger"), photos._replace(batches=10 * photos.batches))
             _memory(environments, [stems["photos"], larger])
 
 

@@ -1,5 +1,6 @@
 """Runs whole epochs of a case for each request, under either framework."""
 
+import functools
 import json
 import random
 import resource
@@ -12,7 +13,7 @@ import mxnet as mx
 
 BATCH = 32
 _SHORTEST_TURN = 0.1  # seconds
-_SHAPE = (3, 224, 224)
+_SHAPE, _FACE, _THUMBNAIL = (3, 224, 224), (3, 112, 112), (3, 32, 32)
 _MEAN, _STD = (123.68, 116.28, 103.53), (58.395, 57.12, 57.375)
 Epoch = Callable[[], int]
 
@@ -44,34 +45,38 @@ def _waited(images: Any) -> int:
     return len(images)
 
 
-def _record_iter(shape: tuple[int, ...] = _SHAPE, **options: Any) -> Callable[[str, int], Epoch]:
+def _record_iter(
+    shape: tuple[int, ...] = _SHAPE, kind: str = "ImageRecordIter", **options: Any
+) -> Callable[[str, int], Epoch]:
     names = [f"{kind}_{channel}" for kind in ("mean", "std") for channel in "rgb"]
     options.update(zip(names, _MEAN + _STD), data_shape=shape, batch_size=BATCH, verbose=False)
 
     def prepare(stem: str, threads: int) -> Epoch:
         files = {"path_imgrec": f"{stem}.rec", "path_imgidx": f"{stem}.idx"}
-        return _drained(mx.io.ImageRecordIter(**files, preprocess_threads=threads, **options))
+        return _drained(getattr(mx.io, kind)(**files, preprocess_threads=threads, **options))
 
     return prepare
 
 
-def _image_iter(stem: str, _: int) -> Epoch:
-    files = {"path_imgrec": f"{stem}.rec", "path_imgidx": f"{stem}.idx"}
-    changes = dict.fromkeys(
-        ("shuffle", "rand_crop", "rand_resize", "rand_mirror", "mean", "std"), True
-    )
-    return _drained(mx.image.ImageIter(BATCH, _SHAPE, **files, **changes))
+def _image_iter(shape: tuple[int, ...]) -> Callable[[str, int], Epoch]:
+    names = "shuffle", "rand_crop", "rand_resize", "rand_mirror", "mean", "std"
+
+    def prepare(stem: str, _: int) -> Epoch:
+        files = {"path_imgrec": f"{stem}.rec", "path_imgidx": f"{stem}.idx"}
+        return _drained(mx.image.ImageIter(BATCH, shape, **files, **dict.fromkeys(names, True)))
+
+    return prepare
 
 
-def _gluon(training: bool) -> Callable[[str, int], Epoch]:
+def _gluon(training: bool, side: int = 224) -> Callable[[str, int], Epoch]:
     def prepare(stem: str, _: int) -> Epoch:
         vision = mx.gluon.data.vision
         steps = vision.transforms
         if training:
-            first = [steps.RandomResizedCrop(224), steps.RandomFlipLeftRight()]
+            first = [steps.RandomResizedCrop(side), steps.RandomFlipLeftRight()]
             first += [steps.RandomColorJitter(0.4, 0.4, 0.4), steps.RandomLighting(0.1)]
         else:
-            first = [steps.Resize(256, keep_ratio=True), steps.CenterCrop(224)]
+            first = [steps.Resize(256, keep_ratio=True), steps.CenterCrop(side)]
         pipeline = steps.Compose([*first, steps.ToTensor(), steps.Normalize(0.45, 0.22)])
         images = vision.ImageRecordDataset(f"{stem}.rec").transform_first(pipeline)
         loader = mx.gluon.data.DataLoader(images, BATCH, shuffle=training)
@@ -80,11 +85,31 @@ def _gluon(training: bool) -> Callable[[str, int], Epoch]:
     return prepare
 
 
+_thumbnails = functools.partial(_record_iter, _THUMBNAIL)
 _RANDOM = {"shuffle": True, "rand_mirror": True}
+_PLACED = {"rand_crop": True, **_RANDOM}
 _CROPS = {"min_random_area": 0.08, "min_aspect_ratio": 0.75, "max_aspect_ratio": 4 / 3}
 _JITTER = {"brightness": 0.4, "contrast": 0.4, "saturation": 0.4, "pca_noise": 0.1}
 _TRAINING = {"random_resized_crop": True, **_RANDOM, **_CROPS}
 _WARPING = {"max_rotate_angle": 10, "random_h": 36, "random_s": 50, "random_l": 50}
+# The augmentation of Liu et al., 2016.
+_SSD = {
+    **{f"random_{name}_prob": 0.5 for name in ("hue", "saturation", "illumination", "contrast")},
+    "max_random_hue": 18,
+    "max_random_saturation": 32,
+    "max_random_illumination": 32,
+    "max_random_contrast": 0.5,
+    "rand_mirror_prob": 0.5,
+    "inter_method": 10,
+    "rand_pad_prob": 0.5,
+    "max_pad_scale": 4,
+    "rand_crop_prob": 0.83,
+    "num_crop_sampler": 5,
+    "min_crop_scales": (0.3,) * 5,
+    "min_crop_overlaps": (0.1, 0.3, 0.5, 0.7, 0.9),
+    "min_crop_aspect_ratios": (0.5,) * 5,
+    "max_crop_aspect_ratios": (2.0,) * 5,
+}
 # The data set of each case, and what prepares its epoch.
 CASES: dict[str, tuple[str, Callable[[str, int], Epoch]]] = {
     "read in order, photos": ("photos", _in_order),
@@ -95,18 +120,29 @@ CASES: dict[str, tuple[str, Callable[[str, int], Epoch]]] = {
     "ImageRecordIter, random crop": ("photos", _record_iter(**_TRAINING)),
     "ImageRecordIter, colour jitter": ("photos", _record_iter(**_TRAINING, **_JITTER)),
     "ImageRecordIter, rotation and HLS": ("photos", _record_iter(**_RANDOM, **_WARPING)),
-    "ImageRecordIter, faces": ("faces", _record_iter((3, 112, 112), **_RANDOM)),
-    "ImageRecordIter, thumbnails": (
+    "ImageRecordIter, PNG photos": ("PNG photos", _record_iter(**_TRAINING)),
+    "ImageRecordIter, faces": ("faces", _record_iter(_FACE, **_RANDOM)),
+    "ImageRecordIter, faces, colour jitter": ("faces", _record_iter(_FACE, **_RANDOM, **_JITTER)),
+    "ImageRecordIter, faces, resized": ("faces", _record_iter(_FACE, resize=128, **_PLACED)),
+    "ImageRecordIter, thumbnails": ("thumbnails", _record_iter((3, 28, 28), **_PLACED)),
+    "ImageRecordIter, padded thumbnails": ("thumbnails", _thumbnails(pad=4, **_PLACED)),
+    "ImageRecordIter, thumbnails, resized": ("thumbnails", _thumbnails(resize=40, **_PLACED)),
+    "ImageRecordIter, thumbnails, random crop": ("thumbnails", _thumbnails(**_TRAINING)),
+    "ImageRecordIter, thumbnails, colour jitter": ("thumbnails", _thumbnails(**_RANDOM, **_JITTER)),
+    "ImageRecordIter, thumbnails, rotation and HLS": (
         "thumbnails",
-        _record_iter((3, 28, 28), rand_crop=True, **_RANDOM),
+        _thumbnails(**_RANDOM, **_WARPING),
     ),
-    "ImageRecordIter, padded thumbnails": (
-        "thumbnails",
-        _record_iter((3, 32, 32), pad=4, rand_crop=True, **_RANDOM),
+    "ImageRecordIter, PNG thumbnails": ("PNG thumbnails", _thumbnails(pad=4, **_PLACED)),
+    "ImageDetRecordIter, as for SSD": (
+        "photos with boxes",
+        _record_iter((3, 300, 300), "ImageDetRecordIter", shuffle=True, **_SSD),
     ),
-    "ImageIter, random crop": ("photos", _image_iter),
+    "ImageIter, random crop": ("photos", _image_iter(_SHAPE)),
+    "ImageIter, thumbnails": ("thumbnails", _image_iter(_THUMBNAIL)),
     "Gluon, centre crop": ("photos", _gluon(training=False)),
     "Gluon, colour jitter": ("photos", _gluon(training=True)),
+    "Gluon, thumbnails, colour jitter": ("thumbnails", _gluon(training=True, side=32)),
 }
 
 

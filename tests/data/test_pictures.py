@@ -9,12 +9,19 @@ from scipy import ndimage
 import mxnet as mx
 from remx.backends import selection
 from remx.formats import images
+from remx.runtime.pictures.changes import Changes
 from remx.runtime.pictures.picture import Picture
-from remx.runtime.pictures.programs import shifted_hls, warped
+from remx.runtime.pictures.programs import RECOLOUR, SHIFT_HLS
 
 PIXELS = np.random.RandomState(0).randint(256, size=(41, 23, 4), dtype="u1")
 RGB = PIXELS[..., :3]
 TURN = np.array([[0.9, 0.3, -4], [-0.3, 0.9, 2.5]])
+
+
+def warped(picture, matrix, width, height, interp, fill):
+    changes = Changes([picture])
+    changes.warp(matrix[None], np.array([[width, height]]), np.array([interp]), fill)
+    return next(changes.results())
 
 
 def jpeg(**options):
@@ -68,7 +75,8 @@ def planes():
         lambda: Picture(PIXELS[::-1, :, :1]).resized(9, 9, 1).render(),
         lambda: Picture(PIXELS).mirrored().render(),
         lambda: Picture(RGB).render(colours=np.linspace(-1, 1.5, 12).reshape(4, 3)),
-        lambda: shifted_hls(Picture(RGB), 20, -30, 40).pixels(),
+        lambda: SHIFT_HLS.run(Picture(RGB), (20, -30, 40)).pixels(),
+        lambda: RECOLOUR.run(Picture(RGB[::-1, 2:]), np.linspace(-1, 1.5, 12)).pixels(),
         lambda: warped(Picture(RGB), TURN, 30, 20, 1, 9).pixels(),
         lambda: warped(Picture(RGB), TURN, 30, 20, 2, 9).pixels(),
     ],
@@ -91,5 +99,5 @@ def test_warping():
 def test_shifts_in_hls():
     hls = np.array([colorsys.rgb_to_hls(*pixel) for pixel in RGB[0] / 255])
     want = [colorsys.hls_to_rgb(*x) for x in (hls + np.array([0.1, -0.2, 0.2])).clip(0, 1)]
-    got = shifted_hls(Picture(RGB), 18, -51, 51).pixels()[0]
+    got = SHIFT_HLS.run(Picture(RGB), (18, -51, 51)).pixels()[0]
     np.testing.assert_allclose(got, np.array(want) * 255, atol=0.501)

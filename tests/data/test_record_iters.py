@@ -101,6 +101,54 @@ def test_rotation_then_the_central_crop():
     np.testing.assert_array_equal(data[0].transpose(1, 2, 0), np.rot90(IMAGES[0, 2:10, 5:13]))
 
 
+def many(**options):
+    """The ten images, thirty times each, as (image, row, column, channel)."""
+    return first(records(batch_size=300, **options))[0].transpose(0, 2, 3, 1)
+
+
+def test_a_turn_and_a_stretch_about_the_centre():
+    data = many(rotate=30, min_aspect_ratio=2, max_aspect_ratio=2, data_shape=(3, 4, 4))[0]
+    cos, sin = np.cos(np.pi / 6), np.sin(np.pi / 6)
+    forward = np.diag([2 / 3, 4 / 3]) @ [[cos, sin], [-sin, cos]]
+    offsets = np.stack(np.meshgrid(range(-2, 2), range(-2, 2)), -1)
+    want = (offsets @ np.linalg.inv(forward).T + (8, 6)) * 10
+    np.testing.assert_allclose(data[..., :2], want, atol=0.7)
+
+
+def test_random_crops_reach_every_place():
+    corners = many(rand_crop=True, data_shape=(3, 10, 13))[:, 0, 0, :2] / 10
+    assert set(map(tuple, corners.tolist())) == {(x, y) for x in range(4) for y in range(3)}
+
+
+def test_resized_crops_keep_to_their_areas_and_ratios():
+    limits = {"min_random_area": 0.3, "max_random_area": 0.6, "min_aspect_ratio": 1}
+    data = many(random_resized_crop=True, max_aspect_ratio=2, data_shape=(3, 32, 32), **limits)
+    widths, heights = np.ptp(data[..., :2], (1, 2)).T / 10 + 1
+    areas, ratios = widths * heights / (12 * 16), widths / heights
+    assert 0.25 < areas.min() < 0.33 and 0.55 < areas.max() < 0.67
+    assert 0.4 < ratios.min() < 0.7 and 1.7 < ratios.max() < 2.3
+
+
+@pytest.mark.parametrize("name", ["brightness", "contrast", "saturation"])
+def test_jitter_moves_colours_along_a_line(name):
+    plain, jittered = many(), many(**{name: 0.3})
+    grey = plain @ [[0.299], [0.587], [0.114]]
+    anchor = {"brightness": 0, "contrast": grey.mean((1, 2), keepdims=True), "saturation": grey}[
+        name
+    ]
+    before, after = plain - anchor, jittered - anchor
+    factors = (after * before)[..., :2].sum((1, 2, 3)) / (before**2)[..., :2].sum((1, 2, 3))
+    want = (anchor + before * factors[:, None, None, None]).clip(0, 255)
+    np.testing.assert_allclose(jittered, want, atol=1.5)
+    assert 0.68 < factors.min() < 0.73 and 1.27 < factors.max() < 1.32
+
+
+def test_pca_noise_shifts_whole_images():
+    shifts = (many(pca_noise=0.1) - many())[..., 0]
+    assert np.ptp(shifts, (1, 2)).max() == 0
+    assert shifts[:, 0, 0].std() == pytest.approx(55.46 * 0.5675 * 0.1, rel=0.15)
+
+
 def test_labels_from_a_list(tmp_path):
     (tmp_path / "a.lst").write_text("".join(f"{n}\t{n * 2}\t7\tx.png\n" for n in range(10)))
     assert first(records(path_imglist="a.lst", label_width=2))[1][3].tolist() == [6, 7]

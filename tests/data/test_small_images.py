@@ -1,5 +1,7 @@
 import io
 import random
+import struct
+import zlib
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from mxnet import recordio
 from mxnet.io.records import batches as record_batches
 from remx.backends import selection
 from remx.formats import images, small_images
+from remx.runtime.pictures.changes import Changes
 
 PIXELS = np.random.RandomState(0).randint(256, size=(40, 40, 4), dtype="u1")
 
@@ -37,6 +40,25 @@ JPEGS = [
 ]
 
 
+def chunk(kind, body):
+    return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+
+def filtered_png(height, width, channels, filters=range(5), rows=None):
+    """Any bytes are valid after a row's filter. The stream is split over two chunks."""
+    lines = [
+        bytes([filters[y % len(filters)]]) + PIXELS[y % 40, :width, :channels].tobytes()
+        for y in range(rows or height)
+    ]
+    header = struct.pack(">IIBB3x", width, height, 8, {1: 0, 3: 2, 4: 6}[channels])
+    stream = zlib.compress(b"".join(lines))
+    chunks = (b"IHDR", header), (b"IDAT", stream[:7]), (b"IDAT", stream[7:]), (b"IEND", b"")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*parts) for parts in chunks)
+
+
+PNGS = [saved(format="PNG", dpi=(72, 72)), *(filtered_png(25, 23, n) for n in (1, 3, 4))]
+
+
 def assert_decodes_as_singly(files, flag=images.COLOR):
     pixels, sizes = small_images.decode(files, flag)
     want = [images.decode(data, flag) for data in files]
@@ -53,6 +75,33 @@ def test_plain_jpegs_take_one_call(flag, monkeypatch):
     assert_decodes_as_singly(JPEGS * 12, flag)
 
 
+@pytest.mark.parametrize(
+    ("flag", "channels"), [(images.COLOR, [1, 3, 4]), (images.GREY, [1]), (images.UNCHANGED, [4])]
+)
+def test_plain_pngs_take_one_call(flag, channels, monkeypatch):
+    if not selection.llvm():
+        pytest.skip("there is no compiled decoder")
+    monkeypatch.delattr(small_images, "_decode_each")
+    files = [
+        filtered_png(height, width, count, np.roll(range(5), first))
+        for height, width in ((1, 1), (7, 2), (40, 37))
+        for count in channels
+        for first in range(5)
+    ]
+    assert_decodes_as_singly(files, flag)
+
+
+def test_other_pngs_decode_too():
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    others = [saved(mode=mode, format="PNG") for mode in ("P", "LA", "1")]
+    for other in (*others, saved(9, 5, format="PNG", exif=tags), filtered_png(5, 5, 3, rows=6)):
+        assert_decodes_as_singly([*PNGS, other])
+    assert_decodes_as_singly(PNGS, images.GREY)
+    with pytest.raises(mx.MXNetError, match="cannot read"):
+        small_images.decode([*PNGS, filtered_png(5, 5, 3, [0, 5])], images.COLOR)
+
+
 def test_other_files_decode_too():
     tags = Image.Exif()
     tags[0x0112] = 6
@@ -67,16 +116,17 @@ def test_a_file_never_gets_the_tables_of_the_one_before():
 
 
 @pytest.mark.filterwarnings("ignore:a JPEG file ends early")
-def test_corrupt_files_give_what_they_give_singly(count=200):
+@pytest.mark.parametrize("good", [JPEGS, PNGS])
+def test_corrupt_files_give_what_they_give_singly(good, count=200):
     chance = random.Random(0)
     for _ in range(count):
-        data = bytearray(chance.choice(JPEGS))
+        data = bytearray(chance.choice(good))
         for _ in range(chance.randint(1, 3)):
             data[chance.randrange(len(data))] = chance.choice([0, 255, chance.randrange(256)])
         files = [
-            chance.choice(JPEGS),
+            chance.choice(good),
             bytes(data[: chance.choice([None, None, -9, 640])]),
-            JPEGS[0],
+            good[0],
         ]
         try:
             image = images.decode(files[1])
@@ -117,6 +167,15 @@ def everything(**options):
         {"dtype": "int8", "mean_g": 100, "batch_size": 300},
         {"data_shape": (3, 22, 22)},
         {"brightness": 0.3, "max_random_contrast": 0.2},
+        {"contrast": 0.5, "saturation": 0.5, "pca_noise": 0.1, "random_h": 20, "random_l": 40},
+        {"resize": 25, "inter_method": 10, "contrast": 0.5},
+        {"resize": 9, "inter_method": 9, "pad": 2, "data_shape": (1, 15, 17)},
+        {"rand_crop": False, "random_resized_crop": True, "min_random_area": 0.1, "resize": 30},
+        {"min_crop_size": 5, "max_crop_size": 21, "inter_method": 3, "data_shape": (3, 4, 4)},
+        {"max_rotate_angle": 30, "min_random_scale": 0.5, "inter_method": 10},
+        {"max_shear_ratio": 0.3, "resize": 30, "pad": 1, "data_shape": (1, 19, 19)},
+        {"rotate": 45, "data_shape": (4, 9, 9), "label_width": 2},
+        {"data_shape": (3, 5, 3)},
     ],
 )
 def test_many_at_a_time_equal_one_by_one(options, compiled, tmp_path, monkeypatch):
@@ -131,6 +190,19 @@ def test_many_at_a_time_equal_one_by_one(options, compiled, tmp_path, monkeypatc
     together = everything(preprocess_threads=2, **options)
     monkeypatch.setattr(record_batches, "_SMALL", 0)
     np.testing.assert_equal(together, everything(preprocess_threads=1, **options))
+
+
+def test_no_augmentation_takes_small_images_one_by_one(tmp_path, monkeypatch):
+    if not selection.llvm():
+        pytest.skip("nothing is compiled")
+    monkeypatch.chdir(tmp_path)
+    write(JPEGS * 5)
+    monkeypatch.delattr(Changes, "results")
+    colours = "brightness contrast saturation pca_noise max_random_contrast max_random_illumination"
+    options = dict.fromkeys([*colours.split(), "max_shear_ratio", "min_random_area"], 0.2)
+    options |= dict.fromkeys(["resize", "pad", "max_rotate_angle", "random_h", "random_s"], 15)
+    found = everything(random_resized_crop=True, inter_method=10, rand_mirror=True, **options)
+    assert len({image.tobytes() for data, *_ in found for image in data}) == 33
 
 
 def test_a_bad_record_is_located_and_spoils_only_its_batch(tmp_path, monkeypatch):

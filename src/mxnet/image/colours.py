@@ -19,7 +19,7 @@ EIGENVECTORS = ((-0.5675, 0.7192, 0.4009), (-0.5808, -0.0045, -0.814), (-0.5836,
 _TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.321], [0.211, -0.523, 0.311]])
 _FROM_YIQ = np.array([[1.0, 0.956, 0.621], [1.0, -0.272, -0.647], [1.0, -1.107, 1.705]])
 LUMA = _TO_YIQ[0]
-_UNCHANGED = np.eye(4, 3)
+_UNCHANGED, _CONSTANT_ROW = np.eye(4, 3), np.eye(4)[:, 3:]
 
 
 def mixing(weights: Any) -> np.ndarray:
@@ -27,10 +27,10 @@ def mixing(weights: Any) -> np.ndarray:
     return np.append(weights, 0)[:, None].repeat(3, 1)
 
 
-_GREY = mixing(LUMA)
+GREY = mixing(LUMA)
 
 
-def brightness(factor: float) -> np.ndarray:
+def brightness(factor: Any) -> np.ndarray:
     return _UNCHANGED * factor
 
 
@@ -44,7 +44,7 @@ def contrast(factor: float, pixels: np.ndarray) -> np.ndarray:
 
 
 def saturation(factor: float) -> np.ndarray:
-    return _UNCHANGED * factor + _GREY * (1 - factor)
+    return _UNCHANGED * factor + GREY * (1 - factor)
 
 
 def hue(half_turns: float) -> np.ndarray:
@@ -54,9 +54,9 @@ def hue(half_turns: float) -> np.ndarray:
 
 
 def lighting(strengths: Any, values: Any = EIGENVALUES, vectors: Any = EIGENVECTORS) -> np.ndarray:
-    matrix = _UNCHANGED.copy()
-    matrix[3] = np.asarray(vectors) @ (np.asarray(strengths) * values)
-    return matrix
+    """A matrix for three strengths, or one for each row of three."""
+    shifts = ((np.asarray(strengths) * values)[..., None, :] * np.asarray(vectors)).sum(-1)
+    return _UNCHANGED + _CONSTANT_ROW * shifts[..., None, :]
 
 
 def rgb_values(src: Any) -> np.ndarray:

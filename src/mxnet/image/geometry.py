@@ -6,7 +6,7 @@ size, and 10 to choose at random.
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,17 @@ def _get_interp_method(interp: int, sizes: Sequence[int] = (), chance: Any = ran
     if all(change > 0 for change in growth):
         return _BICUBIC
     return _AREA if all(change < 0 for change in growth) else _BILINEAR
+
+
+def interp_methods(
+    interp: int, growths: np.ndarray, draw: Callable[[int, int], np.ndarray]
+) -> np.ndarray:
+    """`_get_interp_method` for several images, given a row for each of how much its sides grow."""
+    if interp == _AT_RANDOM:
+        return draw(_METHODS[0], _METHODS[-1])
+    if interp == _BY_SIZE:
+        return np.select([(growths > 0).all(1), (growths < 0).all(1)], [_BICUBIC, _AREA], _BILINEAR)
+    return np.full(len(growths), interp)
 
 
 def _size_of(src: NDArray) -> tuple[int, int]:

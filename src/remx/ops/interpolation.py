@@ -74,6 +74,7 @@ _METHODS: dict[str, Callable[[int, int], Taps]] = {
     "window": _touched,
 }
 _matrices: LRU[Any] = LRU(256)
+_tables: LRU[np.ndarray] = LRU(32 << 20)
 
 
 def weight_matrix(method: str, old: int, new: int, dtype: DType) -> Any:
@@ -116,6 +117,17 @@ def taps(method: str, old: int, new: int) -> Taps:
     """Weights that sum to 1; positions beyond an end read the element at that end."""
     positions, weights = _METHODS[method](old, new)
     return positions.clip(0, old - 1), weights / weights.sum(1, keepdims=True)
+
+
+def tap_table(method: str, old: int, new: int) -> np.ndarray:
+    """(new, taps, 2) int32: a position, which never falls along a tap, and a weight's bits."""
+    key = ("nearest" if old == new else method, old, new)
+    table = _tables.get(key)
+    if table is None:
+        positions, weights = taps(*key)
+        table = np.stack([positions.astype(np.int32), weights.astype("f4").view(np.int32)], -1)
+        _tables.put(key, table, table.nbytes + 512)
+    return table
 
 
 def phase_weights(method: str, phases: int) -> np.ndarray:

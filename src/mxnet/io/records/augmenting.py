@@ -1,50 +1,32 @@
 """ImageRecordIter's changes of geometry and colour."""
 
 import dataclasses
-import math
 from random import Random
 
 import numpy as np
 
 from mxnet.image import colours
-from mxnet.image.geometry import _get_interp_method
+from mxnet.image.geometry import _get_interp_method, interp_methods
 from mxnet.io.options import require
+from mxnet.io.records.draws import Draws
 from remx.core.cache import cached_property
-from remx.runtime.pictures.picture import Picture
-from remx.runtime.pictures.programs import shifted_hls, warped
+from remx.runtime.pictures.changes import Changes
 
 _CROP_ATTEMPTS = 10
-_ANY_METHOD = 10
+# Far beyond any image that can be warped, and within what integers hold.
+_LONGEST_SIDE = 1 << 30
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Resizing:
     resize: int = -1
     inter_method: int = 1
+    fill_value: int = 255
 
     def __post_init__(self) -> None:
         _get_interp_method(self.inter_method, chance=Random())
 
-    def _method(self, picture: Picture, width: int, height: int, chance: Random) -> int:
-        return _get_interp_method(self.inter_method, (*picture.shape[:2], height, width), chance)
-
-    def scaled(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
-        return picture.resized(width, height, self._method(picture, width, height, chance))
-
-    def presized(self, picture: Picture, chance: Random) -> Picture:
-        """With its shorter side at `resize`, if that is given."""
-        if self.resize <= 0:
-            return picture
-        height, width = (side * self.resize // min(picture.shape[:2]) for side in picture.shape[:2])
-        return self.scaled(picture, width, height, chance)
-
-
-def framed(picture: Picture, x: int, y: int, width: int, height: int, fill: int) -> Picture:
-    """The picture at (x, y) on a larger canvas."""
-    rows, columns, channels = picture.shape
-    canvas = np.full((height, width, channels), min(max(fill, 0), 255), np.uint8)
-    picture.render(canvas[y : y + rows, x : x + columns])
-    return Picture(canvas)
+    fill = property(lambda self: min(max(self.fill_value, 0), 255))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,7 +44,6 @@ class Augmenting(Resizing):
     min_random_scale: float = 1
     max_img_size: float = 1e10
     min_img_size: float = 0
-    fill_value: int = 255
     pad: int = 0
     rand_crop: bool = False
     random_resized_crop: bool = False
@@ -115,107 +96,106 @@ class Augmenting(Resizing):
         jitter = self.brightness, self.contrast, self.saturation, self.pca_noise
         return max(*jitter, self.random_h, self.random_s, self.random_l) > 0
 
-    @cached_property
-    def only_crops(self) -> bool:
-        """Whether `apply` only pads and crops, for an image that has `room`."""
-        rescales = self.random_resized_crop or self.max_crop_size > 0
-        draws_method = self.resize > 0 and self.inter_method == _ANY_METHOD
-        return not (self._warps or self.changes_colours or rescales or draws_method)
+    def plan(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
+        """Adds those that bring images to the `wanted` width and height.
 
-    def room(self, size: tuple[int, int], width: int, height: int) -> tuple[int, int] | None:
-        """What a crop leaves of the padded image, across and down. None if it needs resizing."""
-        rows, columns = size
-        across, down = (spare + 2 * max(self.pad, 0) for spare in (columns - width, rows - height))
-        keeps_size = self.resize <= 0 or self.resize == min(rows, columns)
-        return (across, down) if keeps_size and min(across, down) >= 0 else None
-
-    def apply(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
-        picture = self.presized(picture, chance)
+        What is drawn depends on the options alone, or an image would depend on its neighbours.
+        """
+        if self.resize > 0:
+            shorter = changes.sizes.min(1, keepdims=True)
+            self._scale(changes, changes.sizes * self.resize // shorter, draws)
         if self._warps:
-            picture = self._warped(picture, width, height, chance)
+            self._warp(changes, wanted, draws)
         if self.pad > 0:
-            rows, columns = (side + 2 * self.pad for side in picture.shape[:2])
-            picture = framed(picture, self.pad, self.pad, columns, rows, self.fill_value)
-        picture = self._cropped(picture, width, height, chance)
-        return self._recoloured(picture, chance) if self.changes_colours else picture
-
-    def _warped(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
-        degrees = chance.randint(-self.max_rotate_angle, self.max_rotate_angle)
-        if self.rotate_list or self.rotate > 0:
-            degrees = chance.choice(self.rotate_list or (self.rotate,))
-        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-        shear = chance.uniform(-self.max_shear_ratio, self.max_shear_ratio)
-        scale = max(chance.uniform(*self._scales), 1e-6)
-        ratio = 1 if self.random_resized_crop else max(chance.uniform(*self._ratios), 1e-6)
-        stretch = np.array([[1, shear * ratio], [0, ratio]]) * (2 * scale / (1 + ratio))
-        backward = np.linalg.inv(stretch @ [[cos, sin], [-sin, cos]])
-        old = np.array(picture.shape[1::-1])
-        new = (old * scale).clip(max(self.min_img_size, 1), self.max_img_size)
-        columns, rows = map(int, new)
-        matrix = np.column_stack([backward, (old - backward @ new) / 2])
-        method = self._method(picture, columns, rows, chance)
-        crops_plainly = self.pad <= 0 and self.max_crop_size <= 0 and not self.random_resized_crop
-        if crops_plainly and width <= columns and height <= rows:  # so only the crop is computed
-            corner = corner_of(columns - width, rows - height, chance if self.rand_crop else None)
-            matrix[:, 2] += backward @ corner
-            columns, rows = width, height
-        return warped(picture, matrix, columns, rows, method, min(max(self.fill_value, 0), 255))
-
-    def _cropped(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
-        rows, columns, _ = picture.shape
+            changes.pad(self.pad, self.fill)
         if self.random_resized_crop and (self._areas, self._ratios) != ((1, 1), (1, 1)):
-            for _ in range(_CROP_ATTEMPTS):
-                area = chance.uniform(*self._areas) * rows * columns
-                ratio = max(chance.uniform(*self._ratios), 1e-6) ** chance.choice((1, -1))
-                across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
-                if 0 < across <= columns and 0 < down <= rows:
-                    region = _region(picture, across, down, chance)
-                    return self.scaled(region, width, height, chance)
-        placing = chance if self.rand_crop else None
-        if self.max_crop_size > 0:
-            size = f"{columns} by {rows} pixels"
-            require(self.max_crop_size <= min(rows, columns), f"max_crop_size exceeds its {size}")
-            side = chance.randint(self.min_crop_size, self.max_crop_size)
-            return self.scaled(_region(picture, side, side, placing), width, height, chance)
-        if rows < height:
-            picture = self.scaled(picture, columns * height // rows, height, chance)
-            rows, columns, _ = picture.shape
-        if columns < width:
-            picture = self.scaled(picture, width, rows * width // columns, chance)
-        return _region(picture, width, height, placing)
-
-    def _recoloured(self, picture: Picture, chance: Random) -> Picture:
-        for name in chance.sample(("brightness", "contrast", "saturation"), 3):
-            if (spread := getattr(self, name)) > 0:
-                factor = 1 + chance.uniform(-spread, spread)
-                if name == "contrast":
-                    picture = Picture(picture.render())
-                    matrix = colours.contrast(factor, picture.pixels())
-                else:
-                    matrix = getattr(colours, name)(factor)
-                picture = Picture(picture.render(colours=matrix))
+            self._take_any_region(changes, wanted, draws)
+        elif self.max_crop_size > 0:
+            self._take_a_square(changes, wanted, draws)
+        self._crop(changes, wanted, draws)
+        self._jitter(changes, draws)
         if any(limits := (self.random_h, self.random_l, self.random_s)):
             # Small shifts are likelier than large ones.
-            shares = [(chance.uniform(-1, 1) + 4 * chance.uniform(-1, 1)) / 5 for _ in limits]
-            picture = shifted_hls(picture, *(x * share for x, share in zip(limits, shares)))
+            shares = (draws.uniform(-1, 1, 3) + 4 * draws.uniform(-1, 1, 3)) / 5
+            changes.shift_hls(shares * limits)
         if self.pca_noise > 0:
-            strengths = [chance.gauss(0, self.pca_noise) for _ in range(3)]
-            picture = Picture(picture.render(colours=colours.lighting(strengths)))
-        return picture
+            changes.recolour(colours.lighting(draws.normal(self.pca_noise, 3)))
 
+    def _methods(self, changes: Changes, sizes: np.ndarray, draws: Draws) -> np.ndarray:
+        return interp_methods(self.inter_method, sizes - changes.sizes, draws.integers)
 
-def corner_of(across: int, down: int, chance: Random | None) -> tuple[int, int]:
-    """Of a region with this much room to spare: a random one or, without `chance`, the central."""
-    if chance is None:
-        return across // 2, down // 2
-    # What randrange draws, without its costly checks.
-    while (x := chance.getrandbits((across + 1).bit_length())) > across:
-        pass
-    while (y := chance.getrandbits((down + 1).bit_length())) > down:
-        pass
-    return x, y
+    def _scale(self, changes: Changes, sizes: np.ndarray, draws: Draws) -> None:
+        changes.resize(sizes, self._methods(changes, sizes, draws))
 
+    def _corners(self, room: np.ndarray, draws: Draws) -> np.ndarray:
+        return draws.integers(0, room, 2) if self.rand_crop else room // 2
 
-def _region(picture: Picture, width: int, height: int, chance: Random | None) -> Picture:
-    x, y = corner_of(picture.shape[1] - width, picture.shape[0] - height, chance)
-    return picture.cropped(x, y, width, height)
+    def _warp(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
+        if self.rotate_list or self.rotate > 0:
+            angles = np.array(self.rotate_list or (self.rotate,))
+            degrees = angles[draws.integers(0, len(angles) - 1)]
+        else:
+            degrees = draws.integers(-self.max_rotate_angle, self.max_rotate_angle)
+        cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+        shear = draws.uniform(-self.max_shear_ratio, self.max_shear_ratio)
+        scale = draws.uniform(*self._scales).clip(1e-6)
+        ratio = 1 if self.random_resized_crop else draws.uniform(*self._ratios).clip(1e-6)
+        # The inverse of a turn, then a shear, then a stretch of the height by `ratio`.
+        undoing = [[cos, -cos * shear - sin / ratio], [sin, cos / ratio - sin * shear]]
+        backward = (np.array(undoing) * (1 + ratio) / (2 * scale)).transpose(2, 0, 1)
+        old = changes.sizes
+        exact = (old * scale[:, None]).clip(max(self.min_img_size, 1), self.max_img_size)
+        sizes = exact.clip(max=_LONGEST_SIDE).astype(np.int64)
+        methods, origins = self._methods(changes, sizes, draws), -exact / 2
+        if self.pad <= 0 and self.max_crop_size <= 0 and not self.random_resized_crop:
+            # A plain crop comes next, so only that is computed.
+            region = np.where((sizes >= wanted).all(1, keepdims=True), wanted, sizes)
+            origins, sizes = origins + self._corners(sizes - region, draws), region
+        offsets = old / 2 + (backward * origins[:, None]).sum(2)
+        changes.warp(np.dstack([backward, offsets]), sizes, methods, self.fill)
+
+    def _take_any_region(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
+        """An image that none of the attempts fits is left as it is."""
+        old = changes.sizes
+        areas = draws.uniform(*self._areas, _CROP_ATTEMPTS) * old.prod(1, keepdims=True)
+        ratios = draws.uniform(*self._ratios, _CROP_ATTEMPTS).clip(1e-6)
+        ratios = np.where(draws.integers(0, 1, _CROP_ATTEMPTS), ratios, 1 / ratios)
+        widths, heights = np.rint(np.sqrt([areas * ratios, areas / ratios]))
+        fits = (widths > 0) & (widths <= old[:, :1]) & (heights > 0) & (heights <= old[:, 1:])
+        first = np.arange(len(old)), fits.argmax(1)
+        is_found = fits[first][:, None]
+        region = np.where(is_found, np.stack([widths[first], heights[first]], 1), old)
+        region = region.astype(np.int64)
+        changes.crop(draws.integers(0, old - region, 2), region)
+        self._scale(changes, np.where(is_found, wanted, old), draws)
+
+    def _take_a_square(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
+        width, height = changes.sizes.min(0)
+        size = f"{width} by {height} pixels"
+        require(self.max_crop_size <= min(width, height), f"max_crop_size exceeds its {size}")
+        sides = draws.integers(self.min_crop_size, self.max_crop_size, 1)
+        changes.crop(self._corners(changes.sizes - sides, draws), sides)
+        self._scale(changes, wanted, draws)
+
+    def _crop(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
+        """An image that is too low, and then one that is too narrow, is enlarged first."""
+        for axis in (1, 0):
+            sides = changes.sizes[:, axis, None]
+            self._scale(changes, changes.sizes * np.maximum(sides, wanted[axis]) // sides, draws)
+        changes.crop(self._corners(changes.sizes - wanted, draws), wanted)
+
+    def _jitter(self, changes: Changes, draws: Draws) -> None:
+        """Brightness, contrast and saturation, in an order of each image's own."""
+        spreads = np.array([self.brightness, self.contrast, self.saturation])
+        (used,) = np.nonzero(spreads > 0)
+        if not len(used):
+            return
+        for kinds in used[draws.uniform(0, 1, len(used)).argsort(1)].T:
+            factors = 1 + draws.uniform(-spreads[kinds], spreads[kinds])
+            # All three scale the colours. Two make up the rest with a grey: contrast with the
+            # image's, and saturation with the pixel's.
+            by_image, by_pixel = ((kinds == kind) * (1 - factors) for kind in (1, 2))
+            matrices = colours.brightness(factors[:, None, None])
+            matrices += colours.GREY * by_pixel[:, None, None]
+            pulls = colours.LUMA * by_image[:, None] if by_image.any() else None
+            changes.recolour(matrices, pulls)

@@ -21,7 +21,7 @@ _MOST_AHEAD = 4
 _TINY = 4096
 # Records up to this size are decoded many at a time. Larger ones gain more from stopping early.
 _SMALL = 1 << 15
-# The limits of such a task: the bytes that it reads, the values that it writes, and its images.
+# The limits of a task: the bytes that it reads, the values that it writes, and its images.
 _TASK_BYTES, _TASK_VALUES, _TASK_IMAGES = 1 << 19, 1 << 20, 256
 
 
@@ -37,16 +37,16 @@ class _Sharing(NamedTuple):
 def _sharing(reading: Reading, examples: Examples, recipe: Recipe) -> _Sharing:
     threads, size = min(reading.preprocess_threads, _processors()), max(examples.usual_bytes, 1)
     ahead = min(max(reading.prefetch_buffer, 1), _MOST_AHEAD)
-    if size <= _TINY and not (isinstance(recipe, BulkRecipe) and recipe.takes_one_call):
+    if size <= _TINY and not isinstance(recipe, BulkRecipe):
         threads = 1
     if size > _SMALL or not isinstance(recipe, BulkRecipe):
-        return _Sharing(threads, False, RUN, 1, ahead)
+        return _Sharing(threads, False, min(max(_TASK_BYTES // size, 1), RUN), 1, ahead)
     rows = min(_TASK_BYTES // size, _TASK_VALUES // math.prod(reading.data_shape), _TASK_IMAGES)
     if batches := rows // reading.batch_size:
         ahead = max(ahead, (2 * threads + 1) * batches)
         return _Sharing(threads, True, batches * reading.batch_size, batches, ahead)
-    rows = min(rows, ahead * reading.batch_size // threads)
-    return _Sharing(threads, True, max(rows // RUN, 1) * RUN, 1, ahead)
+    tasks = -(-reading.batch_size // max(min(rows, ahead * reading.batch_size // threads), 1))
+    return _Sharing(threads, True, -(-reading.batch_size // tasks), 1, ahead)
 
 
 class _Batch(NamedTuple):

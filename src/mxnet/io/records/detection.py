@@ -2,20 +2,25 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 import numpy as np
 
 from mxnet.image import boxes, colours
+from mxnet.image.geometry import _get_interp_method
 from mxnet.io.options import require, shared_out
-from mxnet.io.records.augmenting import Resizing, framed
+from mxnet.io.records.augmenting import Resizing
 from mxnet.io.records.batches import RecordIter
-from mxnet.io.records.examples import Examples
+from mxnet.io.records.draws import Draws
+from mxnet.io.records.examples import Example, Examples
 from mxnet.io.records.normalising import Normaliser, Normalising
 from mxnet.io.records.order import Reading
+from remx.core.errors import MXNetError
+from remx.runtime.pictures.changes import Changes
 from remx.runtime.pictures.picture import Picture
-from remx.runtime.pictures.programs import shifted_hls
+from remx.runtime.pictures.programs import RECOLOUR, SHIFT_HLS
 
 Labelled = tuple[Picture, np.ndarray]
 _MEASURES = ("overlaps", "sample_coverages", "object_coverages")
@@ -78,7 +83,11 @@ class DetAugmenting(Resizing):
 
     def apply(self, example: Labelled, width: int, height: int, chance: Random) -> Labelled:
         picture, objects = example
-        picture = self._recoloured(self.presized(picture, chance), chance)
+        if self.resize > 0:
+            shorter = min(picture.shape[:2])
+            rows, columns = (side * self.resize // shorter for side in picture.shape[:2])
+            picture = self._scaled(picture, columns, rows, chance)
+        picture = self._recoloured(picture, chance)
         if chance.random() < self.rand_mirror_prob:
             picture, objects = picture.mirrored(), boxes.mirrored(objects)
         if chance.random() < self.rand_pad_prob:
@@ -89,7 +98,11 @@ class DetAugmenting(Resizing):
             rows, columns, _ = picture.shape
             ratio = min(height / rows, width / columns, 1 if self.resize_mode == "shrink" else 1e9)
             height, width = (max(int(side * ratio + 1e-6), 1) for side in (rows, columns))
-        return self.scaled(picture, width, height, chance), objects
+        return self._scaled(picture, width, height, chance), objects
+
+    def _scaled(self, picture: Picture, width: int, height: int, chance: Random) -> Picture:
+        method = _get_interp_method(self.inter_method, (*picture.shape[:2], height, width), chance)
+        return picture.resized(width, height, method)
 
     def _recoloured(self, picture: Picture, chance: Random) -> Picture:
         hue, light, saturation, contrast = (
@@ -101,9 +114,9 @@ class DetAugmenting(Resizing):
         changes = hue or light or saturation or contrast
         require(picture.shape[2] == 3 or not changes, "colour changes need 3 channels")
         if hue or light or saturation:
-            picture = shifted_hls(picture, hue, light, saturation)
+            picture = SHIFT_HLS.run(picture, (hue, light, saturation))
         if contrast:
-            picture = Picture(picture.render(colours=colours.brightness(1 + contrast)))
+            picture = RECOLOUR.run(picture, colours.brightness(1 + contrast).ravel().tolist())
         return picture
 
     def _padded(self, picture: Picture, objects: np.ndarray, chance: Random) -> Labelled:
@@ -112,9 +125,7 @@ class DetAugmenting(Resizing):
         width, height = int(columns * scale), int(rows * scale)
         x, y = chance.randint(0, width - columns), chance.randint(0, height - rows)
         corners = -x / columns, -y / rows, (width - x) / columns, (height - y) / rows
-        return framed(picture, x, y, width, height, self.fill_value), boxes.seen_from(
-            objects, corners
-        )
+        return picture.framed(x, y, width, height, self.fill), boxes.seen_from(objects, corners)
 
     def _limits(self, name: str, sampler: int) -> tuple[float, float]:
         low, high = (getattr(self, f"{end}_crop_{name}") for end in ("min", "max"))
@@ -162,37 +173,46 @@ class _Detecting:
     ) -> None:
         self._reading, self._augmenting = reading, augmenting
         # Over all the parts, so that they agree on the shape.
-        longest = max(examples.visit(place, self._length) for place in examples.order.scan())
+        longest = max(self._label_length(examples, place) for place in examples.order.scan())
         room = reading.label_pad_width if reading.label_pad_width > 0 else longest
         require(longest <= room, f"label_pad_width is {room}, but a label has {longest} values")
         self.label_shape: tuple[int, ...] = (4 + room,)
-        self._normaliser = Normaliser(
-            normalising, reading.data_shape, examples, lambda *given: self._augmented(*given)[0]
-        )
+
+        def augment(example: Example, draws: Draws) -> Picture:
+            return self._augmented(example, *_streams(draws))[0]
+
+        self._normaliser = Normaliser(normalising, reading.data_shape, examples, augment)
         self.dtype = self._normaliser.dtype
 
-    def _length(self, _: int, label: Any, __: bytes) -> int:
-        length, wanted = np.size(label), self._reading.label_width
-        require(
-            wanted <= 0 or length == wanted, f"it has {length} labels, not label_width={wanted}"
-        )
+    def _label_length(self, examples: Examples, place: int) -> int:
+        length, wanted = np.size(examples.record(place)[1]), self._reading.label_width
+        if 0 < wanted != length:
+            with examples.blaming(place):
+                raise MXNetError(f"it has {length} labels, not label_width={wanted}")
         return length
 
-    def _augmented(self, picture: Picture, label: Any, chance: Random) -> Labelled:
-        header, objects = boxes.split_label(np.ravel(label))
+    def _augmented(self, example: Example, chance: Random) -> Labelled:
+        header, objects = boxes.split_label(np.ravel(example.label))
         _, height, width = self._reading.data_shape
-        picture, objects = self._augmenting.apply((picture, objects), width, height, chance)
+        picture, objects = self._augmenting.apply((example.picture, objects), width, height, chance)
         return picture, np.append(header, objects)
 
-    def write(self, picture: Picture, label: Any, out: np.ndarray, chance: Random) -> Any:
-        picture, values = self._augmented(picture, label, chance)
-        rows, columns, channels = picture.shape
-        if (rows, columns) != out.shape[1:]:
-            out[...] = 0
-        self._normaliser.write(picture, out[:, :rows, :columns], chance)
-        padded = np.full(self.label_shape, self._reading.label_pad_value, np.float32)
-        padded[: 4 + len(values)] = channels, rows, columns, len(values), *values
-        return padded
+    def write(self, examples: Sequence[Example], out: np.ndarray, draws: Draws) -> Sequence[Any]:
+        labels = []
+        for example, planes, chance in zip(examples, out, _streams(draws)):
+            picture, values = self._augmented(example, chance)
+            rows, columns, channels = picture.shape
+            if (rows, columns) != planes.shape[1:]:
+                planes[...] = 0
+            self._normaliser.write(Changes([picture]), planes[None, :, :rows, :columns], draws)
+            labels.append(np.full(self.label_shape, self._reading.label_pad_value, np.float32))
+            labels[-1][: 4 + len(values)] = channels, rows, columns, len(values), *values
+        return labels
+
+
+def _streams(draws: Draws) -> list[Random]:
+    """One for each row, since the search for a crop takes any count of numbers."""
+    return list(map(Random, draws.integers(0, 1 << 52).tolist()))
 
 
 class ImageDetRecordIter(RecordIter):

@@ -1,18 +1,29 @@
 """Reads and decodes image records, singly or many at a time."""
 
+import contextlib
 import itertools
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mxnet.io.options import require
 from mxnet.io.records.order import Reading, RecordOrder
 from remx.core.errors import MXNetError
 from remx.formats.recordio_header import unpack, unpack_alike
 from remx.formats.recordio_list import read_list
+from remx.runtime.pictures.changes import Packed
 from remx.runtime.pictures.picture import Picture
 
 _SAMPLE = 8
+
+
+class Example(NamedTuple):
+    key: int
+    label: Any
+    # A JPEG is decoded only when its pixels are needed, and only as far as they are.
+    picture: Picture
 
 
 class Examples:
@@ -34,27 +45,35 @@ class Examples:
         located = map(self.order.locate, sample)
         self.usual_bytes = max(len(reader.payload(offset)) for reader, offset in located)
 
-    def visit(self, place: int, use: Any, *arguments: Any) -> Any:
-        """`use(id, label, content, *arguments)`, with the record's place in any error."""
-        reader, offset = self.order.locate(place)
-        payload = reader.payload(offset)
+    @contextlib.contextmanager
+    def blaming(self, place: int) -> Iterator[None]:
+        """Puts the record's file and offset in any error."""
         try:
-            (_, label, key, _), content = unpack(payload)
-            if self._labels is not None:
-                if key not in self._labels:
-                    raise MXNetError(f"its id, {key}, is not in {self._list}")
-                label = self._labels[key]
-            return use(key, label, content, *arguments)
+            yield
         except MXNetError as error:
+            reader, offset = self.order.locate(place)
             raise reader.fault(offset, error) from None
 
-    def picture(self, content: bytes) -> Picture:
-        picture = Picture(*self._decode(content, self._flag))
-        if picture.shape[2] != self._channels:
-            raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
-        return picture
+    def record(self, place: int) -> tuple[int, Any, bytes]:
+        """The id, the label and the image file."""
+        reader, offset = self.order.locate(place)
+        payload = reader.payload(offset)
+        with self.blaming(place):
+            (_, label, key, _), content = unpack(payload)
+            if self._labels is not None:
+                require(key in self._labels, f"its id, {key}, is not in {self._list}")
+                label = self._labels[key]
+        return key, label, content
 
-    def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Any] | None:
+    def example(self, place: int) -> Example:
+        key, label, content = self.record(place)
+        with self.blaming(place):
+            picture = Picture(*self._decode(content, self._flag))
+            if picture.shape[2] != self._channels:
+                raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
+        return Example(key, label, picture)
+
+    def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Packed] | None:
         """The ids, labels and decoded images of small, regular records, or else None."""
         unpacked = unpack_alike(self.order.payloads(places, self.usual_bytes * 3 // 2))
         if unpacked is None:
@@ -67,5 +86,8 @@ class Examples:
             labels = np.array(listed)
         if labels.shape[1] != label_width:
             return None
-        images = self._decode_small(contents, self._flag)
-        return (ids, labels, images) if images else None
+        decoded = self._decode_small(contents, self._flag)
+        if decoded is None:
+            return None
+        sizes = np.fromiter(itertools.chain(*decoded.sizes), np.int64).reshape(-1, 2)[:, ::-1]
+        return ids, labels, Packed(decoded.pixels, sizes, self._channels)

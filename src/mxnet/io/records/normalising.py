@@ -4,16 +4,18 @@ import dataclasses
 import os
 import warnings
 from collections.abc import Callable
-from random import Random
 from typing import Any
 
 import numpy as np
 
 from mxnet import ndarray
 from mxnet.io.options import require
-from mxnet.io.records.examples import Examples
+from mxnet.io.records.draws import Draws
+from mxnet.io.records.examples import Example, Examples
+from remx.runtime.pictures.changes import Changes
 from remx.runtime.pictures.picture import Picture
-from remx.runtime.pictures.windows import Windows
+
+Augment = Callable[[Example, Draws], Picture]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,7 +45,7 @@ class Normaliser:
         options: Normalising,
         shape: tuple[int, ...],
         examples: Examples,
-        augment: Callable[[Picture, Any, Random], Picture],
+        augment: Augment,
     ) -> None:
         known = "float32", "uint8", "int8"
         require(options.dtype in known, f"dtype must be one of {known}, not {options.dtype!r}")
@@ -51,7 +53,6 @@ class Normaliser:
         self._mean = [getattr(options, f"mean_{channel}") for channel in "rgba"]
         self._scale = [options.scale / (getattr(options, f"std_{x}") or 1) for x in "rgba"]
         self._jitter = options.max_random_contrast, options.max_random_illumination
-        self.jitters = any(self._jitter)
         self._warn_of_the_unused()
         self._mean_image = None
         if options.mean_img and self.dtype != np.uint8:
@@ -72,43 +73,34 @@ class Normaliser:
             if is_unused:
                 warnings.warn(message, stacklevel=5)
 
-    def mirrors(self, chance: Random) -> bool:
-        return self._options.mirror or (self._options.rand_mirror and chance.random() < 0.5)
-
-    def write(self, picture: Picture, out: np.ndarray, chance: Random) -> None:
-        """`out` has its channels first."""
-        mirrors = self.mirrors(chance)
-        picture = picture.mirrored() if mirrors else picture
+    def write(self, changes: Changes, out: np.ndarray, draws: Draws) -> None:
+        """`out` is NCHW."""
+        options, count = self._options, len(out)
+        mirrors = np.full(count, options.mirror)
+        if options.rand_mirror:
+            mirrors |= draws.uniform(0, 1) < 0.5
         if self.dtype == np.uint8:
-            picture.render(out.transpose(1, 2, 0))
+            changes.render(out, mirrors)
             return
-        scale, shift = self._scale, [0.0] * 4
-        if self.jitters:
-            contrast, light = (chance.uniform(-limit, limit) for limit in self._jitter)
-            scale, shift = [x * (1 + contrast) for x in scale], [x * light for x in scale]
+        terms = np.zeros((count, 3, 4))
+        terms[:, :2] = self._mean, self._scale
+        if any(self._jitter):
+            contrast, light = (draws.uniform(-limit, limit, 1) for limit in self._jitter)
+            terms[:, 2] = terms[:, 1] * light
+            terms[:, 1] *= 1 + contrast
         if self.dtype == np.float32 and self._mean_image is None:
-            picture.render(out.transpose(1, 2, 0), normalise=(self._mean, scale, shift))
+            changes.render(out, mirrors, terms)
             return
         values = np.empty(out.shape, np.float32)
-        picture.render(values.transpose(1, 2, 0))
-        self._finish(values, out, np.array(mirrors), scale, shift)
-
-    def write_windows(self, windows: Windows, out: np.ndarray) -> None:
-        """As `write` for each, if it never `jitters`."""
-        shift = [0.0] * 4
-        if self.dtype == np.uint8 or (self.dtype == np.float32 and self._mean_image is None):
-            windows.render(out, (self._mean, self._scale, shift))
-            return
-        values = np.empty(out.shape, np.float32)
-        windows.render(values)
-        self._finish(values, out, windows.table[:, -1], self._scale, shift)
+        changes.render(values, mirrors)
+        self._finish(values, out, mirrors, terms)
 
     def _finish(
-        self, values: np.ndarray, out: np.ndarray, mirrors: np.ndarray, scale: Any, shift: Any
+        self, values: np.ndarray, out: np.ndarray, mirrors: np.ndarray, terms: np.ndarray
     ) -> None:
-        """What the kernels leave out, for one image or several: a mean image, and signed bytes."""
-        channels, rows, columns = out.shape[-3:]
-        mean, factor, term = np.array([self._mean, scale, shift], "f4")[:, :channels, None, None]
+        """What the kernels leave out: a mean image, and signed bytes."""
+        _, channels, rows, columns = out.shape
+        mean, factor, term = terms.astype(np.float32).swapaxes(0, 1)[:, :, :channels, None, None]
         if self._mean_image is not None:
             mean = self._mean_image[:, :rows, :columns]
             mean = np.stack([mean, mean[:, :, ::-1]])[mirrors.astype(np.intp)]
@@ -118,15 +110,14 @@ class Normaliser:
             out[...] = (values - mean) * factor + term
 
 
-def _mean_of(examples: Examples, augment: Any, shape: tuple[int, ...]) -> np.ndarray:
-    def add(_: int, label: Any, content: bytes) -> None:
-        planes = augment(examples.picture(content), label, chance).pixels().transpose(2, 0, 1)
+def _mean_of(examples: Examples, augment: Augment, shape: tuple[int, ...]) -> np.ndarray:
+    total, count = np.zeros(shape), 0
+    for count, place in enumerate(examples.order.places(0), 1):
+        example = examples.example(place)
+        with examples.blaming(place):
+            picture = augment(example, Draws((0,), range(count, count + 1)))
+            planes = picture.pixels().transpose(2, 0, 1)
         total[:, : planes.shape[1], : planes.shape[2]] += planes
-
-    total, chance, count = np.zeros(shape), Random(0), 0
-    for place in examples.order.places(0):
-        examples.visit(place, add)
-        count += 1
     return total / count
 
 

@@ -60,10 +60,14 @@ class _Sequence:
         return groups
 
 
-def _one_launch(launches: Sequence[jit.CompiledLaunch]) -> Launch:
-    table = np.array([(launch.code.address, launch.argument) for launch in launches], np.int64)
+def launch_of(table: np.ndarray) -> Launch:
+    """Runs kernels in turn. A row of `table` has the address of one's code, then of its words."""
     kernel = jit.kernel(
         "sequence", jit.compiled("sequence", _write), [], [], 1, [table, len(table)]
     )
-    launch = kernel.launcher(np.array([0, *kernel.constants], np.int64))
+    return kernel.launcher(np.array([0, *kernel.constants], np.int64))
+
+
+def _one_launch(launches: Sequence[jit.CompiledLaunch]) -> Launch:
+    launch = launch_of(np.array([(x.code.address, x.argument) for x in launches], np.int64))
     return lambda owned=launches: launch()  # type: ignore[misc]

@@ -8,24 +8,12 @@ from typing import Any
 import numpy as np
 
 from remx.backends import selection
-from remx.core.cache import LRU
 from remx.core.errors import MXNetValueError
-from remx.ops.interpolation import taps
+from remx.core.memory import address_of
+from remx.ops.interpolation import tap_table
 from remx.ops.vision.images import interpolation_method
 
-_tables: LRU[np.ndarray] = LRU(32 << 20)
 _DTYPES = (np.dtype(np.uint8), np.dtype(np.float32))
-
-
-def _table(method: str, old: int, new: int) -> np.ndarray:
-    """(new, taps, 2) int32: a position, which never falls along a tap, and a weight's bits."""
-    key = ("nearest" if old == new else method, old, new)
-    table = _tables.get(key)
-    if table is None:
-        positions, weights = taps(*key)
-        table = np.stack([positions.astype(np.int32), weights.astype("f4").view(np.int32)], -1)
-        _tables.put(key, table, table.nbytes + 512)
-    return table
 
 
 @functools.cache
@@ -66,7 +54,7 @@ class Picture:
         if self._rows is not None:
             return self._rows, self._columns
         height, width, _ = self.shape
-        return _table("nearest", height, height), _table("nearest", width, width)
+        return tap_table("nearest", height, height), tap_table("nearest", width, width)
 
     def cropped(self, x: int, y: int, width: int, height: int) -> "Picture":
         if not (0 <= y < y + height <= self.shape[0] and 0 <= x < x + width <= self.shape[1]):
@@ -93,10 +81,29 @@ class Picture:
         if width < 1 or height < 1:
             raise MXNetValueError(f"cannot resize an image to {width} by {height} pixels")
         method = interpolation_method(interp, height > old_height or width > old_width)
-        rows, columns = _table(method, old_height, height), _table(method, old_width, width)
+        rows, columns = tap_table(method, old_height, height), tap_table(method, old_width, width)
         if self._rows is None:
             return Picture(self._source, self._load, rows, columns)
         return Picture(self.render(), None, rows, columns)
+
+    def framed(self, x: int, y: int, width: int, height: int, fill: int) -> "Picture":
+        """At (x, y) on a larger canvas of bytes."""
+        rows, columns, channels = self.shape
+        canvas = np.full((height, width, 4), fill, np.uint8)[:, :, :channels]
+        self.render(canvas[y : y + rows, x : x + columns])
+        return Picture(canvas)
+
+    def widened(self) -> np.ndarray:
+        """The values as (height, width, 4) bytes, a view if it can be. Added bytes are arbitrary."""
+        source, (height, width, channels) = self._source, self.shape
+        row, pixel, _ = source.strides
+        # Aligned, so that the last pixel's word cannot reach into another page.
+        is_wide = source.itemsize == 1 and pixel == 4 and not (address_of(source) | row) % 4
+        if is_wide and self._rows is None:
+            return np.lib.stride_tricks.as_strided(self.pixels(), (height, width, 4), (row, 4, 1))
+        canvas = np.empty((height, width, 4), np.uint8)
+        self.render(canvas[:, :, :channels])
+        return canvas
 
     def pixels(self) -> np.ndarray:
         """The values, which may be a view of the source."""

@@ -7,7 +7,7 @@ A program gives the channels of the result at (x, y). It computes in float32 wit
 import functools
 import importlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from remx.runtime.pictures.picture import Picture
 
 # As in OpenCV, a position is rounded to one of this many between two pixels.
 _PHASES = 32
-_NO_TABLE = np.zeros(1, np.float32)
 # Beyond these, float32 coordinates or 32-bit offsets would be wrong.
 _LONGEST_SIDE, _MOST_PIXELS = 1 << 18, 1 << 30
 
@@ -37,39 +36,37 @@ class _Arrays:
         )
         return self._source[row, column].transpose(2, 0, 1).astype(np.float32)
 
+    def own_pixel(self) -> Any:
+        """Those of the source's pixel at the place of the result's. Both must have one size."""
+        return self._source.transpose(2, 0, 1).astype(np.float32)
+
     def look_up(self, index: np.ndarray, length: int) -> np.ndarray:
         return self._table[index.clip(0, length - 1).astype(np.intp)]
 
 
-def _run(
-    program: Callable[..., Any],
-    settings: tuple[Any, ...],
-    numbers: Sequence[float],
-    source: np.ndarray,
-    shape: tuple[int, int, int],
-    table: np.ndarray = _NO_TABLE,
-) -> Picture:
-    height, width, channels = shape
-    for rows, columns, _ in (shape, source.shape):
-        if max(rows, columns) > _LONGEST_SIDE or rows * columns > _MOST_PIXELS:
-            raise MXNetValueError(f"an image of {columns} by {rows} pixels is too large to augment")
-    target = np.empty((height, width, 4), np.uint8)
-    if selection.llvm() is None:
-        y, x = np.indices((height, width), np.float32)
-        arrays = _Arrays(source[:, :, :channels], table)
-        values = program(arrays, x, y, *settings, *map(np.float32, numbers))
-        target[:, :, :channels] = (np.stack(values, -1) + np.float32(0.5)).clip(0, 255)
-    else:
-        kernel = importlib.import_module("remx.backends.llvm.data.pixel_programs")
-        kernel.run(program, settings, numbers, source, table, target, channels)
-    return Picture(target[:, :, :channels])
+class Program(NamedTuple):
+    """`function(F, x, y, *settings, *numbers)` is compiled for its settings, but for any numbers."""
 
+    function: Callable[..., Any]
+    settings: tuple[Any, ...] = ()
+    table: np.ndarray = np.zeros(1, np.float32)
 
-def _in_margin(picture: Picture, margin: int, fill: int) -> np.ndarray:
-    rows, columns, channels = picture.shape
-    canvas = np.full((rows + 2 * margin, columns + 2 * margin, 4), fill, np.uint8)
-    picture.render(canvas[margin : margin + rows, margin : margin + columns, :channels])
-    return canvas
+    def run(self, picture: Picture, numbers: Sequence[float], size: Sequence[int] = ()) -> Picture:
+        """`size` is the result's width and height, if they are not the picture's."""
+        (width, height), channels = size or picture.shape[1::-1], picture.shape[2]
+        for rows, columns in ((height, width), picture.shape[:2]):
+            if max(rows, columns) > _LONGEST_SIDE or rows * columns > _MOST_PIXELS:
+                raise MXNetValueError(f"an image of {columns} by {rows} is too large to augment")
+        source, target = picture.widened(), np.empty((height, width, 4), np.uint8)
+        if selection.llvm() is None:
+            y, x = np.indices((height, width), np.float32)
+            arrays = _Arrays(source[:, :, :channels], self.table)
+            values = self.function(arrays, x, y, *self.settings, *map(np.float32, numbers))
+            target[:, :, :channels] = (np.stack(values, -1) + np.float32(0.5)).clip(0, 255)
+        else:
+            kernel = importlib.import_module("remx.backends.llvm.data.pixel_programs")
+            kernel.run(self, numbers, source, target, channels)
+        return Picture(target[:, :, :channels])
 
 
 def _warp(F: Any, x: Any, y: Any, taps: int, *matrix: Any) -> Any:
@@ -99,47 +96,48 @@ def _warp(F: Any, x: Any, y: Any, taps: int, *matrix: Any) -> Any:
 
 
 @functools.cache
-def _weights(interp: int) -> tuple[int, np.ndarray]:
-    method = {2: "cubic", 4: "lanczos"}.get(interp)
-    if method is None:  # as in OpenCV, "area" is bilinear here
-        return 2 if interp else 1, _NO_TABLE
-    table = phase_weights(method, _PHASES)
-    return table.shape[1], table.astype(np.float32).ravel()
+def warps() -> list[Program]:
+    """By OpenCV's number for the method. Each takes the six numbers of a matrix, by rows.
+
+    It maps the result's (x, y, 1) to the source's (x, y). Outside the source, its edge is repeated.
+    """
+    nearest, linear = Program(_warp, (1,)), Program(_warp, (2,))
+    cubic, lanczos = (
+        Program(_warp, table.shape[1:], table.astype(np.float32).ravel())
+        for table in (phase_weights(method, _PHASES) for method in ("cubic", "lanczos"))
+    )
+    return [nearest, linear, cubic, linear, lanczos]  # as in OpenCV, "area" is bilinear here
 
 
-def warped(
-    picture: Picture, matrix: np.ndarray, width: int, height: int, interp: int, fill: int
-) -> Picture:
-    """`matrix` maps the result's (x, y, 1) to the source's (x, y). Outside it lies `fill`."""
-    taps, table = _weights(interp)
-    numbers = np.add(matrix, (0, 0, 1)).ravel().tolist()  # for the margin
-    shape = height, width, picture.shape[2]
-    return _run(_warp, (taps,), numbers, _in_margin(picture, 1, fill), shape, table)
-
-
-def _shift_hls(F: Any, x: Any, y: Any, twelfths: Any, lighter: Any, stronger: Any) -> Any:
+def _shift_hls(F: Any, x: Any, y: Any, turn: Any, lighter: Any, stronger: Any) -> Any:
     def within(value: Any, low: float, high: float) -> Any:
         return F.minimum(F.maximum(value, low), high)
 
     def round_the_dial(value: Any) -> Any:
         return value - F.floor(value / 12) * 12
 
-    red, green, blue = F.pixel(x, y)
+    red, green, blue = F.own_pixel()
     top = F.maximum(F.maximum(red, green), blue)
     chroma = top - F.minimum(F.minimum(red, green), blue)
     light = top - chroma * 0.5
     beyond_red = F.where(top == green, blue - red + chroma * 2, red - green + chroma * 4)
     hue = round_the_dial(F.where(top == red, green - blue, beyond_red) * 2 / F.maximum(chroma, 1))
-    hue = within(hue + twelfths, 0, 12)  # MXNet stops at red instead of going round
+    hue = within(hue + turn / 15, 0, 12)  # MXNet stops at red instead of going round
     vivid = chroma / F.maximum(F.minimum(light, 255 - light) * 2, 1)
     light = within(light + lighter, 0, 255)
-    reach = within(vivid + stronger, 0, 1) * F.minimum(light, 255 - light)
+    reach = within(vivid + stronger / 255, 0, 1) * F.minimum(light, 255 - light)
     phases = [round_the_dial(hue + offset) for offset in (0, 8, 4)]
     return [light - reach * within(F.minimum(p - 3, 9 - p), -1, 1) for p in phases]
 
 
-def shifted_hls(picture: Picture, hue: float, lightness: float, saturation: float) -> Picture:
-    """RGB with these added, in OpenCV's units: 180 to a turn of hue, and the others up to 255."""
-    rows, columns, _ = picture.shape
-    numbers = hue / 15, lightness, saturation / 255
-    return _run(_shift_hls, (), numbers, _in_margin(picture, 0, 0), (rows, columns, 3))
+def _recolour(F: Any, x: Any, y: Any, *matrix: Any) -> Any:
+    red, green, blue = F.own_pixel()
+    columns = (matrix[channel::3] for channel in range(3))
+    return [offset + red * r + green * g + blue * b for r, g, b, offset in columns]
+
+
+# Adds three numbers to hue, lightness and saturation, in OpenCV's units: 180 to a turn of hue, and
+# the others up to 255.
+SHIFT_HLS = Program(_shift_hls)
+# Multiplies (red, green, blue, 1) by a matrix of 4 by 3, which is given by rows.
+RECOLOUR = Program(_recolour)

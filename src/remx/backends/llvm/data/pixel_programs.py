@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from remx.backends.llvm.data.pixels import ONE_THREAD
-from remx.backends.llvm.jit import compiled
+from remx.backends.llvm.data.calls import ONE_THREAD
+from remx.backends.llvm.jit import Compiled, compiled
 from remx.backends.llvm.language.builder import Builder
-from remx.backends.llvm.language.values import Mask, Vector, Words
+from remx.backends.llvm.language.values import Int, Mask, Vector, Words
 from remx.core.memory import address_of
 
 
@@ -17,8 +17,13 @@ class _Lanes:
     def __init__(self, k: Builder, channels: int) -> None:
         self._k, self._channels = k, channels
         self._source, self._table, _ = k.operands
-        self._height, self._width = (size.in_all_lanes() for size in k.sizes(2))
+        self._row_bytes = k.size()
+        self._width, self._height = (size.in_all_lanes() for size in k.sizes(2))
         self._all = Mask.of(k, True)
+
+    def move_to(self, row: Int, start: Int, mask: Mask | None) -> None:
+        """Says which pixels the lanes are to give next."""
+        self._row, self._start, self._mask = row, start, mask
 
     def where(self, condition: Mask, yes: Any, no: Any) -> Vector:
         return condition.choose(yes, no)
@@ -38,7 +43,14 @@ class _Lanes:
 
     def pixel(self, x: Vector, y: Vector) -> list[Vector]:
         row, column = self.whole(y, self._height - 1), self.whole(x, self._width - 1)
-        words = self._source.gather(row * self._width + column, self._all).reinterpret(Words)
+        offsets = row * (self._row_bytes // 4).in_all_lanes() + column
+        return self._channels_of(self._source.gather(offsets, self._all).reinterpret(Words))
+
+    def own_pixel(self) -> list[Vector]:
+        place = self._source.plus_bytes(self._row * self._row_bytes) + self._start
+        return self._channels_of(place.load(self._mask, Words))
+
+    def _channels_of(self, words: Words) -> list[Vector]:
         return [(words >> 8 * channel & 255).to(Vector) for channel in range(self._channels)]
 
     def look_up(self, index: Vector, length: int) -> Vector:
@@ -50,7 +62,7 @@ def _write(
 ) -> Builder:
     k = Builder(3)
     lanes, target = _Lanes(k, channels), k.operands[2]
-    height, width = k.sizes(2)
+    width, height = k.sizes(2)
     numbers = [k.number().to(Vector) for _ in range(count)]
     for row in k.range(0, height):
         for start, mask in k.vectors(k.integer(0), width, ragged=True):
@@ -58,26 +70,26 @@ def _write(
                 (start.in_all_lanes() + k.lane_numbers()).to(Vector),
                 row.in_all_lanes().to(Vector),
             )
+            lanes.move_to(row, start, mask)
             values = program(lanes, x, y, *settings, *numbers)
             words: Any = sum(lanes.whole(v + 0.5, 255) << 8 * i for i, v in enumerate(values))
             (target + row * width + start).store(words, mask)
     return k
 
 
-def run(
-    program: Callable[..., Any],
-    settings: tuple[Any, ...],
-    numbers: Sequence[float],
-    source: np.ndarray,
-    table: np.ndarray,
-    target: np.ndarray,
-    channels: int,
-) -> None:
-    """The images are row-major, with four bytes to a pixel. The GIL is released."""
-    count = len(numbers)
-    code = compiled(
-        (program, settings, channels), lambda: _write(program, settings, channels, count)
+def code_of(program: Any, channels: int, count: int) -> Compiled:
+    """For a Program that is given `count` numbers."""
+    function, settings, _ = program
+    return compiled(
+        (function, settings, channels), lambda: _write(function, settings, channels, count)
     )
-    addresses = address_of(source), address_of(table), address_of(target), 0
-    words = (*addresses, *ONE_THREAD, *source.shape[:2], *target.shape[:2])
-    code.function(struct.pack(f"{len(words)}q{count}d", *words, *numbers))
+
+
+def run(
+    program: Any, numbers: Sequence[float], source: np.ndarray, target: np.ndarray, channels: int
+) -> None:
+    """The images have four bytes to a pixel, and `target` is row-major. The GIL is released."""
+    code = code_of(program, channels, len(numbers))
+    words = address_of(source), address_of(program.table), address_of(target), 0, *ONE_THREAD
+    words += source.strides[0], *source.shape[1::-1], *target.shape[1::-1]
+    code.function(struct.pack(f"{len(words)}q{len(numbers)}d", *words, *numbers))

@@ -4,7 +4,6 @@ For each row of the result, source rows are blended into a row of floats in whol
 pixel then blends its neighbours in that row, with a channel in each of four lanes.
 """
 
-import ctypes
 import functools
 import struct
 from collections.abc import Callable, Sequence
@@ -12,18 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from remx.backends.llvm.jit import compiled
-from remx.backends.llvm.language.builder import OPENMP_FUNCTIONS, Builder
+from remx.backends.llvm.data.calls import ONE_THREAD
+from remx.backends.llvm.jit import Compiled, compiled
+from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import WIDTH, Expression, Int, Mask, Pointer, Vector
 from remx.core.memory import address_of
 
 _MOST_UNROLLED = 4
-_GROUP = 4
+GROUP = 4
 # The bytes of a tap: an int32 position and a float32 weight.
-_TAP = 8
-_LIMIT = ctypes.c_int64(1)
-# The words about threads, for a kernel that stays on its caller's.
-ONE_THREAD = (1, ctypes.addressof(_LIMIT), *[0] * len(OPENMP_FUNCTIONS))
+TAP_BYTES = 8
 _WORDS = struct.Struct(f"{3 + len(ONE_THREAD) + 15}q")
 
 
@@ -43,10 +40,10 @@ class Variant(NamedTuple):
 class _Pixels(Vector):
     """A group of pixels, with four lanes for each."""
 
-    SUFFIX, TYPE = f"v{4 * _GROUP}f32", f"<{4 * _GROUP} x float>"
+    SUFFIX, TYPE = f"v{4 * GROUP}f32", f"<{4 * GROUP} x float>"
 
     def channel(self, number: int) -> "_Pixels":
-        lanes = [lane // 4 * 4 + number for lane in range(4 * _GROUP)]
+        lanes = [lane // 4 * 4 + number for lane in range(4 * GROUP)]
         return _picked(_Pixels, self, self, lanes)
 
     def grey_levels(self) -> "_Pixels":
@@ -54,7 +51,7 @@ class _Pixels(Vector):
         for test, limit in (("ogt", 0), ("olt", 255)):
             bound = self.of(self.source, limit)
             within = self.source.emit(Expression, f"fcmp {test} {value}, {bound.name}")
-            choice = f"select <{4 * _GROUP} x i1> {within.name}, {value}, {bound}"
+            choice = f"select <{4 * GROUP} x i1> {within.name}, {value}, {bound}"
             value = self.source.emit(_Pixels, choice)
         return value.intrinsic("floor")
 
@@ -75,7 +72,7 @@ def _picked(kind: Any, first: Expression, second: Expression, lanes: Sequence[in
 
 def _joined(pixels: list[Any]) -> _Pixels:
     while len(pixels) > 1:
-        lanes = 8 * _GROUP // len(pixels)
+        lanes = 8 * GROUP // len(pixels)
         kind = _vector_of(lanes) if len(pixels) > 2 else _Pixels
         pixels = [_picked(kind, *pair, range(lanes)) for pair in zip(pixels[::2], pixels[1::2])]
     return pixels[0]
@@ -96,7 +93,7 @@ def _load_bytes(k: Builder, address: Pointer, mask: Mask | None) -> Vector:
 
 def _blend(k: Builder, taps: Pointer, count: int | Int, load: Callable[[Int], Any]) -> Any:
     def term(number: Any) -> Any:
-        tap = taps.plus_bytes(number * _TAP)
+        tap = taps.plus_bytes(number * TAP_BYTES)
         value = load(tap.load_int32())
         if isinstance(count, int) and count == 1:
             return value
@@ -121,12 +118,12 @@ def _store(k: Builder, variant: Variant, pixels: _Pixels, target: Pointer, plane
         variant.step,
     )
     if variant.writes_bytes:
-        words, bytes_ = _vector_of(4 * _GROUP, "i32"), _vector_of(4 * _GROUP, "i8")
+        words, bytes_ = _vector_of(4 * GROUP, "i32"), _vector_of(4 * GROUP, "i8")
         values = k.emit(words, f"fptosi {pixels} to {words.TYPE}")
         values = k.emit(bytes_, f"trunc {values} to {bytes_.TYPE}")
     # Planes take a store each; interleaved channels take one, which must spare any gaps.
     for channel in range(channels if step == 1 else 1):
-        lanes = [4 * pixel + channel + own for pixel in range(_GROUP) for own in range(step)]
+        lanes = [4 * pixel + channel + own for pixel in range(GROUP) for own in range(step)]
         run = _picked(_vector_of(len(lanes), element), values, values, lanes)
         place = target.plus_bytes(plane * channel)
         if step <= channels:
@@ -146,7 +143,7 @@ def _write(variant: Variant) -> Builder:
     target_row, target_pixel, target_channel = k.sizes(3)
     numbers = Pointer(k, "%words").plus_bytes(_WORDS.size)
     used = 5 * variant.recolours + 3 * variant.normalises
-    constants = [_joined([(numbers + 4 * n).load(kind=_Pixel)] * _GROUP) for n in range(used)]
+    constants = [_joined([(numbers + 4 * n).load(kind=_Pixel)] * GROUP) for n in range(used)]
     is_blended = (variant.row_taps, variant.column_taps) != (1, 1)
     for y in k.range(0, height):
         for x, mask in k.vectors(k.integer(0), span, ragged=True):
@@ -164,9 +161,9 @@ def _write(variant: Variant) -> Builder:
         def from_line(column: Int, line: Pointer = line) -> Any:
             return (line + column * source_pixel).load(kind=_Pixel)
 
-        for group in k.range(0, width, _GROUP):
-            x = group.min(width - _GROUP)  # the last group may overlap the one before
-            places = [columns.plus_bytes((x + n) * column_step) for n in range(_GROUP)]
+        for group in k.range(0, width, GROUP):
+            x = group.min(width - GROUP)  # the last group may overlap the one before
+            places = [columns.plus_bytes((x + n) * column_step) for n in range(GROUP)]
             count = variant.column_taps or column_count
             pixels = _joined([_blend(k, place, count, from_line) for place in places])
             if is_blended and variant.reads_bytes:
@@ -184,6 +181,20 @@ def _write(variant: Variant) -> Builder:
     return k
 
 
+def code_of(
+    form: tuple[bool, bool, int, int], rows: int, columns: int, recolours: bool, normalises: bool
+) -> Compiled:
+    """The arguments are a Variant's fields, except that taps are counted however many they are."""
+    rows, columns = (taps if taps <= _MOST_UNROLLED else 0 for taps in (rows, columns))
+    variant = (*form, rows, columns, recolours, normalises)
+    return compiled(("pixels", variant), lambda: _write(Variant(*variant)))
+
+
+def scratch_for(span: int) -> np.ndarray:
+    # Zeros, because unused lanes would be slow if they held denormal numbers.
+    return np.zeros(span + WIDTH + 4, np.float32)
+
+
 def render(
     source: np.ndarray,
     rows: np.ndarray,
@@ -197,26 +208,16 @@ def render(
     itemsize, channels = source.itemsize, source.shape[2]
     step, gap = divmod(target.strides[1], target.itemsize)
     is_interleaved = channels <= step <= 4 and target.strides[2] == target.itemsize
-    if width < _GROUP or gap or not (step == 1 or is_interleaved):
+    if width < GROUP or gap or not (step == 1 or is_interleaved):
         return False
-    variant = (
-        itemsize == 1,
-        target.itemsize == 1,
-        channels,
-        step,
-        row_taps if row_taps <= _MOST_UNROLLED else 0,
-        column_taps if column_taps <= _MOST_UNROLLED else 0,
-        bool(recolouring),
-        bool(normalising),
-    )
-    code = compiled(("pixels", variant), lambda: _write(Variant(*variant)))
+    form = itemsize == 1, target.itemsize == 1, channels, step
+    code = code_of(form, row_taps, column_taps, bool(recolouring), bool(normalising))
     source_row, source_pixel, _ = source.strides
     source_pixel //= itemsize
     left, right = (0, -1) if columns.strides[0] > 0 else (-1, 0)
     first = columns.item(left, 0, 0) * source_pixel
     span = columns.item(right, -1, 0) * source_pixel + channels - first
-    # Zeros, because unused lanes would be slow if they held denormal numbers.
-    scratch = np.zeros(span + WIDTH + 4, np.float32)
+    scratch = scratch_for(span)
     words = _WORDS.pack(
         *(address_of(source), address_of(target), address_of(scratch), *ONE_THREAD),
         *(address_of(rows), address_of(columns)),

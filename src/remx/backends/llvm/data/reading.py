@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remx.backends.llvm.data.pixels import ONE_THREAD
+from remx.backends.llvm.data.calls import ONE_THREAD
 from remx.backends.llvm.jit import compiled
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import Expression, Int

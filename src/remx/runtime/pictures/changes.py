@@ -1,0 +1,208 @@
+"""A list of changes to several images, carried out on all at once or on one after another."""
+
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends import selection
+from remx.core.errors import MXNetValueError
+from remx.runtime.pictures import programs
+from remx.runtime.pictures.picture import Picture
+
+# The most that a step may write for all the images at once.
+_MOST_PIXELS = 1 << 22
+
+
+class Packed(NamedTuple):
+    """Images end to end, with a byte for each grey pixel and four for any other."""
+
+    memory: np.ndarray
+    sizes: np.ndarray
+    channels: int
+
+    @property
+    def pixel_bytes(self) -> int:
+        return 1 if self.channels == 1 else 4
+
+    def pictures(self) -> Iterator[Picture]:
+        start = 0
+        for width, height in self.sizes.tolist():
+            image = np.ndarray((height, width, self.pixel_bytes), np.uint8, self.memory, start)
+            yield Picture(image[:, :, : self.channels])
+            start += image.size
+
+
+Images = Packed | Sequence[Picture]
+
+
+class _Step(NamedTuple):
+    # Takes a Picture and its number.
+    one: Callable[[Picture, int], Picture]
+    # Takes the LLVM backend's Stack.
+    many: Callable[[Any], Any]
+
+
+@functools.cache
+def _stacks() -> Any:
+    return importlib.import_module("remx.backends.llvm.data.stack")
+
+
+class Changes:
+    """Arrays have a row for each image, and pairs are (x, y) or (width, height).
+
+    `sizes` are those after the changes so far. No pixel is touched until results are asked for.
+    """
+
+    def __init__(self, images: Images) -> None:
+        self._images, self._steps = images, list[_Step]()
+        if isinstance(images, Packed):
+            self.sizes = images.sizes
+        else:
+            self.sizes = np.array([picture.shape[1::-1] for picture in images])
+        self._all_sizes = [self.sizes]
+
+    def _add(
+        self, sizes: np.ndarray, one: Callable[..., Picture], many: Callable[..., Any]
+    ) -> None:
+        self._steps.append(_Step(one, many))
+        self._all_sizes.append(sizes)
+        self.sizes = sizes
+
+    def crop(self, corners: np.ndarray, sizes: np.ndarray) -> None:
+        sizes = np.broadcast_to(sizes, self.sizes.shape)
+        if corners.min() < 0 or (corners + sizes > self.sizes).any():
+            raise MXNetValueError("a region is not within its image")
+        if (sizes != self.sizes).any():
+            self._add(
+                sizes,
+                lambda picture, n: picture.cropped(*corners[n].tolist(), *sizes[n].tolist()),
+                lambda stack: stack.cropped(corners, sizes),
+            )
+
+    def resize(self, sizes: np.ndarray, interps: np.ndarray) -> None:
+        sizes = np.broadcast_to(sizes, self.sizes.shape)
+        if (sizes != self.sizes).any():
+            self._add(
+                sizes,
+                lambda picture, n: picture.resized(*sizes[n].tolist(), interps.item(n)),
+                lambda stack: stack.resized(sizes, interps),
+            )
+
+    def pad(self, margin: int, fill: int) -> None:
+        sizes = self.sizes + 2 * margin
+        self._add(
+            sizes,
+            lambda picture, n: picture.framed(margin, margin, *sizes[n].tolist(), fill),
+            lambda stack: stack.padded(margin, fill),
+        )
+
+    def warp(self, matrices: np.ndarray, sizes: np.ndarray, interps: np.ndarray, fill: int) -> None:
+        """A matrix maps the result's (x, y, 1) to the source's (x, y). Outside that lies `fill`."""
+        self.pad(1, fill)
+        self._map(programs.warps(), interps, np.add(matrices, (0, 0, 1)), sizes)
+
+    def shift_hls(self, shifts: np.ndarray) -> None:
+        """Adds to hue, lightness and saturation, as `programs.SHIFT_HLS` does."""
+        self._map_all(programs.SHIFT_HLS, shifts)
+
+    def recolour(self, matrices: np.ndarray, pulls: np.ndarray | None = None) -> None:
+        """Multiplies (red, green, blue, 1) by matrices of 4 by 3.
+
+        `pulls` weigh an image's mean red, green and blue, for a sum to add to all its values.
+        """
+        if pulls is None:
+            self._map_all(programs.RECOLOUR, matrices)
+            return
+        sizes, pulled = self.sizes, np.flatnonzero(pulls.any(1))
+        if (sizes != sizes[0]).any():
+            raise MXNetValueError("the images must have one size before their contrast is changed")
+
+        def one(picture: Picture, n: int) -> Picture:
+            matrix = matrices[n]
+            if n in pulled:
+                pixels = picture.widened()
+                picture, matrix = Picture(pixels[:, :, :3]), _pulled(matrix, pulls[n], pixels)
+            return programs.RECOLOUR.run(picture, matrix.ravel().tolist())
+
+        def many(stack: Any) -> Any:
+            stack, pixels = stack.as_array()
+            numbers = matrices.copy()
+            numbers[pulled] = _pulled(matrices[pulled], pulls[pulled], pixels[pulled])
+            chosen = np.zeros(len(sizes), np.int64)
+            return stack.mapped([programs.RECOLOUR], chosen, numbers.reshape(-1, 12), sizes)
+
+        self._add(sizes, one, many)
+
+    def _map_all(self, program: programs.Program, numbers: np.ndarray) -> None:
+        self._map([program], np.zeros(len(numbers), np.int64), numbers, self.sizes)
+
+    def _map(
+        self,
+        choices: Sequence[programs.Program],
+        chosen: np.ndarray,
+        numbers: np.ndarray,
+        sizes: np.ndarray,
+    ) -> None:
+        rows = numbers.reshape(len(numbers), -1)
+        self._add(
+            sizes,
+            lambda picture, n: choices[chosen[n]].run(picture, rows[n].tolist(), sizes[n].tolist()),
+            lambda stack: stack.mapped(choices, chosen, rows, sizes),
+        )
+
+    def results(self) -> Iterable[Picture]:
+        images = self._images
+        for number, picture in enumerate(
+            images.pictures() if isinstance(images, Packed) else images
+        ):
+            for step in self._steps:
+                picture = step.one(picture, number)
+            yield picture
+
+    def render(self, out: np.ndarray, mirrors: np.ndarray, terms: np.ndarray | None = None) -> None:
+        """Writes the results to `out`, which is NCHW. `terms` has each image's `normalise`."""
+        stack = self._stack_for(out)
+        if stack is not None:
+            for step in self._steps:
+                stack = step.many(stack)
+            stack.render(out, mirrors, terms)
+            return
+        for number, (picture, planes) in enumerate(zip(self.results(), out, strict=True)):
+            picture = picture.mirrored() if mirrors[number] else picture
+            normalise = () if terms is None else terms[number].tolist()
+            picture.render(planes.transpose(1, 2, 0), normalise=normalise)
+
+    def _stack_for(self, out: np.ndarray) -> Any:
+        """The images as a Stack, or None unless one can take every step and fill `out`."""
+        images = self._images
+        if not (isinstance(images, Packed) and selection.llvm()):
+            return None
+        stacks, sizes = _stacks(), np.array(self._all_sizes)
+        widths, heights = sizes[..., 0], sizes[..., 1]
+        is_possible = (
+            widths.min() >= stacks.NARROWEST
+            and heights.min() > 0
+            and sizes.max() <= stacks.LONGEST_SIDE
+            and (widths * heights).sum(1).max() <= _MOST_PIXELS
+            and out.shape[:2] == (len(self.sizes), images.channels)
+            and (self.sizes == out.shape[:1:-1]).all()
+            and out.strides[3] == out.itemsize
+        )
+        if not is_possible:
+            return None
+        return stacks.Stack.packed(images.sizes, images.channels, images.pixel_bytes, images.memory)
+
+
+def _pulled(matrices: np.ndarray, pulls: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """For one image or for several, each of (height, width, 4) bytes."""
+    *images, height, width, _ = pixels.shape
+    # Long rows are quick to add, and more so in narrow numbers; runs of four are not.
+    exact = np.uint16 if height * 255 < 1 << 16 else np.uint32
+    columns = pixels.reshape(*images, height, width * 4).sum(-2, exact)
+    sums = np.einsum("...xc->...c", columns.reshape(*images, width, 4).astype(np.int64))
+    result = matrices.copy()
+    result[..., 3, :] += (sums[..., :3] * pulls).sum(-1, keepdims=True) / (height * width)
+    return result
