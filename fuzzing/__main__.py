@@ -7,6 +7,7 @@ import json
 import sys
 import time
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from remx.graph.op import registry
 
 # What one graph's programs came to. It is a line of the log.
 Record = dict[str, Any]
+# The rarest operator that is drawn at all comes far more often than once in so many graphs.
+_MOST_SKIPPED = 20_000
 
 
 def _options(arguments: list[str] | None) -> argparse.Namespace:
@@ -45,22 +48,33 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     return options
 
 
-def _is_wanted(number: int, options: argparse.Namespace) -> bool:
-    name = configuration_of(options.seed, number)
-    if options.configuration not in (None, name):
-        return False
-    if not options.operator:
-        return True
+def _has_operator(number: int, name: str, options: argparse.Namespace) -> bool:
     graph = graph_of(options.seed, number, CONFIGURATIONS[name].most_elements)
     return any(step.operator in options.operator for step in graph.steps)
+
+
+def _wanted_graphs(options: argparse.Namespace) -> Iterator[int]:
+    skipped = 0
+    for number in options.graph or itertools.count(*options.shard):
+        name = configuration_of(options.seed, number)
+        if options.configuration not in (None, name):
+            continue
+        if not options.operator or _has_operator(number, name, options):
+            skipped = 0
+            yield number
+        elif (skipped := skipped + 1) == _MOST_SKIPPED:
+            sys.exit(f"none of {skipped:,} graphs has {' or '.join(options.operator)}")
 
 
 def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Worker]) -> Record:
     started, name = time.process_time(), configuration_of(options.seed, number)
     configuration, worker = CONFIGURATIONS[name], workers[name]
-    winograd = not {"REMX_WINOGRAD", "REMX_LLVM"} & configuration.variables.keys()
     models = models_of(
-        options.seed, number, options.per_graph, configuration.most_elements, winograd
+        options.seed,
+        number,
+        options.per_graph,
+        configuration.most_elements,
+        configuration.has_winograd,
     )
     counts: Counter[str] = Counter()
     seconds, failures = 0.0, []
@@ -115,16 +129,14 @@ def _print_summary(records: list[Record]) -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     options = _options(arguments)
-    (shard, shards), deadline = options.shard, time.monotonic() + options.seconds
+    shards, deadline = options.shard[1], time.monotonic() + options.seconds
     workers = {name: Worker(name, options.patience) for name in CONFIGURATIONS}
     records, done = _logged(options), 0
     try:
-        for number in options.graph or itertools.count(shard, shards):
+        for number in _wanted_graphs(options):
             is_enough = done * shards >= options.programs and not options.graph
             if is_enough or time.monotonic() > deadline:
                 break
-            if not _is_wanted(number, options):
-                continue
             if number not in records:
                 records[number] = _run_graph(number, options, workers)
                 if options.log:

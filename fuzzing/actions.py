@@ -85,8 +85,8 @@ def edited(edit: Edit, x: Input, before: np.ndarray) -> np.ndarray:
     return after.reshape(x.shape)
 
 
-def edit_source(edit: Edit, x: Input, library: str) -> str:
-    """`library` is the way's own means to set a weight, with fields for its name and its value."""
+def edit_source(edit: Edit, x: Input, setter: str) -> str:
+    """`setter` is the way's own means to set a weight, with fields for its name and its value."""
     start, stop, values = _extent(edit, x)
     array, row = f"a[{x.name!r}]", edit.seed % math.prod(x.shape[:1])
     flat = f"{array}.reshape((-1,))"
@@ -94,7 +94,7 @@ def edit_source(edit: Edit, x: Input, library: str) -> str:
         "assign": f"{array}[...] = {values}",
         "copyto": f"{values}.copyto({array})",
         "out": f"mx.nd.identity({values}, out={array})",
-        "library": library.format(name=repr(x.name), value=values),
+        "library": setter.format(name=repr(x.name), value=values),
         "sgd": f"mx.nd.sgd_update({array}, {values}, lr=1, out={array})",
         "subtract": f"{array} -= {values}",
         "export": (

@@ -26,6 +26,10 @@ class Configuration(NamedTuple):
     lowered: bool = True
     most_elements: int = 1500
 
+    @property
+    def has_winograd(self) -> bool:
+        return "0" not in map(self.variables.get, ("REMX_WINOGRAD", "REMX_LLVM"))
+
     def environment(self) -> dict[str, str]:
         threads = {
             "OMP_NUM_THREADS": "1",

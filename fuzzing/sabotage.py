@@ -1,4 +1,4 @@
-"""Breaks each rule of docs/architecture.md in a scratch copy, and shows that programs catch it."""
+"""Breaks rules 1 to 8 of docs/architecture.md in a scratch copy, to show that programs notice."""
 
 import argparse
 import os

@@ -12,8 +12,13 @@ from fuzzing.programs import Model, Program
 from fuzzing.trial import Failure, heads_of
 from fuzzing.ways import WAYS
 
-_PLAIN = {"interrupted": False, "viewed": False, "backward": False, "training": False}
-_PLAIN |= {"supply": "plain", "kind": "normal"}  # type: ignore[dict-item]
+_PLAIN: dict[str, object] = {
+    "interrupted": False,
+    "viewed": False,
+    "backward": False,
+    "training": False,
+}
+_PLAIN |= {"supply": "plain", "kind": "normal"}
 
 
 def shrink(failure: Failure, run: Callable[[Model], Failure | None], seconds: float) -> Failure:
@@ -39,10 +44,8 @@ def _smaller(model: Model) -> Iterator[Model]:
         length //= 2
     for change in _graph_changes(model[-1].graph):
         graphs = {id(program.graph): change(program.graph).pruned() for program in model}
-        if (
-            all(map(is_valid, graphs.values()))
-            and len({g.having("weight").__repr__() for g in graphs.values()}) == 1
-        ):
+        share_weights = len({tuple(g.having("weight")) for g in graphs.values()}) == 1
+        if share_weights and all(map(is_valid, graphs.values())):
             yield [_on(graphs[id(program.graph)], program) for program in model]
     for i, program in enumerate(model):
         simpler = [

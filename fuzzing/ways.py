@@ -7,7 +7,7 @@ each program, `results` holds everything that is to be judged, by label.
 from collections.abc import Sequence
 
 from fuzzing.actions import OLD_GRADIENT, Values, data_of, edit_source, initial, supplied
-from fuzzing.graphs import Graph
+from fuzzing.graphs import Graph, Input
 from fuzzing.programs import Edit, Program
 
 
@@ -22,7 +22,8 @@ def _wanted(program: Program, *roles: str) -> list[str]:
 
 class Way:
     name: str
-    library = "a[{name}][...] = {value}"
+    # Its own means to set a weight.
+    setter = "a[{name}][...] = {value}"
 
     def takes(self, graph: Graph) -> bool:
         return True
@@ -50,7 +51,7 @@ class Way:
 
     def _edits(self, program: Program, edits: Sequence[Edit]) -> list[str]:
         inputs = {x.name: x for x in program.graph.inputs}
-        return [edit_source(edit, inputs[edit.name], self.library) for edit in edits]
+        return [edit_source(edit, inputs[edit.name], self.setter) for edit in edits]
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         raise NotImplementedError
@@ -100,7 +101,7 @@ class Hybridized(Eager):
     name = "hybridized"
     call = "net(*{data}.values())"
     request = "getattr(net, {name!r}).grad_req = {request!r}"
-    library = "getattr(net, {name}).set_data({value})"
+    setter = "getattr(net, {name}).set_data({value})"
 
     def start(self, graph: Graph) -> list[str]:
         names = [x.name for x in graph.having("data")]
@@ -122,11 +123,14 @@ class Hybridized(Eager):
 
 class Bound(Way):
     name = "bound"
-    library = "executor.copy_params_from(*[{{{name}: {value}}}] * 2, allow_extra_params=True)"
+    setter = "executor.copy_params_from(*[{{{name}: {value}}}] * 2, allow_extra_params=True)"
 
     def start(self, graph: Graph) -> list[str]:
-        variables = ", ".join(f"mx.sym.var({x.name!r}, dtype={x.dtype!r})" for x in graph.inputs)
+        variables = ", ".join(map(self.variable, graph.inputs))
         return [*super().start(graph), f"symbol = mx.sym.Group(function(mx.sym, {variables}))"]
+
+    def variable(self, x: Input) -> str:
+        return f"mx.sym.var({x.name!r}, dtype={x.dtype!r})"
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         if previous is not None and (previous.graph, previous.requests) == (
@@ -152,21 +156,16 @@ class Bound(Way):
 
 class AsModule(Bound):
     name = "Module"
-    library = "module.set_params(*[a | {{{name}: {value}}}] * 2, allow_extra=True)"
+    setter = "module.set_params(*[a | {{{name}: {value}}}] * 2, allow_extra=True)"
 
     def takes(self, graph: Graph) -> bool:
         """A batch needs an axis."""
         return bool(graph.having("data")[0].shape)
 
-    def start(self, graph: Graph) -> list[str]:
+    def variable(self, x: Input) -> str:
         # A Module infers its parameters' shapes, which most operators cannot do for it.
-        shapes = {x.name: f", shape={x.shape}" for x in graph.having("weight", "statistic")}
-        variables = [
-            f"mx.sym.var({x.name!r}, dtype={x.dtype!r}{shapes.get(x.name, '')})"
-            for x in graph.inputs
-        ]
-        symbol = f"symbol = mx.sym.Group(function(mx.sym, {', '.join(variables)}))"
-        return [*Way.start(self, graph), symbol]
+        shape = "" if x.role == "data" else f", shape={x.shape}"
+        return f"mx.sym.var({x.name!r}, dtype={x.dtype!r}{shape})"
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         if previous is not None and previous.requests == program.requests:

@@ -93,6 +93,12 @@ def test_shards_resume_from_one_log(monkeypatch, tmp_path, capsys):
     assert "40 programs, 0 failed; 4 distinct graphs" in capsys.readouterr().out
 
 
+def test_the_search_for_an_operator_that_is_never_drawn_ends(monkeypatch):
+    monkeypatch.setattr(command, "_MOST_SKIPPED", 20)
+    with pytest.raises(SystemExit, match="none of 20 graphs has sort"):
+        command.main(["--operator", "sort"])
+
+
 def test_there_is_a_sabotage_that_fits_the_source_for_each_rule():
     assert [sabotage.rule for sabotage in SABOTAGES] == list(range(1, 9))
     for sabotage in SABOTAGES:
