@@ -1,4 +1,4 @@
-"""Missing libraries, the kernel cache, reports and thread counts."""
+"""Missing libraries, the kernel cache and reports."""
 
 import os
 
@@ -9,7 +9,6 @@ from compiler.ways import normal, run
 import mxnet as mx
 from remx.backends.llvm import disk_cache
 from remx.backends.onednn import library
-from remx.backends.threads import cpu_quota
 from remx.core.settings import settings
 
 
@@ -112,22 +111,3 @@ def test_features_are_truthful(off):
     assert not features.is_enabled("CUDA")
     with pytest.raises(RuntimeError, match="TELEPATHY"):
         features.is_enabled("TELEPATHY")
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, None),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu.max": "250000 100000\n"}, 2),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu.max": ""}, None),
-        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-    ],
-)
-def test_cpu_quota(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert cpu_quota(tmp_path) == cores

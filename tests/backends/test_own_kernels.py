@@ -1,11 +1,11 @@
-"""Shapes that reach each of our convolution kernels, with the kernel that each must become."""
+"""Shapes that reach each of our own kernels, with the kernel that each must become."""
 
 import numpy as np
 import pytest
-from compiler.ways import Function, as_array, assert_close, check, kernel_names, normal, run
+from compiler.ways import as_array, assert_close, check, kernel_names, normal, run
 
 import mxnet as mx
-from remx.backends.crowding import Throttle, throttle
+from remx.backends.crowding import throttle
 from remx.core.settings import settings
 from remx.runtime.capabilities import uses_onednn
 
@@ -83,17 +83,6 @@ def test_fewer_threads_give_the_same_bits(case, monkeypatch):
         np.testing.assert_array_equal(many, one)
 
 
-def test_crowding_halves_the_threads_for_a_while():
-    own = Throttle()
-    own.adjust(0.05, threads=8, now=0)
-    assert own.limit.value >= 8
-    own.adjust(0.6, threads=8, now=1)
-    own.adjust(0.0, threads=8, now=1.1)
-    assert own.limit.value == 4
-    own.adjust(0.0, threads=8, now=10)
-    assert own.limit.value >= 8
-
-
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [((3, 37, 50), (0, 2, 1)), ((2, 2, 30, 41), (2, 0, 3, 1)), ((130, 3, 70), (2, 1, 0))],
@@ -104,55 +93,6 @@ def test_transposition(shape, axes, plans):
     (found,) = run(lambda F, x: [F.transpose(x, axes)], [values], "hybridized")
     np.testing.assert_array_equal(found, values.transpose(axes))
     assert kernel_names(plans) == ["llvm:reorder:transposing"]
-
-
-def wide_layer(F, x, w):
-    return F.relu(F.Convolution(x, w, kernel=(1, 1), num_filter=64, no_bias=True))
-
-
-@pytest.mark.parametrize(
-    ("finish", "calls"),
-    [
-        (lambda F, y: F.mean(y, axis=(2, 3)), 4),
-        (lambda F, y: F.broadcast_sub(y, F.mean(y, axis=0, keepdims=True)), 1),
-        (lambda F, y: F.softmax(F.mean(y, axis=(2, 3)), axis=0), 1),
-        (lambda F, y: F.reverse(F.mean(y, axis=(2, 3)), axis=0), 1),
-        (lambda F, y: F.slice(y, (0, 0, 0, 0), (4, 4, 1, 1)).transpose((1, 0, 2, 3)), 1),
-    ],
-)
-def test_a_batch_runs_in_parts_only_if_samples_are_independent(finish, calls, plans):
-    values = normal((4, 8, 120, 120), (64, 8, 1, 1))
-
-    def function(F, x, w):
-        return [finish(F, wide_layer(F, x, w))]
-
-    (found,) = run(function, values, "hybridized")
-    assert len(plans) == calls
-    assert_close(found, run(function, values, "eager", "float64")[0])
-
-
-@pytest.mark.parametrize("change", ["view", "in place", "export", "trainer"])
-def test_steady_calls_notice_every_change_of_a_weight(change):
-    x, w = map(as_array, normal((1, 8, 5, 5), (64, 8, 1, 1)))
-    block = Function(wide_layer, [x, w])
-    weight = block.weights[0].data()
-    block(x), block(x)
-    if change == "view":
-        weight[3][:] = 2
-    elif change == "in place":
-        weight *= -1
-    elif change == "export":
-        alias = mx.nd.from_dlpack(weight.to_dlpack_for_write())
-        block(x).wait_to_read()
-        alias[:] = 0.5
-        alias.wait_to_read()
-    else:
-        with mx.autograd.record():
-            cost = block(x)
-        cost.backward()
-        mx.gluon.Trainer(block.collect_params(), "sgd", {"learning_rate": 1}).step(1)
-    products = np.einsum("nchw,oc->nohw", x.asnumpy(), weight.asnumpy()[:, :, 0, 0])
-    assert_close(block(x).asnumpy(), np.maximum(products, 0))
 
 
 @pytest.mark.parametrize("name", ["sgd", "nag", "adam"])

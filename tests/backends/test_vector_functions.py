@@ -1,3 +1,5 @@
+"""The compiled exponentials, logarithms and erf, over all of float32."""
+
 import numpy as np
 import pytest
 from compiler.ways import kernel_names, run
