@@ -11,7 +11,7 @@ import mxnet as mx
 from mxnet import recordio
 from mxnet.io.records import batches as record_batches
 from remx.backends import selection
-from remx.formats import images, small_images
+from remx.formats import images, png, small_images
 from remx.runtime.pictures.changes import Changes
 
 PIXELS = np.random.RandomState(0).randint(256, size=(40, 40, 4), dtype="u1")
@@ -100,6 +100,12 @@ def test_other_pngs_decode_too():
     assert_decodes_as_singly(PNGS, images.GREY)
     with pytest.raises(mx.MXNetError, match="cannot read"):
         small_images.decode([*PNGS, filtered_png(5, 5, 3, [0, 5])], images.COLOR)
+
+
+def test_a_png_too_short_for_its_size_takes_no_memory(monkeypatch):
+    data = filtered_png(9000, 9000, 3, rows=1)
+    monkeypatch.delattr(np, "empty")
+    assert png.decode([data], images.COLOR) is None
 
 
 def test_other_files_decode_too():

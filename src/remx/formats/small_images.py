@@ -22,8 +22,10 @@ class Decoded(NamedTuple):
 
 def decode(files: list[bytes], flag: int) -> Decoded | None:
     """None if any is too large, or with UNCHANGED is not four channels of bytes."""
-    quickly = selection.llvm() and (_decode_jpegs(files, flag) or _decode_pngs(files, flag))
-    return quickly or _decode_each(files, flag)
+    if selection.llvm() and (decoded := _decode_jpegs(files, flag)):
+        return decoded
+    pngs = png.decode(files, flag, MOST_PIXELS)
+    return Decoded(*pngs) if pngs else _decode_each(files, flag)
 
 
 def _decode_jpegs(files: list[bytes], flag: int) -> Decoded | None:
@@ -64,23 +66,6 @@ def _sizes_of_plain_jpegs(files: list[bytes]) -> list[tuple[int, int]] | None:
             size, header = (frame.height, frame.width), data[: frame.header_size]
         sizes.append(size)
     return sizes
-
-
-def _decode_pngs(files: list[bytes], flag: int) -> Decoded | None:
-    channels = {images.GREY: (1,), images.COLOR: (1, 3, 4), images.UNCHANGED: (4,)}[flag]
-    streams, shapes, header = [], [], None
-    for data in files:
-        if not (header and data.startswith(header.prefix)):
-            header = png.header_of(data)
-            if not header or header.height * header.width > MOST_PIXELS:
-                return None
-        if header.channels not in channels or not (stream := png.stream_of(data, header)):
-            return None
-        streams.append(stream)
-        shapes.append(header[:3])
-    kernel = importlib.import_module("remx.backends.llvm.data.inflating")
-    pixels = kernel.decode(streams, shapes, 1 if flag == images.GREY else 4)
-    return None if pixels is None else Decoded(pixels, [shape[:2] for shape in shapes])
 
 
 def _decode_each(files: list[bytes], flag: int) -> Decoded | None:

@@ -30,10 +30,11 @@ class Examples:
     """The ids, labels and images of records."""
 
     def __init__(self, reading: Reading) -> None:
-        from remx.formats import images, small_images
+        from remx.formats import images, png, small_images
 
         self.order, self._channels = RecordOrder(reading), reading.data_shape[0]
         self._decode, self._decode_small = images.decode_later, small_images.decode
+        self._decode_png = png.decode
         self._flag = {1: images.GREY, 3: images.COLOR, 4: images.UNCHANGED}[self._channels]
         self._list, self._labels = reading.path_imglist, None
         if self._list:
@@ -68,10 +69,19 @@ class Examples:
     def example(self, place: int) -> Example:
         key, label, content = self.record(place)
         with self.blaming(place):
-            picture = Picture(*self._decode(content, self._flag))
+            picture = self._picture(content)
             if picture.shape[2] != self._channels:
                 raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
         return Example(key, label, picture)
+
+    def _picture(self, content: bytes) -> Picture:
+        if decoded := self._decode_png([content], self._flag):
+            return next(self._packed(*decoded).pictures())
+        return Picture(*self._decode(content, self._flag))
+
+    def _packed(self, pixels: np.ndarray, sizes: list[tuple[int, int]]) -> Packed:
+        heights_and_widths = np.fromiter(itertools.chain(*sizes), np.int64).reshape(-1, 2)
+        return Packed(pixels, heights_and_widths[:, ::-1], self._channels)
 
     def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Packed] | None:
         """The ids, labels and decoded images of small, regular records, or else None."""
@@ -87,7 +97,4 @@ class Examples:
         if labels.shape[1] != label_width:
             return None
         decoded = self._decode_small(contents, self._flag)
-        if decoded is None:
-            return None
-        sizes = np.fromiter(itertools.chain(*decoded.sizes), np.int64).reshape(-1, 2)[:, ::-1]
-        return ids, labels, Packed(decoded.pixels, sizes, self._channels)
+        return (ids, labels, self._packed(*decoded)) if decoded else None
