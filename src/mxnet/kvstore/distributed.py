@@ -14,9 +14,8 @@ from mxnet.ndarray.wrapping import wrapper_for
 from remx.cluster import launcher
 from remx.cluster.values import sum_over_ranks, value_of_first_rank
 from remx.cluster.world import World, join
-from remx.core.sparse import Stored
+from remx.core.sparse import Stored, as_tensor
 from remx.runtime.array import read_ordered
-from remx.runtime.gradient_sums import as_tensor
 
 
 class DistributedKVStore(KVStore):

@@ -14,8 +14,9 @@ from mxnet.optimizer import SGLD, Optimizer
 from remx.cluster.values import value_of_first_rank
 from remx.cluster.world import join
 from remx.core.errors import MXNetError
+from remx.core.sparse import as_tensor
 from remx.runtime.array import read_ordered, store
-from remx.runtime.gradient_sums import GradientSums, as_tensor
+from remx.runtime.gradient_sums import GradientSums
 
 K = TypeVar("K", bound=Key)
 # For each key, an array on every context.

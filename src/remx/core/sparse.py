@@ -140,6 +140,11 @@ def sparse_fault(value: Compressed, full: bool = True) -> str | None:
 Stored = np.ndarray | Compressed
 
 
+def as_tensor(value: Stored) -> "Tensor | SparseTensor":
+    """Takes the value over, without a copy."""
+    return SparseTensor(value) if isinstance(value, Compressed) else Tensor.adopt(value)
+
+
 def densified(value: Stored) -> np.ndarray:
     return value.dense() if isinstance(value, Compressed) else value
 

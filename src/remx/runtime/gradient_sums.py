@@ -18,7 +18,7 @@ from remx.cluster.values import sum_over_ranks
 from remx.cluster.world import join
 from remx.core.quiet import quietly
 from remx.core.settings import settings
-from remx.core.sparse import Compressed, SparseTensor, Stored
+from remx.core.sparse import as_tensor
 from remx.core.tensor import Tensor, stamp_of
 from remx.core.types import DENSE, TensorType
 from remx.runtime.announcing import listeners
@@ -26,10 +26,6 @@ from remx.runtime.array import AnyTensor, Array, read, read_ordered
 from remx.runtime.engine import ImmediateEngine, engine
 
 _clock = itertools.count()
-
-
-def as_tensor(value: Stored) -> AnyTensor:
-    return SparseTensor(value) if isinstance(value, Compressed) else Tensor.adopt(value)
 
 
 class _Gradient:
