@@ -21,7 +21,8 @@ def split_label(label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def areas(corners: np.ndarray) -> np.ndarray:
-    return np.maximum(corners[..., 2:4] - corners[..., :2], 0).prod(-1)
+    sides = corners[..., 2:4] - corners[..., :2]
+    return np.maximum(sides, 0).prod(-1)
 
 
 def overlaps(objects: np.ndarray, region: Sequence[float]) -> np.ndarray:

@@ -54,14 +54,15 @@ def _counts(lengths: np.ndarray, limit: int, name: str) -> np.ndarray:
 
 def _mirror(counts: np.ndarray, size: int) -> np.ndarray:
     """For each sequence, the positions that reverse its first `count` of `size` entries."""
-    steps = np.arange(size)
-    return np.where(steps < counts[:, None], counts[:, None] - 1 - steps, steps)
+    steps, ends = np.arange(size), counts[:, None]
+    return np.where(steps < ends, ends - 1 - steps, steps)
 
 
 def _arrivals(emitted: np.ndarray, states: np.ndarray) -> np.ndarray:
     """The log-probability of entering each state at each time, before it emits: (T + 1, N, S)."""
     # A path may skip a blank, unless the symbols on both sides are the same.
-    skip_cost = np.where(states[:, 2:] != states[:, :-2], 0, -np.inf)
+    may_skip = states[:, 2:] != states[:, :-2]
+    skip_cost = np.where(may_skip, 0, -np.inf)
     result = np.full((len(emitted) + 1, *states.shape), -np.inf)
     result[0, :, :2] = 0
     for before, emission, after in zip(result, emitted, result[1:]):
@@ -82,9 +83,11 @@ def _align(
     forward = _arrivals(emitted, states)
     backward = _arrivals(emitted[mirrored], states[batch[:, None], places])[:-1][mirrored]
     # Entering the last blank after the last frame is ending in it, or in the last symbol.
-    likelihood = np.where((frames == 0) & (widths > 1), -np.inf, forward[frames, batch, widths - 1])
+    ending = forward[frames, batch, widths - 1]
+    likelihood = np.where((frames == 0) & (widths > 1), -np.inf, ending)
     through = forward[:-1] + emitted + backward
-    return likelihood, np.where(np.arange(states.shape[1]) < widths[:, None], through, -np.inf)
+    is_state = np.arange(states.shape[1]) < widths[:, None]
+    return likelihood, np.where(is_state, through, -np.inf)
 
 
 class CTCLoss(Op):
@@ -149,8 +152,10 @@ class CTCLoss(Op):
         scores -= np.log(np.exp(scores).sum(2, keepdims=True))
         likelihood, through = _align(scores, states, frames, widths)
         possible = likelihood != -np.inf
-        shares = np.exp(through - likelihood[:, None]).reshape(time, states.size, 1)
-        cells = (states + np.arange(batch)[:, None] * alphabet).reshape(-1)
+        log_shares = through - likelihood[:, None]
+        shares = np.exp(log_shares).reshape(time, states.size, 1)
+        starts = np.arange(batch)[:, None] * alphabet
+        cells = (states + starts).reshape(-1)
         posterior = scatter_add(shares, cells, batch * alphabet).reshape(data.shape)
         counted = (np.arange(time)[:, None] < frames) & possible
         slope = np.where(counted[:, :, None], np.exp(scores) - posterior, 0)

@@ -164,7 +164,8 @@ class MaxPool(_OverWindows):
         else:
             result[...] = 0 if data.dtype.kind == "b" else np.iinfo(data.dtype).min
         for _, windows, cells in self.windows.taps():
-            np.maximum(result[windows], data[cells], out=result[windows])
+            best, candidates = result[windows], data[cells]
+            np.maximum(best, candidates, out=best)
         return result
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:

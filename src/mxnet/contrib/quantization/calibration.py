@@ -88,9 +88,11 @@ def threshold_of(histogram: Histogram, dtype: str, codes: int = 255) -> tuple[fl
 def _least_safe_threshold(counts: np.ndarray, edges: np.ndarray, levels: int) -> float:
     """The least whose squared error is within twice the best. Values that recur, as over an image's
     background, make the divergence alone clip far too much."""
-    magnitudes = np.abs(edges[1:] + edges[:-1]) / 2
+    centres = (edges[1:] + edges[:-1]) / 2
+    magnitudes = np.abs(centres)
     candidates = edges[-1] * np.arange(1, 257) / 256
-    clipping = np.maximum(magnitudes - candidates[:, None], 0) ** 2 @ counts
+    excess = magnitudes - candidates[:, None]
+    clipping = np.maximum(excess, 0) ** 2 @ counts
     errors = clipping + counts.sum() * (candidates / max(levels - 1, 1)) ** 2 / 12
     return float(candidates[np.argmax(errors <= 2 * errors.min())])
 

@@ -181,7 +181,8 @@ class Augmenting(Resizing):
         """An image that is too low, and then one that is too narrow, is enlarged first."""
         for axis in (1, 0):
             sides = changes.sizes[:, axis, None]
-            self._scale(changes, changes.sizes * np.maximum(sides, wanted[axis]) // sides, draws)
+            enough = np.maximum(sides, wanted[axis])
+            self._scale(changes, changes.sizes * enough // sides, draws)
         changes.crop(self._corners(changes.sizes - wanted, draws), wanted)
 
     def _jitter(self, changes: Changes, draws: Draws) -> None:

@@ -27,37 +27,43 @@ def sides(boxes: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.moveaxis(boxes, -1, 0))
 
 
+def _halves(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    box = sides(boxes)
+    return box[:2], box[2:]
+
+
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.moveaxis(np.concatenate([first, second]), 0, -1)
 
 
 def to_corners(boxes: np.ndarray) -> np.ndarray:
-    box = sides(boxes)
-    half = box[2:] / 2
-    return _joined(box[:2] - half, box[:2] + half)
+    centre, size = _halves(boxes)
+    half = size / 2
+    return _joined(centre - half, centre + half)
 
 
 def to_centred(boxes: np.ndarray) -> np.ndarray:
-    box = sides(boxes)
-    return _joined((box[:2] + box[2:]) / 2, box[2:] - box[:2])
+    near, far = _halves(boxes)
+    return _joined((near + far) / 2, far - near)
 
 
 def encode(boxes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Centred boxes as shifts, in anchor sizes, and logarithms of size ratios."""
-    box, anchor = sides(boxes), sides(anchors)
-    return _joined((box[:2] - anchor[:2]) / anchor[2:], np.log(box[2:] / anchor[2:]))
+    (centre, size), (origin, unit) = _halves(boxes), _halves(anchors)
+    return _joined((centre - origin) / unit, np.log(size / unit))
 
 
 def decode(codes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """The inverse of `encode`."""
-    code, anchor = sides(codes), sides(anchors)
-    return _joined(code[:2] * anchor[2:] + anchor[:2], np.exp(code[2:]) * anchor[2:])
+    (shift, growth), (origin, unit) = _halves(codes), _halves(anchors)
+    return _joined(shift * unit + origin, np.exp(growth) * unit)
 
 
 def _measured(boxes: np.ndarray) -> np.ndarray:
     """Five rows: the four sides and the area."""
-    areas = np.maximum(boxes[:, 2] - boxes[:, 0], 0) * np.maximum(boxes[:, 3] - boxes[:, 1], 0)
-    return np.stack([*boxes.T, areas])
+    left, top, right, bottom = boxes.T
+    areas = np.maximum(right - left, 0) * np.maximum(bottom - top, 0)
+    return np.stack([left, top, right, bottom, areas])
 
 
 def _overlaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -68,7 +74,8 @@ def _overlaps(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
     common = extent(0)
     common *= extent(1)
-    union = (rows[4] + np.finfo(rows.dtype).tiny)[:, None] + columns[4]
+    areas = rows[4] + np.finfo(rows.dtype).tiny
+    union = areas[:, None] + columns[4]
     union -= common
     common /= union
     return common

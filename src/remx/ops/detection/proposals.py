@@ -73,12 +73,14 @@ class MultiProposal(Detached):
         moved = anchors if self.iou_loss else geometry.decode(codes, anchors)
         boxes = geometry.to_corners(moved - np.array([0, 0, 1, 1], moved.dtype))
         boxes = boxes + codes if self.iou_loss else boxes
-        boxes = np.maximum(np.minimum(boxes, info[[1, 0, 1, 0]] - 1), 0)
+        limits = info[[1, 0, 1, 0]] - 1
+        boxes = np.maximum(np.minimum(boxes, limits), 0)
         rows, columns = np.ogrid[: scores.shape[0], : scores.shape[1]]
         extent = info[:2] // self.feature_stride
         padding = (rows >= extent[0]) | (columns >= extent[1])
         least = self.rpn_min_size * info[2]
-        small = np.minimum(boxes[..., 2] - boxes[..., 0], boxes[..., 3] - boxes[..., 1]) + 1 < least
+        left, top, right, bottom = np.moveaxis(boxes, -1, 0)
+        small = np.minimum(right - left, bottom - top) + 1 < least
         boxes[small] += np.array([-0.5, -0.5, 0.5, 0.5], boxes.dtype) * least
         return boxes.reshape(-1, 4), np.where(small | padding[..., None], -1, scores).ravel()
 
