@@ -6,6 +6,7 @@ It lives here, outside `mxnet`, because Apache's wheel installs over that packag
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
 
@@ -13,7 +14,16 @@ from remx import installation
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    try:
+        status = _run(sys.argv[1:] if arguments is None else arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status
+
+
+def _run(arguments: Sequence[str]) -> int:
     if installation.mxnet_is_ours() and list(arguments[:1]) != ["doctor"]:
         try:
             from mxnet import cli

@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+import mxnet as mx
 from remx.core.settings import settings
 
 COMMANDS = ["bench", "convert", "doctor", "im2rec", "inspect", "rec2im", "run"]
@@ -42,3 +43,14 @@ def test_it_speaks_when_apaches_wheel_has_replaced_the_package(tmp_path):
     problems = " ".join(json.loads(remx("doctor", "--json").stdout)["problems"])
     assert "not remx's" in problems and "mxnet-cu102 1.9.1" in problems
     assert "install remx again" in remx("inspect", "net").stderr
+
+
+@pytest.mark.parametrize("arguments", [["doctor"], ["inspect", "a.params"]])
+def test_a_closed_pipe_ends_the_command_quietly(arguments, tmp_path):
+    mx.nd.save(str(tmp_path / "a.params"), {"w": mx.nd.ones(2)})
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as closed:
+        command = [sys.executable, "-m", "remx", *arguments]
+        ended = subprocess.run(command, stdout=closed, stderr=subprocess.PIPE, cwd=tmp_path)
+    assert (ended.returncode, ended.stderr) == (1, b"")

@@ -55,9 +55,8 @@ def main(arguments: Sequence[str]) -> int:
             report = options.command.run(options)
         print(as_json(report) if options.json else printable(options.command.show(report)))
         sys.stdout.flush()
-    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+    except BrokenPipeError:  # no mistake of the user's; `remx.__main__` ends quietly
+        raise
     except (MXNetError, OSError, ImportError, MemoryError) as error:
         plain = isinstance(error, OSError) and error.filename and error.strerror
         _complain(f"{error.filename}: {error.strerror}" if plain else str(error) or "out of memory")  # type: ignore[union-attr]
