@@ -11,7 +11,6 @@ A user's mistake is an MXNetError or an OSError, and is printed without a traceb
 
 import argparse
 import importlib
-import os
 import pkgutil
 import sys
 import warnings
