@@ -13,22 +13,19 @@ import numpy as np
 from remx.backends.llvm.data.calls import ONE_THREAD
 from remx.backends.llvm.jit import compiled
 from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.narrow import Bytes
 from remx.backends.llvm.language.values import WIDTH, Expression, Int, Pointer, Words
 from remx.core.memory import address_of
 
 
-class _Bytes(Expression):
-    TYPE = f"<{WIDTH} x i8>"
-
-
 def _load(k: Builder, address: Pointer) -> Words:
-    loaded = k.emit(_Bytes, f"load {_Bytes.TYPE}, {address}, align 1")
+    loaded = k.emit(Bytes, f"load {Bytes.TYPE}, {address}, align 1")
     return k.emit(Words, f"zext {loaded} to {Words.TYPE}")
 
 
 def _store(k: Builder, address: Pointer, levels: Words) -> None:
     """It spills over the next pixels, which are still to be written."""
-    narrow = k.emit(_Bytes, f"trunc {levels} to {_Bytes.TYPE}")
+    narrow = k.emit(Bytes, f"trunc {levels} to {Bytes.TYPE}")
     k.lines.append(f"store {narrow}, {address}, align 1")
 
 

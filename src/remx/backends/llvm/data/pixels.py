@@ -14,6 +14,7 @@ import numpy as np
 from remx.backends.llvm.data.calls import ONE_THREAD
 from remx.backends.llvm.jit import Compiled, compiled
 from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.narrow import Bytes
 from remx.backends.llvm.language.values import WIDTH, Expression, Int, Mask, Pointer, Vector
 from remx.core.memory import address_of
 
@@ -78,16 +79,12 @@ def _joined(pixels: list[Any]) -> _Pixels:
     return pixels[0]
 
 
-class _Bytes(Expression):
-    SUFFIX, TYPE = f"v{WIDTH}i8", f"<{WIDTH} x i8>"
-
-
 def _load_bytes(k: Builder, address: Pointer, mask: Mask | None) -> Vector:
     if mask is None:
-        loaded = k.emit(_Bytes, f"load {_Bytes.TYPE}, {address}, align 1")
+        loaded = k.emit(Bytes, f"load {Bytes.TYPE}, {address}, align 1")
     else:
-        name = f"llvm.masked.load.{_Bytes.SUFFIX}.p0"
-        loaded = k.call(_Bytes, name, address, "i32 1", mask, f"{_Bytes.TYPE} zeroinitializer")
+        name = f"llvm.masked.load.{Bytes.SUFFIX}.p0"
+        loaded = k.call(Bytes, name, address, "i32 1", mask, f"{Bytes.TYPE} zeroinitializer")
     return k.emit(Vector, f"uitofp {loaded} to {Vector.TYPE}")
 
 

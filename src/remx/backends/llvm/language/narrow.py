@@ -16,7 +16,7 @@ from remx.backends.llvm.target import host
 from remx.core.dtypes import DType
 
 
-class _Bytes(Lanes):
+class Bytes(Lanes):
     ELEMENT, SUFFIX, TYPE = "i8", f"v{WIDTH}i8", f"<{WIDTH} x i8>"
 
 
@@ -72,7 +72,7 @@ class NarrowPointer(Pointer):
 class _Int8Pointer(NarrowPointer):
     """What is stored must be within the dtype's range."""
 
-    ELEMENT, BYTES, BITS = "i8", 1, _Bytes
+    ELEMENT, BYTES, BITS = "i8", 1, Bytes
 
     @staticmethod
     def _widen(bits: Any) -> Vector:
@@ -81,7 +81,7 @@ class _Int8Pointer(NarrowPointer):
     @staticmethod
     def _narrow(value: Vector) -> Lanes:
         value = value if value.unrounded is None else value.unrounded
-        return _converted("trunc", (value + ROUNDING).reinterpret(Words), _Bytes)
+        return _converted("trunc", (value + ROUNDING).reinterpret(Words), Bytes)
 
 
 class _Uint8Pointer(_Int8Pointer):
