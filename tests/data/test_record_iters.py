@@ -159,6 +159,7 @@ def test_labels_from_a_list(tmp_path):
     [
         ({"rand_miror": True}, "did you mean rand_mirror"),
         ({"data_shape": (5, 8, 8)}, "data_shape"),
+        ({"data_shape": (1, 8, 8), "random_h": -5}, "colour changes need 3 channels"),
         ({"batch_size": "many"}, "batch_size"),
         ({"label_width": 2}, "a.rec, offset 0: it has 1 labels"),
         ({"path_imgrec": "a.idx"}, "not a RecordIO file"),

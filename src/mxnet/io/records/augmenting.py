@@ -94,7 +94,7 @@ class Augmenting(Resizing):
     @cached_property
     def changes_colours(self) -> bool:
         jitter = self.brightness, self.contrast, self.saturation, self.pca_noise
-        return max(*jitter, self.random_h, self.random_s, self.random_l) > 0
+        return max(jitter) > 0 or any((self.random_h, self.random_s, self.random_l))
 
     def plan(self, changes: Changes, wanted: np.ndarray, draws: Draws) -> None:
         """Adds those that bring images to the `wanted` width and height.
