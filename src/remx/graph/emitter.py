@@ -102,6 +102,18 @@ class Operand:
     def __bool__(self) -> bool:
         raise TypeError("an operand's value is not known while a gradient is being written")
 
+    def masked(self, mask: "Operand | float") -> "Operand":
+        """Times `mask`, but 0 wherever that is 0: a plain product would turn an infinity to NaN."""
+        if isinstance(mask, Operand):
+            return self.F.all(_plain("_masked"), self, mask)[0]
+        return self * mask if mask else self.F.constant(0, self.shape, self.dtype)
+
+    def unless(self, condition: "Operand", value: float = 0) -> "Operand":
+        """`value` where the condition holds. No gradient passes there."""
+        return self.F.all(
+            _plain("_select"), condition, self.F.constant(value, (), self.dtype), self
+        )[0]
+
     def reshape(self, shape: Sequence[int]) -> "Operand":
         """To exactly this shape: there are no reshape codes here."""
         shape = tuple(shape)

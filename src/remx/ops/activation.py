@@ -60,10 +60,10 @@ class Leaky(Elementwise):
     slope: float
 
     def formula(self, m: Math, x: Number) -> Number:
-        return m.where(x > 0, x, x * self.slope)
+        return m.where(x > 0, x, x * self.slope) if self.slope else m.maximum(x, 0)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return F._select(data > 0, grad, grad * self.slope)
+        return F._select(data > 0, grad, grad.masked(self.slope))
 
 
 class Elu(Elementwise):
@@ -169,7 +169,7 @@ class LeakyReLU(Op):
                 "gelu": Gelu(),
             }[self.act_type]
             return F(function, data)
-        return F._select(data > 0, data, data * slopes)
+        return data.masked(slopes.unless(data > 0, 1))
 
 
 class HardSigmoid(Elementwise):
@@ -183,4 +183,4 @@ class HardSigmoid(Elementwise):
         return m.minimum(m.maximum(x * self.alpha + self.beta, 0), 1)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return grad * self.alpha * ((output > 0) * (output < 1))
+        return grad.masked((output > 0) * (output < 1) * self.alpha)

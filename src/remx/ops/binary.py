@@ -128,6 +128,19 @@ def _log(F: Emitter, base: Any) -> Any:
         return float(np.log(base))
 
 
+def _by_divisor(F: Emitter, g: Operand, y: Operand, a: Any, b: Operand) -> Operand:
+    return g.masked(-F.floor(a / b).unless(b.equals(0)))
+
+
+def _by_dividend(F: Emitter, g: Operand, y: Operand, a: Operand, b: Any) -> Operand:
+    return g.unless(b.equals(0)) if isinstance(b, Operand) else g if b else g.masked(0)
+
+
+def share(part: Any, whole: Operand) -> Operand:
+    """part / whole, and 0 where both are 0: the slope of a length at the origin."""
+    return part / (whole + whole.equals(0))
+
+
 # fmt: off
 row("{} + {}", "broadcast_add broadcast_plus", "elemwise_add _add _plus _Plus _grad_add",
     "_plus_scalar _PlusScalar", "",
@@ -145,24 +158,26 @@ row("{} / {}", "broadcast_div", "elemwise_div _div _Div",
 row("{0} modulo {1}, with the sign of {1}, or 0 where that is 0", "broadcast_mod", "_mod _Mod",
     "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar",
     lambda m, a, b: m.where(b == 0, 0, m.mod(a, b)),
-    (lambda F, g, y, a, b: g, lambda F, g, y, a, b: -g * F.floor(a / b)))
+    (_by_dividend, _by_divisor))
 row("{} to the power {}", "broadcast_power", "_power _Power",
     "_power_scalar _PowerScalar", "_rpower_scalar _RPowerScalar",
     lambda m, a, b: m.power(a, b),
-    (lambda F, g, y, a, b: g * b * a ** (b - 1), lambda F, g, y, a, b: g * y * _log(F, a)),
+    (lambda F, g, y, a, b: (g * a ** (b - 1)).masked(b),
+     lambda F, g, y, a, b: (g * _log(F, a)).masked(y)),
     _integer_power)
 row("The greater of {} and {}", "broadcast_maximum", "_maximum _Maximum",
     "_maximum_scalar _MaximumScalar", "",
     lambda m, a, b: m.maximum(a, b),
-    (lambda F, g, y, a, b: g * (a >= b), lambda F, g, y, a, b: g * (a < b)), sparse="pair")
+    (lambda F, g, y, a, b: g.masked(a >= b), lambda F, g, y, a, b: g.masked(a < b)), sparse="pair")
 row("The lesser of {} and {}", "broadcast_minimum", "_minimum _Minimum",
     "_minimum_scalar _MinimumScalar", "",
     lambda m, a, b: m.minimum(a, b),
-    (lambda F, g, y, a, b: g * (a <= b), lambda F, g, y, a, b: g * (a > b)), sparse="pair")
+    (lambda F, g, y, a, b: g.masked(a <= b), lambda F, g, y, a, b: g.masked(a > b)), sparse="pair")
 row("The hypotenuse over {} and {}", "broadcast_hypot", "_hypot _Hypot",
     "_hypot_scalar _HypotScalar", "",
     lambda m, a, b: m.hypot(a, b),
-    (lambda F, g, y, a, b: g * a / y, lambda F, g, y, a, b: g * b / y), sparse="pair")
+    (lambda F, g, y, a, b: g.masked(share(a, y)), lambda F, g, y, a, b: g.masked(share(b, y))),
+    sparse="pair")
 
 for _name, _sign, _formula in (
     ("equal", "==", lambda m, a, b: a == b),

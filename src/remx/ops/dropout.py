@@ -89,4 +89,4 @@ class Dropout(Op):
         if not seed:
             return data
         shape = reduced_shape(data.shape, distinct_axes(self.axes, data.ndim), keepdims=True)
-        return data * F(KeepMask(p=self.p, shape=shape, dtype=data.dtype), *seed)
+        return data.masked(F(KeepMask(p=self.p, shape=shape, dtype=data.dtype), *seed))

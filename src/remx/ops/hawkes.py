@@ -53,11 +53,14 @@ def _delayed(x: Operand, steps: int) -> Operand:
     return F.concat(F.constant(0, (steps,), x.dtype), kept, dim=0)
 
 
-def _recurrence(factor: Operand, term: Operand, reach: int) -> Operand:
-    """x[i] = factor[i] * x[i - 1] + term[i], by doubling; a factor is 0 at least every `reach`."""
+def _recurrence(factor: Operand, term: Operand, first: Operand, reach: int) -> Operand:
+    """x[i] = factor[i] * x[i - 1] + term[i], by doubling. Where `first`, which holds at least every
+    `reach`, nothing is carried over."""
     for power in range((reach - 1).bit_length()):
-        term = term + factor * _delayed(term, 1 << power)
-        factor = factor * _delayed(factor, 1 << power)
+        steps = 1 << power
+        term = term + (factor * _delayed(term, steps).unless(first)).unless(first)
+        factor = factor * _delayed(factor, steps).unless(first)
+        first = first + _delayed(first, steps)
     return term
 
 
@@ -114,9 +117,9 @@ class HawkesLogLikelihood(Op):
             zero, one = F.constant(0, (), float64), F.constant(1, (), float64)
             times = of_event(F.cumsum(F._select(valid, lags, zero), axis=1))
             counted, rate, jump = of_event(valid), of_group(beta), of_group(alpha)
-            decay = F.exp(rate * (_delayed(times, 1) * (1 - first) - times))
+            decay = F.exp(rate * (_delayed(times, 1).unless(first) - times))
             gained = F._select(first, of_group(state), one)
-            excitation = _recurrence(decay * (1 - first), decay * gained, marks.shape[1])
+            excitation = _recurrence(decay, decay * gained, first, marks.shape[1])
             intensity = F._select(counted, of_group(lda) + jump * rate * excitation, one)
             left = F.exp(rate * (times - of_group(end)))
             terms = terms + totals(F.log(intensity) - jump * (1 - left))

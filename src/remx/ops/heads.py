@@ -101,7 +101,7 @@ class SoftmaxOutput(Labelled):
     ) -> Operand:
         error = output - label if label.shape == data.shape else self._error(F, output, label)
         error = error.reshape(data.shape).astype(data.dtype) * self.grad_scale
-        return error * grad if self.out_grad else error
+        return grad.masked(error) if self.out_grad else error
 
     def _error(self, F: Emitter, output: Operand, label: Operand) -> Operand:
         rows, classes, positions = sizes = self._sizes(output.shape)
@@ -117,7 +117,7 @@ class SoftmaxOutput(Labelled):
         error = output.reshape(sizes) - target.transpose((0, 2, 1))
         if self.use_ignore or self.normalization == "valid":
             valid = 1 - label.reshape((rows, 1, positions)).equals(self.ignore_label)
-            error = error * valid if self.use_ignore else error
+            error = error.masked(valid) if self.use_ignore else error
             if self.normalization == "valid":
                 return _divided(error, _at_least_one_count(F, valid))
         return error / (positions * (rows if self.normalization == "batch" else 1))

@@ -212,6 +212,23 @@ class GatherNd(Gather):
 _GATHER_ND = GatherNd()
 
 
+class _ReadWritten(GatherNd):
+    """gather_nd, with zeros for each index that comes again later, whose value is overwritten."""
+
+    names = ()
+
+    def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        (_, length, inner), positions = self.locate(data.shape, *indices)
+        turns, latest = np.arange(positions.size), np.empty(length, np.intp)
+        latest[positions] = turns
+        found = data.reshape(length, inner).take(positions, 0)
+        found[latest[positions] != turns] = 0
+        return found
+
+    def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
+        return ScatterNd(shape=shape).compute(grad, *indices)
+
+
 class ScatterSetNd(Op):
     """A copy of lhs with rhs written where gather_nd would read; of repeated indices the last wins."""
 
@@ -242,7 +259,7 @@ class ScatterSetNd(Op):
         _, rhs, indices = inputs
         return [
             lambda: F(self, grad, F.constant(0, rhs.shape, rhs.dtype), indices),
-            lambda: F(_GATHER_ND, grad, indices),
+            lambda: F(_ReadWritten(), grad, indices),
         ]
 
 
@@ -256,7 +273,7 @@ class ScatterNd(ScatterSetNd):
         return self.written(np.zeros(self.shape, data.dtype), data, indices)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
-        return F(_GATHER_ND, grad, inputs[1])
+        return F(_ReadWritten(), grad, inputs[1])
 
 
 class BooleanMask(Gather):

@@ -163,4 +163,4 @@ class CTCLoss(Op):
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Operand:
         slope = F(FinalGradient(of=self.title()), outputs[1])
-        return grads[0].reshape((1, grads[0].size, 1)) * slope
+        return grads[0].reshape((1, grads[0].size, 1)).masked(slope)

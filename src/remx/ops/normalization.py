@@ -98,12 +98,14 @@ class BatchNorm(_Affine):
         """The result, the mean and the variance that it used, and any new moving statistics."""
         (x,), (beta, mean, variance) = _widened(data), vectors
         axis, gamma, moved = normalize_axis(self.axis, x.ndim), self._factor(F, gamma), []
-        if self.uses_batch_statistics():
+        if self.uses_batch_statistics() and x.size:
             result, *found = F(Standardize(axis=axis, across=True, eps=self.eps), x, gamma, beta)
             old, (mean, variance) = (mean, variance), (s.reshape(gamma.shape) for s in found)
             moved = self.moved(old, (mean, variance))
         else:
             result = F(ApplyStatistics(axis=axis, eps=self.eps), x, gamma, beta, mean, variance)
+            if self.uses_batch_statistics():  # an empty batch has none
+                moved = [F._copy(mean), F._copy(variance)]
         return result.astype(data.dtype), mean, variance, moved
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:

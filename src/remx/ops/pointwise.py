@@ -48,7 +48,7 @@ class Clip(Elementwise):
         return super().compute(data)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return grad * ((data >= self.a_min) * (data <= self.a_max))
+        return grad.masked(((data < self.a_min) + (data > self.a_max)).equals(0))
 
 
 class Select(Elementwise):

@@ -88,7 +88,9 @@ class Pooling(Op):
         if self.pool_type == "max":
             return F(MaxPool(windows=windows), data)
         if self.pool_type == "lp" and self.p_value and self.p_value > 1:
-            return F(SumPool(windows=windows), data**self.p_value) ** (1 / self.p_value)
+            sums = F(SumPool(windows=windows), data**self.p_value)
+            # The root's slope is infinite at 0, where the norm's is taken as 0.
+            return sums.unless(sums.equals(0)) ** (1 / self.p_value)
         if windows.kernel == windows.sizes and not any(windows.before) and max(windows.counts) == 1:
             reduce = F.mean if self.pool_type == "avg" else F.sum
             return reduce(data, axis=tuple(range(2, data.ndim)), keepdims=True)

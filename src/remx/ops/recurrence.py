@@ -98,6 +98,8 @@ class Recur(_TimeLoop):
 
         def by_weight() -> Operand:
             previous = as_rows(self._previous(F, state, outputs[0]))
+            if self.kind == "rnn_relu":  # its state can overflow in the steps past a sequence's end
+                previous = previous.unless(F.abs(recalled).sum([1], keepdims=True).equals(0))
             return F(MatMul(), swap_last(recalled), previous)
 
         def by_projection() -> Operand:

@@ -198,7 +198,7 @@ class RNN(Op):
             masks = F(KeepMask(p=self.p, shape=shape, dtype=dtype), rest[-1])
         for layer in range(self.num_layers):
             if layer and self.is_random():
-                x = x * run_of(F, masks, layer - 1, 1).reshape(x.shape)
+                x = x.masked(run_of(F, masks, layer - 1, 1).reshape(x.shape))
             sides = []
             for side in range(self._directions):
                 i = layer * self._directions + side

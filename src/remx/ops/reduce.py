@@ -111,7 +111,7 @@ class NanSum(Sum):
         return super().compute(np.where(data == data, data, data.dtype.type(0)))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return self.restored(grad, data) * data.equals(data)
+        return self.restored(grad, data).masked(data.equals(data))
 
 
 class Prod(AxisReduction):
@@ -128,7 +128,7 @@ class Prod(AxisReduction):
         nonzero = data + is_zero
         other_zeros = is_zero.sum(self.reduced_axes(data.ndim), keepdims=True) - is_zero
         others = self.restored(F(self, nonzero), data) / nonzero
-        return self.restored(grad, data) * others * other_zeros.equals(0)
+        return (self.restored(grad, data) * others).masked(other_zeros.equals(0))
 
 
 class NanProd(AxisReduction):
@@ -156,7 +156,7 @@ class Max(AxisReduction):
         return np.maximum.reduce(data, self.reduced_axes(data.ndim))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return self.restored(grad, data) * data.equals(self.restored(output, data))
+        return self.restored(grad, data).masked(data.equals(self.restored(output, data)))
 
 
 class Min(Max):
@@ -190,11 +190,14 @@ class Moments(Reduction):
     def compute(self, data: np.ndarray) -> Any:
         axes, count = self.reduced_axes(data.ndim), self.count(data.shape)
         mean = np.add.reduce(data, axes, float64, keepdims=True) / count
-        deviation = data - mean.astype(np.promote_types(data.dtype, np.float32))
-        return mean, np.add.reduce(deviation * deviation, axes, float64) / count
+        centre = mean.astype(np.promote_types(data.dtype, np.float32))
+        deviation = data - centre
+        spread = np.add.reduce(deviation * deviation, axes, float64, keepdims=True) / count
+        # Rounding a large mean moves it by much of the spread.
+        return mean, np.maximum(spread - (mean - centre) ** 2, 0)
 
     def gradient(
         self, F: Emitter, grads: list[Operand], outputs: list[Operand], data: Operand
     ) -> Operand:
         by_mean, by_variance, mean = (self.restored(x, data) for x in (*grads, outputs[0]))
-        return (by_mean + by_variance * 2 * (data - mean)) / self.count(data.shape)
+        return (by_mean + (data - mean).masked(by_variance * 2)) / self.count(data.shape)

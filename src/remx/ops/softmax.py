@@ -44,8 +44,9 @@ class NormalizeGradient(Op):
 
     def expand(self, F: Emitter, grad: Operand, output: Operand) -> Operand:
         if self.logarithm:
-            return grad - F.exp(output) * grad.sum([self.axis], keepdims=True)
-        return output * (grad - (grad * output).sum([self.axis], keepdims=True))
+            return grad - grad.sum([self.axis], keepdims=True).masked(F.exp(output))
+        # A probability of 0 is how a score of -inf masks a position.
+        return (grad - grad.masked(output).sum([self.axis], keepdims=True)).masked(output)
 
 
 class WithinLength(Op):
@@ -127,7 +128,7 @@ class Softmax(Op):
         inside = F(WithinLength(axis=axis, size=x.shape[axis]), rows).astype(x.dtype)
         # Not -inf, which would make a row of length 0 NaN.
         lowest = F.constant(float(np.finfo(x.dtype).min), (), x.dtype)
-        return (F(normalize, F._select(inside, x, lowest)) * inside).astype(dtype)
+        return F(normalize, F._select(inside, x, lowest)).masked(inside).astype(dtype)
 
 
 class LogSoftmax(Softmax):

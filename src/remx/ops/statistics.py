@@ -11,6 +11,7 @@ from remx.core.types import Shape, normalize_axis
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.binary import share
 from remx.ops.linear import Linear
 from remx.ops.reduce import Reduction, accumulator, distinct_axes, reduced_shape
 
@@ -51,9 +52,9 @@ class Norm(Reduction):
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         grad = self.restored(grad, data).astype(data.dtype)
         if self.ord == 1:
-            return grad * F.sign(data)
+            return grad.masked(F.sign(data))
         norm = self.restored(output, data).astype(data.dtype)
-        return data * (grad / (norm + norm.equals(0)))  # 0, not NaN, at the origin
+        return share(grad, norm).masked(data)
 
 
 class CumSum(Linear):

@@ -96,7 +96,9 @@ class Overwrite(_Keyed):
             if indices and found.size:  # of the values that go to one place, only one stays
                 tickets = F._arange(start=found.size, dtype=float64).reshape(found.shape)
                 kept = F(self, F.constant(0, data.shape, float64), tickets, *indices)
-                found = found * self.select(F, kept, indices).equals(tickets).astype(found.dtype)
+                found = found.masked(
+                    self.select(F, kept, indices).equals(tickets).astype(found.dtype)
+                )
             return found.sum_to(value.shape)
 
         return [lambda: F(self, grad, F.constant(0, (), grad.dtype), *indices), of_value]

@@ -13,6 +13,7 @@ from remx.core.types import Shape
 from remx.graph.attributes import parser_for
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Attribute, Mode, Op
+from remx.ops.masking import masked
 from remx.ops.normalization import BatchNorm, Shapes
 from remx.ops.standardize import ApplyStatistics, along, other_axes
 
@@ -32,19 +33,23 @@ class _AcrossRanks(Op):
         return [first, second]
 
     def _per_element(self, direction: str, *sums: np.ndarray) -> list[np.ndarray]:
+        """Nothing if the batch is empty on every rank."""
         world, joined = join(), np.array(sums, np.float64)
         doing = f"the {direction} pass of SyncBatchNorm {self.layer}".rstrip()
-        count = world.meet(doing, joined.shape, self.count).sum()
-        return list(world.add_up(joined) / count)
+        count, totals = world.meet(doing, joined.shape, self.count).sum(), world.add_up(joined)
+        return list(totals / count) if count else []
 
 
 class JoinMoments(_AcrossRanks):
-    """The mean and the variance of the whole batch, from those of each rank's part."""
+    """The mean and the variance of the whole batch, from those of each rank's part.
+
+    Those given for an empty part do not count, and are the result if all parts are empty.
+    """
 
     def compute(self, mean: np.ndarray, variance: np.ndarray) -> list[np.ndarray]:
         mean = mean.astype(np.float64)
         own = np.array([mean, variance + mean * mean])
-        mean, square = self._per_element("forward", *own * self.count)
+        mean, square = self._per_element("forward", *masked(own, self.count)) or own
         return [mean, np.maximum(square - mean * mean, 0)]
 
 
@@ -52,7 +57,7 @@ class ShareOut(_AcrossRanks):
     """The sums over the ranks, divided by the number of elements that a channel has on all."""
 
     def compute(self, first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
-        return self._per_element("backward", first, second)
+        return self._per_element("backward", first, second) or [first, second]
 
     def gradient(self, F: Emitter, grads: Any, *_: Any) -> Any:
         return F.all(self, *grads)
@@ -147,7 +152,7 @@ class SyncBatchNorm(Op):
             result, mean, variance, moved = plain.normalize(F, *inputs)
             return [result, mean, variance, *moved]
         x = data.astype(beta.dtype)
-        own = F.moments(x, axes=other_axes(1, x.ndim))
+        own = F.moments(x, axes=other_axes(1, x.ndim)) if x.size else moving
         mean, variance = F.all(self._across(JoinMoments, x), *own)
         apply = ApplyStatistics(axis=1, eps=self.eps)
         result = F(apply, x, plain._factor(F, gamma), beta, mean, variance)

@@ -34,7 +34,7 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 # fmt: off
 row("negative", "-x.", lambda m, x: -x, lambda F, g, y, x: -g)
-row("abs", "|x|.", lambda m, x: m.abs(x), lambda F, g, y, x: g * F.sign(x))
+row("abs", "|x|.", lambda m, x: m.abs(x), lambda F, g, y, x: g.masked(F.sign(x)))
 row("sign", "-1, 0 or 1, by the sign of x.", lambda m, x: m.sign(x), None)
 row("reciprocal", "1 / x.", lambda m, x: 1 / x, lambda F, g, y, x: -g * y * y)
 row("square", "x * x.", lambda m, x: x * x, lambda F, g, y, x: g * x * 2)
@@ -101,15 +101,27 @@ row("gammaln", "log |gamma(x)|.",
     lambda m, x: m.special.gammaln(x), lambda F, g, y, x: g * F._polygamma(x, order=0))
 
 # The commonest gradients are single operators: quicker when eager, and primitives of oneDNN.
-# relu's takes the sign, since y > 0 would turn NaN into a healthy-looking zero.
 gradient_row = partial(define, Elementwise, inputs=("grad", "output"), internal=True)
-gradient_row("_relu_gradient", "The gradient of relu.", lambda m, g, y: g * m.sign(y),
-             lambda F, h, _, g, y: [F._relu_gradient(h, y)])
 gradient_row("_sigmoid_gradient", "The gradient of sigmoid.", lambda m, g, y: g * y * (1 - y),
              lambda F, h, _, g, y: [F._sigmoid_gradient(h, y), h * g * (1 - y * 2)])
 gradient_row("_tanh_gradient", "The gradient of tanh.", lambda m, g, y: g * (1 - y * y),
              lambda F, h, _, g, y: [F._tanh_gradient(h, y), h * g * y * -2])
 # fmt: on
+
+
+class ReluGradient(Elementwise):
+    """The gradient of relu."""
+
+    names = ("_relu_gradient",)
+    internal = True
+    inputs = ("grad", "output")
+
+    def formula(self, m: Math, grad: Number, output: Number) -> Number:
+        # The output is 0 or NaN elsewhere, and NaN must not become a healthy-looking zero.
+        return m.where(output > 0, grad, output)
+
+    def gradient(self, F: Math, head: Number, _: Number, grad: Number, output: Number) -> Number:
+        return [F._relu_gradient(head, output)]
 
 
 class Polygamma(Unary):

@@ -40,7 +40,7 @@ def _identity_like(a: Operand) -> Operand:
 def _mirrored(a: Operand) -> Operand:
     """The symmetric matrices that have these lower triangles."""
     lower = triangle(a)
-    return lower + swap_last(lower) - lower * _identity_like(a)
+    return lower + swap_last(lower).unless(_identity_like(a))
 
 
 def _per_matrix(numbers: Operand, a: Operand) -> Operand:
@@ -185,7 +185,7 @@ class Syevd(MatrixOp):
         gaps = column - swap_last(column)
         # Vectors of one eigenvalue can turn freely among themselves, so that adds nothing.
         tied = gaps.equals(0)
-        turns = product(of_rows, swap_last(rows)) * ((1 - tied) / (gaps + tied))
+        turns = product(of_rows, swap_last(rows)).masked((1 - tied) / (gaps + tied))
         inner = (turns + swap_last(turns)) * 0.5 + F(MakeDiag(), of_values)
         return product(swap_last(rows), product(inner, rows))
 
@@ -251,7 +251,7 @@ class Det(MatrixOp):
         return np.asarray(np.linalg.det(_widened(a)))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, a: Operand) -> Operand:
-        return _per_matrix(grad, a) * F(_Cofactors(), a)
+        return _per_matrix(grad, a).masked(F(_Cofactors(), a))
 
 
 class SLogDet(MatrixOp):
@@ -272,4 +272,4 @@ class SLogDet(MatrixOp):
         return [np.asarray(x) for x in np.linalg.slogdet(_widened(a))]
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, a: Operand) -> Operand:
-        return _per_matrix(grads[1], a) * swap_last(F(_InverseOrZeros(), a))
+        return _per_matrix(grads[1], a).masked(swap_last(F(_InverseOrZeros(), a)))

@@ -16,7 +16,7 @@ from remx.core.types import TensorType
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import find_op
-from remx.ops.binary import row
+from remx.ops.binary import row, share
 from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number
 from remx.ops.numpy.promotion import NumpyOp, fractional, promoted, promoted_by_scalar
 from remx.ops.numpy.unary import check_bits
@@ -146,9 +146,11 @@ for _name in ("power", "maximum", "minimum"):
 # fmt: off
 _own("arctan2", "The angle of the point with the ordinate {} and the abscissa {}", fractional,
      lambda m, a, b: m.arctan2(a, b),
-     (lambda F, g, y, a, b: g * b / (a * a + b * b), lambda F, g, y, a, b: -g * a / (a * a + b * b)))
+     (lambda F, g, y, a, b: g.masked(share(b, a * a + b * b)),
+      lambda F, g, y, a, b: g.masked(share(-a, a * a + b * b))))
 _own("copysign", "The size of {} with the sign of {}", lambda dtype: dtype,
-     lambda m, a, b: m.copysign(a, b), (lambda F, g, y, a, b: g * F.sign(y) * _sign(F, a), _flat))
+     lambda m, a, b: m.copysign(a, b),
+     (lambda F, g, y, a, b: g.masked(F.sign(y) * _sign(F, a)), _flat))
 _own("ldexp", "{} times 2 to the power {}", fractional, lambda m, a, b: a * m.exp2(b),
      (lambda F, g, y, a, b: g * _exp2(F, b), lambda F, g, y, a, b: g * y * math.log(2)))
 _own("lcm", "The least common multiple of {} and {}", check_bits, lambda m, a, b: m.lcm(a, b))

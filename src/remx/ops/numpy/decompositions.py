@@ -71,12 +71,12 @@ class Svd(NumpyOp, MatrixOp):
         row = _as_row(values)
         gaps, inverses = _inverse_gaps(row * row), _reciprocal_or_zero(row)
         along_u, along_v = product(swap_last(u), of_u), product(v, swap_last(of_v))
-        turns_u, turns_v = (gaps * (x - swap_last(x)) for x in (along_u, along_v))
+        turns_u, turns_v = ((x - swap_last(x)).masked(gaps) for x in (along_u, along_v))
         inner = turns_u * row + swap_last(row) * turns_v + F(MakeDiag(), of_values)
         left, right = product(u, inner), None
         # The longer vectors can also leave the space that they span.
         if a.shape[-2] > a.shape[-1]:
-            left = left + (of_u - product(u, along_u)) * inverses
+            left = left + (of_u - product(u, along_u)).masked(inverses)
         elif a.shape[-2] < a.shape[-1]:
             right = product(u * inverses, of_v - product(swap_last(along_v), v))
         return product(left, v) if right is None else product(left, v) + right
@@ -112,7 +112,7 @@ class Eig(_Spectral):
         (of_values, of_vectors), (values, vectors) = grads, outputs
         # A vector keeps its length, so the part of its gradient along itself has no effect.
         across = of_vectors - vectors * (vectors * of_vectors).sum([a.ndim - 2], keepdims=True)
-        turns = product(swap_last(vectors), across) * _inverse_gaps(_as_row(values))
+        turns = product(swap_last(vectors), across).masked(_inverse_gaps(_as_row(values)))
         inner = product(turns + F(MakeDiag(), of_values), swap_last(vectors))
         return product(swap_last(F(Inverse(), vectors)), inner)
 

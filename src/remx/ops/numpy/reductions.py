@@ -178,7 +178,7 @@ class Deviation(Variance):
     names = ("_npi_std",)
 
     def finish(self, F: Emitter, variance: Operand) -> Operand:
-        return F.sqrt(variance)
+        return F.sqrt(variance.unless(variance.equals(0)))  # no gradient where all are equal
 
 
 class All(NumpyReduction):

@@ -85,7 +85,7 @@ class Multinomial(Random):
         count, depth = math.prod(data.shape[:-1]), data.shape[-1]
         drawn = (count, math.prod(self.shape))
         hits = F.one_hot(outputs[0].reshape(drawn), depth=depth, dtype=data.dtype)
-        return (hits * (grads[1] * F.exp(-outputs[1])).reshape((*drawn, 1))).sum([1])
+        return (grads[1] * F.exp(-outputs[1])).reshape((*drawn, 1)).masked(hits).sum([1])
 
 
 class Shuffle(Random):

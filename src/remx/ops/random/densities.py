@@ -13,20 +13,15 @@ from remx.ops.joining import common_shape
 from remx.ops.reshaping import Implied, Shapes
 
 
-def _unless(condition: Operand, value: float, otherwise: Operand) -> Operand:
-    F = otherwise.F
-    return F._select(condition, F.constant(value, (), otherwise.dtype), otherwise)
-
-
 def _times_log(factor: Operand, x: Operand) -> Operand:
     """factor * log(x), where 0 * log(0) is 0."""
-    return factor * x.F.log(_unless(factor.equals(0) * x.equals(0), 1, x))
+    return factor * x.F.log(x.unless(factor.equals(0) * x.equals(0), 1))
 
 
 def _on_half_line(x: Operand, log_density: Callable[[Operand], Operand]) -> Operand:
     # Negative samples are replaced first, or their NaN would reach the parameters' gradients.
     outside = x < 0
-    return _unless(outside, -math.inf, log_density(_unless(outside, 1, x)))
+    return log_density(x.unless(outside, 1)).unless(outside, -math.inf)
 
 
 def _log_negative_binomial(F: Emitter, sample: Operand, k: Operand, p: Operand) -> Operand:
@@ -81,7 +76,7 @@ class UniformDensity(_Density):
     inputs = ("sample", "low", "high")
 
     def log_density(self, F: Emitter, x: Operand, low: Operand, high: Operand) -> Operand:
-        return _unless((x < low) + (x > high), -math.inf, -F.log(high - low))
+        return (-F.log(high - low)).unless((x < low) + (x > high), -math.inf)
 
 
 class NormalDensity(_Density):

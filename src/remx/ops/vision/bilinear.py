@@ -15,6 +15,7 @@ from remx.core.types import Shape, broadcast_shapes
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.masking import has_nan, masked
 
 # With this many zeros around each plane, a point outside needs no test: it is moved onto them.
 _BORDER = 2
@@ -61,6 +62,8 @@ class Routing:
         self._shape = _bordered(shape)
         size = (len(starts) - 1, math.prod(self._shape[:3]))
         self._matrix = scipy.sparse.csr_matrix((weights.ravel(), cells.ravel(), starts), size)
+        # A cell of weight 0 is no term of the sum, whatever it holds.
+        self._matrix.eliminate_zeros()
 
     @property
     def nbytes(self) -> int:
@@ -146,19 +149,24 @@ class _PointSlopes(_AtPoints):
         table, width = _table(maps), _bordered(maps.shape)[2]
         (rows, down), (columns, right) = _split(y, maps.shape[1]), _split(x, maps.shape[2])
         corner = cell_numbers(maps.shape, planes, rows, columns).astype(np.intp)
-        a, b, c, d = [
-            np.einsum("...c,...c->...", table[shift:].take(corner, 0), widened(values))
-            for shift in (0, 1, width, width + 1)
-        ]
+
+        def level_at(shift: int) -> np.ndarray:
+            found = np.einsum("...c,...c->...", table[shift:].take(corner, 0), widened(values))
+            if has_nan(found):  # the border's zeros mask the values
+                is_map = _table(np.ones((*maps.shape[:3], 1), maps.dtype))[shift:, 0]
+                return masked(found, is_map.take(corner))
+            return found
+
+        a, b, c, d = map(level_at, (0, 1, width, width + 1))
 
         def blend(before: Any, after: Any, fraction: np.ndarray, order: int) -> Any:
             step = after - before
-            return before + step * fraction if order == 0 else step * (order == 1)
+            return before + masked(step, fraction) if order == 0 else masked(step, order == 1)
 
         y_slope, x_slope, level = (
             blend(blend(a, b, right, j), blend(c, d, right, j), down, i) for i, j in self._raised()
         )
-        return [y_slope * scale, x_slope * scale, level]
+        return [masked(y_slope, scale), masked(x_slope, scale), level]
 
     def gradient(
         self, F: Emitter, grads: list[Operand], outputs: Any, maps: Operand, *others: Operand
@@ -171,7 +179,7 @@ class _PointSlopes(_AtPoints):
                 by_y, by_x, by_scale = F(_PointSlopes(orders=orders), maps, *points, values)
                 by_maps = F(Splat(orders=orders, shape=maps.shape), values, *points)
                 by_values = F(Interpolate(orders=orders), maps, *points)
-                terms.append((by_maps, by_y, by_x, by_scale * grad * float(i < 2), by_values))
+                terms.append((by_maps, by_y, by_x, (by_scale * grad).masked(i < 2), by_values))
         found = [
             sum(parts[1:], parts[0]).sum_to(of.shape)
             for parts, of in zip(zip(*terms), (maps, y, x, scale, values))
