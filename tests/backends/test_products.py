@@ -136,5 +136,4 @@ def test_an_activation_after_a_product_keeps_nan(backend_mix, name):
     values = normal((1, 4, 2, 3, 3), (4, 2, 1, 1, 1))
     values[0][0, 0, 0, 0, 0] = math.nan
     for way, training in itertools.product(WAYS, (False, True)):
-        if (backend_mix, way, training) != ("onednn", "hybridized", False):  # the one exception
-            assert np.isnan(run(function, values, way, training=training)[0]).sum() == 2
+        assert np.isnan(run(function, values, way, training=training)[0]).sum() == 2

@@ -34,3 +34,35 @@ def test_cpu_quota(tmp_path, files, cores):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert cpu_quota(tmp_path) == cores
+
+
+THIN_PRODUCT = """
+    import ctypes
+    import numpy as np
+    from mxnet import nd
+    from remx.backends.threads import openmp
+
+    def check(_=None):
+        x, w = np.random.default_rng(0).standard_normal((2, 512, 2048), "f4")
+        found = nd.FullyConnected(nd.array(x[:8]), nd.array(w), num_hidden=512, no_bias=True)
+        errors.append(abs(found.asnumpy() - x[:8].astype("f8") @ w.T).max())
+
+    errors, runtime = [], openmp()
+    check()
+    runtime.omp_set_num_threads(1)
+    runtime.omp_set_dynamic(1)
+    check()
+    assert runtime.omp_get_max_threads() == 1 and runtime.omp_get_dynamic()
+    runtime.omp_set_dynamic(0)
+    runtime.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(check), None, 2, 0)
+    assert len(errors) >= 3 and np.max(errors) < 1e-2, errors
+"""
+
+
+@pytest.mark.needs("onednn")
+@pytest.mark.parametrize(
+    "setting", [{"OMP_DYNAMIC": "true"}, {"OMP_THREAD_LIMIT": "3"}, {"OMP_MAX_ACTIVE_LEVELS": "0"}]
+)
+def test_answers_hold_when_openmp_would_grant_fewer_threads(fresh_python, setting):
+    """Also after another library has changed the settings, and inside its parallel region."""
+    fresh_python(THIN_PRODUCT, OMP_NUM_THREADS="8", **setting)

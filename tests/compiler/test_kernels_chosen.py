@@ -65,7 +65,7 @@ def test_a_product_that_is_also_an_output_is_not_folded_away():
 
 @pytest.mark.parametrize(
     ("llvm", "activation"),
-    [pytest.param(True, "tanh", marks=WITH_LLVM), pytest.param(False, "relu", marks=WITH_ONEDNN)],
+    [pytest.param(True, "relu", marks=WITH_LLVM), pytest.param(False, "tanh", marks=WITH_ONEDNN)],
 )
 @pytest.mark.parametrize("dense", [False, True])
 def test_bias_residual_and_activation_join_the_product(steps_of, llvm, activation, dense):
@@ -174,4 +174,6 @@ def test_the_model_zoo_s_convolutions_are_accelerated(name, llvm, allowed):
         )
     assert len(inference) == count
     assert len(training) >= 3 * count - 1  # the image needs no gradient
-    assert {step.kernel_name.split(":")[0] for step in inference + training} <= allowed
+    # oneDNN's weight gradients lose accuracy, so only our own kernels take those.
+    steps = [s for s in inference + training if llvm or not isinstance(s.op, WeightGradient)]
+    assert {step.kernel_name.split(":")[0] for step in steps} <= allowed

@@ -13,6 +13,10 @@ from remx.graph.op import Op
 
 Launch = Callable[[], object]
 
+# The most terms that our kernels add one after another in float32. The error of such a sum grows with
+# its length, and at this one it is at most about 3e-5 of the terms.
+LONGEST_SUM = 2048
+
 
 class Slot(NamedTuple):
     """An operand as it lies in memory; for a result, the strides that would suit the caller."""
@@ -34,9 +38,8 @@ class Packed(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> "Kernel":
-        """A kernel that converts to this layout from those strides. Only a layout that some
-        kernel gives its result in is asked to `unpack`, which is the way back."""
+    def converter(self, type_: TensorType, strides: Strides) -> "Kernel":
+        """A kernel that converts to this layout from those strides."""
 
     def __hash__(self) -> int: ...
 
@@ -60,8 +63,8 @@ class Kernel:
     constants: Sequence[int] = ()
     # Outputs that must lie where an expendable input does, by position.
     overwrites: Mapping[int, int] = field(default_factory=dict)
-    # It mishandles NaN and infinity, so the NumPy kernel must run if an input holds one.
-    finite_only: bool = False
+    # The inputs whose NaN and infinity it mishandles. If they hold any, the NumPy kernel runs.
+    finite_only: Sequence[int] = ()
 
     def run_once(self, *operands: np.ndarray) -> None:
         scratch = allocate(self.scratch)

@@ -6,13 +6,18 @@ import math
 import os
 import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any, TypeVar
 
 from remx.backends.crowding import throttle
 from remx.backends.onednn.library import load_onednn
 from remx.cluster import launcher
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError
+
+T = TypeVar("T")
 
 _SOFT_PAUSE = 1
 _forked = False
@@ -39,6 +44,13 @@ def thread_count() -> int:
 
 @functools.cache
 def _configured_count() -> int:
+    """What was asked for, but no more than OpenMP will ever grant."""
+    runtime: Any = openmp()
+    limit = runtime.omp_get_thread_limit() if runtime.omp_get_max_active_levels() else 1
+    return min(_requested_count(), limit)
+
+
+def _requested_count() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if not requested:
         return max(1, _share_of_cores())
@@ -81,14 +93,36 @@ def cpu_quota(cgroup: Path) -> int | None:
 
 
 def use_pool() -> None:
-    """OpenMP keeps a thread count for each calling thread, so each must set its own."""
-    if not getattr(_calling_thread, "ready", False):
-        runtime = openmp()
-        if runtime is not None:
-            runtime.omp_set_num_threads(thread_count())
-        _calling_thread.ready = True
+    """To be called before kernels run."""
+    _calling_thread.ready = True
     if time.monotonic() >= throttle.next_look:
         throttle.look(thread_count())
+
+
+def on_whole_pool(function: Callable[..., T], *arguments: Any) -> T:
+    """Calls a function whose parallel regions are sure to get `thread_count()` threads.
+
+    oneDNN shares out its work when a primitive is made, and skips or waits for the share of any
+    thread that it is not granted. Our own kernels take whatever they get.
+    """
+    runtime, count = openmp(), thread_count()
+    if runtime is None:
+        return function(*arguments)
+    if runtime.omp_in_parallel():
+        # We were called back from another library's region. A new thread is in none.
+        with ThreadPoolExecutor(1) as outside:
+            return outside.submit(on_whole_pool, function, *arguments).result()
+    # These belong to the calling thread, and other libraries may set them at any time.
+    earlier, dynamic = runtime.omp_get_max_threads(), runtime.omp_get_dynamic()
+    if earlier == count and not dynamic:
+        return function(*arguments)
+    try:
+        runtime.omp_set_num_threads(count)
+        runtime.omp_set_dynamic(0)
+        return function(*arguments)
+    finally:
+        runtime.omp_set_num_threads(earlier)
+        runtime.omp_set_dynamic(dynamic)
 
 
 def _release_pool() -> None:

@@ -12,7 +12,7 @@ def aligned(nbytes: int) -> int:
 
 
 def _buffers(step: Step) -> Iterator[Buffer]:
-    yield from (place.buffer for place in step.inputs + step.outputs)
+    yield from (place.buffer for place in step.reads + step.outputs)
     if step.scratch is not None:
         yield step.scratch
 

@@ -7,7 +7,7 @@ import numpy as np
 from remx.compiler.agreement import NARROW_TOLERANCE, TOLERANCE, Arrays, compare, nudged
 from remx.compiler.derived import Derived, view_of
 from remx.compiler.layers import layers_of
-from remx.compiler.steps import Buffer, Place, Step
+from remx.compiler.steps import Buffer, Place
 from remx.compiler.watching import Running, Watcher
 from remx.core.dtypes import float32, float64, is_floating
 from remx.core.errors import MXNetError
@@ -17,7 +17,6 @@ from remx.core.types import TensorType
 from remx.graph.evaluate import compute, conform
 from remx.graph.op import Op
 from remx.ops.fused import Subgraph
-from remx.ops.primitives import Identity
 
 # About the rounding error of a long sum in float32.
 _NUDGE = 2.0**-17
@@ -91,10 +90,8 @@ class Checker(Watcher):
         self.met_narrow = False
 
     def run_plan(self, running: Running) -> None:
-        # Only kernels can read a packed value. One that was packed here stands for what went in,
-        # and one that a kernel computed is judged once it has been unpacked.
+        # Only kernels can read a packed value, so one that was packed here stands for what went in.
         packed: dict[Buffer, np.ndarray] = {}
-        postponed: dict[Buffer, tuple[Step, Arrays]] = {}
 
         def read(place: Place) -> np.ndarray:
             if isinstance(place.buffer.region, Derived):
@@ -106,23 +103,16 @@ class Checker(Watcher):
             if step.kernel is None:
                 launch()
                 continue
-            if step.inputs[0].buffer in postponed:
-                judged, inputs = postponed.pop(step.inputs[0].buffer)
-            else:
-                judged, inputs = step, list(map(read, step.inputs))
+            inputs = list(map(read, step.inputs))
             launch()
-            if all(map(_is_plain, step.outputs)):
-                found = list(map(running.view, step.outputs))
-                try:
-                    self.judge(judged.op, judged.kernel_name, inputs, found)
-                except StepDiffersError as error:
-                    error.layer = " + ".join(layers_of(judged, running.origin))
-                    raise
-            elif isinstance(step.op, Identity):
+            if not _is_plain(step.outputs[0]):
                 packed[step.outputs[0].buffer] = inputs[0]
-            else:
-                (result,) = step.outputs
-                postponed[result.buffer] = step, inputs
+                continue
+            try:
+                self.judge(step.op, step.kernel_name, inputs, list(map(running.view, step.outputs)))
+            except StepDiffersError as error:
+                error.layer = " + ".join(layers_of(step, running.origin))
+                raise
 
     def run_updates(
         self,

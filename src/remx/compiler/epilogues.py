@@ -19,7 +19,7 @@ _LONGEST_CHAIN = 12
 _PRODUCTS = (Correlate, Spread, MatMul)
 
 
-def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool], keeps_nan: bool) -> Graph:
+def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
     chains: dict[int, list[Node]] = {}
     taken: set[int] = set()
     # Of two products that meet in a sum, the later takes it, and the earlier is its residual.
@@ -35,7 +35,7 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool], keeps_nan: bool
                 chains[id(chain[-1])] = [node, *chain]
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
-        return [_fused(F, chains[id(node)], keeps_nan)] if id(node) in chains else None
+        return [_fused(F, chains[id(node)])] if id(node) in chains else None
 
     return rewrite(graph, rule)
 
@@ -96,7 +96,7 @@ def _follows_reshape(operand: Value, value: Value, space: tuple[int, ...]) -> bo
     return value.type.shape in (space, operand.type.shape) or operand.type.size == 1
 
 
-def _fused(F: Rewriter, nodes: Sequence[Node], keeps_nan: bool) -> Operand:
+def _fused(F: Rewriter, nodes: Sequence[Node]) -> Operand:
     product, *chain = nodes
     type_ = product.outputs[0].type
     tail, extras = GraphBuilder(), []
@@ -121,5 +121,5 @@ def _fused(F: Rewriter, nodes: Sequence[Node], keeps_nan: bool) -> Operand:
         [body(loop, body(product.op, *inner[: len(inputs)]), *inner[len(inputs) :])]
     )
     F.node_name = product.name
-    fused = F(WithEpilogue(body=whole, keeps_nan=keeps_nan), *inputs, *extras)
+    fused = F(WithEpilogue(body=whole), *inputs, *extras)
     return fused.reshape(previous.type.shape)

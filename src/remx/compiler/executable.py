@@ -85,8 +85,7 @@ class Planned:
         source, graph = graph, to_primitives(graph, weights)
         parts = self._parts = None if eager else split_batch(graph, weights)
         graph = graph if parts is None else parts.graph
-        # Without our own kernels, keeping NaN would cost inference its fused activations.
-        optimized = fuse(graph, weights, keeps_nan=eager or selection.llvm() is not None)
+        optimized = fuse(graph, weights)
 
         def plan_for(strides: list[Strides]) -> Plan:
             any_layout = eager or (parts is None and has_channels_last(graph.inputs, strides))

@@ -50,12 +50,12 @@ def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
     return share_common(graph, lambda op: isinstance(op, Elementwise))
 
 
-def fuse(graph: Graph, weights: frozenset[int] = frozenset(), keeps_nan: bool = True) -> Optimized:
+def fuse(graph: Graph, weights: frozenset[int] = frozenset()) -> Optimized:
     graph, recipes = hoist(graph, weights) if weights else (graph, [])
     if selection.llvm() is None:
-        graph = fuse_epilogues(graph, lambda op: not isinstance(op, Cast), keeps_nan)
+        graph = fuse_epilogues(graph, lambda op: not isinstance(op, Cast))
     else:
-        graph = fuse_loops(fuse_epilogues(graph, compiles, keeps_nan), compiles)
+        graph = fuse_loops(fuse_epilogues(graph, compiles), compiles)
     return Optimized(graph, recipes, weights)
 
 

@@ -49,7 +49,7 @@ class Plan:
             (*place.type[:2], None if place.layout == row_major(place.type.shape) else place.layout)
             for place in outputs
         ]
-        used = dict.fromkeys(place.buffer.region for step in steps for place in step.inputs)
+        used = dict.fromkeys(place.buffer.region for step in steps for place in step.reads)
         inputs = [region for region in used if isinstance(region, Input)]
         self._input_positions = [region.position for region in inputs]
         self._derived = [region for region in used if isinstance(region, Derived)]
@@ -187,7 +187,8 @@ def _launch_for(
     if step.kernel is None:
         launch: Launch = _NumpyLaunch(step, locate, regions)
     elif step.kernel.finite_only:
-        launch = _NumpyLaunch(step, locate, regions).unless_finite(step.kernel.launcher(words))
+        native = step.kernel.launcher(words)
+        launch = _NumpyLaunch(step, locate, regions).unless_finite(step.kernel.finite_only, native)
     else:
         launch = step.kernel.launcher(words)
     return _reported(step, launch) if settings.verbose else launch
@@ -198,7 +199,8 @@ class _NumpyLaunch:
         self, step: Step, locate: Callable[[Place], tuple[int, int]], regions: list[np.ndarray]
     ) -> None:
         self.step, self.regions = step, regions
-        self.inputs = [(*locate(place), place.type, place.layout) for place in step.inputs]
+        inputs = step.plain_inputs or step.inputs
+        self.inputs = [(*locate(place), place.type, place.layout) for place in inputs]
         self.outputs = [(*locate(place), place.type, place.layout) for place in step.outputs]
 
     def _views(self, operands: Sequence[tuple[Any, ...]]) -> list[np.ndarray]:
@@ -209,9 +211,11 @@ class _NumpyLaunch:
         for target, result in zip(self._views(self.outputs), results):
             quietly(np.copyto, target, np.reshape(result, target.shape), "unsafe")
 
-    def unless_finite(self, native: Launch) -> Launch:
+    def unless_finite(self, positions: Sequence[int], native: Launch) -> Launch:
+        checked = [self.inputs[position] for position in positions]
+
         def launch() -> None:
-            extremes = [(array.min(), array.max()) for array in self._views(self.inputs)]
+            extremes = [(array.min(), array.max()) for array in self._views(checked)]
             (native if np.isfinite(extremes).all() else self)()
 
         return launch

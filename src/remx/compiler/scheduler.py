@@ -152,6 +152,10 @@ class Scheduler:
         refusals: Sequence[str],
     ) -> Sequence[Place]:
         operands = tuple(map(self.converted, inputs, kernel.input_layouts))
+        pairs = zip(inputs, operands) if kernel.finite_only else ()
+        plain = tuple(
+            new if isinstance(new.layout, tuple) else self.real(old) for old, new in pairs
+        )
         outputs = []
         for position, (target, layout) in enumerate(zip(targets, kernel.output_layouts)):
             if position in kernel.overwrites:
@@ -162,11 +166,8 @@ class Scheduler:
                 outputs.append(target)
             else:
                 outputs.append(new_place(wanted[position].type, layout))
-        self._add(node.op, kernel, operands, tuple(outputs), refusals)
-        return [
-            place if isinstance(place.layout, tuple) else self._unpacked(place, slot.strides)
-            for place, slot in zip(outputs, wanted)
-        ]
+        self._add(node.op, kernel, operands, tuple(outputs), refusals, plain)
+        return outputs
 
     def _add(
         self,
@@ -175,18 +176,14 @@ class Scheduler:
         inputs: tuple[Place, ...],
         outputs: tuple[Place, ...],
         refusals: Sequence[str] = (),
+        plain_inputs: tuple[Place, ...] = (),
     ) -> None:
         scratch = Buffer(kernel.scratch) if kernel is not None and kernel.scratch else None
         self.steps.append(
-            Step(self._node_name, op, kernel, inputs, outputs, scratch, tuple(refusals))
+            Step(
+                self._node_name, op, kernel, inputs, outputs, scratch, tuple(refusals), plain_inputs
+            )
         )
-
-    def _unpacked(self, packed: Place, wish: Strides) -> Place:
-        shape = packed.type.shape
-        result = new_place(packed.type, wish if is_gapless(shape, wish) else row_major(shape))
-        kernel = packed.layout.converter(packed.type, result.layout, unpack=True)
-        self._add(_COPY, kernel, (packed,), (result,))
-        return result
 
     def real(self, place: Place) -> Place:
         """The same place in memory that exists: a recipe's result does only once it is derived."""

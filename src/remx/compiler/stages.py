@@ -48,7 +48,7 @@ def _with_prompt_outputs(steps: Sequence[Step]) -> list[int]:
         is_free = step.scratch is None and all(
             isinstance(buffer.region, Output) and buffer not in written for buffer in targets
         )
-        sources = [written.get(place.buffer, -1) for place in step.inputs]
+        sources = [written.get(place.buffer, -1) for place in step.reads]
         turn = max(sources) if is_free and max(sources, default=-1) >= 0 else number
         turns.append((turn, number))
         written.update(dict.fromkeys(targets, turn))

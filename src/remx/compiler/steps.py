@@ -64,6 +64,12 @@ class Step(NamedTuple):
     scratch: Buffer | None = None
     # Why backends that were asked first declined it.
     refusals: tuple[str, ...] = ()
+    # The inputs again, none of them packed, if the NumPy kernel may have to run instead.
+    plain_inputs: tuple[Place, ...] = ()
+
+    @property
+    def reads(self) -> tuple[Place, ...]:
+        return self.inputs + self.plain_inputs
 
     @property
     def kernel_name(self) -> str:

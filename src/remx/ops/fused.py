@@ -57,9 +57,6 @@ class WithEpilogue(Subgraph):
     """A convolution or matrix product, which is the body's first node and takes its first inputs,
     followed by a Loop over its result, which is that Loop's first input."""
 
-    # Whether NaN must survive the activation.
-    keeps_nan: bool
-
     @property
     def product(self) -> Any:
         return self.body.nodes[0].op

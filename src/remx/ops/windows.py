@@ -30,6 +30,10 @@ class Windows(NamedTuple):
             for size, count, kernel, stride, dilation, before in zip(*self)
         )
 
+    @property
+    def is_padded(self) -> bool:
+        return max(self.before + self.after) > 0
+
     def reversed(self) -> "Windows":
         """For stride 1: the windows that each cell lies in, as windows over the results."""
         spans = [(kernel - 1) * dilation for kernel, dilation in zip(self.kernel, self.dilations)]

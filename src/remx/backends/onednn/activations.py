@@ -56,7 +56,8 @@ def activation(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     data, strides = _flat(inputs[0])
     arguments = algorithm, data, data, alpha, beta, new_attributes()
     stage = Description("eltwise_forward", ENGINE, INFERENCE, *arguments), {Arg.SRC: 0, Arg.DST: 1}
-    return kernel_of([stage], [strides], [strides], finite_only=drops_nan(algorithm, alpha))
+    checked = [0] if drops_nan(algorithm, alpha) else []
+    return kernel_of([stage], [strides], [strides], finite_only=checked)
 
 
 def _gradient(algorithm: Algorithm, result: Slot) -> Kernel:
@@ -68,4 +69,4 @@ def _gradient(algorithm: Algorithm, result: Slot) -> Kernel:
     arguments = algorithm, data, data, data, 0.0, 0.0, hint, attributes
     positions = {Arg.DIFF_DST: 0, Arg.DST: 1, Arg.DIFF_SRC: 2}
     stage = Description("eltwise_backward", ENGINE, *arguments), positions
-    return kernel_of([stage], [strides] * 2, [strides], finite_only=True)
+    return kernel_of([stage], [strides] * 2, [strides], finite_only=[0, 1])

@@ -6,10 +6,11 @@ from remx.backends.kernel import DeclinedError, Kernel, Lowering, Slot
 from remx.backends.onednn import activations, normalization, pooling, products
 from remx.backends.onednn.binding import Descriptor
 from remx.backends.onednn.primitive import reorder
+from remx.backends.threads import on_whole_pool
 from remx.core.layout import Strides, is_gapless
 from remx.core.types import TensorType
 from remx.graph.op import Op
-from remx.ops.correlation import Correlate, Spread, WeightGradient
+from remx.ops.correlation import Correlate, Spread
 from remx.ops.elementwise import Elementwise
 from remx.ops.fused import WithEpilogue
 from remx.ops.matmul import MatMul
@@ -20,7 +21,6 @@ from remx.ops.standardize import ApplyStatistics, Standardize, StandardizeGradie
 LOWERINGS: dict[type[Op], Lowering] = {
     Correlate: products.correlate,
     Spread: products.spread,
-    WeightGradient: products.weight_gradient,
     MatMul: products.matmul,
     MaxPool: pooling.pool,
     SumPool: pooling.pool,
@@ -53,7 +53,7 @@ def lower(op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         raise DeclinedError(f"no primitive for {op.title()}")
     if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
         raise DeclinedError("an operand is too large for 32-bit offsets")
-    return lowering(op, inputs, outputs)
+    return on_whole_pool(lowering, op, inputs, outputs)
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
@@ -62,6 +62,6 @@ def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None
         return None
     try:
         ends = (Descriptor.strided(type_.shape, strides) for strides in (source, target))
-        return reorder(next(ends), next(ends), (source, target))
+        return on_whole_pool(reorder, *ends, (source, target))
     except DeclinedError:
         return None

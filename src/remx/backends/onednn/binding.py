@@ -41,7 +41,6 @@ class Arg(IntEnum):
     SCRATCHPAD = 80
     DIFF_SRC = 129
     DIFF_DST = 145
-    DIFF_WEIGHTS = 161
     DIFF_SCALE = 255
     DIFF_SHIFT = 256
 

@@ -15,7 +15,7 @@ from remx.backends.onednn.binding import (
     Descriptor,
     new_attributes,
 )
-from remx.backends.onednn.primitive import kernel_of
+from remx.backends.onednn.primitive import check_sum, kernel_of
 from remx.core.layout import Strides, channels_last, row_major
 
 _GIVEN_STATISTICS, _SCALE_AND_SHIFT = 1, 2 | 4
@@ -53,6 +53,7 @@ def apply_statistics(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
 
 def standardize(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     problem = _Normalization(op.axis, op.across, inputs[0])
+    check_sum(inputs[0].type.size // outputs[1].type.size)
     description = problem.forward(TRAINING, op.eps, _SCALE_AND_SHIFT)
     positions = _numbered(Arg.SRC, Arg.SCALE, Arg.SHIFT, Arg.DST, Arg.MEAN, Arg.VARIANCE)
     layouts = problem.layouts(inputs, 1), problem.layouts(outputs, 1)
@@ -61,6 +62,8 @@ def standardize(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
 
 def standardize_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     problem = _Normalization(op.axis, op.across, inputs[1])
+    data, gamma, mean = (slot.type.size for slot in inputs[1:4])
+    check_sum(data // min(gamma, mean))
     flags = _SCALE_AND_SHIFT | _GIVEN_STATISTICS * op.fixed
     hint, operands = problem.forward(TRAINING, 0, flags), [problem.data] * 3 + problem.statistics
     description = Description(
@@ -78,6 +81,7 @@ def standardize_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot
 
 def _softmax(op: Any, kind: int, slot: Slot) -> tuple[Description, tuple[Any, ...], Strides]:
     shape = slot.type.shape
+    check_sum(shape[op.axis])
     strides = channels_last(shape) if op.axis == 1 < len(shape) - 1 else row_major(shape)
     data = Descriptor.strided(shape, strides)
     algorithm = Algorithm.LOG_SOFTMAX if op.logarithm else Algorithm.SOFTMAX
@@ -92,7 +96,7 @@ def _softmax(op: Any, kind: int, slot: Slot) -> tuple[Description, tuple[Any, ..
 def softmax(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     description, _, strides = _softmax(op, INFERENCE, inputs[0])
     stage = description, _numbered(Arg.SRC, Arg.DST)
-    return kernel_of([stage], [strides], [strides], finite_only=True)
+    return kernel_of([stage], [strides], [strides], finite_only=[0])
 
 
 def softmax_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -101,4 +105,4 @@ def softmax_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
         "softmax_backward", ENGINE, *arguments, op.axis, hint, new_attributes()
     )
     stage = description, _numbered(Arg.DIFF_DST, Arg.DST, Arg.DIFF_SRC)
-    return kernel_of([stage], [strides] * 2, [strides], finite_only=True)
+    return kernel_of([stage], [strides] * 2, [strides], finite_only=[0, 1])

@@ -1,5 +1,6 @@
 """Maximum and average pooling, forward and backward."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from remx.backends.onednn.binding import (
     Descriptor,
     new_attributes,
 )
-from remx.backends.onednn.primitive import kernel_of
+from remx.backends.onednn.primitive import check_sum, kernel_of
 from remx.core.layout import channels_last
 from remx.ops.pooling import SumPool
 
@@ -35,6 +36,8 @@ class _Pooling:
             self.algorithm = Algorithm.AVERAGE_WITH_PADDING
         else:
             raise DeclinedError("it would count cells beyond the declared padding")
+        if isinstance(op, SumPool):
+            check_sum(math.prod(windows.kernel))
         self.operands = [Descriptor.feature_maps(slot.type.shape) for slot in (data, maps)]
         self.geometry = windows.strides, windows.kernel, [0] * len(after), windows.before, after
         self.data, self.maps = channels_last(data.type.shape), channels_last(maps.type.shape)
@@ -51,8 +54,8 @@ class _Pooling:
 def pool(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     problem = _Pooling(op, inputs[0], outputs[0])
     stage = problem.forward(INFERENCE), {Arg.SRC: 0, Arg.DST: 1}
-    skips_nan = problem.algorithm == Algorithm.MAX_POOL
-    return kernel_of([stage], [problem.data], [problem.maps], finite_only=skips_nan)
+    checked = [0] if problem.algorithm == Algorithm.MAX_POOL else []
+    return kernel_of([stage], [problem.data], [problem.maps], finite_only=checked)
 
 
 def average_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -69,4 +72,4 @@ def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
         (forward, {Arg.SRC: 1, Arg.DST: None, Arg.WORKSPACE: None}),
         (problem.backward(forward), {Arg.DIFF_DST: 0, Arg.DIFF_SRC: 2, Arg.WORKSPACE: None}),
     ]
-    return kernel_of(stages, [problem.maps, problem.data], [problem.data], finite_only=True)
+    return kernel_of(stages, [problem.maps, problem.data], [problem.data], finite_only=[0, 1])

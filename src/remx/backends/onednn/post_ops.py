@@ -36,7 +36,7 @@ class PostOps:
                 raise DeclinedError("its epilogue is not a chain of operators")
             if not others:
                 algorithm, alpha, beta = eltwise_arguments(node.op)
-                if op.keeps_nan and drops_nan(algorithm, alpha):
+                if drops_nan(algorithm, alpha):
                     raise DeclinedError(f"the post-op for {node.op.title()} would drop NaN")
                 self._chain.append(("eltwise", algorithm, alpha, beta))
             elif node.op.title() in _ADDITIONS:

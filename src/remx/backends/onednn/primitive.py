@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from remx.backends.kernel import DeclinedError, Kernel, Launch, Layout
+from remx.backends.kernel import LONGEST_SUM, DeclinedError, Kernel, Launch, Layout
 from remx.backends.onednn.binding import (
     ENGINE,
     Arg,
@@ -21,6 +21,7 @@ from remx.backends.onednn.binding import (
     new_memory,
     new_stream,
 )
+from remx.backends.threads import on_whole_pool
 from remx.core.layout import Strides, reshaped_strides
 from remx.core.memory import ALIGNMENT
 from remx.core.types import Shape, TensorType
@@ -36,6 +37,12 @@ class _Binding(NamedTuple):
     # The kernel's word that holds the address, and what to add to it.
     word: int
     offset: int
+
+
+def check_sum(terms: int) -> None:
+    """oneDNN may add all the terms of a sum one after another."""
+    if terms > 3 * LONGEST_SUM:
+        raise DeclinedError(f"its sum of {terms} terms would lose accuracy")
 
 
 def kernel_of(
@@ -95,7 +102,7 @@ class _Call:
             for memory, word, offset in self.targets:
                 _set_address(memory, addresses[word] + offset)
             self.seen = addresses
-        if status := _execute(*self.arguments):
+        if status := on_whole_pool(_execute, *self.arguments):
             check(status, "primitive")
 
 
@@ -117,10 +124,8 @@ class Blocked:
     def nbytes(self) -> int:
         return self.descriptor.nbytes
 
-    def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
+    def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         grouped = reshaped_strides(type_.shape, strides, self.shape)
         assert grouped is not None  # only ever splits an axis
         plain = Descriptor.strided(self.shape, grouped)
-        if unpack:
-            return reorder(self.descriptor, plain, (self, strides))
-        return reorder(plain, self.descriptor, (strides, self))
+        return on_whole_pool(reorder, plain, self.descriptor, (strides, self))

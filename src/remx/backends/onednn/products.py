@@ -1,5 +1,6 @@
 """Convolutions and matrix products."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,14 +16,17 @@ from remx.backends.onednn.binding import (
     new_attributes,
 )
 from remx.backends.onednn.post_ops import PostOps
-from remx.backends.onednn.primitive import Blocked, kernel_of
+from remx.backends.onednn.primitive import Blocked, check_sum, kernel_of
 from remx.core.layout import Strides, channels_last, dense_strides, row_major
 from remx.core.types import Shape
 from remx.ops.fused import product_of
 
+# A product of matrices is summed in blocks of at least this depth, but one with a vector is not.
+_MATMUL_BLOCK = 256
+
 
 class _Convolution:
-    """What the forward primitive and both gradients have in common."""
+    """What the forward primitive and the data gradient have in common."""
 
     def __init__(self, op: Any, data: Slot, weight: Slot, maps: Slot) -> None:
         filters, *rest = shape = weight.type.shape
@@ -40,17 +44,19 @@ class _Convolution:
         arguments = ENGINE, kind, Algorithm.DIRECT, *operands, *self.geometry, attributes
         return Description("convolution_forward", *arguments)
 
-    def backward(self, kind: str, *operands: Descriptor | None) -> Description:
+    def backward(self) -> Description:
         hint = self.forward(TRAINING, None, new_attributes())
+        operands = self.data, self.weight, self.maps
         arguments = ENGINE, Algorithm.DIRECT, *operands, *self.geometry, hint, new_attributes()
-        return Description(f"convolution_backward_{kind}", *arguments)
+        return Description("convolution_backward_data", *arguments)
 
-    def packed(self, description: Description, argument: int) -> Blocked:
-        return Blocked(description.operand(argument), self.weight_shape)
+    def packed(self, description: Description) -> Blocked:
+        return Blocked(description.operand(Arg.WEIGHTS), self.weight_shape)
 
 
 def correlate(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     product = product_of(op)
+    check_sum(math.prod(inputs[1].type.shape[1:]))
     problem = _Convolution(product, inputs[0], inputs[1], outputs[0])
     post_ops = PostOps(op, inputs, 2 + product.has_bias, problem.maps_strides)
     positions = {Arg.SRC: 0, Arg.WEIGHTS: 1, Arg.DST: len(inputs), **post_ops.positions}
@@ -59,29 +65,23 @@ def correlate(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
         bias_layouts = [row_major(inputs[2].type.shape)]
         bias, positions[Arg.BIAS] = Descriptor.strided(inputs[2].type.shape, bias_layouts[0]), 2
     description = problem.forward(INFERENCE, bias, post_ops.attributes)
-    weight = problem.packed(description, Arg.WEIGHTS)
+    weight = problem.packed(description)
     layouts = [problem.data_strides, weight, *bias_layouts, *post_ops.layouts]
     stages = [(description, positions)]
-    return kernel_of(stages, layouts, [problem.maps_strides], overwrites=post_ops.overwrites)
+    # It skips the padding, whose zeros make NaN of an infinite weight.
+    options = {"overwrites": post_ops.overwrites, "finite_only": [1] * product.windows.is_padded}
+    return kernel_of(stages, layouts, [problem.maps_strides], **options)
 
 
 def spread(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    taps = math.prod(-(-size // step) for size, step in zip(op.windows.kernel, op.windows.strides))
+    check_sum(inputs[0].type.shape[1] // op.groups * taps)
     problem = _Convolution(op, outputs[0], inputs[1], inputs[0])
-    description = problem.backward("data", problem.data, problem.weight, problem.maps)
+    description = problem.backward()
     return kernel_of(
         [(description, {Arg.DIFF_DST: 0, Arg.WEIGHTS: 1, Arg.DIFF_SRC: 2})],
-        [problem.maps_strides, problem.packed(description, Arg.WEIGHTS)],
+        [problem.maps_strides, problem.packed(description)],
         [problem.data_strides],
-    )
-
-
-def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    problem = _Convolution(op, inputs[1], outputs[0], inputs[0])
-    description = problem.backward("weights", problem.data, problem.weight, None, problem.maps)
-    return kernel_of(
-        [(description, {Arg.DIFF_DST: 0, Arg.SRC: 1, Arg.DIFF_WEIGHTS: 2})],
-        [problem.maps_strides, problem.data_strides],
-        [problem.packed(description, Arg.DIFF_WEIGHTS)],
     )
 
 
@@ -97,6 +97,7 @@ def _matrices(shape: Shape, given: Strides) -> tuple[Descriptor, Strides]:
 
 def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     lhs, rhs, shape = inputs[0], inputs[1], outputs[0].type.shape
+    check_sum(lhs.type.shape[-1] // (_MATMUL_BLOCK if min(shape[-2:]) > 1 else 1))
     post_ops = PostOps(op, inputs, 2, row_major(shape))
     pack = rhs.steady and len(shape) == 2
     left, left_strides = _matrices(lhs.type.shape, lhs.strides)

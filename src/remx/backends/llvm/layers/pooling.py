@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from remx.backends.kernel import DeclinedError, Kernel, Slot
+from remx.backends.kernel import LONGEST_SUM, DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
-from remx.backends.llvm.language.values import Int, Vector
+from remx.backends.llvm.language.values import Doubles, Int, Vector
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, channels_last
@@ -65,15 +65,17 @@ class _Pooler:
         return self.k.operands[operand] + dot([image, *position], self.steps[operand])
 
 
-def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) -> Builder:
+def _write_pool(
+    rank: int, dtype: DType, kind: str, long: bool, block: int, ragged: bool
+) -> Builder:
     p = _Pooler(rank, 2, dtype)
-    k, dims = p.k, [p.batch, *p.counts]
+    k, dims, sums = p.k, [p.batch, *p.counts], Doubles if long else Vector
     for image, *window in k.positions(dims, *k.share(math.prod(dims))):
         bounds = p.bounds(window, [0] * rank)
         counted = math.prod(stop - start for start, stop in p.bounds(window, p.margins))
         factor = 1 / k.integer(counted).in_all_lanes().to(Vector) if kind == "average" else 1
         for lanes in channel_blocks(k, p.channels, block, ragged):
-            totals = [k.variable(k.vector(-math.inf if kind == "max" else 0)) for _ in lanes]
+            totals = [k.variable(sums.of(k, -math.inf if kind == "max" else 0)) for _ in lanes]
             for cell in p.cells(bounds):
                 for total, (channel, mask) in zip(totals, lanes):
                     old, new = total.value, (p.at(0, image, cell) + channel).load(mask)
@@ -82,7 +84,7 @@ def _write_pool(rank: int, dtype: DType, kind: str, block: int, ragged: bool) ->
                         ((new > old) | (new != new)).choose(new, old) if is_max else old + new
                     )
             for total, (channel, mask) in zip(totals, lanes):
-                (p.at(1, image, window) + channel).store(total.value * factor, mask)
+                (p.at(1, image, window) + channel).store(k.vector(total.value * factor), mask)
     return k
 
 
@@ -91,7 +93,8 @@ def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot])
         raise DeclinedError("a window lies wholly in the padding")
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
     shape, layouts = inputs[0].type.shape, (pixel_strides(inputs[0]), pixel_strides(outputs[0]))
-    form = (len(shape) - 2, inputs[0].type.dtype, kind, *block_for(shape[1]))
+    long = kind != "max" and math.prod(op.windows.kernel) > LONGEST_SUM
+    form = (len(shape) - 2, inputs[0].type.dtype, kind, long, *block_for(shape[1]))
     code = jit.compiled(("pool", form), lambda: _write_pool(*form))
     threads, arguments = jit.threads_for(inputs[0].type.size), _arguments(op, shape, *layouts)
     return jit.kernel(f"pooling:{kind}", code, layouts[:1], layouts[1:], threads, arguments)

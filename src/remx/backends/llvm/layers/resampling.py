@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from remx.backends.kernel import DeclinedError, Kernel, Slot
+from remx.backends.kernel import LONGEST_SUM, DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, dot
-from remx.backends.llvm.language.values import Int, Vector
+from remx.backends.llvm.language.values import Doubles, Int, Vector
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.core.dtypes import DType, float32
 from remx.ops.interpolation import Resample, weight_matrix
@@ -22,13 +22,14 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     if not isinstance(op, Resample) or (op.axis, len(shape)) != (2, 4):
         what = f"the gradient of {op.title()}" if transposed else op.title()
         raise DeclinedError(f"no kernel for {what} on these operands")
-    tables = []
+    tables, terms = [], 1
     for old, new in zip((shape if transposed else inputs[0].type.shape)[2:], op.size):
         matrix = weight_matrix(op.method, old, new, float32)
         matrix = matrix.T.tocsr() if transposed else matrix
         tables += [matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data]
+        terms *= int(np.diff(matrix.indptr).max())
     source, target = pixel_strides(inputs[0]), pixel_strides(outputs[0])
-    form = inputs[0].type.dtype, *block_for(shape[1])
+    form = inputs[0].type.dtype, terms > LONGEST_SUM, *block_for(shape[1])
     return jit.kernel(
         "resampling:pixels",
         jit.compiled(("resampling", form), lambda: _write(*form)),
@@ -50,21 +51,22 @@ class _Taps:
             yield (self.positions + tap).load_int32(), (self.weights + tap).broadcast()
 
 
-def _write(dtype: DType, block: int, ragged: bool) -> Builder:
-    k = Builder([dtype, dtype])
+def _write(dtype: DType, long: bool, block: int, ragged: bool) -> Builder:
+    k, sums = Builder([dtype, dtype]), Doubles if long else Vector
     down, across = _Taps(k), _Taps(k)
     batch, channels, *sizes = k.sizes(4)
     source_steps, target_steps, dims = k.sizes(3), k.sizes(3), [batch, *sizes]
     for image, y, x in k.positions(dims, *k.share(math.prod(dims))):
         for lanes in channel_blocks(k, channels, block, ragged):
-            totals = [k.variable(k.vector(0)) for _ in lanes]
+            totals = [k.variable(sums.of(k, 0)) for _ in lanes]
             for row, row_weight in down.of(y):
                 for column, column_weight in across.of(x):
                     pixel = k.operands[0] + dot([image, row, column], source_steps)
                     weight = row_weight * column_weight
                     for total, (channel, mask) in zip(totals, lanes):
-                        total.value = (pixel + channel).load(mask).multiply_add(weight, total.value)
+                        value = sums.of(k, (pixel + channel).load(mask))
+                        total.value = value.multiply_add(weight, total.value)
             result = k.operands[1] + dot([image, y, x], target_steps)
             for total, (channel, mask) in zip(totals, lanes):
-                (result + channel).store(total.value, mask)
+                (result + channel).store(k.vector(total.value), mask)
     return k

@@ -35,6 +35,9 @@ class Arithmetic:
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
         return factor.multiply_add(weights, total)
 
+    def add(self, total: Vector, other: Vector) -> Vector:
+        return total + other
+
     def result(self, total: Vector) -> Vector:
         return total
 
@@ -66,6 +69,9 @@ class _Uint8(Arithmetic):
         words = (x.reinterpret(Words) for x in (total, factor, weights))
         name = f"llvm.x86.avx512.vpdpbusd.{32 * WIDTH}"
         return total.source.call(Words, name, *words).reinterpret(Vector)
+
+    def add(self, total: Vector, other: Vector) -> Vector:
+        return (total.reinterpret(Words) + other.reinterpret(Words)).reinterpret(Vector)
 
     def result(self, total: Vector) -> Vector:
         return total.reinterpret(Words).to(Vector)

@@ -1,5 +1,6 @@
 """Chooses the kernel for a convolution or a matrix product."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,7 +77,8 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     _check_offsets(data, weight)
     epilogue = Epilogue(op, inputs, outputs[0], axis=1)
     if depthwise.fits(product.windows, product.groups, weight.type.shape):
-        return depthwise.convolve(product, flipped, data, weight, result, epilogue)
+        kernel = depthwise.convolve(product, flipped, data, weight, result, epilogue)
+        return _for_finite_weights(kernel) if flipped else kernel
     if product.groups > 1:
         raise DeclinedError("it has groups, and the depthwise kernel does not fit")
     if flipped and max(product.windows.strides) > 1:
@@ -93,7 +95,13 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     tile = tile_shape(rows.length, result[1])
     axes = int(flipped), 1 - flipped
     weights = Panels(weight.type.shape, *axes, tile.columns, flipped, arithmetic=arithmetic)
-    return gemm("convolution:direct", rows, weights, result[1], tile, epilogue)
+    kernel = gemm("convolution:direct", rows, weights, result[1], tile, epilogue)
+    return _for_finite_weights(kernel) if flipped and windows.is_padded else kernel
+
+
+def _for_finite_weights(kernel: Kernel) -> Kernel:
+    """Spreading has no terms beyond the maps' edges, but these kernels multiply zeros there."""
+    return dataclasses.replace(kernel, finite_only=[1])
 
 
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -101,12 +109,10 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     _check_offsets(maps, data, outputs[0])
     if depthwise.fits(op.windows, op.groups, weight):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
-    if op.groups > 1:
-        raise DeclinedError("it has groups, and the depthwise kernel does not fit")
-    if size := _winograd_size(op.windows, data, weight[0], steady=False):
+    if op.groups == 1 and (size := _winograd_size(op.windows, data, weight[0], steady=False)):
         return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows.before)
-    rows = window_rows(op.windows, data, per_word=1)
-    return direct_gradient.weight_gradient(maps, rows, weight, _arithmetic(data))
+    rows = window_rows(op.windows, data, per_word=1, at_any_cost=True)
+    return direct_gradient.weight_gradient(maps, rows, weight, op.groups, _arithmetic(data))
 
 
 def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:

@@ -15,11 +15,11 @@ import numpy as np
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
-from remx.backends.llvm.products.partial_sums import Sums, SumsWriter
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, parts_for
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.types import Shape
@@ -79,13 +79,16 @@ class _Image:
         shape = slot.type.shape
         return [np.zeros(shape[1], np.float32), *shape[2:], matrix_layout(slot, 1)[1]]
 
+    def holds(self, corner: Sequence[Int], pixel: Pixel) -> Flag:
+        y, x = corner[0] + pixel[0], corner[1] + pixel[1]
+        return ((y >= 0) & (y < self.height)) & ((x >= 0) & (x < self.width))
+
     def pixels(self, image: Int, corner: Sequence[Int], wanted: Any) -> dict[Pixel, Pointer]:
         found = {}
         for pixel in sorted(set(wanted)):
             y, x = corner[0] + pixel[0], corner[1] + pixel[1]
-            inside = ((y >= 0) & (y < self.height)) & ((x >= 0) & (x < self.width))
             line = self.start + (image * self.height + y) * self.width * self.stride
-            found[pixel] = inside.choose(line + x * self.stride, self.zeros)
+            found[pixel] = self.holds(corner, pixel).choose(line + x * self.stride, self.zeros)
         return found
 
 
@@ -138,8 +141,7 @@ def _write(stencil: Stencil, ragged: bool, epilogue: Epilogue) -> Builder:
 
 def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> Kernel:
     stencil, threads = _stencil(windows, spreading=False), jit.threads_for(2 * data.type.size)
-    # Short sums keep float32's precision.
-    parts = threads * ceil_div(math.prod(maps.type.shape) // weight[0], threads << 13)
+    parts = parts_for(maps.type.size // weight[0] // math.prod(stencil.result_step), threads)
     sums = Sums(parts, weight[0], WIDTH, stencil.taps, np.arange(stencil.taps))
     form = stencil, (maps.type.dtype, data.type.dtype, float32)
     return jit.kernel(
@@ -163,18 +165,21 @@ def _write_gradient(stencil: Stencil, dtypes: Sequence[DType]) -> Builder:
         for image, result_corner, corner in _blocks(k, stencil, dims, share):
             results = maps.pixels(image, result_corner, stencil.results())
             pixels = data.pixels(image, corner, (term[0] for term in stencil.terms))
-            for channel in k.range(0, sums.filters, WIDTH):
-                mask, start = (
-                    k.first_lanes(sums.filters - channel),
-                    sums.at(part, channel // WIDTH, 0),
-                )
-                totals = [(start + tap * WIDTH).load() for tap in range(stencil.taps)]
-                for pixel, result, tap in stencil.terms:
-                    value, factor = (
-                        (p + channel).load(mask) for p in (pixels[pixel], results[result])
+            inside = {r: maps.holds(result_corner, r) for r in results}
+            for is_whole in k.either(inside[max(inside)]):
+                for channel in k.range(0, sums.filters, WIDTH):
+                    mask, totals = (
+                        k.first_lanes(sums.filters - channel),
+                        [k.vector(0)] * stencil.taps,
                     )
-                    totals[tap] = value.multiply_add(factor, totals[tap])
-                for tap, total in enumerate(totals):
-                    (start + tap * WIDTH).store(total)
+                    for pixel, result, tap in stencil.terms:
+                        ends = pixels[pixel], results[result]
+                        value, factor = ((end + channel).load(mask) for end in ends)
+                        # A result beyond the edge is no term, even of a NaN.
+                        value = value if is_whole else inside[result].choose(value, 0)
+                        totals[tap] = value.multiply_add(factor, totals[tap])
+                    for tap, total in enumerate(totals):
+                        cell = sums.at(part, channel // WIDTH, tap)
+                        cell.store(cell.load() + total)
     sums.collect()
     return k

@@ -2,6 +2,9 @@
 
 Both operands are copied a slice of pixels at a time into short, adjacent rows, which the tiles then
 read from the first-level cache. In bfloat16 a step of the sum is a pair of pixels.
+
+Groups are taken in bundles that fill a vector of filters. A bundle is summed as if it were one
+group, and only the products within each of its groups are collected.
 """
 
 import math
@@ -15,7 +18,8 @@ from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector, Words
 from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.matrices import matrix_layout
-from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
+from remx.backends.llvm.products.padding import Bordered
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
 from remx.backends.llvm.products.rows import Rows
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Readahead, Tile, TileShape, thread_grid
 from remx.core.dtypes import DType, float32
@@ -29,12 +33,25 @@ _BLOCK_GROUPS = 16
 class _Form(NamedTuple):
     tile: TileShape
     gathers: bool
+    mixes_groups: bool
     dtype: DType
     arithmetic: Arithmetic
 
 
-def weight_gradient(maps: Slot, rows: Rows, weight: Shape, arithmetic: Arithmetic) -> Kernel:
-    filters, channels, cells = weight[0], weight[1], math.prod(weight[2:])
+def _bundle(num_group: int, filters: int, whole: bool) -> int:
+    """How many groups of so many filters to take at once. A bordered image's cannot be parted."""
+    fitting = range(max(1, WIDTH // filters), 0, -1)
+    return num_group if whole else next(count for count in fitting if num_group % count == 0)
+
+
+def weight_gradient(
+    maps: Slot, rows: Rows, weight: Shape, num_group: int, arithmetic: Arithmetic
+) -> Kernel:
+    cells = math.prod(weight[2:])
+    own_filters = weight[0] // num_group
+    bundle = _bundle(num_group, own_filters, whole=isinstance(rows.layout, Bordered))
+    filters, channels, bundles = bundle * own_filters, bundle * weight[1], num_group // bundle
+    rows = rows._replace(run=rows.run // bundles)
     taps = 1 if rows.table is None else rows.table.shape[1]
     tile, groups = gradient_tile(filters), ceil_div(taps * rows.run, WIDTH)
     threads = jit.threads_for(rows.length * math.prod(weight) // 16)
@@ -43,7 +60,9 @@ def weight_gradient(maps: Slot, rows: Rows, weight: Shape, arithmetic: Arithmeti
     parts, panel_parts = thread_grid(
         threads, rows.length, ceil_div(filters, tile.columns), by_pixels
     )
-    row_of = np.arange(cells * channels).reshape(cells, channels).T.reshape(-1)
+    row_of = np.arange(cells * channels).reshape(cells, channels).T[: weight[1]].reshape(-1)
+    shifts = np.pad(np.arange(filters, dtype=np.int32) // own_filters * weight[1], (0, WIDTH))
+    parts = parts_for(ceil_div(rows.length, _SLICE_STEPS), parts)
     sums = Sums(parts, filters, tile.columns, groups * WIDTH, row_of)
     layout, stride = matrix_layout(maps, 1)
     own_columns = ceil_div(sums.panels, panel_parts) * tile.columns
@@ -57,10 +76,12 @@ def weight_gradient(maps: Slot, rows: Rows, weight: Shape, arithmetic: Arithmeti
         stride,
         panel_parts,
         staging,
+        bundles,
+        shifts,
     ]
     if rows.table is not None:
         arguments += [rows.table, len(rows.table)]
-    form = _Form(tile, rows.table is not None, maps.type.dtype, arithmetic)
+    form = _Form(tile, rows.table is not None, bundle > 1, maps.type.dtype, arithmetic)
     return jit.kernel(
         "convolution:direct weight gradient",
         jit.compiled(("direct gradient", form), lambda: _Writer(form).write()),
@@ -76,10 +97,11 @@ class _Writer:
     def __init__(self, form: _Form) -> None:
         self.form, self.k = form, Builder([form.dtype, form.dtype, float32])
         k, self.per_step = self.k, form.arithmetic.per_word
-        self.maps, self.data, _ = k.operands
+        self.maps, self.data = k.operands[:2]
         self.sums = SumsWriter(k, form.tile.columns)
         self.count, self.stride, self.run, self.taps, self.maps_stride = k.sizes(5)
-        self.panel_parts, staging = k.sizes(2)
+        self.panel_parts, staging, self.bundles = k.sizes(3)
+        self.shifts = k.pointer()
         if form.gathers:
             self.table, self.pixels = k.pointer(), k.size()
         # [group][pixel][WIDTH rows] and [panel][pixel][filter]
@@ -87,6 +109,19 @@ class _Writer:
         self.panels = self.windows + _SLICE_STEPS * _BLOCK_GROUPS * WIDTH
 
     def write(self) -> Builder:
+        k, filters = self.k, self.sums.filters
+        for bundle in k.range(0, self.bundles):
+            self.maps, self.data = (
+                k.operands[0] + bundle * filters,
+                k.operands[1] + bundle * self.run,
+            )
+            self._sum_bundle()
+            self.sums.collect(bundle * filters, self.shifts if self.form.mixes_groups else None)
+            with k.when(bundle + 1 < self.bundles):
+                k.barrier()
+        return k
+
+    def _sum_bundle(self) -> None:
         k, sums = self.k, self.sums
         dims, groups = [sums.parts, self.panel_parts], sums.rows // WIDTH
         for part, panel_part in k.positions(dims, *k.share(dims[0] * dims[1])):
@@ -103,8 +138,6 @@ class _Writer:
                     self._stage_windows(block * WIDTH, end * WIDTH, first, last)
                     depth = ceil_div(last - first, self.per_step)
                     self._multiply(part, panels, (block, end), depth, ahead)
-        sums.collect()
-        return k
 
     def _readahead(self, pixel: Int, pairs: Int) -> Any:
         tiles = pairs * (WIDTH // self.form.tile.rows)

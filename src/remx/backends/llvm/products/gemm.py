@@ -5,12 +5,13 @@ its rows a chunk at a time, and each chunk a slice of the depth at a time, so th
 and the weights of one panel stay in the second-level cache.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from remx.backends.kernel import Kernel
+from remx.backends.kernel import LONGEST_SUM, Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
@@ -56,7 +57,9 @@ def gemm(
         by_rows = rows.length * min(depth, 2 * rows.run) >= depth * columns
         row_parts, panel_parts = thread_grid(threads, rows.length, weights.count, by_rows)
     own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
-    slices = ceil_div(depth, _SLICE_DEPTH) if own_tiles > 1 else 1
+    # Each slice is summed by itself, so that no run of additions is long.
+    is_sliced = own_tiles > 1 or depth > LONGEST_SUM
+    slices = ceil_div(depth, max(_SLICE_DEPTH, math.isqrt(depth))) if is_sliced else 1
     fitting = _CHUNK_BYTES // (4 * tile.rows * min(ceil_div(depth, slices), 2 * rows.run))
     chunks = ceil_div(own_tiles, min(fitting, _MOST_CHUNK_TILES)) if fitting else own_tiles
     chunk_tiles = ceil_div(own_tiles, chunks)
@@ -143,10 +146,8 @@ class _GemmWriter:
                         tile = Tile(k, size, shape.vectors, self.form.arithmetic)
                         if self.form.arithmetic.shifts:
                             initial = (matrix * self.panels + panel) * shape.columns
-                            tile.start_from(weights_end + initial)
-                        if self.form.sliced:
-                            with k.when(piece > 0):
-                                tile.load(partial.value)
+                            with k.when(piece.equals(0)):
+                                tile.start_from(weights_end + initial)
                         numbers = [first + (height - 1).min(r) for r in range(size)]
                         results = [matrix * self.rows + r for r in numbers]
                         self._prefetch_results(results, panel)
@@ -155,6 +156,9 @@ class _GemmWriter:
                                 [data + r * self.stride + onward for r in numbers], share
                             )
                         self._sum(tile, data, numbers, weights_at(panel, 0), steps, readahead)
+                        if self.form.sliced:
+                            with k.when(piece > 0):
+                                tile.add_from(partial.value)
                         self._finish(tile, results, height, panel, steps[1], partial.value)
                     row.value = first + height
                     partial.value += shape.rows * shape.columns

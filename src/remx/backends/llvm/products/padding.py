@@ -38,7 +38,7 @@ class Bordered:
     def nbytes(self) -> int:
         return 4 * self.shape[0] * self.pixel_words * math.prod(self.sizes)
 
-    def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
+    def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         stored = 4 * self.pixel_words // self.dtype.itemsize
         form = len(self.before), self.shape[1], stored, strides[-1] == 1, self.dtype
         code = jit.compiled(("border", form), lambda: _write(*form))

@@ -4,10 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from remx.backends.kernel import LONGEST_SUM
 from remx.backends.llvm.language.builder import Builder, ceil_div
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer, transposed
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Words, transposed
 from remx.backends.llvm.products.tiles import TileShape
 from remx.backends.llvm.target import host
+
+_PARTS_AT_ONCE = 64
+
+
+def parts_for(additions: int, least: int) -> int:
+    """Into how many parts, a multiple of `least`, to cut so many additions to each total."""
+    return least * ceil_div(additions, least * LONGEST_SUM)
 
 
 def gradient_tile(filters: int) -> TileShape:
@@ -57,19 +65,33 @@ class SumsWriter:
         for cell in self.k.range(0, self.rows * (panels[1] - panels[0]) * self.columns, WIDTH):
             (start + cell).store(self.k.vector(0))
 
-    def collect(self) -> None:
-        """Adds the parts and writes them, transposed, as the row-major gradient."""
+    def collect(self, first_filter: Any = 0, shifts: Pointer | None = None) -> None:
+        """Adds the parts and writes them, transposed, as the row-major gradient.
+
+        `shifts` has, for each filter, how much further on than `row_of` says its rows are.
+        """
         k, dims = self.k, [ceil_div(self.filters, WIDTH), ceil_div(self.length, WIDTH)]
         k.barrier()
         for group, block in k.positions(dims, *k.share(dims[0] * dims[1])):
             first, cell = group * WIDTH, block * WIDTH
             rows = [(self.row_of + cell + i).load_int32() * self.columns for i in range(WIDTH)]
             totals = [k.variable(k.vector(0)) for _ in rows]
-            for part in k.range(0, self.parts):
-                start = self.at(part, first // self.columns, 0) + first % self.columns
-                for total, row in zip(totals, rows):
-                    total.value += (start + row).load()
+            if shifts is not None:
+                offsets = (shifts + first).load(kind=Words) * self.columns + k.lane_numbers()
+            for opening in k.range(0, self.parts, _PARTS_AT_ONCE):
+                some = [k.variable(k.vector(0)) for _ in rows]
+                for part in k.range(opening, (opening + _PARTS_AT_ONCE).min(self.parts)):
+                    start = self.at(part, first // self.columns, 0) + first % self.columns
+                    for total, row in zip(some, rows):
+                        if shifts is None:
+                            total.value += (start + row).load()
+                        else:
+                            total.value += (start + row).gather(offsets, Mask.of(k, True))
+                for total, more in zip(totals, some):
+                    total.value += more.value
             mask = k.first_lanes(self.length - cell)
             for i, vector in enumerate(transposed([total.value for total in totals])):
                 with k.when(first + i < self.filters):
-                    (k.operands[-1] + (first + i) * self.length + cell).store(vector, mask)
+                    (k.operands[-1] + (first + first_filter + i) * self.length + cell).store(
+                        vector, mask
+                    )

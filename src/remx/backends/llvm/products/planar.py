@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from remx.backends.kernel import Kernel, Slot
+from remx.backends.kernel import LONGEST_SUM, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.formulas import Formulas, scalar_words
@@ -42,6 +42,7 @@ def fits(windows: Windows, data: Slot, result: Slot) -> bool:
         and windows.counts[-1] >= 2 * WIDTH
         and windows.strides[-1] <= 2
         and windows.kernel[-1] <= 11
+        and shape[1] * math.prod(windows.kernel) <= LONGEST_SUM
     )
 
 

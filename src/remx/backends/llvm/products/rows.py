@@ -37,8 +37,11 @@ def takes_border(windows: Windows, channels: int) -> bool:
     return channels <= FEW_CHANNELS and windows.dilations[-1] == 1 and min(windows.before) >= 0
 
 
-def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
-    """Each window as a row of a matrix, measured in units of `per_word` elements."""
+def window_rows(windows: Windows, data: Slot, per_word: int, at_any_cost: bool = False) -> Rows:
+    """Each window as a row of a matrix, measured in units of `per_word` elements.
+
+    `at_any_cost` allows a table of any size, for a product that only NumPy would take otherwise.
+    """
     shape = data.type.shape
     count, (words, spare) = shape[0] * math.prod(windows.counts), divmod(shape[1], per_word)
     layout, stride = matrix_layout(data, 1)
@@ -49,7 +52,11 @@ def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
         return Rows(layout, count, stride, words)
     if not takes_border(windows, shape[1]):
         return Rows(
-            layout, count, stride * math.prod(shape[2:]), words, window_table(windows, stride)
+            layout,
+            count,
+            stride * math.prod(shape[2:]),
+            words,
+            window_table(windows, stride, at_any_cost),
         )
     after = tuple(max(cells, 0) for cells in windows.after)
     bordered = Bordered(shape, windows.before, after, data.type.dtype)
@@ -58,12 +65,12 @@ def window_rows(windows: Windows, data: Slot, per_word: int) -> Rows:
     )
     words = bordered.pixel_words
     image, run = words * math.prod(bordered.sizes), words * windows.kernel[-1]
-    return Rows(bordered, count, image, run, window_table(inside, words))
+    return Rows(bordered, count, image, run, window_table(inside, words, at_any_cost))
 
 
-def window_table(windows: Windows, pixel_stride: int) -> np.ndarray:
+def window_table(windows: Windows, pixel_stride: int, at_any_cost: bool = False) -> np.ndarray:
     """[window][tap]: where each tap starts within an image, or -1 in the padding."""
-    if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES:
+    if math.prod(windows.counts + windows.kernel) > _MOST_TABLE_ENTRIES and not at_any_cost:
         raise DeclinedError("the table of its windows would be too large")
     if math.prod(windows.sizes) * pixel_stride >= 1 << 31:
         raise DeclinedError("the padded image is too large for 32-bit offsets")

@@ -108,9 +108,9 @@ class Tile:
             for number, total in enumerate(sums):
                 total.value = (row + number * WIDTH).load()
 
-    def load(self, start: Pointer) -> None:
+    def add_from(self, start: Pointer) -> None:
         for cell, total in self._cells(start):
-            total.value = cell.load()
+            total.value = self.arithmetic.add(total.value, cell.load())
 
     def store(self, start: Pointer) -> None:
         for cell, total in self._cells(start):
