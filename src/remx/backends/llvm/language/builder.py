@@ -1,7 +1,7 @@
 """Writes a kernel: its arguments, its loops and branches, and its share of the threads."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -131,6 +131,13 @@ class Builder(Source):
         self._branch_and_start(index < stop, body, done)
         yield index
         counter.value = index + step
+        self._jump_and_start(test, done)
+
+    def while_(self, condition: Callable[[], Flag]) -> Iterator[None]:
+        test, body, done = self._labels("test", "body", "done")
+        self._jump_and_start(test, test)
+        self._branch_and_start(condition(), body, done)
+        yield
         self._jump_and_start(test, done)
 
     @contextmanager

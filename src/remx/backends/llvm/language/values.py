@@ -288,6 +288,9 @@ class Pointer(Expression):
         """An Int or a Pointer from an array of 64-bit words."""
         return self.source.emit(kind, f"load {kind.TYPE}, {self.plus_bytes(number * 8)}")
 
+    def store_word(self, number: Any, value: Int) -> None:
+        self.source.lines.append(f"store {value}, {self.plus_bytes(number * 8)}")
+
     def load_int32(self) -> Int:
         narrow = self.source.emit(Expression, f"load i32, {self}, align 4")
         return self.source.emit(Int, f"sext i32 {narrow.name} to i64")

@@ -12,6 +12,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Words, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
+from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.layout import Strides
 from remx.core.types import Shape, TensorType
@@ -25,12 +26,17 @@ def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     return offsets.reshape(-1)
 
 
+def _points(winograd: int) -> int:
+    return (winograd + 2) ** 2 if winograd else 0
+
+
 @dataclass(frozen=True)
 class Panels:
     """[matrix][panel][tap][depth][columns], with zeros in the columns beyond the last.
 
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
-    with outputs of `winograd` pixels a side, the taps are those of the transformed filter.
+    with outputs of `winograd` pixels a side, the taps are those of the transformed filter and
+    then the nine plain ones, and the channels' scales follow.
     A step of depth is a word, which may hold several numbers. If the arithmetic shifts, the
     initial sums follow, as [matrix][panel][columns].
     """
@@ -59,12 +65,13 @@ class Panels:
 
     @property
     def nbytes(self) -> int:
-        taps = (self.winograd + 2) ** 2 if self.winograd else math.prod(self.shape[self._tap_axes])
+        taps = _points(self.winograd) + math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis], self.arithmetic.per_word)
-        return 4 * panels * (taps * words + self.arithmetic.shifts) * self.columns
+        scales = scales_size(words) if self.winograd else 0
+        return 4 * (panels * (taps * words + self.arithmetic.shifts) * self.columns + scales)
 
-    def converter(self, type_: TensorType, strides: Strides, unpack: bool = False) -> Kernel:
+    def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         shape, across, down = self.shape, strides[self.column_axis], strides[self.depth_axis]
         matrices = offsets_of(shape[self._matrix_axes], strides[self._matrix_axes])
         taps = offsets_of(shape[self._tap_axes], strides[self._tap_axes])
@@ -80,6 +87,8 @@ class Panels:
         )
         threads = jit.threads_for(type_.size)
         form = reading, self.columns // WIDTH, self.winograd, self.arithmetic
+        staging = threads * len(taps) * WIDTH * self.columns
+        notes = ScalesWriter.scratch_size(sizes[-1], self.count * self.columns)
         return jit.kernel(
             f"pack:{reading}",
             jit.compiled(("pack", form), lambda: _Packer(*form).write()),
@@ -87,7 +96,7 @@ class Panels:
             [self],
             threads,
             [*tables, *sizes, across, down],
-            scratch=4 * threads * len(taps) * WIDTH * self.columns,
+            scratch=4 * (staging + notes * bool(self.winograd)),
         )
 
 
@@ -103,10 +112,12 @@ class _Packer:
         self.across, self.down = k.sizes(2)
         self.words = ceil_div(self.depth, arithmetic.per_word)
         self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
+        notes = k.scratch + k.threads * self.taps * WIDTH * self.columns
+        self.scales = ScalesWriter(k, notes, self.depth, self.panels * vectors)
 
     def write(self) -> Builder:
         k, columns = self.k, self.columns
-        packed_taps = (self.winograd + 2) ** 2 if self.winograd else self.taps
+        packed_taps = self.taps + _points(self.winograd)
         dims = [self.matrices, self.panels, ceil_div(self.depth, WIDTH)]
         for matrix, panel, block in k.positions(dims, *k.share(math.prod(dims))):
             first, steps = block * WIDTH, (self.depth - block * WIDTH).min(WIDTH)
@@ -118,7 +129,13 @@ class _Packer:
             number = matrix * self.panels + panel
             word = first // self.arithmetic.per_word
             target = k.operands[1] + (number * packed_taps * self.words + word) * columns
-            (self._write_transformed if self.winograd else self._write_plain)(steps, target)
+            if self.winograd:
+                self._write_transformed(panel, first, steps, target)
+            else:
+                self._write_plain(steps, target)
+        if self.winograd:
+            end = k.operands[1] + self.panels * packed_taps * self.depth * columns
+            self.scales.write(end, self.width)
         if self.arithmetic.shifts:
             self._write_initial_sums()
         return k
@@ -172,12 +189,14 @@ class _Packer:
                     cell = target + (tap * self.words + word) * columns + lane
                     cell.store(self.arithmetic.word(numbers))
 
-    def _write_transformed(self, steps: Int, target: Pointer) -> None:
+    def _write_transformed(self, panel: Int, first: Int, steps: Int, target: Pointer) -> None:
         k, columns = self.k, self.columns
         for step in k.range(0, steps):
             for lane in k.range(0, columns, WIDTH):
                 cells = self.staged + step * 9 * columns + lane
                 square = load_square(cells, 3, columns)
-                results = itertools.chain(*both_ways(Transforms(self.winograd).filter, square))
-                for tap, vector in enumerate(results):
-                    (target + (tap * self.depth + step) * columns + lane).store(vector)
+                results = both_ways(Transforms(self.winograd).filter, square)
+                vector = (panel * columns + lane) // WIDTH
+                self.scales.note(vector, first + step, list(itertools.chain(*square)))
+                for tap, weights in enumerate(itertools.chain(*results, *square)):
+                    (target + (tap * self.depth + step) * columns + lane).store(weights)

@@ -2,21 +2,21 @@
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
+Tiles that the guard refuses are convolved directly.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from remx.backends.kernel import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div, part_of, unravel
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
+from remx.backends.llvm.products.squares import Squares, load_channels, transformed
 from remx.backends.llvm.products.tiles import (
     Readahead,
     Tile,
@@ -25,12 +25,15 @@ from remx.backends.llvm.products.tiles import (
     thread_grid,
     tile_shape,
 )
+from remx.backends.llvm.products.winograd_guard import is_even
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.types import Shape
 from remx.ops.windows import Windows
 
 # Costs in multiply-adds: of reading a weight from memory, and of transforming a value.
 _READ_COST, _TRANSFORM_COST = 20, 7
+# How many outputs of a refused tile are summed at once.
+_DIRECT_ROWS = 4
 
 
 def fits(windows: Windows) -> bool:
@@ -58,37 +61,6 @@ def best_size(
 def _padded_plane(elements: int) -> int:
     """Planes a whole number of pages apart would compete for the same few cache lines."""
     return (elements + 31) // 32 * 32 + 16
-
-
-class Squares:
-    """Reads the squares of an image that tiles cover. What lies outside it is zero."""
-
-    def __init__(self, k: Builder, image: Pointer, size: int, side: int) -> None:
-        self.k, self.image, self.size, self.side = k, image, size, side
-        self.zeros = k.pointer()
-        self.height, self.width, self.stride, self.top, self.left = k.sizes(5)
-
-    @staticmethod
-    def arguments(shape: Shape, stride: int, before: Sequence[int]) -> list[Any]:
-        return [np.zeros(shape[1] + 4 * WIDTH, np.float32), *shape[2:], stride, *before]
-
-    def pixels(self, image: Int, down: Int, across: Int) -> list[list[Pointer]]:
-        ys = [down * self.size - self.top + i for i in range(self.side)]
-        xs = [across * self.size - self.left + i for i in range(self.side)]
-        rows = [((y >= 0) & (y < self.height), (image * self.height + y) * self.width) for y in ys]
-        columns = [((x >= 0) & (x < self.width), x * self.stride) for x in xs]
-        return [
-            [
-                (row_inside & inside).choose(self.image + row * self.stride + offset, self.zeros)
-                for inside, offset in columns
-            ]
-            for row_inside, row in rows
-        ]
-
-    @staticmethod
-    def transformed(pixels: Any, channel: Int, mask: Any, transform: Any) -> list[Vector]:
-        square = [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
-        return list(itertools.chain(*both_ways(transform, square)))
 
 
 class _Form(NamedTuple):
@@ -125,11 +97,12 @@ def convolve(
     spaced = ceil_div(channels, WIDTH) * WIDTH
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
     layout, stride = matrix_layout(data, 1)
+    staging = points * sum(planes) + _padded_plane(2 * row_tiles * tile.rows)
     arguments = [
         *epilogue.arguments,
         *Squares.arguments(data.type.shape, stride, before),
         *(*grid, *sizes, channels, spaced, filters, weights.count),
-        *(row_parts, panel_parts, blocks, *planes),
+        *(row_parts, panel_parts, blocks, *planes, staging, int(flipped)),
     ]
     return jit.kernel(
         f"convolution:winograd{size}",
@@ -138,7 +111,7 @@ def convolve(
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * threads * points * sum(planes),
+        scratch=4 * threads * staging,
         overwrites=epilogue.overwrites,
     )
 
@@ -157,10 +130,12 @@ class _Writer:
         self.grid, (self.height, self.width) = k.sizes(3), k.sizes(2)
         self.channels, self.spaced, self.filters, self.panels = k.sizes(4)
         self.row_parts, self.panel_parts, self.blocks = k.sizes(3)
-        self.data_plane, self.product_plane = k.sizes(2)
+        self.data_plane, self.product_plane, staging, self.flipped = k.sizes(4)
         # [point][tile][channel] and [point][tile][filter of one panel]
-        self.data = k.scratch + k.thread * self.points * (self.data_plane + self.product_plane)
+        self.data = k.scratch + k.thread * staging
         self.products = self.data + self.points * self.data_plane
+        # The numbers of a block's tiles: first those that were transformed, then the refused ones.
+        self.numbers = self.products + self.points * self.product_plane
 
     def write(self) -> Builder:
         k, rows = self.k, self.form.tile.rows
@@ -175,63 +150,111 @@ class _Writer:
                 own = part_of(ceil_div(stop - start, rows), block, self.blocks)
                 first, last = ((start + bound * rows).min(stop) for bound in own)
                 with k.when((first < last) & (panels[0] < panels[1])):
-                    self._transform_data(first, last)
+                    even = self._transform_data(first, last)
                     for panel in k.range(*panels):
-                        self._multiply(panel, panels, last - first)
-                        self._transform_results(panel, first, last)
+                        with k.when(even > 0):
+                            self._multiply(panel, panels, even)
+                            self._transform_results(panel, even)
+                        self._convolve_directly(panel, even, last - first)
         return k
 
-    def _transform_data(self, first: Int, last: Int) -> None:
-        k, transform = self.k, Transforms(self.form.size).data
+    def _weights(self, panel: Int, tap: Any) -> Pointer:
+        taps = panel * (self.points + 9) + tap
+        return self.k.operands[1] + taps * self.channels * self.form.tile.columns
+
+    def _transform_data(self, first: Int, last: Int) -> Int:
+        """Gives the number of tiles that the guard accepts."""
+        k, size, ragged = self.k, self.form.size, self.form.ragged_channels
+        even, scales = k.variable(k.integer(0)), self._weights(self.panels, 0)
         for number in k.range(first, last):
-            pixels = self.squares.pixels(*unravel(number, self.grid))
+            image, down, across = unravel(number, self.grid)
+            pixels, place = self.squares.pixels(image, down, across), even.value
             for channel in k.range(0, self.channels, WIDTH):
-                mask = k.first_lanes(self.channels - channel) if self.form.ragged_channels else None
-                target = self.data + (number - first) * self.spaced + channel
-                with k.contracting():
-                    vectors = self.squares.transformed(pixels, channel, mask, transform)
+                mask = k.first_lanes(self.channels - channel) if ragged else None
+                target = self.data + place * self.spaced + channel
+                vectors = transformed(
+                    k, load_channels(pixels, channel, mask), Transforms(size).data
+                )
                 for point, vector in enumerate(vectors):
                     (target + point * self.data_plane).store(vector)
+            wanted = self.height - down * size, self.width - across * size
+            accepted = is_even(k, pixels, scales, self.channels, ragged, wanted)
+            self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
+            even.value = place + accepted
+        return even.value
 
     def _multiply(self, panel: Int, panels: tuple[Int, Int], count: Int) -> None:
         k, shape = self.k, self.form.tile
-        tiles, size = ceil_div(count, shape.rows), self.channels * shape.columns
+        tiles = ceil_div(count, shape.rows)
         least, spare = count // tiles, count % tiles
+        next_panel = self._weights((panel + 1 < panels[1]).choose(panel + 1, panels[0]), 0)
         for point in k.range(0, self.points):
-            number = panel * self.points + point
-            following = (number + 1 < panels[1] * self.points).choose(
-                number + 1, panels[0] * self.points
+            following = (point + 1 < self.points).choose(
+                self._weights(panel, point + 1), next_panel
             )
-            readahead = Readahead(
-                k, k.operands[1] + following * size, shape.columns, tiles, self.form.lines
-            )
+            readahead = Readahead(k, following, shape.columns, tiles, self.form.lines)
             for index in k.range(0, tiles):
                 first, height = index * least + index.min(spare), least + (index < spare)
                 data = self.data + point * self.data_plane + first * self.spaced
                 for rows in heights(k, height, shape.rows):
                     tile = Tile(k, rows, shape.vectors)
                     starts = [data + (height - 1).min(r) * self.spaced for r in range(rows)]
-                    weights = k.operands[1] + number * size
+                    weights = self._weights(panel, point)
                     tile.accumulate(starts, weights, self.channels, 1, [readahead])
                     # Rows beyond the height are overwritten by the next tile, or never read.
                     tile.store(self.products + point * self.product_plane + first * shape.columns)
 
-    def _transform_results(self, panel: Int, first: Int, last: Int) -> None:
-        k, size, width = self.k, self.form.size, self.form.tile.columns
-        side, left = size + 2, panel * width
-        for number in k.range(first, last):
-            image, down, across = unravel(number, self.grid)
-            corner = (image * self.height + down * size) * self.width + across * size
-            for lane in k.range(0, (self.filters - left).min(width), WIDTH):
-                mask = (
-                    k.first_lanes(self.filters - left - lane) if self.form.ragged_filters else None
-                )
-                start = self.products + (number - first) * width + lane
-                square = load_square(start, side, self.product_plane)
+    def _lanes(self, panel: Int) -> Iterator[tuple[Int, Int, Mask | None]]:
+        """Each vector of a panel's filters: its place in the panel, its first filter and its mask."""
+        k, left = self.k, panel * self.form.tile.columns
+        for lane in k.range(0, (self.filters - left).min(self.form.tile.columns), WIDTH):
+            ragged = self.form.ragged_filters
+            yield lane, left + lane, k.first_lanes(self.filters - left - lane) if ragged else None
+
+    def _finish(self, image: Int, y: Int, x: Int, cell: tuple[Int, Mask | None, Vector]) -> None:
+        with self.k.when((y < self.height) & (x < self.width)):
+            self.finisher.finish((image * self.height + y) * self.width + x, [cell])
+
+    def _transform_results(self, panel: Int, count: Int) -> None:
+        k, size = self.k, self.form.size
+        for place in k.range(0, count):
+            image, down, across = unravel(self.numbers.load_word(place, Int), self.grid)
+            for lane, column, mask in self._lanes(panel):
+                start = self.products + place * self.form.tile.columns + lane
+                square = load_square(start, size + 2, self.product_plane)
                 with k.contracting():
                     results = both_ways(Transforms(size).result, square)
                 for y, x in itertools.product(range(size), repeat=2):
-                    with k.when((down * size + y < self.height) & (across * size + x < self.width)):
-                        self.finisher.finish(
-                            corner + y * self.width + x, [(left + lane, mask, results[y][x])]
-                        )
+                    cell = column, mask, results[y][x]
+                    self._finish(image, down * size + y, across * size + x, cell)
+
+    def _convolve_directly(self, panel: Int, first: Int, last: Int) -> None:
+        k, size, shape = self.k, self.form.size, self.form.tile
+        for place in k.range(first, last):
+            image, down, across = unravel(self.numbers.load_word(place, Int), self.grid)
+            left, bottom = across * size, (down * size + size).min(self.height)
+            for top in k.range(down * size, bottom, _DIRECT_ROWS // size):
+                outputs = [(top + i // size, left + i % size) for i in range(_DIRECT_ROWS)]
+                self._sum_windows(panel, image, outputs)
+                for i in k.range(0, _DIRECT_ROWS):
+                    for lane, column, mask in self._lanes(panel):
+                        cell = column, mask, (self.products + i * shape.columns + lane).load()
+                        self._finish(image, top + i // size, left + i % size, cell)
+
+    def _sum_windows(self, panel: Int, image: Int, outputs: Sequence[tuple[Int, Int]]) -> None:
+        """Leaves the outputs' sums at the start of the products."""
+        k, shape = self.k, self.form.tile
+        Tile(k, len(outputs), shape.vectors).store(self.products)
+        for tap in k.range(0, 9):
+            cells = [(y + tap // 3, x + tap % 3) for y, x in outputs]
+            tile, weights = (
+                Tile(k, len(cells), shape.vectors),
+                self._weights(panel, self.points + tap),
+            )
+            tile.accumulate([self.squares.pixel(image, *c) for c in cells], weights, self.channels)
+            for row, cell in enumerate(cells):
+                # A transposed convolution has no padding, so an infinite weight makes no NaN there.
+                is_term = self.squares.holds(*cell) | self.flipped.equals(0)
+                for number, value in enumerate(tile.row(row)):
+                    total = self.products + row * shape.columns + number * WIDTH
+                    total.store(total.load() + is_term.choose(value, 0))

@@ -11,9 +11,10 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.builder import Builder, ceil_div, part_of, unravel
 from remx.backends.llvm.language.values import WIDTH, Int
 from remx.backends.llvm.products.matrices import matrix_layout
-from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile
+from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
+from remx.backends.llvm.products.squares import Squares, load_channels, transformed
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, thread_grid
-from remx.backends.llvm.products.winograd import Squares
+from remx.backends.llvm.products.winograd_repair import Repair, RepairWriter
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
@@ -37,14 +38,19 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
     parts, panel_parts = thread_grid(
         threads, tiles, ceil_div(filters, tile.columns), tiles >= filters
     )
+    # The repair adds to the totals about four times as often as the slices do.
+    parts = parts_for(4 * ceil_div(tiles, _SLICE_TILES), parts)
     sums = Sums(parts, filters, tile.columns, spaced * 9, np.arange(channels * 9))
     staging = points * (_SLICE_TILES * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
+    pixels, columns = maps.type.size // filters, sums.panels * tile.columns
+    repair = Repair(pixels, spaced, columns, parts * panel_parts, threads)
     (maps_layout, maps_stride), (layout, stride) = matrix_layout(maps, 1), matrix_layout(data, 1)
     arguments = [
         *sums.arguments(),
         *Squares.arguments(maps.type.shape, maps_stride, (0, 0)),
         *Squares.arguments(data.type.shape, stride, before),
         *(*grid, channels, panel_parts, staging),
+        *repair.arguments(),
     ]
     form = _Form(size, tile, (maps.type.dtype, data.type.dtype, float32))
     return jit.kernel(
@@ -54,7 +60,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
         [row_major(weight)],
         threads,
         arguments,
-        scratch=4 * (sums.size + threads * staging),
+        scratch=4 * (sums.size + threads * staging + repair.size),
     )
 
 
@@ -72,6 +78,11 @@ class _Writer:
         self.products = self.sums.end + k.thread * staging
         self.maps = self.products + self.points * self.product_plane
         self.data = self.maps + self.points * _SLICE_TILES * columns
+        end, sizes = (
+            self.sums.end + k.threads * staging,
+            (self.grid[0], self.channels, self.panel_parts),
+        )
+        self.repair = RepairWriter(k, end, self.sums, self.map_squares, self.data_squares, sizes)
 
     def write(self) -> Builder:
         k, sums = self.k, self.sums
@@ -79,42 +90,44 @@ class _Writer:
         for part, panel_part in k.positions(dims, *k.share(dims[0] * dims[1])):
             panels = part_of(sums.panels, panel_part, self.panel_parts)
             start, stop = part_of(tiles, part, sums.parts)
+            task = part * self.panel_parts + panel_part
             sums.clear(part, panels)
+            self.repair.clear(task)
             slices = ceil_div(stop - start, _SLICE_TILES)
             for piece in k.range(0, slices):
                 first, last = (start + bound for bound in part_of(stop - start, piece, slices))
-                self._transform_data(first, last)
+                self._transform_data(task, first, last)
                 for panel in k.range(*panels):
-                    self._transform_maps(panel, first, last)
+                    self._transform_maps(task, panel, first, last)
                     for channel in k.range(0, self.channels, WIDTH):
                         self._multiply(channel, last - first, sums.at(part, panel, channel * 9))
                         self._transform_back(sums.at(part, panel, channel * 9))
+        self.repair.write()
         sums.collect()
         return k
 
-    def _transform_data(self, first: Int, last: Int) -> None:
+    def _transform_data(self, task: Int, first: Int, last: Int) -> None:
         k = self.k
         for number in k.range(first, last):
             pixels = self.data_squares.pixels(*unravel(number, self.grid))
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel)
                 target = self.data + channel * self.points * _SLICE_TILES + (number - first) * WIDTH
-                with k.contracting():
-                    vectors = Squares.transformed(pixels, channel, mask, self.transforms.data)
-                for point, vector in enumerate(vectors):
+                square = load_channels(pixels, channel, mask)
+                self.repair.note(task, channel, square, of_maps=False)
+                for point, vector in enumerate(transformed(k, square, self.transforms.data)):
                     (target + point * _SLICE_TILES * WIDTH).store(vector)
 
-    def _transform_maps(self, panel: Int, first: Int, last: Int) -> None:
+    def _transform_maps(self, task: Int, panel: Int, first: Int, last: Int) -> None:
         k, width = self.k, self.form.tile.columns
         for number in k.range(first, last):
             pixels = self.map_squares.pixels(*unravel(number, self.grid))
             for lane in k.range(0, width, WIDTH):
                 column = panel * width + lane
                 mask = k.first_lanes(self.sums.filters - column)
-                with k.contracting():
-                    vectors = Squares.transformed(
-                        pixels, column, mask, self.transforms.result_adjoint
-                    )
+                square = load_channels(pixels, column, mask)
+                self.repair.note(task, column, square, of_maps=True)
+                vectors = transformed(k, square, self.transforms.result_adjoint)
                 for point, vector in enumerate(vectors):
                     (self.maps + (number - first + point * _SLICE_TILES) * width + lane).store(
                         vector

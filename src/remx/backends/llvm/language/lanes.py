@@ -1,0 +1,64 @@
+"""Magnitudes, and what combines the lanes of a vector."""
+
+from collections.abc import Sequence
+
+from remx.backends.llvm.language.values import WIDTH, Expression, Flag, Mask, Vector, Words, splat
+
+
+def magnitude(value: Vector) -> Vector:
+    return value.intrinsic("fabs")
+
+
+def _ordered(name: str, first: Vector, others: Sequence[Vector]) -> Vector:
+    # The bits of numbers without a sign are in the numbers' own order, and NaN comes last.
+    bits = first.reinterpret(Words)
+    for other in others:
+        bits = first.source.call(
+            Words, f"llvm.{name}.{Words.SUFFIX}", bits, other.reinterpret(Words)
+        )
+    return bits.reinterpret(Vector)
+
+
+def largest(first: Vector, *others: Vector) -> Vector:
+    """Of magnitudes, in each lane. It is NaN if any of them is."""
+    return _ordered("umax", first, others)
+
+
+def smallest(first: Vector, *others: Vector) -> Vector:
+    """Of magnitudes, in each lane. It is NaN only if all of them are."""
+    return _ordered("umin", first, others)
+
+
+class _Word(Expression):
+    TYPE = "i32"
+
+
+def _ordered_lane(name: str, value: Vector) -> Vector:
+    source = value.source
+    bits = source.call(_Word, f"llvm.vector.reduce.{name}.{Words.SUFFIX}", value.reinterpret(Words))
+    return splat(source, Words, bits.name).reinterpret(Vector)
+
+
+def largest_lane(value: Vector) -> Vector:
+    """Of magnitudes, in every lane."""
+    return _ordered_lane("umax", value)
+
+
+def smallest_lane(value: Vector) -> Vector:
+    """Of magnitudes, in every lane."""
+    return _ordered_lane("umin", value)
+
+
+def every_lane(mask: Mask) -> Flag:
+    return mask.source.call(Flag, f"llvm.vector.reduce.and.v{WIDTH}i1", mask)
+
+
+def lane_sums(vectors: Sequence[Vector]) -> Vector:
+    """Lane i has the sum of the lanes of vector i modulo their number, which is a power of two."""
+    for _ in range(WIDTH.bit_length() - 1):
+        pairs = zip(vectors[::2], vectors[1::2] or vectors)
+        vectors = [
+            a.shuffle(b, range(0, 2 * WIDTH, 2)) + a.shuffle(b, range(1, 2 * WIDTH, 2))
+            for a, b in pairs
+        ]
+    return vectors[0]

@@ -1,0 +1,131 @@
+"""Decides which tiles Winograd's convolution may compute.
+
+Its rounding errors follow the largest inputs of a whole tile, but an output's must be small beside
+the terms of its own window. So each window must hold a fair share of its tile's magnitude. A
+channel's magnitudes are scaled by its weights, and support a window only if no filter ignores them.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from remx.backends.llvm.language.builder import Builder, ceil_div
+from remx.backends.llvm.language.lanes import (
+    every_lane,
+    lane_sums,
+    largest,
+    largest_lane,
+    magnitude,
+    smallest,
+    smallest_lane,
+)
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector, Words
+
+# A window's sum of magnitudes must be this many times the tile's largest value. Then it has several
+# terms that count, and it is most unlikely that all of them meet small weights.
+_LEAST_PEAKS = 4
+# And it must be this share of the sum over the tile.
+_LEAST_SHARE = 1 / 32
+# A channel gives less support if one filter weighs it this much less than another does.
+_FAINT = 1 / 32
+# Of n random weights the smallest is about 1 / n of the others. One that is this much smaller still
+# was masked or pruned, and its channel gives no support.
+_IGNORED = 1 / 128
+# Filters below the first count as zero. Above the second, or with scaled data above it, a transform
+# could overflow. No channel is scaled by less than the third, so that huge data is still seen.
+_TINY, _HUGE, _LEAST_SCALE = 2.0**-100, 2.0**50, 2.0**-50
+
+
+def scales_size(channels: int) -> int:
+    """How many numbers follow packed weights: each channel's scale, and then its support."""
+    return 2 * ceil_div(channels, WIDTH) * WIDTH
+
+
+class ScalesWriter:
+    """Works out the channels' scales while weights are packed."""
+
+    def __init__(self, k: Builder, scratch: Pointer, channels: Int, vectors: Int) -> None:
+        # [vector of filters][channel][largest tap, smallest tap], then each filter's inverse size
+        self.k, self.scratch, self.channels, self.vectors = k, scratch, channels, vectors
+
+    @staticmethod
+    def scratch_size(channels: int, columns: int) -> int:
+        return columns * (2 * channels + 1)
+
+    def _extremes(self, vector: Any, channel: Any) -> Pointer:
+        return self.scratch + (self.channels * vector + channel) * 2 * WIDTH
+
+    def note(self, vector: Int, channel: Int, taps: Sequence[Vector]) -> None:
+        sizes, cell = list(map(magnitude, taps)), self._extremes(vector, channel)
+        cell.store(largest(*sizes))
+        (cell + WIDTH).store(smallest(*sizes))
+
+    def write(self, target: Pointer, filters: Int) -> None:
+        k, peaks = self.k, self._extremes(self.vectors, 0)
+        k.barrier()
+        for vector in k.range(*k.share(self.vectors)):
+            peak = k.variable(k.vector(0))
+            for channel in k.range(0, self.channels):
+                peak.value = largest(peak.value, self._extremes(vector, channel).load())
+            inverse = (peak.value < _HUGE).choose(1 / peak.value, math.nan)
+            (peaks + vector * WIDTH).store((peak.value < _TINY).choose(0, inverse))
+        k.barrier()
+        spaced, count = ceil_div(self.channels, WIDTH) * WIDTH, (9 * filters).in_all_lanes()
+        for channel in k.range(*k.share(spaced)):
+            high = k.variable(k.vector(_LEAST_SCALE))
+            lows = [k.variable(k.vector(1)) for _ in range(2)]
+            for vector in k.range(0, (channel < self.channels).choose(self.vectors, 0)):
+                cell, inverse = self._extremes(vector, channel), (peaks + vector * WIDTH).load()
+                extremes = [(cell + i * WIDTH).load() * inverse for i in range(2)]
+                high.value = largest(high.value, extremes[0])
+                for low, extreme in zip(lows, extremes):
+                    low.value = smallest(low.value, (inverse == 0).choose(1, extreme))
+            scale, (kernel, tap) = largest_lane(high.value), (smallest_lane(x.value) for x in lows)
+            support = smallest(scale, kernel * (1 / _FAINT))
+            is_read = tap * count.to(Vector) >= scale * _IGNORED
+            (target + channel).store_first(scale)
+            (target + spaced + channel).store_first(is_read.choose(support, 0))
+
+
+def is_even(
+    k: Builder,
+    pixels: Sequence[Sequence[Pointer]],
+    scales: Pointer,
+    channels: Int,
+    ragged: bool,
+    wanted: tuple[Int, Int],
+) -> Flag:
+    """Whether a tile may be transformed. `wanted` says how many of its rows and columns of outputs
+    lie within the result. NaN and infinity fail every comparison here."""
+    supports, size = scales + ceil_div(channels, WIDTH) * WIDTH, len(pixels) - 2
+    peak, everything, strips = k.variable(k.vector(0)), [], []
+    for row in pixels:
+        sums = [k.variable(k.vector(0)) for _ in row]
+        for channel in k.range(0, channels, WIDTH):
+            mask = k.first_lanes(channels - channel) if ragged else None
+            sizes = [magnitude((pixel + channel).load(mask)) for pixel in row]
+            peak.value = largest(peak.value, largest(*sizes) * (scales + channel).load())
+            support = (supports + channel).load()
+            for total, value in zip(sums, sizes):
+                total.value = value.multiply_add(support, total.value)
+        strips.append(_threes([total.value for total in sums]))
+        everything += [strips[-1][0], strips[-1][-1]]
+    windows = list(itertools.chain(*zip(*map(_threes, zip(*strips)))))
+    top, whole = largest_lane(peak.value), lane_sums([sum(everything[1:], everything[0])])
+    least, enough = largest(top * _LEAST_PEAKS, whole * _LEAST_SHARE), top < _HUGE
+    for first in range(0, len(windows), WIDTH):
+        numbers = (k.lane_numbers() + first) & (len(windows) - 1)
+        places: list[Words] = [numbers >> (size // 2), numbers & (size - 1)]
+        beyond = [place >= count.in_all_lanes() for place, count in zip(places, wanted)]
+        enough &= (lane_sums(windows[first : first + WIDTH]) >= least) | beyond[0] | beyond[1]
+    return every_lane(enough)
+
+
+def _threes(values: Sequence[Vector]) -> list[Vector]:
+    """The sums of three neighbours."""
+    sums = []
+    for i in range(1, len(values) - 1, 2):
+        pair = values[i] + values[i + 1]
+        sums += [values[i - 1] + pair, pair + values[i + 2]]
+    return sums

@@ -1,0 +1,35 @@
+"""Winograd's kernels on hard data: each element is held to the magnitudes of its own terms."""
+
+import numpy as np
+import pytest
+from backends.terms import assert_within_terms, check_convolution, hard_cases, plain_convolution
+from compiler.ways import kernel_names
+
+import mxnet as mx
+
+pytestmark = pytest.mark.needs("llvm")
+
+# The data's shape, the filters, the padding, and the side of the tile that is chosen.
+LAYERS = [((2, 35, 21, 18), 50, 1, 4), ((3, 32, 16, 19), 32, 0, 4), ((4, 32, 9, 10), 40, 1, 2)]
+
+
+@pytest.mark.parametrize(("shape", "filters", "pad", "size"), LAYERS)
+def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, size):
+    result = (shape[0], filters, *(length + 2 * pad - 2 for length in shape[2:]))
+    shapes = shape, (filters, shape[1], 3, 3), result
+    for name, *arrays in hard_cases(np.random.default_rng(0), shapes):
+        check_convolution(*arrays, name, pad=pad)
+    names = kernel_names(plans)
+    assert f"llvm:convolution:winograd{size}" in names
+    assert f"llvm:convolution:winograd{size} weight gradient" in names
+
+
+def test_a_deconvolution_keeps_a_marker_in_its_window(plans):
+    rng = np.random.default_rng(1)
+    x, w = rng.standard_normal((2, 32, 18, 18), "f4"), rng.standard_normal((32, 48, 3, 3), "f4")
+    x[0, :, 5, 6], x[1, 3, 9, 9], x[1, :, :6] = -9999, np.nan, 0
+    found = mx.nd.Deconvolution(*map(mx.nd.array, (x, w)), kernel=(3, 3), num_filter=48)
+    image = np.zeros(found.shape)
+    expected, terms = (plain_convolution(image, f(w), f(x), 0)[1] for f in (np.asarray, abs))
+    assert_within_terms(found.asnumpy(), expected, terms)
+    assert "llvm:convolution:winograd4" in kernel_names(plans)
