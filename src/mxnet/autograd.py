@@ -1,7 +1,7 @@
 """Automatic differentiation: record a computation, then go backward through it."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from mxnet._operators.calls import ArgumentError
@@ -11,6 +11,7 @@ from remx.core.errors import MXNetError
 from remx.graph.differentiate import Gradients
 from remx.graph.op import Mode
 from remx.runtime import backward as tape_walk
+from remx.runtime.holding import as_held, hold
 from remx.runtime.state import state
 from remx.runtime.tape import TapeNode, live_entry, mark_leaf
 
@@ -210,6 +211,31 @@ class _FunctionNode(TapeNode):
         self.outputs = [(x.tensor.type, x._placement.wrap) for x in outputs]
         # The arrays that `forward` returned, and may have saved, with their positions.
         self.aliases: list[tuple[NDArray, int]] = []
+        # Other arrays among the function's attributes may be state that it shares on purpose.
+        own = set(map(id, (*inputs, *outputs)))
+        saved = [*function.saved_tensors, *(x for x in vars(function).values() if id(x) in own)]
+        self.saved = [(x, x.tensor) for x in saved if isinstance(x, NDArray)]
+        self.holds = hold(tensor for _, tensor in self.saved)
+
+    @contextmanager
+    def _saved_as_they_were(self) -> Iterator[None]:
+        """Has the function find copies of the old values in place of overwritten arrays."""
+        old = as_held((tensor for _, tensor in self.saved), self.holds)
+        twins = {
+            id(x): x._placement.wrap(tensor, x.tape_entry).copy()
+            for (x, _), tensor in zip(self.saved, old)
+            if tensor is not x.tensor
+        }
+        attributes = vars(self.function)
+        before = {name: value for name, value in attributes.items() if id(value) in twins}
+        attributes.update({name: twins[id(value)] for name, value in before.items()})
+        if twins:
+            before["saved_tensors"] = saved = self.function.saved_tensors
+            self.function.saved_tensors = tuple(twins.get(id(x), x) for x in saved)
+        try:
+            yield
+        finally:
+            attributes.update(before)
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         given = []
@@ -221,7 +247,8 @@ class _FunctionNode(TapeNode):
         for array, position in self.aliases if F.recording else ():
             array.tape_entry = (self, position)
         try:
-            returned = self.function.backward(*given)
+            with self._saved_as_they_were():
+                returned = self.function.backward(*given)
         finally:
             for array, _ in self.aliases:
                 array.tape_entry = None
@@ -237,7 +264,7 @@ class _FunctionNode(TapeNode):
 
     def release(self) -> None:
         super().release()
-        self.function, self.aliases = None, []
+        self.function, self.aliases, self.saved = None, [], []
 
 
 def __getattr__(name: str) -> Any:

@@ -9,8 +9,9 @@ import numpy as np
 from mxnet.context import Context
 from mxnet.executor_watch import Step, Watcher
 from mxnet.ndarray import NDArray
-from mxnet.symbol.execution import Executable, Record, new_array, reused
+from mxnet.symbol.execution import Executable, new_array, reused
 from mxnet.symbol.inference import given_shape
+from mxnet.symbol.passes import Prediction, Record, habit_for
 from remx.core.cache import cached_property
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.tensor import Tensor
@@ -64,8 +65,8 @@ class Executor:
         # The inputs that seldom change, if a Module has said; and the functions compiled for them.
         self._weights: list[int] | None = None
         self._functions: dict[bool, CompiledFunction] = {}
-        self._record: Record | None = None
-        self._has_run = False
+        self._last_pass: Record | Prediction | None = None
+        self._habit = habit_for([self._inputs[position].tensor for position in self._leaves])
 
     def _make_leaves(self, bound: Mapping[Value, NDArray]) -> dict[int, Leaf]:
         """A leaf for each input that wants a gradient, by its position."""
@@ -168,28 +169,33 @@ class Executor:
         if not self._leaves:
             return
         given = self._listed_gradients(out_grads)
-        if not self._has_run:
+        if self._last_pass is None:
             self._deliver(self._run(bool(is_train), True))
-        elif self._record is None:
-            self._run(False, True, repeating=True)
-        assert self._record is not None
+        elif isinstance(self._last_pass, Prediction):
+            self._run(False, True, again=self._last_pass.inputs())
+        record = self._last_pass
+        assert isinstance(record, Record)
         heads = [self._head_gradient(i, x) for i, x in enumerate(given)]
-        self._record.backward(heads)
+        record.backward(heads)
         if self._watcher is not None:
-            self._watcher.show_gradients(self._watched, self._record.results, heads)
+            self._watcher.show_gradients(self._watched, record.results, heads)
 
-    def _run(self, training: bool, recording: bool, repeating: bool = False) -> list[Array]:
-        self._record, self._watched = None, []  # their memory is free before the next is needed
+    def _run(
+        self, training: bool, recording: bool, again: Sequence[AnyTensor] | None = None
+    ) -> list[Array]:
+        """`again` has the inputs of a prediction to repeat."""
+        self._last_pass, self._watched = None, []  # their memory is free before the next is needed
         watcher = self._watcher
 
         def observe(node: Node, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
             step = Step(node, inputs, outputs)
             if recording:
                 self._watched.append(step)
-            if watcher is not None and not repeating:
+            if watcher is not None and again is None:
                 watcher.show_step(step)
 
-        inputs = [Array(array.tensor) for array in self._inputs]
+        tensors = again or [array.tensor for array in self._inputs]
+        inputs = list(map(Array, tensors))
         if recording:
             for position, leaf in self._leaves.items():
                 inputs[position].tape_entry = (leaf, 0)
@@ -198,13 +204,16 @@ class Executor:
         for position in function.program.updates:
             # Writing to a sparse array replaces its value.
             self._inputs[position].tensor = inputs[position].tensor
+        labels = self._executable.labels
         if recording:
-            self._record = Record(results, list(dict.fromkeys(self._leaves.values())))
-        self._has_run = True
+            leaves = list(dict.fromkeys(self._leaves.values()))
+            self._last_pass = Record(tensors, labels, self._habit, results, leaves)
+        elif self._leaves:
+            self._last_pass = Prediction(tensors, labels, self._habit)
         return results
 
     def _deliver(self, results: Sequence[Array]) -> None:
-        unshared = self._record is None and self._watcher is None
+        unshared = not isinstance(self._last_pass, Record) and self._watcher is None
         for position, (output, result) in enumerate(zip(self._outputs, results)):
             if position in self._resizable and output.tensor.type != result.tensor.type:
                 output.tensor = new_array(result.tensor.type, self._ctx).tensor

@@ -86,10 +86,10 @@ def test_backward_uses_the_mask_of_the_forward_pass(mode, is_train):
 def test_a_record_is_kept_only_for_training_and_only_until_the_next_pass():
     executor = dense().simple_bind(CPU, x=X.shape)
     executor.forward(is_train=True)
-    node = weakref.ref(executor._record.results[0].tape_entry[0])
+    node = weakref.ref(executor._last_pass.results[0].tape_entry[0])
     executor.forward()
     assert node() is None
-    assert executor._record is None
+    assert not hasattr(executor._last_pass, "results")
 
 
 def test_autograd_and_executors_do_not_meet():

@@ -18,6 +18,7 @@ from remx.graph.differentiate import Gradients
 from remx.graph.op import Mode
 from remx.graph.rules import output_types
 from remx.runtime.array import Array
+from remx.runtime.holding import as_held, hold
 from remx.runtime.procedure import Procedure
 from remx.runtime.tape import TapeNode, live_entry
 
@@ -134,6 +135,8 @@ class Custom(Procedure):
         call = _Call(self, types, [live_entry(array) for array in inputs[: self.argument_count]])
         outputs = call.forward(inputs, output_types(self, types))
         recorded = recording and any(call.parents)
+        if recorded:
+            call.keep()
         return [Array(x.tensor, (call, i) if recorded else None) for i, x in enumerate(outputs)]
 
 
@@ -178,11 +181,20 @@ class _Call(TapeNode):
             array.tensor = state.tensor
         return self.outputs
 
+    def keep(self) -> None:
+        """Holds the arguments and outputs. Auxiliary states are shared with later calls."""
+        self.inputs = [array.tensor for array in (*self.data, *self.outputs)]
+        self.holds = hold(self.inputs)
+
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if F.recording:
             raise MXNetError(f"{self.op} cannot be differentiated twice")
         wrap = wrapper_for(cpu(), is_np_array())
         with autograd.pause(self.op.training):
+            # The operator may have kept these very arrays, and may write to them.
+            held = as_held(self.inputs, self.holds)
+            for array, now, old in zip((*self.data, *self.outputs), self.inputs, held):
+                array.tensor = now if old is now else wrap(old, None).copy().tensor
             given = [
                 _zeros(output.tensor.type._replace(stype=DENSE))
                 if head is None

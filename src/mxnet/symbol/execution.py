@@ -1,7 +1,6 @@
-"""What an Executor runs: a symbol's compiled functions, and the record of a forward pass."""
+"""What an Executor runs: a symbol's compiled functions, and the arrays that they work on."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mxnet.context import Context
 from mxnet.ndarray import NDArray
@@ -12,11 +11,8 @@ from mxnet.symbol.lowering import lower
 from remx.core.dtypes import float32
 from remx.core.types import DENSE, AnyType, TensorType, is_known
 from remx.graph.op import Mode
-from remx.runtime.array import Array, store
-from remx.runtime.backward import backward
 from remx.runtime.compiled import CompiledFunction
 from remx.runtime.state import state
-from remx.runtime.tape import Leaf
 
 if TYPE_CHECKING:
     from mxnet.symbol.core import Symbol
@@ -33,6 +29,15 @@ class Executable:
         self.repeatable = not (
             program.seeds or program.updates or any(node.op.dynamic for node in program.graph.nodes)
         )
+        # The positions of the inputs that are only labels of losses. Programs set them after they
+        # have seen the outputs, since MXNet reads them in the backward pass.
+        graph = program.graph
+        self.labels = {
+            position
+            for position, value in enumerate(graph.inputs)
+            if value not in self.interface.states
+            and all(n.op.loss_head and n.inputs[0] is not value for n in graph.consumers[value])
+        }
         self._functions: dict[bool, CompiledFunction] = {}
 
     def function(self, training: bool) -> CompiledFunction:
@@ -42,26 +47,6 @@ class Executable:
             program = lower(self.symbol, mode) if training else interface.program
             self._functions[training] = CompiledFunction(program, range(len(interface.variables)))
         return self._functions[training]
-
-
-class Record(NamedTuple):
-    """A recorded forward pass. Its arrays are private, so autograd never meets them."""
-
-    results: Sequence[Array]
-    leaves: Sequence[Leaf]
-
-    def backward(self, gradients: Sequence[Array | None]) -> None:
-        """May be repeated. None stands for ones."""
-        for leaf in self.leaves:
-            leaf.fresh = False
-        recorded = [i for i, result in enumerate(self.results) if result.tape_entry is not None]
-        if recorded:
-            heads = [self.results[i] for i in recorded]
-            backward(heads, [gradients[i] for i in recorded], retain_graph=True)
-        for leaf in self.leaves:
-            if not leaf.fresh and leaf.request == "write":
-                assert leaf.gradient is not None
-                store(leaf.gradient, zeros_of(leaf.gradient.tensor.type), give=True)
 
 
 def new_array(type_: AnyType, ctx: Context) -> NDArray:

@@ -48,6 +48,10 @@ class Storage:
     derived: LRU[Any] | None = None
     # The threaded engine's record of the work that uses the storage.
     queue: Any = None
+    # The tape's claims on the whole and on views, and the writes called for; see runtime/holding.py.
+    hold: Any = None
+    view_holds: set[Any] | None = None
+    writes = 0
 
     def __init__(self, buffer: np.ndarray | None) -> None:
         self.buffer: np.ndarray = buffer  # type: ignore[assignment]
@@ -116,16 +120,16 @@ class Tensor:
         return self.read()
 
     def write(self, result: np.ndarray) -> None:
-        """Replace the elements with a storable array of this type, which the caller gives up."""
+        """Replace the buffer with a storable array of this type, which the caller gives up.
+
+        The storage must not have been pinned when the write was called for.
+        """
         storage = self.storage
-        if storage.pinned and storage.buffer is not None:
-            np.copyto(self.modify(), result)
-        else:
-            # With no call among them, Ctrl-C cannot part new contents from their version.
-            version = next(_clock)
-            storage.buffer, storage.version = result, version
-            if storage.watched:
-                watched_changes.latest = version
+        # With no call among them, Ctrl-C cannot part new contents from their version.
+        version = next(_clock)
+        storage.buffer, storage.version = result, version
+        if storage.watched:
+            watched_changes.latest = version
 
     def export(self, writable: bool) -> np.ndarray:
         """The elements, row-major and at an address that stays valid, for foreign code."""

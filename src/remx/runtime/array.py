@@ -10,6 +10,7 @@ from remx.core.memory import row_major_copy
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
 from remx.runtime.engine import engine
+from remx.runtime.holding import preserve
 
 AnyTensor = Tensor | SparseTensor
 
@@ -46,6 +47,8 @@ def to_numpy(tensor: AnyTensor) -> np.ndarray:
 
 def export(tensor: Tensor, writable: bool) -> np.ndarray:
     """The tensor's own memory, for foreign code."""
+    if writable:
+        preserve(tensor)
     (engine.wait_to_write if writable else engine.wait_to_read)(tensor)
     return tensor.export(writable)
 
@@ -61,6 +64,7 @@ def modify(target: Tensor, change: Callable[..., Any], sources: Sequence[Tensor]
         elements = target.modify()
         change(elements, *[source.read() for source in sources])
 
+    preserve(target)
     engine.push(work, [*sources, target], [target])
 
 
@@ -77,10 +81,12 @@ def store(target: Array, source: AnyTensor, give: bool = False) -> None:
         target.tensor = source if taken else _sparse_like(tensor, source)
         return
     values = dense(source)
+    if tensor.storage.pinned:
+        modify(tensor, lambda old, new: np.copyto(old, new, casting="unsafe"), [values])
+        return
+    preserve(tensor, replacing=True)
     if (give or values is not source) and values.type == tensor.type and not values.storage.pinned:
         engine.push(lambda: tensor.write(values.read()), [values], [tensor])
-    elif tensor.storage.pinned:
-        modify(tensor, lambda old, new: np.copyto(old, new, casting="unsafe"), [values])
     else:
         dtype = tensor.type.dtype
         engine.push(lambda: tensor.write(row_major_copy(values.read(), dtype)), [values], [tensor])

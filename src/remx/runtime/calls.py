@@ -35,9 +35,8 @@ class LightPullback(NamedTuple):
     """A light call's gradient on bare arrays."""
 
     run: Callable[[list[Any]], list[np.ndarray]]
-    # What it takes, in this order: some inputs, the output, and the output's gradient.
-    inputs: list[int]
-    takes_output: bool
+    # What it takes: positions among the inputs and the output, and then the output's gradient.
+    operands: list[int]
     takes_head: bool
     # The inputs whose gradients it gives.
     positions: list[int]
@@ -166,8 +165,7 @@ class Call:
         count = len(self.input_types)
         return LightPullback(
             Interpreted(graph).evaluator.run,
-            [i for i in operands if i < count],
-            count in operands,
+            [i for i in operands if i <= count],
             count + 1 in operands,
             positions,
         )

@@ -21,6 +21,7 @@ from remx.runtime.array import Array, dense, store
 from remx.runtime.checking import in_layer
 from remx.runtime.eager import A, EagerEmitter, Temporary, Wrap
 from remx.runtime.engine import engine
+from remx.runtime.holding import as_held, hold
 from remx.runtime.procedure import Procedure
 from remx.runtime.seeds import seeds
 from remx.runtime.tape import Entry, TapeNode, leaf_of, live_entry
@@ -228,6 +229,7 @@ class _CompiledNode(TapeNode):
     ) -> None:
         super().__init__(parents, variant.differentiable)
         self.variant, self.inputs, self.wanted = variant, inputs, wanted
+        self.holds = hold(inputs)
         self.loss_head = variant.has_loss_head
         self.training = variant.training(wanted)
         # Its buffer is what the forward Plan keeps for the backward one; the engine orders the two.
@@ -243,12 +245,13 @@ class _CompiledNode(TapeNode):
         engine.push(work, inputs, [*outputs, saved])
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        inputs = as_held(self.inputs, self.holds)
         if F.recording or any(now and not before for now, before in zip(wanted, self.wanted)):
             # A gradient that is itself differentiated needs every step on the tape.
             graph = self.variant.graph
-            operands = replay(F, graph, list(map(F.operand, self.inputs, self.parents)))
+            operands = replay(F, graph, list(map(F.operand, inputs, self.parents)))
             return backpropagate(F, graph, operands, heads, wanted)
-        training, inputs, saved, report = self.training, self.inputs, self.saved, self.on_gradient
+        training, saved, report = self.training, self.saved, self.on_gradient
         given = [
             dense((F.constant(0, *type_[:2]) if head is None else head).payload.tensor)
             for head, type_ in zip(heads, self.variant.output_types)
@@ -267,4 +270,4 @@ class _CompiledNode(TapeNode):
 
     def release(self) -> None:
         super().release()
-        self.inputs, self.saved = (), None
+        self.saved = None

@@ -9,7 +9,7 @@ from remx.graph.autocast import Narrowed, Policy
 from remx.graph.autocast import current as _autocast
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.primitives import Cast, Identity
+from remx.ops.primitives import Cast
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.calls import Call, find_call
 from remx.runtime.seeds import seeds
@@ -20,8 +20,6 @@ from remx.runtime.tape import Entry, NotKept, OpNode, live_entry
 A = TypeVar("A", bound=Array)
 # Makes the caller's kind of array from a value and its tape entry.
 Wrap = Callable[[AnyTensor, Entry | None], A]
-
-_COPY = Identity()
 
 
 def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
@@ -68,12 +66,6 @@ def invoke_into(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> No
                 "differentiated are not supported while autograd is recording; "
                 "write x = x + y, or use autograd.pause()"
             )
-        # The gradient may need an input's value from before it is overwritten.
-        overwritten = [getattr(array.tensor, "storage", None) for array in outputs]
-        inputs = [
-            invoke(_COPY, [x], Array)[0] if getattr(x.tensor, "storage", 0) in overwritten else x
-            for x in inputs
-        ]
     _check_outputs(op, inputs, outputs)
     if not recording and update_rows(op, inputs, outputs):
         return

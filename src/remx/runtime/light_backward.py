@@ -43,32 +43,23 @@ def light_backward(
     steps, reads = [], list(heads.values())
     for node, wanted in reversed(wishes):
         if node in types:
-            pullback, inputs, parents = (
-                node.call.light_pullback(node.op, wanted),
-                node.inputs,
-                node.parents,
-            )
-            for position in pullback.positions:
+            run, used, takes_head, positions = node.call.light_pullback(node.op, wanted)
+            inputs, parents, operands = node.inputs, node.parents, []
+            for position in positions:
                 types[parents[position][0]] = inputs[position].type
-            reads += inputs
-            reads += node.outputs
-            steps.append((node, pullback, inputs, node.outputs[0], parents))
+            for position in used:  # as_held, written out for speed
+                own = node.holds[position]
+                operands.append((own and own.old) or (*inputs, *node.outputs)[position])
+            reads += operands
+            steps.append((node, run, operands, takes_head, positions, parents))
     results = {node: Tensor(Storage(None), types[node]) for node in asked if node in types}
 
     def work() -> None:
         totals = {node: tensor.read() for node, tensor in heads.items()}
-        for node, (
-            run,
-            used,
-            takes_output,
-            takes_head,
-            positions,
-        ), inputs, output, parents in steps:
+        for node, run, operands, takes_head, positions, parents in steps:
             head, arrays = totals[node] if node in asked else totals.pop(node), []
-            for position in used:
-                arrays.append(inputs[position].read())
-            if takes_output:
-                arrays.append(output.read())
+            for tensor in operands:
+                arrays.append(tensor.read())
             if takes_head:
                 arrays.append(head)
             for position, gradient in zip(positions, run(arrays)):

@@ -1,7 +1,7 @@
 """What recording leaves behind: nodes that know how to pass a gradient back."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from remx.core.types import TensorType
@@ -9,6 +9,7 @@ from remx.graph.differentiate import Gradients, input_gradients
 from remx.graph.op import Op
 from remx.runtime.array import AnyTensor, Array
 from remx.runtime.calls import Call
+from remx.runtime.holding import Hold, as_held, hold
 
 Entry = tuple["TapeNode", int]
 GradRequest = Literal["write", "add", "null"]
@@ -27,6 +28,9 @@ class TapeNode:
     released = False
     # For one backward pass. A node may call it with a parent's position and gradient, as an array.
     on_gradient: Callable[[int, Any], None] | None = None
+    # The input tensors that it keeps, and a hold on each of them and then on whatever else it keeps.
+    inputs: Sequence[Any] = ()
+    holds: Sequence[Hold | None] = ()
 
     def __init__(self, parents: Sequence[Entry | None], output_count: int) -> None:
         self.parents = parents
@@ -38,7 +42,7 @@ class TapeNode:
         raise NotImplementedError
 
     def release(self) -> None:
-        self.parents = ()
+        self.parents = self.inputs = self.holds = ()
         self.released = True
 
 
@@ -78,14 +82,16 @@ class OpNode(TapeNode):
         self.parents = parents
         self.inputs = inputs
         self.outputs = outputs
+        self.holds = hold((*inputs, *outputs))
         self.output_count = len(outputs)
         self.number = next(_sequence)
         self.loss_head = op.loss_head
         self.is_light = call.is_light and not op.loss_head
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        inputs = list(map(F.operand, self.inputs, self.parents))
-        outputs = [F.operand(tensor, (self, i)) for i, tensor in enumerate(self.outputs)]
+        values = as_held((*self.inputs, *self.outputs), self.holds)
+        inputs = list(map(F.operand, values, self.parents))
+        outputs = [F.operand(x, (self, i)) for i, x in enumerate(values[len(inputs) :])]
         fused = None
         if self.call.compiled is not None and not F.recording:
             fused = self.call.pullback(self.op, wanted, [head is not None for head in heads])
@@ -97,7 +103,7 @@ class OpNode(TapeNode):
         return [found.get(position) for position in range(len(inputs))]
 
     def release(self) -> None:
-        self.parents = self.inputs = self.outputs = ()
+        self.parents = self.inputs = self.outputs = self.holds = ()
         self.released = True
 
 
@@ -105,6 +111,21 @@ def live_entry(array: Array) -> Entry | None:
     """An array's place on the tape, unless a backward pass has released it."""
     entry = array.tape_entry
     return None if entry is None or entry[0].released else entry
+
+
+def let_go(results: Iterable[Array], tensors: Collection[AnyTensor]) -> None:
+    """Has the nodes behind the results see later writes to these inputs, which then copy nothing."""
+    unvisited = [result.tape_entry for result in results]
+    seen: set[TapeNode] = set()
+    while unvisited:
+        entry = unvisited.pop()
+        if entry is not None and (node := entry[0]).parents and node not in seen:
+            seen.add(node)
+            unvisited += node.parents
+            node.holds = holds = list(node.holds)
+            for position, (tensor, own) in enumerate(zip(node.inputs, holds)):
+                if own is not None and own.old is None and tensor in tensors:
+                    holds[position] = None
 
 
 def mark_leaf(array: Array, gradient: Array | None, request: GradRequest) -> None:

@@ -12,6 +12,7 @@ from remx.graph.op import Op
 from remx.runtime.array import Array
 from remx.runtime.eager import invoke_into
 from remx.runtime.engine import engine
+from remx.runtime.holding import preserve
 from remx.runtime.state import state
 
 
@@ -46,7 +47,10 @@ def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array
         else:
             llvm.update_many(op, arrays, scalars)
 
-    engine.push(work, [t for row in rows for t in row], [row[i] for row in rows for i in written])
+    targets = [row[i] for row in rows for i in written]
+    for target in targets:
+        preserve(target)
+    engine.push(work, [t for row in rows for t in row], targets)
 
 
 def _are_alike(tensors: Sequence[Tensor]) -> bool:

@@ -1,0 +1,114 @@
+"""Keeps values as a forward pass saw them, by copying on write.
+
+Recording only takes a Hold on each value. Whatever writes to a storage calls `preserve` first, which
+gives the old contents to the holds that are still alive. Both happen at the call and not in queued
+work, so they follow the program's order under either engine.
+"""
+
+import copy
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+from remx.core.memory import row_major_copy
+from remx.core.sparse import SparseTensor
+from remx.core.tensor import Storage, Tensor
+from remx.core.types import TensorType
+from remx.runtime.engine import engine
+
+
+class Hold:
+    """A claim on a tensor's present contents. It does not refer to their storage."""
+
+    # The contents, once they have been overwritten.
+    old: Tensor | None = None
+    type: TensorType
+    # Where a view starts.
+    offset: int
+
+
+Holds = list[Hold | None]
+
+
+def hold(values: Iterable[Any]) -> Holds:
+    """A hold for each dense or sparse tensor, and None for anything else."""
+    holds: Holds = []
+    for value in values:
+        if type(value) is Tensor and value.offset is None and type(value.storage) is Storage:
+            own = value.storage.hold
+            if own is None:
+                own = value.storage.hold = Hold()
+                own.type = value.type
+            holds.append(own)
+        else:
+            holds.append(_hold_other(value))
+    return holds
+
+
+def _hold_other(value: Any) -> Hold | None:
+    if type(value) is SparseTensor:  # only its stored values are ever written to
+        return hold(value.parts[:1])[0]
+    if type(value) is not Tensor:
+        return None
+    own, storage = Hold(), value.storage
+    if type(storage) is not Storage:  # foreign code gives no notice of its writes
+        engine.wait_to_read(value)
+        own.old = Tensor.adopt(row_major_copy(value.read()))
+        return own
+    # A view is held apart, so that a batch does not cost a copy of its whole data set.
+    assert value.offset is not None
+    own.type, own.offset = value.type, value.offset
+    if storage.view_holds is None:
+        storage.view_holds = set()
+    storage.view_holds.add(weakref.ref(own, storage.view_holds.discard))
+    return own
+
+
+def as_held(values: Iterable[Any], holds: Iterable[Hold | None]) -> list[Any]:
+    """The values as they were when they were held."""
+    return [
+        value if own is None or own.old is None else _with_contents(value, own.old)
+        for value, own in zip(values, holds)
+    ]
+
+
+def _with_contents(value: Any, old: Tensor) -> Any:
+    if type(value) is Tensor:
+        return old
+    twin = copy.copy(value)
+    twin.parts = [old, *value.parts[1:]]
+    return twin
+
+
+def preserve(target: Tensor, replacing: bool = False) -> None:
+    """Comes before every write. With `replacing`, the buffer is going to be dropped unchanged."""
+    storage = target.storage
+    storage.writes += 1
+    if storage.hold is not None:
+        reference = weakref.ref(storage.hold)
+        storage.hold = None
+        if (own := reference()) is not None:
+            own.old = _set_aside(Tensor(storage, own.type), replacing)
+    if storage.view_holds:
+        references, storage.view_holds = storage.view_holds.copy(), None
+        copies: dict[tuple[TensorType, int], Tensor] = {}
+        for own in filter(None, [reference() for reference in references]):
+            region = own.type, own.offset
+            if region not in copies:
+                copies[region] = _set_aside(Tensor(storage, *region), False)
+            own.old = copies[region]
+
+
+def _set_aside(tensor: Tensor, takes_buffer: bool) -> Tensor:
+    old = Tensor(Storage(None), tensor.type)
+
+    def work() -> None:
+        old.storage.buffer = tensor.read() if takes_buffer else row_major_copy(tensor.read())
+
+    engine.push(work, [tensor], [old])
+    return old
+
+
+def write_counts(values: Iterable[Any]) -> list[int]:
+    """Numbers that change when a tensor is written to. Unlike a hold, they make no write copy."""
+    return [(x if type(x) is Tensor else x.parts[0]).storage.writes for x in values]
