@@ -25,6 +25,8 @@ from mxnet.gluon.data._seeding import BatchSeed, reseed
 from remx.runtime.state import state
 
 Load = Callable[[Sequence[Any]], Any]
+# The parts of a worker's answer. It is empty until they have come.
+Reply = list[Any]
 
 # A worker learns of its parent's death from the end of its channel, so no child may keep the
 # parent's side of any channel open.
@@ -103,16 +105,17 @@ class _Worker:
         with theirs:
             self.process.start()
         del _worker_sides[threading.get_ident()]
-        self.awaited: deque[_ProcessResult] = deque()
+        # The pool's finalizer holds the workers, so nothing here may lead back to the pool.
+        self.awaited: deque[Reply] = deque()
 
     # Each is one step to the pool, so that Ctrl-C cannot leave replies matched to wrong requests.
 
-    def ask(self, request: list[bytes], result: "_ProcessResult") -> None:
+    def ask(self, request: list[bytes], reply: Reply) -> None:
         _channel.send(self.channel, request)
-        self.awaited.append(result)
+        self.awaited.append(reply)
 
     def hear(self) -> None:
-        self.awaited.popleft().reply = _channel.receive(self.channel)
+        self.awaited.popleft().extend(_channel.receive(self.channel))
 
 
 def _stop(workers: list[_Worker], owner: int) -> None:
@@ -127,14 +130,17 @@ def _stop(workers: list[_Worker], owner: int) -> None:
 class _ProcessResult:
     def __init__(self, pool: "ProcessPool", worker: _Worker) -> None:
         self._pool, self._worker = pool, worker
-        self.reply: list[Any] | None = None
+        self.reply: Reply = []
 
     def get(self, timeout: float | None) -> Any:
-        while self.reply is None:
+        while not self.reply:
             self._pool.collect(self._worker, self, timeout)
         value, remote_traceback = _channel.decode(self.reply)
         if remote_traceback is not None:
-            raise value from WorkerTraceback(f"\n{remote_traceback}")
+            try:
+                raise value from WorkerTraceback(f"\n{remote_traceback}")
+            finally:
+                del value  # in a cycle with this frame, it would keep the workers alive
         return value
 
 
@@ -158,13 +164,13 @@ class ProcessPool:
         with self._lock:
             worker = next(self._turns)
             result = _ProcessResult(self, worker)
-            self._talk(worker, self._timeout, worker.ask, request, result)
+            self._talk(worker, self._timeout, worker.ask, request, result.reply)
         return result
 
     def collect(self, worker: _Worker, wanted: _ProcessResult, timeout: float | None) -> None:
         """Receive the worker's next reply, which may belong to another pass over the data."""
         with self._lock:
-            if wanted.reply is None:
+            if not wanted.reply:
                 self._talk(worker, timeout, worker.hear)
 
     def _talk(
@@ -190,12 +196,17 @@ class ProcessPool:
 
 class _ThreadResult:
     def __init__(self, future: futures.Future[Any]) -> None:
-        self._future = future
+        self._pending = [future]
+
+    def __del__(self) -> None:
+        for future in self._pending:  # the pass was dropped, so the next need not wait for this
+            future.cancel()
 
     def get(self, timeout: float | None) -> Any:
-        if not futures.wait([self._future], timeout).done:
+        if not futures.wait(self._pending, timeout).done:
             raise _too_slow(timeout)
-        return self._future.result()
+        # A future that is kept would form a cycle with its error, and keep the threads alive.
+        return self._pending.pop().result()
 
 
 class ThreadPool:
