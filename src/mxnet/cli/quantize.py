@@ -107,10 +107,11 @@ class _Calibrated:
     """A model whose ranges are known, whichever of its layers are quantized."""
 
     def __init__(self, model: Model, batches: list[Batch], entropy: bool) -> None:
-        self.params, self.fused = model.arrays, model.symbol.get_backend_symbol(BACKEND)
+        self.params = model.arrays
+        self.fused = graph.with_distinct_names(model.symbol.get_backend_symbol(BACKEND))[0]
         nodes = [node for node in ordered(self.fused._heads) if isinstance(node.op, Fused)]
         # Each is known by its first layer, whose name the user chose.
-        self.layers = [graph.layers_in(node)[1][0] for node in nodes]
+        self.layers = list(dict.fromkeys(graph.layers_in(node)[1][0] for node in nodes))
         if not nodes or any(getattr(node.op, "quantized", False) for node in nodes):
             raise MXNetError("the model has no float convolution or dense layer to quantize")
         names = {name for node in nodes for name in output_names(node.inputs)} - self.params.keys()
@@ -121,7 +122,7 @@ class _Calibrated:
         )
         watched = calibration.watched_outputs(self.fused, self.params, names, batches)
         for outputs in progress(watched, total=len(batches), desc="calibrating"):
-            for name, array in outputs.items():
+            for name, array in outputs:
                 (histograms if entropy else extremes).collect(name, array)
         self.ranges = extremes.min_max_dict | calibration.clipped_ranges(
             histograms.hist_dict, "auto"
@@ -157,6 +158,8 @@ def run(options: argparse.Namespace) -> Report:
     total = len(samples[model.inputs[0]])
     if total < 2:
         raise MXNetError("--data needs at least two samples: one to calibrate, and one to measure")
+    if spoilt := [name for name, x in samples.items() if not np.isfinite(x).all()]:
+        raise MXNetError(f"the samples for {spoilt[0]} are not all finite")
     first, second = ({name: x[i::2] for name, x in samples.items()} for i in (0, 1))
     calibrated = _Calibrated(model, _batches(model, first), options.calibration == "entropy")
     if unknown := [name for name in options.exclude if name not in calibrated.layers]:

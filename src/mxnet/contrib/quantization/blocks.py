@@ -6,7 +6,7 @@ from typing import Any
 
 from mxnet import ndarray as nd
 from mxnet.context import Context
-from mxnet.contrib.quantization import calibration, models
+from mxnet.contrib.quantization import calibration, graph, models
 from mxnet.contrib.quantization.models import BACKEND, CPU, listed
 from mxnet.gluon.block import HybridBlock, SymbolBlock
 from mxnet.gluon.block.conversion import as_block, traced
@@ -70,10 +70,11 @@ def quantize_net_v2(
     _trace(network, _examples(data_shapes, first and first[0]), data_shapes is None)
     sym, names, arguments, states = traced(network)
     fused = sym.get_backend_symbol(BACKEND)
-    layers = [str(x.name) for graph in (sym, fused) for x in graph.get_internals().as_nd_ndarray()]
+    layers = [str(x.name) for form in (sym, fused) for x in form.get_internals().as_nd_ndarray()]
     parts = listed(exclude_layers_match, "exclude_layers_match")
     excluded = listed(exclude_layers, "exclude_layers")
     excluded += [name for name in layers if any(part in name for part in parts)]
+    fused, excluded = graph.with_distinct_names(fused, excluded)
     model: Sequence[Any] = models.quantize_graph(
         *(fused, arguments, states, ctx, excluded, exclude_operators, calib_mode),
         *(quantized_dtype, quantize_mode, quantize_granularity, LayerOutputCollector, logger),

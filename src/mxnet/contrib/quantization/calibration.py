@@ -69,7 +69,8 @@ class HistogramCollector(_Collector):
         low, high = (low, high) if old is None else (min(low, old[2]), max(high, old[3]))
         reach = max(-low, high, 1e-30)
         edges = np.linspace(-reach, reach, self.num_bins + 1)
-        bins = ((values.reshape(-1) / reach + 1) * (self.num_bins / 2)).astype(np.intp)
+        wide = values.reshape(-1).astype(np.float32, copy=False)  # 16 bits cannot number the bins
+        bins = ((wide / reach + 1) * (self.num_bins / 2)).astype(np.intp)
         counts = np.bincount(bins.clip(0, self.num_bins - 1), minlength=self.num_bins).astype(float)
         if old is not None:  # its bins are spread over the new ones, which may be wider
             counts += np.diff(np.interp(edges, old[1], np.concatenate([[0], np.cumsum(old[0])])))
@@ -133,13 +134,13 @@ def named_batches(
 
 def watched_outputs(
     sym: Symbol, params: Mapping[str, Any], names: Collection[str], batches: Iterable[Batch]
-) -> Iterator[dict[str, nd.NDArray]]:
-    """The named inner outputs of a graph, for each batch."""
+) -> Iterator[list[tuple[str, nd.NDArray]]]:
+    """The named inner outputs of a graph, for each batch. Several may have one name."""
     internals = sym.get_internals().as_nd_ndarray()
-    wanted = {name: i for i, name in enumerate(internals.list_outputs()) if name in names}
+    wanted = {i: name for i, name in enumerate(internals.list_outputs()) if name in names}
     if not wanted:
         return
-    group = Group([internals[position] for position in wanted.values()])
+    group = Group([internals[position] for position in wanted])
     function, inputs = nd.CachedOp(group), group.list_inputs()
     for batch in batches:
         given = {**params, **batch}
@@ -147,4 +148,4 @@ def watched_outputs(
             raise ValueError(f"neither the parameters nor the data has {', '.join(missing)}")
         with autograd.pause():
             results = function(*[given[name].as_nd_ndarray() for name in inputs])
-        yield dict(zip(wanted, results if isinstance(results, list) else [results]))
+        yield list(zip(wanted.values(), results if isinstance(results, list) else [results]))

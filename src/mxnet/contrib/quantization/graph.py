@@ -1,6 +1,8 @@
 """Replaces a graph's layers with quantized ones, and puts conversions between the two kinds."""
 
+import itertools
 import json
+import math
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from mxnet._fusion.operators import Fused, FusedDense
 from mxnet.symbol import Symbol
 from mxnet.symbol.editing import make_node, rebuilt, title_of, with_inputs
 from mxnet.symbol.nodes import Output, SymbolNode, ordered, output_names
+from remx.core.errors import MXNetValueError
 from remx.formats.symbol_json import SUBGRAPHS, is_annotation
 from remx.ops.quantization.layers import QuantizedAdd, QuantizedMultiply
 
@@ -59,6 +62,30 @@ def layers_in(node: SymbolNode) -> list[tuple[str, str]]:
         (node.name, title_of(node)),
         *((x["name"], x["op"]) for x in inner if x["op"] != "null"),
     ]
+
+
+def with_distinct_names(sym: Symbol, excluded: Collection[str] = ()) -> tuple[Symbol, list[str]]:
+    """Ranges are kept by name, and a block that is called twice repeats its nodes' names. This
+    numbers the repeats, so that each call gets its own range, and adds them to `excluded`."""
+    nodes = ordered(sym._heads)
+    reserved = {node.name for node in nodes}
+    # Of the outputs: one of "a" is "a_output", and a variable may have that name too.
+    taken = {node.name for node in nodes if node.op is None}
+    numbers, excluded = itertools.count(1), list(excluded)
+
+    def rule(node: SymbolNode, find: Callable[[Output], Output]) -> SymbolNode | None:
+        if node.op is None:
+            return None
+        twin = with_inputs(node, list(map(find, node.inputs)))
+        if not node.name or taken.intersection(output_names(twin.outputs())):
+            while twin.name in reserved or taken.intersection(output_names(twin.outputs())):
+                twin.name = f"{node.name}_call{next(numbers)}"
+            if node.name in excluded:
+                excluded.append(twin.name)
+        taken.update(output_names(twin.outputs()))
+        return twin
+
+    return sym._like(rebuilt(sym._heads, rule)), excluded
 
 
 def _has_quantized_form(op: Any) -> bool:
@@ -189,6 +216,8 @@ def calibrated_symbol(qsym: Symbol, ranges: Mapping[str, Range]) -> Symbol:
         ends = ranges.get(_watched_by(node) or "")
         if ends is None:
             return None
+        if not all(map(math.isfinite, ends)):
+            raise MXNetValueError(f"the range of {_watched_by(node)} is not finite: {ends}")
         if node.attrs.get("out_type") == "uint8" and ends[0] < 0:
             advice = "which uint8 makes 0; quantized_dtype='auto' keeps them"
             warnings.warn(f"{_watched_by(node)} has negative values, {advice}", stacklevel=6)

@@ -42,6 +42,7 @@ def quantize_graph(
 
     Make `collector.collect` the monitor callback of the float model, with `monitor_all`, and run it.
     With calib_mode="customize" it is LayerOutputCollector, which must fill a `min_max_dict`.
+    Outputs that share a name share a range, which covers them all.
     """
     placement_for(ctx)
     excluded = listed(excluded_sym_names, "excluded_sym_names")
@@ -94,7 +95,7 @@ def calibrate(
     qsym, arguments, states, collector = model
     names = graph.outputs_to_calibrate(qsym)
     for outputs in calibration.watched_outputs(sym, params, names, batches):
-        for name, array in outputs.items():
+        for name, array in outputs:
             collector.collect(name.encode(), with_handle(array))
     return calib_graph(qsym, arguments, states, collector, mode, dtype, logger=None)
 
@@ -124,8 +125,9 @@ def quantize_model(
     already are. "channel-wise" gives each row of a fused dense layer's weight its own step.
     """
     sym = symbol.load(sym) if isinstance(sym, str | os.PathLike) else sym
+    sym, excluded = graph.with_distinct_names(sym, listed(excluded_sym_names, "excluded_sym_names"))
     model = quantize_graph(
-        *(sym, arg_params, aux_params, ctx, excluded_sym_names, excluded_op_names),
+        *(sym, arg_params, aux_params, ctx, excluded, excluded_op_names),
         calib_mode=calib_mode,
         quantized_dtype=quantized_dtype,
         quantize_mode=quantize_mode,
