@@ -15,6 +15,7 @@ from mxnet.cli._checkpoint import locate, read_arrays
 from mxnet.cli._model import Model, Shapes, add_model_arguments, load_model
 from mxnet.cli._output import Report
 from mxnet.cli._shapes import input_shapes
+from mxnet.symbol.narrow_weights import casts_to_bfloat16
 from remx.core.errors import MXNetError
 from remx.formats.named_arrays import save_npz, save_safetensors
 
@@ -63,6 +64,7 @@ def _to_onnx(options: argparse.Namespace) -> Report:
         return report | {"difference": None}
     difference = _difference(model, options.out, [shapes, larger] if dynamic else [shapes])
     is_half = any(np.dtype(array.dtype).itemsize == 2 for array in model.arrays.values())
+    is_half = is_half or casts_to_bfloat16(model.symbol._heads)
     tolerance = _HALF_TOLERANCE if is_half else _TOLERANCE
     return report | {"difference": difference, "ok": difference <= tolerance}
 

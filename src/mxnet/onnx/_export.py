@@ -10,6 +10,7 @@ import numpy as np
 
 from mxnet import ndarray, symbol
 from mxnet.symbol.lowering import lower
+from mxnet.symbol.narrow_weights import casts_to_bfloat16, without_casts
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.core.types import TensorType
@@ -48,6 +49,8 @@ def export_model(
     sym = symbol.load(os.fspath(sym)) if isinstance(sym, str | os.PathLike) else sym
     if not isinstance(sym, symbol.Symbol):
         raise MXNetValueError(f"sym must be a Symbol or its file, not {type(sym).__name__}")
+    if casts_to_bfloat16(sym._heads):  # ONNX's convolution does not take it
+        sym = sym._like(without_casts(sym._heads))
     program = lower(sym, Mode(training=False, np_shape=state.mode.np_shape))
     whole = program.graph
     graph = Graph(whole.inputs, whole.nodes, whole.outputs[: program.result_count])

@@ -88,17 +88,3 @@ def copied(heads: Sequence[Output]) -> tuple[Output, ...]:
         inputs = tuple([(twins[source], index) for source, index in node.inputs])
         twins[node] = SymbolNode(node.op, node.name, dict(node.attrs), inputs)
     return tuple([(twins[node], index) for node, index in heads])
-
-
-def bypassed(heads: Sequence[Output], titles: Sequence[str]) -> tuple[Output, ...]:
-    """A graph in which no node reads the named operators' outputs, but their matching inputs."""
-    twins: dict[SymbolNode, SymbolNode] = {}
-
-    def find(source: SymbolNode, index: int) -> Output:
-        skipped = source.op is not None and source.op.title() in titles
-        return twins[source].inputs[index] if skipped else (twins[source], index)
-
-    for node in ordered(heads):
-        inputs = tuple([find(*output) for output in node.inputs])
-        twins[node] = SymbolNode(node.op, node.name, node.attrs, inputs)
-    return tuple([(twins[node], index) for node, index in heads])

@@ -4,19 +4,16 @@ import importlib
 from collections.abc import Sequence
 
 from mxnet.symbol.attributes import declared_type, user_shape
-from mxnet.symbol.nodes import Output, SymbolNode, bypassed, ordered, split_variables
+from mxnet.symbol.narrow_weights import without_casts
+from mxnet.symbol.nodes import Output, SymbolNode, ordered, split_variables
 from remx.formats import symbol_json
 from remx.formats.symbol_json import GraphRecord, NodeRecord
 from remx.runtime.state import state
 
-_AMP_CASTS = ("amp_cast", "amp_multicast")
-
 
 def to_json(heads: Sequence[Output], remove_amp_cast: bool) -> str:
+    heads = without_casts(heads) if remove_amp_cast else heads
     nodes = ordered(heads)
-    if remove_amp_cast and any(n.op is not None and n.op.title() in _AMP_CASTS for n in nodes):
-        heads = bypassed(heads, _AMP_CASTS)
-        nodes = ordered(heads)
     positions = {node: position for position, node in enumerate(nodes)}
     records = [
         NodeRecord(node.op, node.name, node.attrs, [(positions[n], i) for n, i in node.inputs])

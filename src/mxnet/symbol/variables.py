@@ -7,6 +7,7 @@ from typing import Any
 from mxnet.attribute import AttrScope
 from mxnet.symbol.attributes import STORAGE_TYPES, spelt, stored
 from mxnet.symbol.core import Symbol
+from mxnet.symbol.narrow_weights import with_adapting_weights
 from mxnet.symbol.nodes import SymbolNode
 from mxnet.symbol.serialization import from_json
 from remx.core.dtypes import as_dtype, dtype_flag
@@ -68,7 +69,7 @@ def load(fname: str | os.PathLike[str]) -> Symbol:
         raise TypeError(f"fname must be a path, not {fname!r}")
     try:
         with open(fname, "rb") as file:
-            return Symbol(from_json(file.read()))
+            return Symbol(with_adapting_weights(from_json(file.read())))
     except OSError as error:
         raise MXNetError(f"cannot read the symbol {os.fspath(fname)}: {error.strerror}") from error
     except MXNetError as error:
@@ -79,4 +80,4 @@ def load_json(json_str: str) -> Symbol:
     """The symbol that `tojson` described."""
     if not isinstance(json_str, str):
         raise TypeError(f"json_str must be a string, not {type(json_str).__name__}")
-    return Symbol(from_json(json_str))
+    return Symbol(with_adapting_weights(from_json(json_str)))

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from remx.core.dtypes import DType, float32
 from remx.core.types import DENSE, Shape, TensorType
 from remx.graph.emitter import Emitter, Operand
@@ -20,8 +22,17 @@ class Policy:
     wide: Collection[type[Op]]
     # Kinds that are wide if an attribute has one of some values.
     wide_if: Mapping[type[Op], Sequence[tuple[str, Collection[Any]]]]
+    # Kinds that are wide unless `dtype` holds these attributes exactly, or they are in `narrow`.
+    exact: Mapping[type[Op], Sequence[str]]
+
+    def _rounds_attribute(self, op: Op) -> bool:
+        values = np.array([getattr(op, key) for key in self.exact[type(op)]], np.float64)
+        with np.errstate(over="ignore"):
+            return bool((values.astype(self.dtype).astype(np.float64) != values).any())
 
     def is_wide(self, op: Op) -> bool:
+        if type(op) in self.exact and type(op) not in self.narrow and self._rounds_attribute(op):
+            return True
         conditions = self.wide_if.get(type(op), ())
         return type(op) in self.wide or any(getattr(op, key) in x for key, x in conditions)
 

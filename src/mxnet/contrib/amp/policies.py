@@ -59,4 +59,5 @@ def policy_for(target_dtype: Any, narrow: Names, wide: Names, conditions: Condit
         _kinds(defaults.BF16_FUNCS) - given[1] if narrow is None else given[0],
         _kinds(defaults.FP32_FUNCS) - claimed if wide is None else given[1],
         dict(wide_if),
+        {registry[name]: keys for name, keys in defaults.EXACT_ATTRIBUTES.items()},
     )

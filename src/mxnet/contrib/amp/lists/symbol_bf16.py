@@ -17,22 +17,28 @@ BF16_FUNCS = _with_aliases(
 
 # If their inputs differ, all are converted to float32.
 WIDEST_TYPE_CASTS = _with_aliases(
-    """elemwise_add elemwise_sub elemwise_mul broadcast_add broadcast_sub broadcast_mul add_n
-    Concat stack _npi_add _npi_subtract _npi_multiply"""
+    """elemwise_add elemwise_sub broadcast_add broadcast_sub add_n Concat stack
+    _npi_add _npi_subtract"""
 )
 
 # They run in float32 if an attribute has one of these values.
 CONDITIONAL_FP32_FUNCS = [
-    ("Activation", "act_type", ["softrelu"]),
-    ("LeakyReLU", "act_type", ["elu", "selu", "prelu"]),
+    ("Activation", "act_type", ["sigmoid", "tanh", "softrelu", "softsign"]),
+    ("LeakyReLU", "act_type", ["elu", "selu", "prelu", "gelu"]),
+    ("Pooling", "pool_type", ["sum", "lp"]),
 ]
 
+# They run in float32 if 16 bits would round one of these attributes, as they do 1 - 1e-4 to 1.
+EXACT_ATTRIBUTES = {"clip": ["a_min", "a_max"], "Pad": ["constant_value"]}
+
+# Nothing here saturates or takes a scalar. Near 1, bfloat16 has steps of 0.004, so a narrow sigmoid
+# or tanh would reach its limit early, and give an infinite logarithm and a gradient of 0.
 _NAMED = _with_aliases(
-    """BatchNorm _contrib_BatchNormWithReLU _contrib_SyncBatchNorm Pooling Dropout LRN Pad
-    relu clip abs sqrt square tanh sigmoid _plus_scalar _minus_scalar _mul_scalar _div_scalar
+    """BatchNorm _contrib_BatchNormWithReLU Pad relu clip abs
     transpose SwapAxis slice slice_axis SliceChannel Cast amp_cast amp_multicast"""
 )
-_OTHERWISE = {*BF16_FUNCS, *WIDEST_TYPE_CASTS, *(row[0] for row in CONDITIONAL_FP32_FUNCS)}
+_CONDITIONAL = _with_aliases(" ".join(row[0] for row in CONDITIONAL_FP32_FUNCS))
+_OTHERWISE = {*BF16_FUNCS, *WIDEST_TYPE_CASTS, *_CONDITIONAL}
 _PUBLIC = {name: kind for name, kind in registry.items() if not kind.internal}
 
 # They run in whichever precision they are given.
