@@ -71,7 +71,7 @@ def average_into(values: Params, replicas: Mapping[str, Sequence[NDArray]]) -> N
     for name, (first, *others) in replicas.items():
         mean = first
         # Replicas that are in step give back their own value exactly, which a sum would not.
-        if others and first.stype == "default" and all(x.shape == first.shape for x in others):
+        if others and first.stype != "csr" and all(x.shape == first.shape for x in others):
             drift = nd.add_n(*(other.as_in_context(first.context) - first for other in others))
             mean = first + drift / (len(others) + 1)
         if name in values and values[name].tensor.type == mean.tensor.type:

@@ -58,7 +58,9 @@ class WithMomentum(Optimizer):
         precision = "" if wide is None else "mp_"
         lazy = getattr(self, "lazy_update", None)
         if velocity is None:
-            update = fused_update(precision + "sgd_update", self, lazy_update=bool(lazy))
+            update = fused_update(
+                precision + "sgd_update", self, lazy_update=lazy is None or bool(lazy)
+            )
         else:
             settings = {} if lazy is None else {"lazy_update": lazy}
             update = fused_update(precision + self._OPERATOR, self, momentum=momentum, **settings)

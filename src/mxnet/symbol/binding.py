@@ -14,8 +14,9 @@ from mxnet.symbol.inference import given_shape
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.types import DENSE, PartialType, TensorType
+from remx.graph.gradient_storage import infer_gradient_stypes
+from remx.graph.inference import infer_stypes
 from remx.graph.ir import Value
-from remx.ops.sparse.gradients import gradient_stypes
 from remx.runtime.tape import GradRequest
 
 Groups = Mapping[str, Context] | None
@@ -87,10 +88,10 @@ def simple_bind(
     allocator = _Allocator(types, contexts, sharing)
     arguments = list(map(allocator.argument, interface.arguments))
     stored = {value: types[value].stype or DENSE for value in interface.variables.values()}
+    reached = infer_gradient_stypes(interface.graph, infer_stypes(interface.graph, stored))
     gradient_types = {
-        value: types[value]._replace(stype=stype)
-        for value, stype in gradient_stypes(interface.graph, stored).items()
-        if value in stored
+        value: types[value]._replace(stype=reached.get(value, stype))
+        for value, stype in stored.items()
     }
     for_gradients = _Allocator(gradient_types, contexts, sharing)
     gradients = [

@@ -1,16 +1,38 @@
 """Reverse-mode differentiation, through any emitter: the tape and the compiler share it."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from remx.core.errors import MXNetError
-from remx.core.types import TensorType
+from remx.core.types import DENSE, ROW_SPARSE, TensorType
 from remx.graph.builder import GraphBuilder, expand_as, replay
 from remx.graph.emitter import Emitter, Operand, as_list
+from remx.graph.gradient_storage import sparse_gradient
 from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
 
 Gradients = list[Operand | None]
+
+
+def add_gradients(first: Operand, second: Operand) -> Operand:
+    """Broadcasting addition would make the sum of two sparse gradients dense."""
+    return first + second if first.type.stype == DENSE else first.F.elemwise_add(first, second)
+
+
+def has_sparse(heads: Sequence[Operand | None]) -> bool:
+    return any(head is not None and head.type.stype != DENSE for head in heads)
+
+
+def usable_heads(
+    op: Op, inputs: Sequence[TensorType], heads: Sequence[Operand | None]
+) -> Gradients:
+    """The heads, made dense unless the operator has a gradient for a row_sparse one."""
+    stypes = [None if x is None else x.type.stype for x in heads]
+    if stypes == [ROW_SPARSE] and sparse_gradient(op, inputs):
+        return list(heads)
+    return [
+        x if x is None or x.type.stype == DENSE else x.F.cast_storage(x, stype=DENSE) for x in heads
+    ]
 
 
 def input_gradients(
@@ -22,6 +44,12 @@ def input_gradients(
     wanted: Sequence[bool],
 ) -> Gradients:
     """The gradient of each wanted input of one operator; None stands for zero."""
+    rule: Any = op.gradient
+    if has_sparse(heads):
+        types = [x.type for x in inputs]
+        heads = usable_heads(op, types, heads)
+        if has_sparse(heads):
+            rule = sparse_gradient(op, types)
     if not op.defines("gradient"):
         if not op.defines("expand"):
             raise MXNetError(f"{op} has no gradient")
@@ -33,7 +61,7 @@ def input_gradients(
         return backpropagate(F, graph, operands, heads, wanted)
     if len(outputs) == 1:
         head = F.constant(0, *outputs[0].type[:2]) if heads[0] is None else heads[0]
-        found = op.gradient(F, head, outputs[0], *inputs)
+        found = rule(F, head, outputs[0], *inputs)
     else:
         visible = op.visible_outputs()
         filled = [
@@ -70,7 +98,8 @@ def backpropagate(
     def accumulate(values: Sequence[Value], gradients: Sequence[Operand | None]) -> None:
         for value, gradient in zip(values, gradients):
             if gradient is not None and value in varying:
-                totals[value] = totals[value] + gradient if value in totals else gradient
+                before = totals.get(value)
+                totals[value] = gradient if before is None else add_gradients(before, gradient)
 
     accumulate(graph.outputs, heads)
     for node in reversed(graph.nodes):

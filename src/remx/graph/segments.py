@@ -1,10 +1,12 @@
-"""Splits a graph at the nodes that no Plan can hold: sparse ones and dynamic ones."""
+"""Splits a graph at the nodes that no Plan can hold: dynamic ones, and any with a sparse value
+or gradient."""
 
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.core.types import DENSE
+from remx.graph.gradient_storage import infer_gradient_stypes, input_gradient_stypes
 from remx.graph.inference import infer_stypes
 from remx.graph.ir import Graph, Node, cut_out
 
@@ -19,9 +21,15 @@ class Segment(NamedTuple):
 def split_at(graph: Graph, input_stypes: Sequence[str]) -> list[Segment] | None:
     """The graph's segments in order, or None if all of it is static."""
     stypes = infer_stypes(graph, dict(zip(graph.inputs, input_stypes)))
+    gradients = infer_gradient_stypes(graph, stypes)
+
+    def has_sparse_gradient(node: Node) -> bool:
+        head = gradients.get(node.outputs[0], DENSE)
+        return head != DENSE and head in input_gradient_stypes(node, head, stypes)
 
     def is_static(node: Node) -> bool:
-        return not node.op.dynamic and all(stypes[v] == DENSE for v in node.inputs + node.outputs)
+        is_dense = all(stypes[value] == DENSE for value in node.inputs + node.outputs)
+        return is_dense and not node.op.dynamic and not has_sparse_gradient(node)
 
     if set(input_stypes) <= {DENSE} and all(map(is_static, graph.nodes)):
         return None

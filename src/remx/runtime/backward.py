@@ -6,14 +6,14 @@ from operator import attrgetter
 
 from remx.core.errors import MXNetError
 from remx.core.sparse import SparseTensor
-from remx.core.types import CSR, DENSE, TensorType
-from remx.graph.differentiate import Gradients
+from remx.core.types import CSR, DENSE, ROW_SPARSE, TensorType
+from remx.graph.differentiate import Gradients, add_gradients, has_sparse, usable_heads
 from remx.graph.emitter import Operand
 from remx.runtime.announcing import Announcer, listeners
 from remx.runtime.array import Array, store
 from remx.runtime.eager import EagerEmitter, Temporary
 from remx.runtime.light_backward import light_backward
-from remx.runtime.tape import Entry, Leaf, TapeNode, live_entry
+from remx.runtime.tape import Entry, Leaf, OpNode, TapeNode, live_entry
 
 _is_light = attrgetter("is_light")
 
@@ -38,7 +38,7 @@ def backward(
         assert leaf.gradient is not None
         type_ = leaf.gradient.tensor.type
         if leaf.request == "add" and gradient is not None:
-            gradient = _sum(F.operand(leaf.gradient.tensor), gradient.astype(type_.dtype))
+            gradient = add_gradients(F.operand(leaf.gradient.tensor), gradient.astype(type_.dtype))
         elif leaf.request == "write" and gradient is None:
             gradient = _zeros(F, type_)
         if gradient is not None:
@@ -81,9 +81,27 @@ def _zeros(F: EagerEmitter, type_: TensorType) -> Operand:
     return F.operand(SparseTensor.zeros(type_))
 
 
-def _sum(first: Operand, second: Operand) -> Operand:
-    """Broadcasting addition would make the sum of two sparse gradients dense."""
-    return first + second if first.type.stype == DENSE else first.F.elemwise_add(first, second)
+class _Totals(dict[Entry, Operand]):
+    """The gradient that has reached each entry. A dense total lacks no term that has arrived."""
+
+    def __init__(self) -> None:
+        # Further terms of row_sparse totals. Adding each at once would copy all earlier rows.
+        self.waiting: dict[Entry, list[Operand]] = {}
+
+    def add(self, entry: Entry, term: Operand) -> None:
+        before = self.get(entry)
+        if before is None:
+            self[entry] = term
+        elif before.type.stype == term.type.stype == ROW_SPARSE:
+            self.waiting.setdefault(entry, []).append(term)
+        else:
+            self.complete([entry])
+            self[entry] = add_gradients(self[entry], term)
+
+    def complete(self, entries: Sequence[Entry]) -> None:
+        for entry in entries if self.waiting else ():
+            if terms := self.waiting.pop(entry, None):
+                self[entry] = terms[0].F.add_n(self[entry], *terms)
 
 
 def _history(heads: Sequence[Array]) -> list[TapeNode]:
@@ -120,12 +138,12 @@ def _propagate(
     retain_graph: bool,
     announcer: Announcer | None = None,
 ) -> Gradients:
-    totals: dict[Entry, Operand] = {}
+    totals = _Totals()
     for head, given in zip(heads, head_gradients, strict=True):
         entry, start = head.tape_entry, _head_gradient(F, head, given)
         assert entry is not None
-        totals[entry] = totals[entry] + start if entry in totals else start
-    if not F.recording and all(map(_is_light, nodes)):
+        totals.add(entry, start)
+    if not F.recording and all(map(_is_light, nodes)) and not has_sparse(list(totals.values())):
         return light_backward(F, nodes, totals, targets, retain_graph)
     useful, wishes = {node for node, _ in targets}, []
     for node in nodes:
@@ -139,16 +157,19 @@ def _propagate(
             if announcer is not None:
                 announcer.before(node, totals)
             entries = [(node, i) for i in range(node.output_count)]
+            totals.complete(entries)
             arrived = [totals.get(e) if e in asked else totals.pop(e, None) for e in entries]
+            if has_sparse(arrived) and isinstance(node, OpNode):
+                arrived = usable_heads(node.op, node.call.input_types, arrived)
             if node.loss_head or arrived.count(None) < len(arrived):
                 for parent, gradient in zip(node.parents, node.backward(F, arrived, wanted)):
                     if gradient is not None and parent is not None:
-                        before = totals.get(parent)
-                        totals[parent] = gradient if before is None else _sum(before, gradient)
+                        totals.add(parent, gradient)
             if announcer is not None:
                 announcer.after(node, totals)
         if not retain_graph and not isinstance(node, Leaf):
             node.release()
+    totals.complete(targets)
     return [totals.get(entry) for entry in targets]
 
 

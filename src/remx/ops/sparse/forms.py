@@ -3,16 +3,26 @@
 A kernel may answer in any storage type and a wider dtype, which the caller converts.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from remx.core.sparse import Compressed, densified, rows_of
-from remx.core.types import CSR, DENSE
+from remx.core.sparse import Compressed, all_keys, densified, rows_of
+from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.graph.op import find_op
-from remx.ops import creation, heads, joining, slicing, statistics  # noqa: F401
+from remx.ops import (  # noqa: F401
+    creation,
+    heads,
+    joining,
+    pointwise,
+    slicing,
+    statistics,
+    surrogates,
+)
 from remx.ops.indexing import valid_positions
+from remx.ops.linear import scatter_add
 from remx.ops.reduce import accumulator
 from remx.ops.sparse.operators import stored_sum
 from remx.ops.sparse.products import is_csr
@@ -44,7 +54,7 @@ def form(names: str, stypes: Rule | None = None) -> Callable[[Rule], Rule]:
     return attach
 
 
-@form("_copy BlockGrad make_loss", lambda op, data: data)
+@form("_copy BlockGrad make_loss _contrib_gradientmultiplier", lambda op, data: data)
 def _unchanged(op: Any, data: Compressed) -> Compressed:
     return data
 
@@ -57,6 +67,17 @@ def _nothing_stored(op: Any, data: Compressed) -> Compressed:
 @form("shape_array size_array")
 def _from_shape(op: Any, data: Compressed) -> Any:
     return op.compute(np.broadcast_to(np.False_, data.shape))
+
+
+@form("add_n")
+def _merged(op: Any, *terms: Any) -> Any:
+    if any(getattr(term, "stype", DENSE) != ROW_SPARSE for term in terms):
+        return NotImplemented
+    shape, rows = terms[0].shape, all_keys(terms)
+    slots = np.searchsorted(rows, np.concatenate([term.indices for term in terms]))
+    values = np.concatenate([term.values for term in terms])
+    sums = scatter_add(values.reshape(1, len(slots), math.prod(shape[1:])), slots, len(rows))
+    return Compressed(shape, sums.reshape(len(rows), *shape[1:]), rows)
 
 
 @form("sum")

@@ -1,0 +1,40 @@
+"""The storage types of gradients. `ops/sparse/gradients.py` gives the operators their rules."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import singledispatch
+from typing import Any
+
+from remx.core.types import DENSE, TensorType
+from remx.graph.ir import Graph, Node, Value
+from remx.graph.op import Op
+
+# `rule(op, head, *inputs)` gives each input's gradient's storage type, or None if it gets none.
+# Without a rule, all are dense.
+gradient_rules: dict[type[Op], Callable[..., Sequence[str | None]]] = {}
+
+
+@singledispatch
+def sparse_gradient(op: Op, inputs: Sequence[TensorType]) -> Callable[..., Any] | None:
+    """What stands in for `op.gradient` under a row_sparse head; None has the head made dense."""
+    return None
+
+
+def input_gradient_stypes(
+    node: Node, head: str, stypes: Mapping[Value, str]
+) -> Sequence[str | None]:
+    rule = gradient_rules.get(type(node.op))
+    if rule is None:
+        return [DENSE] * len(node.inputs)
+    return rule(node.op, head, *[stypes[value] for value in node.inputs])
+
+
+def infer_gradient_stypes(graph: Graph, stypes: Mapping[Value, str]) -> dict[Value, str]:
+    """For each value that a gradient reaches. That of an output is stored as the output is."""
+    found = {value: stypes[value] for value in graph.outputs}
+    for node in reversed(graph.nodes):
+        if node.op.loss_head or not found.keys().isdisjoint(node.outputs):
+            terms = input_gradient_stypes(node, found.get(node.outputs[0], DENSE), stypes)
+            for value, term in zip(node.inputs, terms):
+                if term is not None:
+                    found[value] = term if found.get(value, term) == term else DENSE
+    return found

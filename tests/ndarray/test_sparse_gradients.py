@@ -1,0 +1,112 @@
+"""The storage types and stored rows of gradients, which decide what a lazy update touches."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+
+TABLE = np.linspace(-1, 1, 18, dtype="f").reshape(6, 3)
+# Row 1 is looked up, but its gradient is zero.
+IDS, HEAD = [1, 4, 4], np.array([[0, 0, 0], [1, 2, 3], [4, 5, 6]], "f")
+ROW_HEADS = np.zeros_like(TABLE)
+ROW_HEADS[4] = HEAD.sum(0)
+
+
+def lookup(F, ids, table):
+    return F.Embedding(ids, table, input_dim=6, output_dim=3, sparse_grad=True)
+
+
+def gradient(how, function, table):
+    """Of a table that goes through `function` before it is looked up."""
+
+    def model(F, ids, table):
+        return lookup(F, ids, function(F, table))
+
+    if how == "bound":
+        symbol = model(mx.sym, mx.sym.var("ids"), mx.sym.var("table", stype=table.stype))
+        executor = symbol.simple_bind(mx.cpu(), ids=(3,), table=table.shape)
+        executor.forward(True, ids=nd.array(IDS), table=table)
+        executor.backward(nd.array(HEAD))
+        return executor.grad_dict["table"]
+    net = gluon.nn.HybridLambda(model)
+    net.hybridize(how == "hybridized")
+    table.attach_grad(stype="row_sparse")
+    with autograd.record():
+        result = net(nd.array(IDS), table)
+    result.backward(nd.array(HEAD))
+    return table.grad
+
+
+everywhere = pytest.mark.parametrize("how", ["eager", "hybridized", "bound"])
+
+
+@everywhere
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+@pytest.mark.parametrize(
+    ("function", "slope"),
+    [
+        (lambda F, x: (1 - F.identity(x) * 3) / 2, -1.5),
+        (lambda F, x: F.elemwise_sub(F.add_n(x, x, x), F.negative(x)), 4),
+        (lambda F, x: F.exp(F.flatten(x)), np.exp(TABLE)),
+        (lambda F, x: F.cast_storage(x, stype="default"), 1),
+        (lambda F, x: F.elemwise_add(x, F.tanh(F.BlockGrad(x))), 1),
+    ],
+)
+def test_linear_operators_pass_the_rows_on(how, stype, function, slope):
+    found = gradient(how, function, nd.array(TABLE).tostype(stype))
+    assert found.stype == "row_sparse"
+    assert_array_equal(found.indices, [1, 4])
+    assert_allclose(found.asnumpy(), ROW_HEADS * slope, rtol=1e-5)
+
+
+@everywhere
+def test_the_square_of_some_rows_has_a_gradient_in_those_too(how):
+    table = nd.sparse.row_sparse_array((TABLE[[0, 4]], [0, 4]), TABLE.shape)
+    found = gradient(how, lambda F, x: F.square(x), table)
+    assert_array_equal(found.indices, [0, 1, 4])
+    assert_allclose(found.asnumpy(), ROW_HEADS * 2 * TABLE, rtol=1e-5)
+
+
+@everywhere
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+def test_other_operators_leave_only_rows_that_are_not_zero(how, stype):
+    found = gradient(how, lambda F, x: F.sin(x), nd.array(TABLE).tostype(stype))
+    assert found.stype == ("default" if how == "bound" else "row_sparse")
+    assert_array_equal(found.tostype("row_sparse").indices, [4])
+    assert_allclose(found.asnumpy(), ROW_HEADS * np.cos(TABLE), rtol=1e-5)
+
+
+def test_a_gradient_in_rows_can_be_differentiated_again():
+    table = nd.array(TABLE)
+    table.attach_grad()
+    with autograd.record():
+        result = lookup(nd, nd.array(IDS), table.exp())
+        slope = autograd.grad(result, [table], [nd.array(HEAD)], create_graph=True)[0]
+    slope.backward()
+    assert_allclose(table.grad.asnumpy(), ROW_HEADS * np.exp(TABLE), rtol=1e-5)
+
+
+@pytest.mark.parametrize("kvstore", [None, "object"])
+def test_a_factorization_machine_moves_only_the_rows_of_its_features(kvstore):
+    x, v = mx.sym.var("data", stype="csr"), mx.sym.var("v", shape=(6, 3), stype="row_sparse")
+    norms = mx.sym._internal._square_sum(v, axis=1, keepdims=True)
+    pairs = mx.sym.dot(x, v).square().sum(axis=1, keepdims=True) - mx.sym.dot(x.square(), norms)
+    data = np.array([[0, 2, 0, 0, 3, 0]], "f")
+    module = mx.mod.Module(mx.sym.MakeLoss(pairs), label_names=None)
+    module.bind([("data", data.shape)])
+    module.init_params(arg_params={"v": nd.array(TABLE)})
+    module.init_optimizer(kvstore and mx.kv.create(), "sgd", {"learning_rate": 0.1, "wd": 1})
+    module._optimizer.set_wd_mult({"v": 1})
+    module.forward_backward(mx.io.DataBatch([nd.array(data).tostype("csr")]))
+    module.update()
+    right = TABLE.copy()
+    right[[1, 4]] -= 0.1 * (12 * TABLE[[4, 1]] + TABLE[[1, 4]])
+    assert_allclose(module.get_params()[0]["v"].asnumpy(), right, rtol=1e-5, atol=1e-6)
+
+
+def test_nesterov_without_momentum_is_lazy():
+    weight, grad = nd.ones((3, 1)), nd.sparse.row_sparse_array(([[2]], [1]), (3, 1))
+    mx.optimizer.get_updater(mx.optimizer.NAG(learning_rate=1, wd=1))(0, grad, weight)
+    assert_array_equal(weight, [[1], [-2], [1]])
