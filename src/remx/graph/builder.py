@@ -7,6 +7,7 @@ from remx.graph.emitter import Emitter, Operand, as_list
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
 from remx.graph.rules import output_types
+from remx.graph.scalars import RoundsScalars
 
 
 class GraphBuilder(Emitter):
@@ -27,6 +28,8 @@ class GraphBuilder(Emitter):
 
     def all(self, op: Op, *inputs: Operand) -> list[Operand]:
         types = output_types(op, [operand.type for operand in inputs], self.node_name)
+        if isinstance(op, RoundsScalars):  # a compiled formula does not know its dtype
+            op = op.for_dtype(inputs[0].dtype)
         outputs = tuple([Value(type_) for type_ in types])
         self.nodes.append(Node(op, tuple([x.payload for x in inputs]), outputs, self.node_name))
         return [Operand(self, value, value.type) for value in outputs]

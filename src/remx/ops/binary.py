@@ -9,6 +9,7 @@ from remx.core.dtypes import float32, float64
 from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
+from remx.graph.scalars import RoundsScalars
 from remx.ops.elementwise import NUMPY_MATH, Elementwise, Math, Number, define
 
 # Gets F, the incoming gradient, the result and both arguments, of which one may be a number.
@@ -30,7 +31,7 @@ class Binary(Elementwise):
         return super().compute(lhs, rhs)
 
 
-class WithScalar(Elementwise):
+class WithScalar(Elementwise, RoundsScalars):
     scalar: Scalar = 1.0
     # Written by MXNet's front end; the array's dtype alone decides the result's.
     is_int: bool = True
@@ -43,7 +44,7 @@ class WithScalar(Elementwise):
         if data.dtype is float32 or data.dtype is float64:
             return self.formula(NUMPY_MATH, data)
         if data.dtype.kind not in "iub":
-            return super().compute(data)
+            return Elementwise.compute(self.for_dtype(data.dtype), data)
         # As in MXNet, the scalar takes the array's dtype first: an integer array times 0.5 is 0.
         whole = np.asarray(self.scalar).astype(np.int64)
         other = whole.astype(np.int32 if data.dtype.kind == "b" else data.dtype)
@@ -51,8 +52,10 @@ class WithScalar(Elementwise):
 
 
 class ScalarComparison(WithScalar):
+    rounds_out_of_range = True
+
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return Elementwise.compute(self, data)
+        return Elementwise.compute(self.for_dtype(data.dtype), data)
 
 
 def row(

@@ -1,0 +1,30 @@
+"""Scalar attributes that stand for an element of the array that they meet."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from remx.core.dtypes import DType, float16, is_floating
+from remx.core.quiet import quietly
+from remx.graph.op import Op, OpT
+
+_HALF = np.finfo(float16)
+
+
+class RoundsScalars(Op):
+    """Its scalars are rounded to a 16-bit input's dtype, although it computes in float32."""
+
+    # Off, a scalar that float16 would make infinite, zero or subnormal keeps its value.
+    rounds_out_of_range: ClassVar[bool] = False
+
+    def for_dtype(self: OpT, dtype: DType) -> OpT:
+        if dtype.itemsize != 2 or not is_floating(dtype):
+            return self
+        is_limited = dtype == float16 and not self.rounds_out_of_range
+
+        def rounded(scalar: float) -> float:
+            if is_limited and not float(_HALF.tiny) <= abs(scalar) <= float(_HALF.max):
+                return scalar
+            return float(quietly(dtype.type, float(scalar)))
+
+        return self.with_scalars(*map(rounded, self.scalars))
