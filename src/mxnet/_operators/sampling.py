@@ -1,6 +1,8 @@
 """The front ends of `nd.random` and `sym.random`."""
 
+import math
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 from mxnet._operators.calls import ArgumentError
@@ -90,9 +92,9 @@ class Sampling:
         **kwargs: Any,
     ) -> Any:
         """Exponential samples with mean `scale`."""
-        return self._draw(
-            "exponential", (1.0 / scale,), ctx, shape=shape, dtype=dtype, out=out, **kwargs
-        )
+        # Adding 0 keeps -0.0 from giving a negative rate.
+        rate = math.inf if isinstance(scale, Real) and scale == 0 else 1.0 / (scale + 0)
+        return self._draw("exponential", (rate,), ctx, shape=shape, dtype=dtype, out=out, **kwargs)
 
     def gamma(
         self,

@@ -124,16 +124,28 @@ def beta(a: Any, b: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -
     return (first / (first + second)).astype("float32" if dtype is None else dtype)
 
 
+def _covariance_factor(cov: Any) -> Any:
+    """The Cholesky factor, with rows of 0 for components that do not vary, and NaN beside NaN."""
+    total = cov.sum((-2, -1), keepdims=True)
+    known = call("_npi_where_lscalar", call("_npi_isnan", total), cov, scalar=0)
+    is_constant = abs(known).sum(-1, keepdims=True) == 0
+    ones = call("ones_like", cov)
+    identity = call("_npi_tril", ones) - call("_npi_tril", ones, k=-1)
+    factor = call("_npi_cholesky", call("_npi_where", is_constant, identity, known))
+    return call("_npi_where", is_constant, total * 0, factor)
+
+
 def multivariate_normal(
     mean: Any, cov: Any, size: Any = None, check_valid: Any = None, tol: Any = None
 ) -> Any:
     """Normal vectors with the given means and positive definite covariance matrices.
 
-    The stacks of both broadcast, and `size` goes in front of them.
+    A component may also have no variance. The stacks of both broadcast, and `size` goes in
+    front of them.
     """
     if check_valid is not None or tol is not None:
         raise NotImplementedError("check_valid and tol are not supported: cov is always checked")
-    mean, factor = _operand(mean), call("_npi_cholesky", cov)
+    mean, factor = _operand(mean), _covariance_factor(_operand(cov))
     zeros = (mean + factor.sum(-1)) * 0
     noise = draw("_npi_normal_n", {"loc": zeros, "scale": 1}, size)
     return mean + call("_npi_einsum", factor, noise, subscripts="...ij,...j->...i")

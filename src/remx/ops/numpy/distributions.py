@@ -11,7 +11,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.creation import check_context
 from remx.ops.numpy.promotion import NumpyOp
-from remx.ops.random.sampling import Gamma, Generator, Random, Uniform, generator
+from remx.ops.random.sampling import Gamma, Generator, Random, Uniform, generator, is_any_negative
 
 
 def require(condition: Any, demand: str) -> None:
@@ -97,7 +97,7 @@ class _Shifted(_Distribution):
         raise NotImplementedError
 
     def validate(self, loc: Any, scale: Any) -> None:
-        require(scale >= 0, "scale cannot be negative")
+        require(not is_any_negative(scale), "scale cannot be negative")
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, loc: Any, scale: Any) -> Any:
         samples = self.noise(rng, shape, precision)
@@ -160,7 +160,7 @@ class NumpyExponential(_Distribution):
     scale: float | None = 1.0
 
     def validate(self, scale: Any) -> None:
-        require(scale >= 0, "scale cannot be negative")
+        require(not is_any_negative(scale), "scale cannot be negative")
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, scale: Any) -> Any:
         return rng.standard_exponential(shape, precision) * scale
@@ -188,7 +188,8 @@ class _WithExponent(_Distribution):
     a: float | None = None
 
     def validate(self, a: Any) -> None:
-        require(a > 0, "a must be positive")
+        # In a batch, 0 gives the distribution's limit and NaN gives NaN.
+        require(a > 0 if self.a is not None else not is_any_negative(a), "a must be positive")
 
     def log_slope(self, F: Emitter, output: Operand) -> Operand:
         """The derivative of the samples by -log(a)."""
@@ -207,7 +208,7 @@ class Weibull(_WithExponent):
     names = ("_npi_weibull",)
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, a: Any) -> Any:
-        return rng.standard_exponential(shape, precision) ** (1 / a)
+        return rng.standard_exponential(shape, precision) ** (1 / abs(a))
 
     def log_slope(self, F: Emitter, output: Operand) -> Operand:
         return output * F.log(output + output.equals(0))
@@ -219,7 +220,7 @@ class Pareto(_WithExponent):
     names = ("_npi_pareto",)
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, a: Any) -> Any:
-        return np.expm1(rng.standard_exponential(shape, precision) / a)
+        return np.expm1(rng.standard_exponential(shape, precision) / abs(a))
 
     def log_slope(self, F: Emitter, output: Operand) -> Operand:
         return (output + 1) * F.log1p(output)
@@ -232,7 +233,7 @@ class Power(_WithExponent):
     gradient = Random.gradient
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, a: Any) -> Any:
-        return np.exp(-rng.standard_exponential(shape, precision) / a)
+        return np.exp(-rng.standard_exponential(shape, precision) / abs(a))
 
 
 class NumpyUniform(_Typed):
@@ -264,7 +265,7 @@ class NumpyGamma(_Typed):
     scale: float | None = None
 
     def validate(self, shape: Any, scale: Any) -> None:
-        require((shape > 0) & (scale > 0), "shape and scale must be positive")
+        require(not any(map(is_any_negative, (shape, scale))), "shape and scale cannot be negative")
 
     def draw(self, rng: Generator, size: Shape, precision: Any, shape: Any, scale: Any) -> Any:
         return Gamma.draw(rng, size, precision, shape, scale)
@@ -282,7 +283,8 @@ class Bernoulli(_Typed):
         return [self.logit if self.is_logit else self.prob]
 
     def validate(self, value: Any) -> None:
-        require(self.is_logit or (value >= 0) & (value <= 1), "prob must be from 0 to 1")
+        is_outside = not self.is_logit and np.any((value < 0) | (value > 1))
+        require(not is_outside, "prob must be from 0 to 1")
 
     def draw(self, rng: Generator, shape: Shape, precision: Any, value: Any) -> Any:
         return rng.random(shape) < (1 / (1 + np.exp(-value)) if self.is_logit else value)

@@ -13,26 +13,31 @@ from remx.graph.emitter import Emitter, Operand
 from remx.ops.indexing import check_holds_positions
 from remx.ops.joining import numbered_outputs
 from remx.ops.primitives import Identity
-from remx.ops.random.sampling import Generator, Random, check_sample_shape, generator, require
+from remx.ops.random.sampling import (
+    Generator,
+    Random,
+    check_sample_shape,
+    generator,
+    refuse_negative,
+)
 
-_PROBABILITIES = "probabilities must be finite, not negative, and not all zero"
 _BLOCK = 32
 
 
 def _choose(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
-    """`count` positions for each row of weights."""
+    """`count` positions for each row of weights; negative where they are all zero or not finite."""
     bounds = rows.cumsum(1, float64)
     totals = bounds[:, -1:]
-    require((totals > 0) & (totals < np.inf), _PROBABILITIES)
     draws = rng.random((len(rows), count)) * totals
+    is_distribution = (totals > 0) & (totals < np.inf)
     if count == 1:
-        return (bounds[:, :-1] <= draws).sum(1, keepdims=True)
+        return np.where(is_distribution, (bounds[:, :-1] <= draws).sum(1, keepdims=True), -1)
     # A binary search in every row at once, for the number of bounds at or below each draw.
     chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
     for power in reversed(range(last.bit_length())):
         further = np.minimum(chosen + (1 << power), last)
         chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
-    return chosen
+    return np.where(is_distribution, chosen, -1)
 
 
 def _choose_by_blocks(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
@@ -48,7 +53,10 @@ def _choose_by_blocks(rng: Generator, rows: np.ndarray, count: int) -> np.ndarra
 
 
 class Multinomial(Random):
-    """Positions drawn by the probabilities along the last axis; get_prob adds their logarithms."""
+    """Positions drawn by the probabilities along the last axis; get_prob adds their logarithms.
+
+    A row that is all zero or not finite gives the position 0, and NaN as the logarithm.
+    """
 
     names = ("_sample_multinomial", "sample_multinomial")
     floating = True
@@ -73,11 +81,17 @@ class Multinomial(Random):
 
     def compute(self, data: np.ndarray, seed: np.ndarray) -> list[np.ndarray]:
         rows = data.astype(working_dtype(data.dtype), copy=False).reshape(-1, data.shape[-1])
-        require(rows.min(initial=0) >= 0, _PROBABILITIES)
+        refuse_negative("probabilities", np.fmin.reduce(rows, None, initial=0))
         rng, count = generator(seed), math.prod(self.shape)
         is_sparing = rows.shape[1] >= 4 * _BLOCK * max(count, 1)
         chosen = (_choose_by_blocks if is_sparing else _choose)(rng, rows, count)
-        return [chosen, np.log(np.take_along_axis(rows, chosen, 1))] if self.get_prob else [chosen]
+        is_distribution, chosen = chosen >= 0, np.maximum(chosen, 0)
+        if not self.get_prob:
+            return [chosen]
+        return [
+            chosen,
+            np.where(is_distribution, np.log(np.take_along_axis(rows, chosen, 1)), np.nan),
+        ]
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, data: Operand, seed: Operand) -> Any:
         if not self.get_prob:

@@ -37,9 +37,31 @@ class Random(Op):
         return None
 
 
-def require(condition: Any, demand: str) -> None:
-    if not np.all(condition):
-        raise MXNetError(demand)
+def is_any_negative(parameter: Any) -> bool:
+    return bool((parameter < 0).any() if isinstance(parameter, np.ndarray) else parameter < 0)
+
+
+def refuse_negative(what: str, *parameters: Any) -> None:
+    """Zero and NaN pass, so that one such element does not stop a whole batch."""
+    if any(map(is_any_negative, parameters)):
+        raise MXNetError(f"{what} cannot be negative")
+
+
+def _gamma_noise(rng: Generator, alpha: Any, shape: Shape, precision: Any) -> np.ndarray:
+    alpha = np.abs(np.asarray(alpha, precision))  # NumPy takes -0.0 for negative
+    is_finite = np.isfinite(alpha)
+    if is_finite.all():
+        return rng.standard_gamma(alpha, shape, precision)
+    noise = rng.standard_gamma(np.where(is_finite, alpha, 1), shape, precision)
+    return np.where(is_finite, noise, alpha)
+
+
+def _poisson(rng: Generator, mean: Any, shape: Shape) -> np.ndarray:
+    # NumPy refuses NaN and counts beyond int64, whose spread is a billionth of their mean at most.
+    is_ordinary = mean < 1e18
+    if np.all(is_ordinary):
+        return rng.poisson(mean, shape)
+    return np.where(is_ordinary, rng.poisson(np.where(is_ordinary, mean, 0), shape), mean)
 
 
 def _precision(dtype: DType) -> Any:
@@ -90,7 +112,7 @@ class Normal(Distribution):
 
     @staticmethod
     def validate(loc: Any, scale: Any) -> None:
-        require(scale >= 0, "the standard deviation cannot be negative")
+        refuse_negative("the standard deviation", scale)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, loc: Any, scale: Any) -> np.ndarray:
@@ -105,12 +127,11 @@ class Gamma(Distribution):
 
     @staticmethod
     def validate(alpha: Any, beta: Any) -> None:
-        require((alpha > 0) & (beta > 0), "alpha and beta must be positive")
+        refuse_negative("alpha and beta", alpha, beta)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, alpha: Any, beta: Any) -> np.ndarray:
-        precision = _precision(dtype)
-        return _scaled(rng.standard_gamma(np.asarray(alpha, precision), shape, precision), beta)
+        return _scaled(_gamma_noise(rng, alpha, shape, _precision(dtype)), beta)
 
 
 class Exponential(Distribution):
@@ -120,11 +141,11 @@ class Exponential(Distribution):
 
     @staticmethod
     def validate(lam: Any) -> None:
-        require(lam > 0, "lam must be positive")
+        refuse_negative("lam", lam)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
-        return _scaled(rng.standard_exponential(shape, _precision(dtype)), 1 / lam)
+        return _scaled(rng.standard_exponential(shape, _precision(dtype)), 1 / np.abs(lam))
 
 
 class Poisson(Distribution):
@@ -134,11 +155,11 @@ class Poisson(Distribution):
 
     @staticmethod
     def validate(lam: Any) -> None:
-        require(lam >= 0, "lam cannot be negative")
+        refuse_negative("lam", lam)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, lam: Any) -> np.ndarray:
-        return rng.poisson(lam, shape)
+        return _poisson(rng, lam, shape)
 
 
 class NegativeBinomial(Distribution):
@@ -149,11 +170,14 @@ class NegativeBinomial(Distribution):
 
     @staticmethod
     def validate(k: Any, p: Any) -> None:
-        require((k > 0) & (p > 0) & (p <= 1), "k must be positive, and p above 0 and at most 1")
+        refuse_negative("k, p and 1 - p", k, p, 1 - p)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, k: Any, p: Any) -> np.ndarray:
-        return rng.negative_binomial(k, p, shape)
+        odds = (1 - p) / np.abs(p)
+        return _poisson(
+            rng, _gamma_noise(rng, k, shape, float64) * np.where(k == 0, 0, odds), shape
+        )
 
 
 class GeneralizedNegativeBinomial(Distribution):
@@ -164,12 +188,13 @@ class GeneralizedNegativeBinomial(Distribution):
 
     @staticmethod
     def validate(mu: Any, alpha: Any) -> None:
-        require((mu >= 0) & (alpha >= 0), "mu and alpha cannot be negative")
+        refuse_negative("mu and alpha", mu, alpha)
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, mu: Any, alpha: Any) -> np.ndarray:
-        spread = np.where(alpha > 0, alpha, 1)
-        return rng.poisson(mu * np.where(alpha > 0, rng.gamma(1 / spread, spread, shape), 1), shape)
+        spread = np.where(alpha == 0, 1, alpha)
+        factors = _gamma_noise(rng, 1 / spread, shape, float64) * spread
+        return _poisson(rng, mu * np.where(alpha == 0, 1, factors), shape)
 
 
 def _floating_result(dtype: DType | None) -> DType:
