@@ -45,3 +45,25 @@ class Masked(Elementwise):
             lambda: grad.masked(mask).sum_to(data.shape),
             lambda: (grad * data).sum_to(mask.shape),
         ]
+
+
+class StopWhereZero(Elementwise):
+    """The data, through which no gradient flows back where the mask is 0; both broadcast."""
+
+    inputs = ("data", "mask")
+    own_dtype = ("mask",)
+    broadcasts = True
+
+    def formula(self, m: Math, data: Number, mask: Number) -> Number:
+        return data
+
+    def shortcut(self, types: Sequence[TensorType]) -> None:
+        return None
+
+    def compute(self, data: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return data if data.shape == mask.shape else np.broadcast_arrays(data, mask)[0]
+
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, data: Operand, mask: Operand
+    ) -> Any:
+        return [F._select(mask, grad, F.constant(0, (), grad.dtype)).sum_to(data.shape)]

@@ -236,6 +236,8 @@ class RNN(Op):
         )
         weight = weight.reshape((GATE_COUNTS[self.mode], self.state_size, self._state_width))
         starts = [state.reshape(state.shape[1:]) for state in initial]
+        if lengths is not None:  # the loop also runs over an empty sequence
+            starts = [x.unless(lengths.reshape((lengths.size, 1)).equals(0)) for x in starts]
         loop = self._loop(reverse and lengths is None)
         results = F.all(loop, given, weight, bias, *starts, *projection)
         if lengths is None:

@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any
 
 from mxnet.gluon.block import HybridBlock
+from mxnet.gluon.loss.masking import masked, stop_where_zero
 
 
 def _apply_weighting(
@@ -12,13 +13,18 @@ def _apply_weighting(
     """`loss` times the number `weight` and the broadcast array `sample_weight`, where given."""
     if not (weight is None or isinstance(weight, Real)):
         raise TypeError(f"weight must be a number, not {type(weight).__name__}; see sample_weight")
-    weighted = loss if sample_weight is None else F.broadcast_mul(loss, sample_weight)
+    weighted = loss if sample_weight is None else masked(F, loss, sample_weight)
     return weighted if weight is None else weighted * weight
 
 
 def _reshape_like(F: Any, x: Any, y: Any) -> Any:
     """`x` in the shape of `y`."""
     return F.reshape_like(x, y)
+
+
+def paired(F: Any, pred: Any, label: Any, sample_weight: Any) -> tuple[Any, Any]:
+    """Predictions, which get no gradient where their weight is 0, and labels that broadcast."""
+    return stop_where_zero(F, pred, sample_weight), F.reshape_like(label, pred)
 
 
 def softplus(F: Any, x: Any) -> Any:
@@ -30,7 +36,7 @@ class Loss(HybridBlock):
     """A block that gives one cost for each sample along `batch_axis`, scaled by `weight`.
 
     Most losses take a `sample_weight` after their inputs, which is broadcast against the
-    elementwise costs before they are averaged.
+    elementwise costs before they are averaged. A weight of 0 leaves its cost out, even if it is NaN.
     """
 
     def __init__(self, weight: float | None, batch_axis: int, **kwargs: Any) -> None:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from mxnet.gluon.loss.base import Loss, _apply_weighting, softplus
+from mxnet.gluon.loss.base import Loss, _apply_weighting, paired, softplus
+from mxnet.gluon.loss.masking import masked, stop_where_zero
 
 # Keeps the logarithm of a probability finite.
 _TINY = 1e-12
@@ -38,13 +39,13 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
     def hybrid_forward(
         self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None
     ) -> Any:
+        pred, truth = paired(F, pred, label, sample_weight)
         if self._from_sigmoid:
             if_true, if_false = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
         else:
             if_true, if_false = _surprises(F, pred)
-        truth = F.reshape_like(label, pred)
-        positive = _apply_weighting(F, truth * if_true, sample_weight=pos_weight)
-        return self._per_sample(F, positive + (1 - truth) * if_false, sample_weight)
+        positive = _apply_weighting(F, masked(F, if_true, truth), sample_weight=pos_weight)
+        return self._per_sample(F, positive + masked(F, if_false, 1 - truth), sample_weight)
 
 
 class LogisticLoss(Loss):
@@ -61,10 +62,11 @@ class LogisticLoss(Loss):
         self._label_format = _one_of("label_format", label_format, "signed", "binary")
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        given = F.reshape_like(label, pred)
+        pred, given = paired(F, pred, label, sample_weight)
         truth = given if self._label_format == "binary" else (given + 1) / 2
         if_true, if_false = _surprises(F, pred)
-        return self._per_sample(F, truth * if_true + (1 - truth) * if_false, sample_weight)
+        costs = masked(F, if_true, truth) + masked(F, if_false, 1 - truth)
+        return self._per_sample(F, costs, sample_weight)
 
 
 class SoftmaxCrossEntropyLoss(Loss):
@@ -92,7 +94,7 @@ class SoftmaxCrossEntropyLoss(Loss):
         if self._sparse_label:
             likelihood = F.pick(log_p, label, **over_classes)
         else:
-            likelihood = F.sum(log_p * F.reshape_like(label, log_p), **over_classes)
+            likelihood = F.sum(masked(F, log_p, F.reshape_like(label, log_p)), **over_classes)
         return self._per_sample(F, -likelihood, sample_weight)
 
 
@@ -115,9 +117,8 @@ class KLDivLoss(Loss):
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         log_p = pred if self._from_logits else F.log_softmax(pred, axis=self._axis)
-        terms = _apply_weighting(
-            F, (F.log(label + _TINY) - log_p) * label, self._weight, sample_weight
-        )
+        log_ratio = stop_where_zero(F, F.log(label + _TINY) - log_p, sample_weight)
+        terms = _apply_weighting(F, masked(F, log_ratio, label), self._weight, sample_weight)
         return F.sum(terms, axis=self._batch_axis, exclude=True)
 
 
@@ -163,19 +164,21 @@ class _MarginLoss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
         self._margin = margin
 
-    def _shortfall(self, F: Any, pred: Any, label: Any) -> Any:
-        return F.relu(self._margin - pred * F.reshape_like(label, pred))
+    def _shortfall(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
+        pred, label = paired(F, pred, label, sample_weight)
+        return F.relu(self._margin - F.broadcast_mul(pred, label))
 
 
 class HingeLoss(_MarginLoss):
     """The mean of `max(0, margin - pred * label)`, for labels of -1 and 1."""
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        return self._per_sample(F, self._shortfall(F, pred, label), sample_weight)
+        return self._per_sample(F, self._shortfall(F, pred, label, sample_weight), sample_weight)
 
 
 class SquaredHingeLoss(_MarginLoss):
     """The mean of `max(0, margin - pred * label) ** 2`, for labels of -1 and 1."""
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        return self._per_sample(F, F.square(self._shortfall(F, pred, label)), sample_weight)
+        shortfall = self._shortfall(F, pred, label, sample_weight)
+        return self._per_sample(F, F.square(shortfall), sample_weight)

@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
-from mxnet.gluon.loss.base import Loss, _apply_weighting
+from mxnet.gluon.loss.base import Loss, _apply_weighting, paired
+from mxnet.gluon.loss.masking import masked
 
 
-def _error(F: Any, pred: Any, label: Any) -> Any:
-    return pred - F.reshape_like(label, pred)
+def _error(F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
+    pred, label = paired(F, pred, label, sample_weight)
+    return F.broadcast_sub(pred, label)
 
 
 class L2Loss(Loss):
@@ -17,7 +19,10 @@ class L2Loss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        return self._per_sample(F, F.square(_error(F, pred, label)), sample_weight) * 0.5
+        return (
+            self._per_sample(F, F.square(_error(F, pred, label, sample_weight)), sample_weight)
+            * 0.5
+        )
 
 
 class L1Loss(Loss):
@@ -27,7 +32,7 @@ class L1Loss(Loss):
         super().__init__(weight, batch_axis, **kwargs)
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        return self._per_sample(F, F.abs(_error(F, pred, label)), sample_weight)
+        return self._per_sample(F, F.abs(_error(F, pred, label, sample_weight)), sample_weight)
 
 
 class HuberLoss(Loss):
@@ -40,8 +45,9 @@ class HuberLoss(Loss):
         self._rho = rho
 
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
-        size, rho = F.abs(_error(F, pred, label)), self._rho
-        costs = F.where(size > rho, size - rho / 2, F.square(size) / (2 * rho))
+        size, rho = F.abs(_error(F, pred, label, sample_weight)), self._rho
+        near = F.minimum(size, rho)  # or an infinite square would make the gradient NaN
+        costs = F.where(size > rho, size - rho / 2, F.square(near) / (2 * rho))
         return self._per_sample(F, costs, sample_weight)
 
 
@@ -66,11 +72,11 @@ class PoissonNLLLoss(Loss):
     def hybrid_forward(
         self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-08
     ) -> Any:
-        count = F.reshape_like(target, pred)
+        pred, count = paired(F, pred, target, sample_weight)
         rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
-        costs = rate - count * log_rate
+        costs = rate - masked(F, log_rate, count)
         if self._compute_full:
             n = F.maximum(count, 1)  # a count of 0 would give NaN, which no mask removes
             stirling = (n + 0.5) * F.log(n) - n + math.log(2 * math.pi) / 2
-            costs = costs + stirling * (count > 1)
+            costs = F.broadcast_add(costs, stirling * (count > 1))
         return F.mean(_apply_weighting(F, costs, self._weight, sample_weight))

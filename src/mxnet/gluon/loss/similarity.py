@@ -38,7 +38,8 @@ class CosineEmbeddingLoss(Loss):
         lengths = F.norm(first, axis=-1) * F.norm(input2, axis=-1)
         cosine = F.sum(first * input2, axis=-1) / F.maximum(lengths, _TINY)
         cosine, kind = (F.reshape(each, shape=(-1, 1)) for each in (cosine, label))
-        costs = (kind == 1) * (1 - cosine) + (kind == -1) * F.relu(cosine - self._margin)
+        apart = F.where(kind == -1, F.relu(cosine - self._margin), F.zeros_like(cosine))
+        costs = F.where(kind == 1, 1 - cosine, apart)
         return _apply_weighting(F, costs, self._weight, sample_weight)
 
 

@@ -1,7 +1,7 @@
 """The Correlation operator of optical flow, which compares two maps at many displacements."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from remx.core.types import Shape, same_shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.masking import has_nan, masked
 from remx.ops.vision.bilinear import check_maps
 
 
@@ -72,10 +73,17 @@ class _Pull(_Displaced):
         return pair[self.side]
 
     def compute(self, volume: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        total = self._added(np.multiply, volume, first, second)
+        # What is paired with the padding has no effect.
+        return self._added(masked, volume, first, second) if has_nan(total) else total
+
+    def _added(
+        self, times: Callable[..., Any], volume: np.ndarray, first: np.ndarray, second: np.ndarray
+    ) -> np.ndarray:
         total = np.zeros((first, second)[self.side].shape, first.dtype)
         for i, window in self._windows(first):
             reached = total[window] if self.side else total
-            reached += volume[:, i, None] * self._slope(first, second[window])
+            reached += times(volume[:, i, None], self._slope(first, second[window]))
         return total
 
     def gradient(
