@@ -9,6 +9,7 @@ from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.matmul import Product
+from remx.ops.summation import matrix_product, summing_dtype
 from remx.ops.windows import Windows
 
 # Unfolded windows are as large as the input times the kernel, so a batch is taken in parts.
@@ -112,11 +113,14 @@ class WeightGradient(_Correlation):
         return (maps[1], data[1] // self.groups, *self.windows.kernel)
 
     def compute(self, maps: np.ndarray, data: np.ndarray) -> np.ndarray:
-        result = np.zeros(self.shapes(maps.shape, data.shape), self._working(data.dtype))
-        total = self._weight_matrices(result)
-        for part in self._parts(*data.shape[:2]):
+        shape, parts = self.shapes(maps.shape, data.shape), self._parts(*data.shape[:2])
+        result = np.zeros(shape, summing_dtype(self._working(data.dtype), len(parts)))
+        total = result.reshape(self.groups, len(result) // self.groups, math.prod(shape[1:]))
+        for part in parts:
             left, right = self._by_group(maps[part]), self._unfold(data[part])
-            total += _batch_into_columns(left) @ _batch_into_columns(right).swapaxes(1, 2)
+            total += matrix_product(
+                _batch_into_columns(left), _batch_into_columns(right).swapaxes(1, 2)
+            )
         return result
 
     def gradient(

@@ -14,6 +14,7 @@ from remx.ops.elementwise import NUMPY_MATH, sigmoid
 from remx.ops.indexing import around
 from remx.ops.primitives import Identity
 from remx.ops.reshaping import Implied, Shapes
+from remx.ops.summation import summing_dtype
 
 Normalization = Literal["batch", "null", "valid"]
 
@@ -94,7 +95,8 @@ class SoftmaxOutput(Labelled):
     def compute(self, data: np.ndarray, label: np.ndarray) -> np.ndarray:
         scores = data.reshape(self._sizes(data.shape)).astype(working_dtype(data.dtype), copy=False)
         powers = np.exp(scores - scores.max(1, keepdims=True, initial=-np.inf))
-        return powers / powers.sum(1, keepdims=True)
+        totals = powers.sum(1, summing_dtype(powers.dtype, powers.shape[1]), keepdims=True)
+        return powers / totals.astype(powers.dtype, copy=False)
 
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, label: Operand

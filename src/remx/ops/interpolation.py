@@ -12,6 +12,7 @@ from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.ops.linear import Linear
+from remx.ops.summation import sparse_product
 
 # For each result, the positions that it reads and their weights: two arrays of (results, taps).
 Taps = tuple[np.ndarray, np.ndarray]
@@ -36,7 +37,8 @@ def _cubic(d: np.ndarray) -> np.ndarray:
 
 
 def _lanczos(distance: np.ndarray) -> np.ndarray:
-    return np.sinc(distance) * np.sinc(distance / 4)
+    # At whole distances, sinc is only nearly 0.
+    return np.where(distance % 1 == 0, distance == 0, np.sinc(distance) * np.sinc(distance / 4))
 
 
 def _nearest(old: int, new: int) -> Taps:
@@ -106,10 +108,10 @@ def _repeated(matrix: Any, times: int) -> Any:
 def _applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
     outer, inner = math.prod(data.shape[:axis]), math.prod(data.shape[axis + 1 :])
     if outer > 1 and inner >= 16:  # repeating the matrix costs less than transposing the data
-        product = _repeated(matrix.tocsr(), outer) @ data.reshape(-1, inner)
+        product = sparse_product(_repeated(matrix.tocsr(), outer), data.reshape(-1, inner))
         return product.reshape(*data.shape[:axis], -1, *data.shape[axis + 1 :])
     lines = data.swapaxes(0, axis)
-    product = matrix @ lines.reshape(len(lines), lines[0].size)
+    product = sparse_product(matrix, lines.reshape(len(lines), lines[0].size))
     return product.reshape(len(product), *lines.shape[1:]).swapaxes(0, axis)
 
 

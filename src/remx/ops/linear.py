@@ -9,6 +9,7 @@ from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.summation import RUN, sparse_product, summing_dtype
 
 # Up to this many elements, np.add.at is quicker than setting up a sparse product.
 _FEW_ELEMENTS = 1024
@@ -57,7 +58,8 @@ def scatter_add(values: np.ndarray, positions: np.ndarray, length: int) -> np.nd
     """Sums (outer, count, inner) values into (outer, length, inner), at `count` valid positions."""
     outer, count, inner = values.shape
     values = values.astype(working_dtype(values.dtype), copy=False)
-    if values.size <= _FEW_ELEMENTS:
+    if values.size <= _FEW_ELEMENTS and (count <= RUN or outer * length * inner <= _FEW_ELEMENTS):
+        values = values.astype(summing_dtype(values.dtype, count), copy=False)
         total = np.zeros((outer, length, inner), values.dtype)
         np.add.at(total.swapaxes(0, 1), positions, values.swapaxes(0, 1))
         return total
@@ -66,6 +68,8 @@ def scatter_add(values: np.ndarray, positions: np.ndarray, length: int) -> np.nd
     import scipy.sparse
 
     ones = np.ones(count, values.dtype)
-    routing = scipy.sparse.csc_matrix((ones, positions, np.arange(count + 1)), (length, count))
-    total = routing @ values.swapaxes(0, 1).reshape(count, outer * inner)
+    index = np.int32 if max(count, length) < 2**31 else np.int64  # or SciPy scans them to choose
+    parts = ones, positions.astype(index), np.arange(count + 1, dtype=index)
+    routing = scipy.sparse.csc_matrix(parts, (length, count))
+    total = sparse_product(routing, values.swapaxes(0, 1).reshape(count, outer * inner))
     return total.reshape(length, outer, inner).swapaxes(0, 1)

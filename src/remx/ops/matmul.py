@@ -13,6 +13,7 @@ from remx.core.types import CSR, DENSE, ROW_SPARSE, UNKNOWN, Shape, TensorType, 
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.sparse.products import is_csr, product
+from remx.ops.summation import VECTOR_RUN, matrix_product
 
 
 def swap_last(x: Operand) -> Operand:
@@ -50,7 +51,7 @@ class MatMul(Product):
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         if lhs.itemsize <= 2:
             lhs, rhs = (x.astype(self._working(x.dtype), copy=False) for x in (lhs, rhs))
-        return lhs @ rhs
+        return matrix_product(lhs, rhs)
 
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand
@@ -147,7 +148,9 @@ class Dot(_Product):
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
         is_plain = all(len(t.shape) == 2 and t.dtype in (float32, float64) for t in types)
-        return np.matmul if is_plain and not (self.transpose_a or self.transpose_b) else None
+        if not is_plain or self.transpose_a or self.transpose_b:
+            return None
+        return np.matmul if types[0].shape[1] <= VECTOR_RUN else matrix_product
 
     def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
         left, _, right = self._outer_axes(lhs, rhs)

@@ -1,5 +1,6 @@
 """Pooling, and the maps over windows that it is made of."""
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.convolution import Layout
+from remx.ops.summation import summing_dtype
 from remx.ops.windows import (
     Windows,
     channels_first_shape,
@@ -109,6 +111,9 @@ class _OverWindows(Op):
     def shapes(self, data: Shape, *_: Shape) -> Shape:
         return data[:2] + self.windows.counts
 
+    def summing(self, dtype: np.dtype) -> np.dtype:
+        return summing_dtype(dtype, math.prod(self.windows.kernel))
+
 
 class SumPool(_OverWindows):
     """Each window's sum, or its average over the cells within `averaged_margins` of the input."""
@@ -121,7 +126,7 @@ class SumPool(_OverWindows):
         return np.maximum(self.windows.cells_inside(self.averaged_margins), 1).astype(dtype)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        dtype = working_dtype(data.dtype) if is_floating(data.dtype) else np.dtype(np.int64)
+        dtype = self.summing(data.dtype) if is_floating(data.dtype) else np.dtype(np.int64)
         dtype = data.dtype if data.dtype == np.uint64 else dtype  # which int64 cannot hold
         result = np.zeros(self.shapes(data.shape), dtype)
         for _, windows, cells in self.windows.taps():
@@ -143,7 +148,7 @@ class SumPoolGradient(SumPool):
         return maps[:2] + self.windows.sizes
 
     def compute(self, maps: np.ndarray) -> np.ndarray:
-        dtype = working_dtype(maps.dtype)
+        dtype = self.summing(maps.dtype)
         shares = maps.astype(dtype, copy=False) / self.divisors(dtype)
         result = np.zeros(self.shapes(maps.shape), shares.dtype)
         for _, windows, cells in self.windows.taps():
@@ -193,7 +198,7 @@ class MaxPoolGradient(_OverWindows):
         return data
 
     def compute(self, maps: np.ndarray, data: np.ndarray) -> np.ndarray:
-        result = np.zeros(data.shape, working_dtype(data.dtype))
+        result = np.zeros(data.shape, self.summing(data.dtype))
         for windows, cells, won in _winners(self.windows, data):
             np.add(result[cells], maps[windows], out=result[cells], where=won)
         return result

@@ -14,6 +14,7 @@ from remx.graph.op import Op
 from remx.ops.linear import Linear
 from remx.ops.reshaping import Implied, Shapes, exact_quotient
 from remx.ops.slicing import Window
+from remx.ops.summation import summing_dtype
 
 
 class SwapAxis(Op):
@@ -181,7 +182,7 @@ class Pad(Linear):
                 if self.mode == "reflect":
                     inwards[1 : 1 + len(outwards)] += outwards
                 elif len(outwards):
-                    inwards[:1] += outwards.sum(0, total.dtype)
+                    inwards[:1] += outwards.sum(0, summing_dtype(total.dtype, len(outwards)))
             total = inside.swapaxes(0, axis)
         return total
 

@@ -1,5 +1,6 @@
 """The operators behind `x[key]` and `x[key] = value`. Their callers have checked the key."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.linear import scatter_add
+from remx.ops.summation import summing_dtype
 
 # A NumPy key that can be hashed: a slice is its (start, stop, step), and INDEX the next input.
 Pattern = tuple[Any, ...]
@@ -61,15 +64,30 @@ class Spread(_Keyed):
         return self.whole
 
     def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
-        result, key = (
-            np.zeros(self.whole, working_dtype(data.dtype)),
-            numpy_key(self.pattern, indices),
-        )
-        if indices:
-            np.add.at(result, key, data.astype(result.dtype, copy=False))
-        else:
+        key = numpy_key(self.pattern, indices)
+        if not indices:
+            result = np.zeros(self.whole, working_dtype(data.dtype))
             result[key] = data
+            return result
+        count, axes = np.broadcast(*indices).size, self._indexed_run()
+        outer, inner = math.prod(self.whole[: axes.start]), math.prod(self.whole[axes.stop :])
+        if axes.stop and 0 < data.size == outer * count * inner:  # the other axes are taken whole
+            sizes = self.whole[axes]
+            positions = np.ravel_multi_index(indices, sizes, "wrap").reshape(count)
+            return scatter_add(data.reshape(outer, count, inner), positions, math.prod(sizes))
+        result = np.zeros(self.whole, summing_dtype(data.dtype, count))
+        np.add.at(result, key, data.astype(result.dtype, copy=False))
         return result
+
+    def _indexed_run(self) -> slice:
+        """The axes that arrays index, if they are adjacent and the rest are sliced in order."""
+        first, count = self.pattern.index(INDEX), self.pattern.count(INDEX)
+        others = self.pattern[:first] + self.pattern[first + count :]
+        if not all(item is Ellipsis or (type(item) is tuple and item[2] == 1) for item in others):
+            return slice(0, 0)
+        if Ellipsis in self.pattern[:first]:
+            first += len(self.whole) - len(self.pattern)
+        return slice(first, first + count)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
         return self.select(F, grad, inputs[1:])

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Scalar
@@ -14,6 +13,7 @@ from remx.graph.op import Op, find_op
 from remx.ops.heads import Labelled
 from remx.ops.primitives import Identity
 from remx.ops.reshaping import Implied, Shapes
+from remx.ops.summation import summing_dtype
 from remx.ops.unary import row
 
 
@@ -109,7 +109,7 @@ class KLSparsenessPenalty(Op):
     def compute(self, data: np.ndarray, moving_avg: np.ndarray) -> list[np.ndarray]:
         if not self.training:
             return [data]
-        mean = data.astype(working_dtype(data.dtype), copy=False).mean(0).reshape(-1)
+        mean = data.mean(0, summing_dtype(data.dtype, len(data))).reshape(-1)
         return [data, moving_avg * self.momentum + mean * (1 - self.momentum)]
 
     def gradient(self, F: Emitter, grad: Any, output: Any, data: Operand, mean: Operand) -> Any:

@@ -12,6 +12,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op, registry
 from remx.ops import unary  # noqa: F401  (registers relu and sigmoid)
 from remx.ops.primitives import View
+from remx.ops.reduce import accumulator
 from remx.ops.reshaping import decode_shape
 
 _BOOL = np.dtype(bool)
@@ -191,7 +192,7 @@ class _MaskedSum(_MaskAssign):
         chosen = data[self.key_for(mask)]
         padded = ((1,) * chosen.ndim + self.shape)[-chosen.ndim :]
         axes = tuple(axis for axis, size in enumerate(padded) if size == 1)
-        return chosen.sum(axes).reshape(self.shape)
+        return chosen.sum(axes, accumulator(data.dtype)).reshape(self.shape)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
         data, mask = inputs

@@ -17,6 +17,7 @@ from remx.ops.matmul import MatMul
 from remx.ops.numpy.promotion import NumpyOp, counted, promoted
 from remx.ops.reduce import accumulator, distinct_axes, reduced_shape
 from remx.ops.reshaping import Implied, Shapes, with_dim
+from remx.ops.summation import VECTOR_RUN
 
 _SUMMED = "the lengths that are summed over"
 
@@ -48,7 +49,7 @@ def _others(rank: int, axes: Sequence[int]) -> list[int]:
 
 def _of_matrices(types: Sequence[TensorType]) -> Callable[..., Any] | None:
     is_plain = all(len(t.shape) in (1, 2) and t.dtype in (float32, float64) for t in types)
-    return np.matmul if is_plain else None
+    return np.matmul if is_plain and types[0].shape[-1] <= VECTOR_RUN else None
 
 
 class _Contraction(_Product):

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetValueError
 from remx.core.types import Shape, normalize_axis
 from remx.graph.attributes import Ints
@@ -17,6 +16,7 @@ from remx.ops.rearranging import Diag, SwapAxis
 from remx.ops.reduce import distinct_axes
 from remx.ops.reshaping import with_dim
 from remx.ops.slicing import Reverse, Window, Windowed
+from remx.ops.summation import summing_dtype
 
 
 class Flip(Windowed):
@@ -155,7 +155,7 @@ class Tril(Linear):
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         lower = np.tril(grad, self.k)
-        return lower.sum(0, working_dtype(grad.dtype)) if len(shape) == 1 else lower
+        return lower.sum(0, summing_dtype(grad.dtype, len(lower))) if len(shape) == 1 else lower
 
 
 class Extend(Gather):

@@ -16,6 +16,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.masking import has_nan, masked
+from remx.ops.summation import sparse_product
 
 # With this many zeros around each plane, a point outside needs no test: it is moved onto them.
 _BORDER = 2
@@ -71,11 +72,12 @@ class Routing:
 
     def gather(self, maps: np.ndarray) -> np.ndarray:
         """The (sums, channels) result."""
-        return self._matrix @ _table(maps)
+        return sparse_product(self._matrix, _table(maps))
 
     def scatter(self, sums: np.ndarray) -> np.ndarray:
         """The transpose of `gather`."""
-        table = self._matrix.T @ widened(sums).reshape(self._matrix.shape[0], self._shape[3])
+        rows = widened(sums).reshape(self._matrix.shape[0], self._shape[3])
+        table = sparse_product(self._matrix.T, rows)
         return table.reshape(self._shape)[:, _BORDER:-_BORDER, _BORDER:-_BORDER]
 
 

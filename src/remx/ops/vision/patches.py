@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, same_dim
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.linear import Adjoint, Linear
+from remx.ops.summation import summing_dtype
 from remx.ops.windows import Windows, per_axis
 
 
@@ -57,7 +57,8 @@ class Im2Col(Linear):
         return columns
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
-        windows, total = self.windows(shape[2:]), np.zeros(shape, working_dtype(grad.dtype))
+        windows = self.windows(shape[2:])
+        total = np.zeros(shape, summing_dtype(grad.dtype, math.prod(self.kernel)))
         columns = grad.reshape(shape[:2] + self.kernel + windows.counts)
         for tap, inside, cells in windows.taps():
             total[cells] += columns[_of_tap(tap, inside)]
