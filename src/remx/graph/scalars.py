@@ -1,12 +1,12 @@
 """Scalar attributes that stand for an element of the array that they meet."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from remx.core.dtypes import DType, float16, is_floating
 from remx.core.quiet import quietly
-from remx.graph.op import Op, OpT
+from remx.graph.op import Op
 
 _HALF = np.finfo(float16)
 
@@ -17,7 +17,7 @@ class RoundsScalars(Op):
     # Off, a scalar that float16 would make infinite, zero or subnormal keeps its value.
     rounds_out_of_range: ClassVar[bool] = False
 
-    def for_dtype(self: OpT, dtype: DType) -> OpT:
+    def for_dtype(self, dtype: DType) -> Any:
         if dtype.itemsize != 2 or not is_floating(dtype):
             return self
         is_limited = dtype == float16 and not self.rounds_out_of_range

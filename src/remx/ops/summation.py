@@ -50,7 +50,7 @@ def sparse_product(matrix: Any, values: np.ndarray) -> np.ndarray:
     is_csc = matrix.format == "csc"
     if is_csc and height <= RUN // 4:  # so few rows can be repeated for each run of the terms
         count, rows = -(-matrix.nnz // RUN), matrix.indices
-        rows = rows + np.arange(0, count * height, height, rows.dtype).repeat(RUN)[: len(rows)]
+        rows = rows + (np.arange(count, dtype=rows.dtype) * height).repeat(RUN)[: len(rows)]
         runs = _in_rows(matrix, rows, count * height) @ values
         return np.add.reduce(runs.reshape(count, height, columns), 0, float64)
     if columns <= _FEW_COLUMNS and matrix.nnz > RUN * height:
