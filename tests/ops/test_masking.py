@@ -18,7 +18,7 @@ NAN, INF = np.nan, np.inf
 PRODUCTS = {
     *("Convolution", "Deconvolution", "RNN", "GridGenerator", "SpatialTransformer"),
     *("_contrib_DeformableConvolution", "_contrib_ModulatedDeformableConvolution", "_contrib_fft"),
-    *("_linalg_trmm", "_linalg_potri", "_linalg_gelqf"),
+    *("_linalg_potri", "_linalg_gelqf"),
 }
 both_ways = pytest.mark.parametrize("hybridized", [False, True])
 

@@ -5,11 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, normalize_axis, same_dim, same_shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.linear import Adjoint, Linear
+from remx.ops.masking import has_nan
 from remx.ops.matmul import MatMul, swap_last
 from remx.ops.reshaping import Implied, Shapes
 
@@ -162,11 +164,30 @@ class Trmm(WithTriangular):
     """alpha * A @ B, or with `rightside` alpha * B @ A, for a triangular A or its transpose."""
 
     names = linalg_names("trmm")
-    heavy = True
 
-    def expand(self, F: Emitter, a: Operand, b: Operand) -> Operand:
-        a = transposed_if(self.transpose, triangle(a, self.lower))
-        return scaled(product(b, a) if self.rightside else product(a, b), self.alpha)
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a, b = (x.astype(working_dtype(x.dtype), copy=False) for x in (a, b))
+        a, flip = Triangle(lower=self.lower).compute(a), self.transpose != self.rightside
+        a, b = a.swapaxes(-1, -2) if flip else a, b.swapaxes(-1, -2) if self.rightside else b
+        result = _triangular_product(a, b, self.lower != flip)
+        result *= self.alpha
+        return result.swapaxes(-1, -2) if self.rightside else result
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, a: Operand, b: Operand) -> Any:
+        def of_a() -> Operand:
+            full = product(swap_last(b), grad) if self.rightside else product(grad, swap_last(b))
+            return scaled(triangle(transposed_if(self.transpose, full), self.lower), self.alpha)
+
+        return [of_a, lambda: F(self.replace(transpose=not self.transpose), a, grad)]
+
+
+def _triangular_product(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
+    result = a @ b
+    if has_nan(result):  # it may come from the other triangle's zeros, which are no terms
+        for row in range(a.shape[-1]):
+            terms = slice(row + 1) if lower else slice(row, None)
+            result[..., row : row + 1, :] = a[..., row : row + 1, terms] @ b[..., terms, :]
+    return result
 
 
 class _Extraction(Linear, MatrixOp):
