@@ -6,6 +6,7 @@ from remx.core.errors import MXNetError
 from remx.core.types import DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
+from remx.graph.scalars import RoundsScalars
 from remx.ops.elementwise import Elementwise, Math, Number
 
 
@@ -48,7 +49,20 @@ class Clip(Elementwise):
         return super().compute(data)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return grad.masked(((data < self.a_min) + (data > self.a_max)).equals(0))
+        return F(ClipGradient(low=self.a_min, high=self.a_max).for_dtype(data.dtype), grad, data)
+
+
+class ClipGradient(Elementwise, RoundsScalars):
+    inputs = ("grad", "data")
+    rounds_out_of_range = True
+    low: Scalar
+    high: Scalar
+
+    def formula(self, m: Math, grad: Number, data: Number) -> Number:
+        return m.where((data < self.low) | (data > self.high), 0, grad)
+
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
+        return F(self, grad, inputs[1])
 
 
 class Select(Elementwise):
