@@ -23,7 +23,7 @@ needs_mpi = pytest.mark.skipif(
 
 def run(command, **variables):
     own = {
-        "PYTHONPATH": str(ROOT / "tests"),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT / "tests"), os.getenv("PYTHONPATH")])),
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
         "UCX_TLS": "self,sm",

@@ -89,17 +89,70 @@ def synchronized_norm(job, hybridized):
 
 
 def deferred_shapes(job):
-    """Rank 0 alone loads weights, after the Trainer is made; the first step hands them round."""
+    """Rank 0 alone loads weights, after the Trainer is made; the first pass hands them round."""
     net = nn.Dense(3)
     net.initialize()
-    trainer = gluon.Trainer(net.collect_params(), "sgd", {"learning_rate": 0}, job.store())
+    trainer = gluon.Trainer(net.collect_params(), "sgd", SGD, job.store())
     if job.rank == 0:
         net.weight.set_data(nd.arange(12).reshape(3, 4) / 12)
     for x, y in job.batches(4):
         learn(net, x, y)
         trainer.step(BATCH)
-        trainer.set_learning_rate(0.1)
     return weights(net)
+
+
+class ByRank(mx.init.Initializer):
+    def __init__(self, job):
+        super().__init__()
+        self.random = np.random.default_rng(job.rank)
+
+    def _init_weight(self, name, array):
+        array[:] = self.random.normal(size=array.shape)
+
+
+def set_late(job, hybridized, **options):
+    """Each rank draws its own values in its first pass, and sets others twice while it trains."""
+    contexts, start = [mx.cpu(0), mx.cpu(1)], ByRank(job)
+    net = nn.HybridSequential()
+    net.add(nn.Dense(5, "tanh"), nn.BatchNorm(use_global_stats=True), nn.Dense(3))
+    net.initialize(start, contexts)
+    net.hybridize(hybridized)
+    store = mx.kv.create(job.store())
+    trainer = gluon.Trainer(net.collect_params(), "sgd", SGD, store, **options)
+    if hybridized and job.rank == 0:
+        net(nd.ones((1, 4)))
+    store._barrier()
+    predictions = []
+    for step, batch in enumerate(job.batches(4)):
+        if step == 2:
+            net[2].initialize(start, contexts, force_reinit=True)
+            predictions.append(net(nd.ones((1, 4))))
+        if step == 3:
+            net[1].running_mean.set_data(nd.full(5, job.rank + 1))
+            predictions.append(net[1].running_mean.list_data()[0] - job.rank)
+        for x, y in zip(*(gluon.utils.split_and_load(array, contexts) for array in batch)):
+            learn(net, x, y)
+        trainer.step(BATCH)
+    return weights(net) + predictions
+
+
+def module_set_late(job):
+    net = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="first")
+    net = mx.sym.BatchNorm(net, use_global_stats=True, name="norm")
+    model, size = mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax")), BATCH // job.size
+    model.bind([("data", (size, 4))], [("softmax_label", (size,))])
+    model.init_params(start := ByRank(job))
+    model.init_optimizer(mx.kv.create(job.store()), optimizer_params=SGD)
+    for step, (x, y) in enumerate(job.batches(4)):
+        if step == 0 and job.rank == 0:
+            model.set_params({"first_bias": nd.arange(3)}, {}, allow_missing=True)
+        if step == 2:
+            model.init_params(start, force_init=True)
+        if step == 3:
+            model.set_params({}, {"norm_moving_var": nd.full(3, job.rank + 2)}, allow_missing=True)
+        model.forward_backward(mx.io.DataBatch([x], [y]))
+        model.update()
+    return [values[name] for values in model.get_params() for name in sorted(values)]
 
 
 def changing_habits(job):
@@ -230,7 +283,9 @@ def sparse_module(job):
     model.bind([("data", shape)], [("softmax_label", shape)])
     model.init_params(mx.init.Normal(1))
     model.init_optimizer(mx.kv.create(job.store()), optimizer_params=SGD)
-    for x, y in job.batches():
+    for step, (x, y) in enumerate(job.batches()):
+        if step == 2:
+            model.init_params(ByRank(job), force_init=True)
         batch = mx.io.DataBatch([(x * 5).abs().floor()], [y])
         model.prepare(batch, lambda batch: {"table_weight": batch.data[0]})
         model.forward_backward(batch)
@@ -262,13 +317,15 @@ SCENARIOS = {
     "hybrid_norm": partial(synchronized_norm, hybridized=True),
     "sparse_gradient": partial(sparse_rows, sparse_weight=False),
     "sparse_weight": partial(sparse_rows, sparse_weight=True),
+    "eager_set_late": partial(set_late, hybridized=False),
+    "hybrid_set_late": partial(set_late, hybridized=True, update_on_kvstore=False),
     "module_dist_sync": partial(module, kind="dist_sync"),
     "module_horovod": partial(module, kind="horovod"),
 } | {
     scenario.__name__: scenario
     for scenario in (
         *(deferred_shapes, changing_habits, accumulated, two_contexts, partly_used, resumed),
-        *(sparse_module, store_alone),
+        *(sparse_module, module_set_late, store_alone),
     )
 }
 

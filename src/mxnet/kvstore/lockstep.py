@@ -1,5 +1,6 @@
 """Keeps the weights of a Trainer or a Module the same on all ranks of a job."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -15,12 +16,15 @@ from remx.cluster.values import value_of_first_rank
 from remx.cluster.world import join
 from remx.core.errors import MXNetError
 from remx.core.sparse import as_tensor
-from remx.runtime.array import read_ordered, store
+from remx.core.tensor import Tensor
+from remx.runtime.array import read_ordered, store, to_numpy
 from remx.runtime.gradient_sums import GradientSums
 
 K = TypeVar("K", bound=Key)
 # For each key, an array on every context.
 Copies = Mapping[Any, Sequence[NDArray]]
+
+_numbers = itertools.count()
 
 
 def describe_update(optimizer: Optimizer | None) -> str:
@@ -55,18 +59,35 @@ def take_from_first_rank(weights: Copies) -> None:
 
 
 class Lockstep:
-    """The collective calls of a training step."""
+    """The collective calls of a training step. All ranks make theirs in the same order."""
 
     def __init__(self) -> None:
+        self._prefix = f"{next(_numbers)}: "
         # Weights that this rank has set by other means than an update.
         self.unshared: set[Key] = set()
         self._sums = GradientSums()
+
+    def hand_round(self, occasion: str, weights: Copies) -> None:
+        """Overwrites all copies with what rank 0 has on the same occasion, if it comes to one.
+
+        This is no collective call, so one rank alone may set weights or run a network.
+        """
+        world = join()
+        for key, arrays in weights.items() if world.is_running() else ():
+            shape, dtype, _ = arrays[0].tensor.type
+            label = f"{self._prefix}{occasion} {key!r} {shape} {dtype}"
+            if world.rank == 0:
+                world.handouts.offer(label, to_numpy(arrays[0].tensor))
+            elif (data := world.handouts.take(label)) is not None:
+                for array in arrays:
+                    store(array, Tensor.adopt(data.view(dtype).reshape(shape)))
 
     def share_weights(self, weights: Copies) -> None:
         """Those that any rank has set become rank 0's."""
         due = on_any_rank("a check of the parameters", list(weights), self.unshared)
         take_from_first_rank({key: weights[key] for key in due})
         self.unshared.clear()
+        join().handouts.discard(self._prefix)
 
     def sum_gradients(self, gradients: Copies) -> dict[Any, NDArray]:
         """Over contexts and ranks. The sums are valid until the next backward pass."""

@@ -294,10 +294,12 @@ class Module(BaseModule):
         attrs = self._symbol.attr_dict() if initializer is not None else {}
         args = self._args.chosen(arg_params, initializer, allow_missing, attrs)
         auxs = self._auxs.chosen(aux_params, initializer, allow_missing, attrs)
+        # `fit` gives a module its own statistics back after each epoch.
+        renewed = {name: x for name, x in auxs.items() if x is not self._auxs.values.get(name)}
         self._args.assign(args)
         self._auxs.assign(auxs)
         if self._updates is not None:
-            self._updates.overwrite({name: self._args.values[name] for name in args})
+            self._updates.overwrite({name: self._args.values[name] for name in args} | renewed)
         self.params_initialized = True
 
     def set_params(
@@ -386,6 +388,8 @@ class Module(BaseModule):
         self._follow(data_batch)
         training = self.for_training if is_train is None else is_train
         self._auxs.stale |= bool(training)
+        if training and self._updates is not None:
+            self._args.stale |= self._updates.before_training(self._exec_group)
         self._exec_group.forward(data_batch, training)
 
     def _follow(self, batch: Any) -> None:

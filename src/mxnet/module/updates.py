@@ -11,7 +11,7 @@ from mxnet import ndarray as nd
 from mxnet import optimizer as optimizers
 from mxnet.kvstore._transfers import spread
 from mxnet.kvstore.kvstore import spans_ranks
-from mxnet.kvstore.lockstep import Lockstep, describe_update, on_any_rank, take_from_first_rank
+from mxnet.kvstore.lockstep import Lockstep, describe_update, on_any_rank
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.module.parameters import Params
 from mxnet.module.saved_states import by_name, for_replicas
@@ -51,6 +51,8 @@ class Updates:
         # What the ranks keep in step: each parameter's replicas, and its latest gradients.
         self._replicas: dict[str, list[NDArray]] = {}
         self._gradients: dict[str, list[NDArray]] = {}
+        # Set since the last step, and not yet read by a training pass.
+        self._unread: set[str] = set()
         if self.lockstep is not None:
             self.batch_size = int(join().meet("init_optimizer", number=self.batch_size).sum())
         elif (
@@ -71,8 +73,10 @@ class Updates:
             self._enrol(name, values.get(name, replicas[0]), replicas)
         if self.lockstep is not None:
             self._note_gradients(group)
+            self._replicas.update(zip(group.aux_names, group.aux_arrays))
+            self.lockstep.unshared.update(group.aux_names)
             self.lockstep.share_weights(self._copies())
-            take_from_first_rank(dict(zip(group.aux_names, group.aux_arrays)))
+            self._unread.update(self._replicas)  # rank 0 alone may yet load values
 
     def _enrol(self, name: str, value: NDArray, replicas: list[NDArray]) -> None:
         if self.lockstep is not None:
@@ -125,9 +129,31 @@ class Updates:
     # --- across ranks ---
 
     def _copies(self) -> dict[str, list[NDArray]]:
-        if not self.in_store:
-            return self._replicas
-        return {name: [self.kvstore._values[name], *own] for name, own in self._replicas.items()}
+        held = self.kvstore._values if self.in_store else {}
+        return {
+            name: [held[name], *own] if name in held and name in self._positions else own
+            for name, own in self._replicas.items()
+        }
+
+    def before_training(self, group: DataParallelExecutorGroup) -> bool:
+        """Takes rank 0's values for those that were set; says whether there were any."""
+        if self.lockstep is None or not self._unread:
+            return False
+        bound = zip(group.param_names + group.aux_names, group.param_arrays + group.aux_arrays)
+        self._replicas.update({name: own for name, own in bound if name in self._replicas})
+        due = {name: own for name, own in self._copies().items() if name in self._unread}
+        # A replica of a sparse weight in the store keeps the rows that `prepare` chose.
+        sparse = [
+            (name, replica, replica.indices)
+            for name, (first, *others) in due.items()
+            for replica in others
+            if self.in_store and first.stype == replica.stype == "row_sparse"
+        ]
+        self.lockstep.hand_round("training", due)
+        for pull in sparse:
+            self.pull_rows(*pull)
+        self._unread.clear()
+        return True
 
     def _note_gradients(self, group: DataParallelExecutorGroup) -> set[str]:
         """The names of those that the group computes."""
@@ -141,6 +167,7 @@ class Updates:
         own = self._note_gradients(group)
         due = on_any_rank(describe_update(self.optimizer), list(self._gradients), own)
         lockstep.share_weights(self._copies())
+        self._unread.clear()
         for name in set(due) - own:
             for gradient in self._gradients[name]:
                 store(gradient, zeros_of(gradient.tensor.type), give=True)
@@ -162,9 +189,10 @@ class Updates:
         self.kvstore.row_sparse_pull(name, out=out, row_ids=rows)
 
     def overwrite(self, values: Params) -> None:
-        """Tells the store of new values, or its next step would bring the old ones back."""
+        """Tells the ranks and the store of new values, or a step would bring the old ones back."""
         if self.lockstep is not None:
             self.lockstep.unshared.update(values)
+            self._unread.update(values)
         if self.in_store and hasattr(self.kvstore, "_hold"):
             for name in values.keys() & self._positions.keys():
                 self.kvstore._hold(name, values[name].copy(), replacing=True)

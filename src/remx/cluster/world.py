@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from remx.cluster import launcher
+from remx.cluster.handouts import Handouts
 from remx.cluster.progress import Progress
 from remx.cluster.start import say_last, start_mpi
 from remx.core.cache import LRU, clear_caches
@@ -41,6 +42,7 @@ class World:
         self._process, self._doing = os.getpid(), "the start of the job"
         self._failure: str | None = None
         self.communicator = self.new_communicator()  # the program may use COMM_WORLD itself
+        self.handouts = Handouts(self)
 
     def new_communicator(self) -> Any:
         communicator, request = self.communicator.Idup()
@@ -68,6 +70,7 @@ class World:
         if self._failure is not None:
             raise MXNetError(f"the job has already failed: {self._failure}")
         self._doing = doing
+        self.handouts.catch_up()
         digests, numbers = self._each(np.array([_digest(doing, details), number], np.float64)).T
         if strays := np.flatnonzero(digests != digests[0]).tolist():
             texts = self._each(np.array([doing.encode()], f"S{_TEXT_BYTES}").view(np.uint8))
@@ -114,17 +117,18 @@ class World:
             try:
                 report(kind, error, trace)
             finally:
-                if self._is_running():
+                if self.is_running():
                     self._abort(f"{kind.__name__}: {error}")
 
         sys.excepthook = report_and_abort
         atexit.register(self._leave)
 
-    def _is_running(self) -> bool:
+    def is_running(self) -> bool:
+        """False in a forked child, and once MPI has ended."""
         return self._process == os.getpid() and not self.mpi.Is_finalized()
 
     def _leave(self) -> None:
-        if self._is_running():
+        if self.is_running():
             try:
                 self.meet(_ENDING)
                 for close in self.closers:

@@ -57,6 +57,8 @@ class Parameter:
 
     _stype = _grad_stype = DENSE
     _find_trainer: Callable[[], Any] | None = None
+    # Its values were set, and the other ranks of a job may have others.
+    _is_unshared = False
     # For GluonNLP, which only copies it. Contexts are looked up in `_ctx_list`.
     _ctx_map = None
 
@@ -98,7 +100,7 @@ class Parameter:
             changes.note()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_find_trainer": None}
+        return vars(self) | {"_find_trainer": None, "_is_unshared": False}
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -177,6 +179,11 @@ class Parameter:
     def _trainer(self, trainer: Any) -> None:  # for GluonNLP
         self._set_trainer(trainer)
 
+    @property
+    def _shared_values(self) -> Any:
+        """Its trainer's link to the other ranks, if there are any."""
+        return getattr(self._trainer, "_shared_values", None)
+
     def _set_trainer(self, trainer: Any) -> None:
         if trainer is None:
             self._find_trainer = None
@@ -240,6 +247,8 @@ class Parameter:
             else:
                 own(initializer.InitDesc(self.name, global_init=default), values)
         self._place(values, contexts)
+        if (shared := self._shared_values) is not None and not _is_training():
+            shared.after_drawing(self)
 
     def _place(self, values: NDArray, contexts: Sequence[Context]) -> None:
         """Replace the arrays with new ones that hold these values."""
@@ -254,6 +263,11 @@ class Parameter:
         self._attach_gradients(arrays)
         self._ctx_list = [array.context for array in arrays]
         self._data, self._deferred_init = arrays, ()
+        self._note_set()
+
+    def _note_set(self) -> None:
+        if (shared := self._shared_values) is not None:
+            shared.note_set(self)
 
     def _attach_gradients(self, arrays: Sequence[NDArray]) -> None:
         if self._grad_req == "null":
@@ -280,6 +294,7 @@ class Parameter:
         else:
             for array in self._data:
                 store(array, values.tensor)
+            self._note_set()
             if (trainer := self._trainer) is not None and trainer._update_on_kvstore:
                 trainer._reset_kvstore()
 
@@ -352,6 +367,8 @@ class Parameter:
         """The entry of `arr_list` for a context, or all entries if `ctx` is the type `list`."""
         if arr_list is None:
             raise self._without_values()
+        if self._is_unshared and _is_training() and (shared := self._shared_values) is not None:
+            shared.before_training(self)
         if ctx is list:
             return arr_list
         if ctx is None:
@@ -441,6 +458,10 @@ class Parameter:
             total = sum(array.asnumpy().astype(np.float64) for array in arrays)
             first = ndarray.array(total / len(arrays), ctx=cpu(), dtype=np.float64)
         return self._copy_of(first, cpu())
+
+
+def _is_training() -> bool:
+    return state.recording or state.mode.training
 
 
 def _as_callable(init: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 from mxnet.gluon.parameter import Parameter
 from mxnet.kvstore import KVStore, KVStoreBase, create
+from mxnet.kvstore._transfers import spread
 from mxnet.kvstore.base import check_kind, is_distributed
 from mxnet.kvstore.kvstore import refuse_compression
 from mxnet.optimizer import Optimizer, Updater
@@ -90,6 +91,7 @@ class Replicas:
     def _enter(self, index: int, param: Parameter) -> None:
         first = param._data[0]
         if self.is_local:
+            spread(first, param._data[1:])
             held = first if self.updates else first.copy()
             self.store._hold(index, held, replacing=index in self._entered)
         else:

@@ -12,7 +12,7 @@ from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.files import FileName
 from mxnet.gluon.parameter.storage import clear
-from mxnet.gluon.trainer.ranks import replicas_for, share_first_values
+from mxnet.gluon.trainer.ranks import RankReplicas, SharedValues, share_values
 from mxnet.gluon.trainer.replicas import Replicas, check_kvstore, choose_store, updates_in_store
 from mxnet.gluon.trainer.saved_states import read_trainer_states
 from mxnet.kvstore import KVStoreBase
@@ -39,6 +39,7 @@ class Trainer:
 
     # Set by `amp.init_trainer`.
     _skips_overflow = False
+    _shared_values: SharedValues | None = None
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class Trainer:
         self._kv_initialized = False
         self._checked_at: object = None
         self._claim_params()
-        share_first_values(kvstore, self._params)
+        self._shared_values = share_values(kvstore, self._params)
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
@@ -122,8 +123,11 @@ class Trainer:
             kind, params = self._kvstore_params["kvstore"], self._params
             if (store := choose_store(kind, params, len(self._contexts))) is not None:
                 requested = self._kvstore_params["update_on_kvstore"]
-                self._update_on_kvstore = updates_in_store(store, params, requested)
-                self._replicas = replicas_for(store, self._update_on_kvstore)
+                self._update_on_kvstore = updates = updates_in_store(store, params, requested)
+                if self._shared_values is None:
+                    self._replicas = Replicas(store, updates)
+                else:
+                    self._replicas = RankReplicas(store, updates, self._shared_values)
         if self._replicas is not None:
             self._replicas.use(self._updaters[0])
         self._kv_initialized = True
