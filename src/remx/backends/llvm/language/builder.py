@@ -183,6 +183,9 @@ class Builder(Source):
         """Where this thread's part of `count` items starts and stops."""
         return part_of(count, self.thread, self.threads)
 
+    def fence(self) -> None:
+        self.lines.append("fence seq_cst")
+
     def barrier(self) -> None:
         with self.when(self.threads > 1):
             self.lines += self._openmp("GOMP_barrier", f"b{self.count}", "void")

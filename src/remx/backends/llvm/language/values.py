@@ -269,6 +269,12 @@ class Pointer(Expression):
                 None, f"llvm.masked.store.{value.SUFFIX}.p0", value, self, f"i32 {self.BYTES}", mask
             )
 
+    def stream(self, value: Lanes) -> None:
+        """Stores an aligned vector past the caches. A `fence` must come before others read it."""
+        self.source.lines.append(
+            f"store {value}, {self}, align {4 * WIDTH}, !nontemporal !{{i32 1}}"
+        )
+
     def broadcast(self, kind: Any = Vector) -> Any:
         """One element, in every lane."""
         scalar = self.source.emit(Expression, f"load {kind.ELEMENT}, {self}, align {self.BYTES}")

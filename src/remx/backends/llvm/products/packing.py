@@ -17,6 +17,9 @@ from remx.backends.llvm.products.winograd_transforms import Transforms, both_way
 from remx.core.layout import Strides
 from remx.core.types import Shape, TensorType
 
+# Transformed weights larger than this would leave the caches before they are read.
+_BEYOND_CACHE = 8 << 20
+
 
 def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     """Each element's offset, in row-major order."""
@@ -86,7 +89,8 @@ class Panels:
             shape[self.depth_axis],
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.columns // WIDTH, self.winograd, self.arithmetic
+        streams = self.winograd > 0 and self.nbytes > _BEYOND_CACHE
+        form = reading, self.columns // WIDTH, self.winograd, self.arithmetic, streams
         staging = threads * len(taps) * WIDTH * self.columns
         notes = ScalesWriter.scratch_size(sizes[-1], self.count * self.columns)
         return jit.kernel(
@@ -103,8 +107,10 @@ class Panels:
 class _Packer:
     """Each task stages WIDTH steps of depth in cache, as [step][tap][columns], then writes them."""
 
-    def __init__(self, reading: str, vectors: int, winograd: int, arithmetic: Arithmetic) -> None:
-        self.arithmetic = arithmetic
+    def __init__(
+        self, reading: str, vectors: int, winograd: int, arithmetic: Arithmetic, streams: bool
+    ) -> None:
+        self.arithmetic, self.streams = arithmetic, streams
         self.reading, self.columns, self.winograd = reading, vectors * WIDTH, winograd
         self.k = k = Builder(2)
         self.matrix_offsets, self.tap_offsets = k.pointer(), k.pointer()
@@ -134,6 +140,7 @@ class _Packer:
             else:
                 self._write_plain(steps, target)
         if self.winograd:
+            k.fence()
             end = k.operands[1] + self.panels * packed_taps * self.depth * columns
             self.scales.write(end, self.width)
         if self.arithmetic.shifts:
@@ -199,4 +206,5 @@ class _Packer:
                 vector = (panel * columns + lane) // WIDTH
                 self.scales.note(vector, first + step, list(itertools.chain(*square)))
                 for tap, weights in enumerate(itertools.chain(*results, *square)):
-                    (target + (tap * self.depth + step) * columns + lane).store(weights)
+                    cell = target + (tap * self.depth + step) * columns + lane
+                    (cell.stream if self.streams else cell.store)(weights)
