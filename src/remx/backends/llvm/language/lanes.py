@@ -1,8 +1,18 @@
 """Magnitudes, and what combines the lanes of a vector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from remx.backends.llvm.language.values import WIDTH, Expression, Flag, Mask, Vector, Words, splat
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    Expression,
+    Flag,
+    Int,
+    Mask,
+    Vector,
+    Words,
+    splat,
+)
 
 
 def magnitude(value: Vector) -> Vector:
@@ -51,6 +61,25 @@ def smallest_lane(value: Vector) -> Vector:
 
 def every_lane(mask: Mask) -> Flag:
     return mask.source.call(Flag, f"llvm.vector.reduce.and.v{WIDTH}i1", mask)
+
+
+def lane_bits(masks: Sequence[Mask]) -> Int:
+    """One bit for each lane of the masks, from the lowest up."""
+    source, bits = masks[0].source, Int.of(masks[0].source, 0)
+    for mask in reversed(masks):
+        own = source.emit(Expression, f"bitcast {mask} to i{WIDTH}")
+        shifted = source.emit(Int, f"shl {bits}, {WIDTH}")
+        wide = source.emit(Int, f"zext i{WIDTH} {own.name} to i64")
+        bits = source.emit(Int, f"or {shifted}, {wide.name}")
+    return bits
+
+
+def set_bits(k: Builder, bits: Int) -> Iterator[Int]:
+    """A loop over the positions of the bits that are 1."""
+    left = k.variable(bits)
+    for _ in k.while_(lambda: ~left.value.equals(0)):
+        yield k.call(Int, "llvm.cttz.i64", left.value, "i1 true")
+        left.value &= k.emit(Int, f"sub {left.value}, 1")
 
 
 def lane_sums(vectors: Sequence[Vector]) -> Vector:

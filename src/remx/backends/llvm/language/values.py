@@ -294,7 +294,7 @@ class Pointer(Expression):
         """An Int or a Pointer from an array of 64-bit words."""
         return self.source.emit(kind, f"load {kind.TYPE}, {self.plus_bytes(number * 8)}")
 
-    def store_word(self, number: Any, value: Int) -> None:
+    def store_word(self, number: Any, value: Expression) -> None:
         self.source.lines.append(f"store {value}, {self.plus_bytes(number * 8)}")
 
     def load_int32(self) -> Int:

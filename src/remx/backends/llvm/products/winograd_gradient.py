@@ -1,7 +1,11 @@
-"""The weight gradient by Winograd's method: the products are summed over tiles instead of channels."""
+"""The weight gradient by Winograd's method: the products are summed over tiles instead of channels.
+
+What the guard doubts is summed again directly. If it expects to doubt much, all is summed directly.
+"""
 
 import itertools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +16,10 @@ from remx.backends.llvm.language.builder import Builder, ceil_div, part_of, unra
 from remx.backends.llvm.language.values import WIDTH, Int
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
+from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
 from remx.backends.llvm.products.squares import Squares, load_channels, transformed
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, thread_grid
-from remx.backends.llvm.products.winograd_repair import Repair, RepairWriter
+from remx.backends.llvm.products.winograd_gradient_guard import GuardWriter, Samples
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
@@ -38,19 +43,21 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
     parts, panel_parts = thread_grid(
         threads, tiles, ceil_div(filters, tile.columns), tiles >= filters
     )
-    # The repair adds to the totals about four times as often as the slices do.
+    # Direct sums add to the totals about four times as often as the slices do.
     parts = parts_for(4 * ceil_div(tiles, _SLICE_TILES), parts)
     sums = Sums(parts, filters, tile.columns, spaced * 9, np.arange(channels * 9))
     staging = points * (_SLICE_TILES * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
     pixels, columns = maps.type.size // filters, sums.panels * tile.columns
-    repair = Repair(pixels, spaced, columns, parts * panel_parts, threads)
+    patches = Patches(data.type.shape, filters, block_columns(tile), threads)
+    samples = Samples(size, pixels, spaced, columns, parts * panel_parts, threads)
     (maps_layout, maps_stride), (layout, stride) = matrix_layout(maps, 1), matrix_layout(data, 1)
     arguments = [
         *sums.arguments(),
         *Squares.arguments(maps.type.shape, maps_stride, (0, 0)),
         *Squares.arguments(data.type.shape, stride, before),
         *(*grid, channels, panel_parts, staging),
-        *repair.arguments(),
+        *patches.arguments,
+        *samples.arguments,
     ]
     form = _Form(size, tile, (maps.type.dtype, data.type.dtype, float32))
     return jit.kernel(
@@ -60,7 +67,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, before: An
         [row_major(weight)],
         threads,
         arguments,
-        scratch=4 * (sums.size + threads * staging + repair.size),
+        scratch=4 * (sums.size + threads * staging + patches.size + samples.size),
     )
 
 
@@ -78,33 +85,49 @@ class _Writer:
         self.products = self.sums.end + k.thread * staging
         self.maps = self.products + self.points * self.product_plane
         self.data = self.maps + self.points * _SLICE_TILES * columns
-        end, sizes = (
-            self.sums.end + k.threads * staging,
-            (self.grid[0], self.channels, self.panel_parts),
-        )
-        self.repair = RepairWriter(k, end, self.sums, self.map_squares, self.data_squares, sizes)
+        end, images = self.sums.end + k.threads * staging, (self.map_squares, self.data_squares)
+        sizes, block = (self.grid[0], self.channels, self.panel_parts), block_columns(form.tile)
+        self.direct = SparseWriter(k, end, self.sums, images, self.channels, block)
+        self.guard = GuardWriter(k, self.direct.end, self.sums, images, sizes, block)
+
+    def _tasks(self) -> Iterator[tuple[Int, Int, tuple[Int, Int]]]:
+        """This thread's tasks: the number of each, its part of the sums and its panels."""
+        k, count = self.k, self.panel_parts
+        for task in k.range(*k.share(self.sums.parts * count)):
+            yield task, task // count, part_of(self.sums.panels, task % count, count)
 
     def write(self) -> Builder:
-        k, sums = self.k, self.sums
-        dims, tiles = [sums.parts, self.panel_parts], math.prod(self.grid)
-        for part, panel_part in k.positions(dims, *k.share(dims[0] * dims[1])):
-            panels = part_of(sums.panels, panel_part, self.panel_parts)
-            start, stop = part_of(tiles, part, sums.parts)
-            task = part * self.panel_parts + panel_part
-            sums.clear(part, panels)
-            self.repair.clear(task)
-            slices = ceil_div(stop - start, _SLICE_TILES)
-            for piece in k.range(0, slices):
-                first, last = (start + bound for bound in part_of(stop - start, piece, slices))
-                self._transform_data(task, first, last)
-                for panel in k.range(*panels):
-                    self._transform_maps(task, panel, first, last)
-                    for channel in k.range(0, self.channels, WIDTH):
-                        self._multiply(channel, last - first, sums.at(part, panel, channel * 9))
-                        self._transform_back(sums.at(part, panel, channel * 9))
-        self.repair.write()
-        sums.collect()
+        k, is_promising = self.k, self.guard.is_promising()
+        self.direct.reset()
+        with k.when(is_promising):
+            for task, part, panels in self._tasks():
+                self._sum_tiles(task, part, panels)
+            k.barrier()
+        self.guard.find_doubts(is_promising)
+        k.barrier()
+        for _, part, panels in self._tasks():
+            self.direct.sum_again(part, panels, self.guard.doubts)
+        k.barrier()
+        with k.when(self.direct.is_spoiled()):
+            for _, part, panels in self._tasks():
+                self.direct.sum_every_term(part, panels)
+        self.sums.collect()
         return k
+
+    def _sum_tiles(self, task: Int, part: Int, panels: tuple[Int, Int]) -> None:
+        k, sums = self.k, self.sums
+        start, stop = part_of(math.prod(self.grid), part, sums.parts)
+        sums.clear(part, panels)
+        self.guard.clear(task)
+        slices = ceil_div(stop - start, _SLICE_TILES)
+        for piece in k.range(0, slices):
+            first, last = (start + bound for bound in part_of(stop - start, piece, slices))
+            self._transform_data(task, first, last)
+            for panel in k.range(*panels):
+                self._transform_maps(task, panel, first, last)
+                for channel in k.range(0, self.channels, WIDTH):
+                    self._multiply(channel, last - first, sums.at(part, panel, channel * 9))
+                    self._transform_back(sums.at(part, panel, channel * 9))
 
     def _transform_data(self, task: Int, first: Int, last: Int) -> None:
         k = self.k
@@ -114,7 +137,7 @@ class _Writer:
                 mask = k.first_lanes(self.channels - channel)
                 target = self.data + channel * self.points * _SLICE_TILES + (number - first) * WIDTH
                 square = load_channels(pixels, channel, mask)
-                self.repair.note(task, channel, square, of_maps=False)
+                self.guard.note(task, channel, square, of_maps=False)
                 for point, vector in enumerate(transformed(k, square, self.transforms.data)):
                     (target + point * _SLICE_TILES * WIDTH).store(vector)
 
@@ -126,7 +149,7 @@ class _Writer:
                 column = panel * width + lane
                 mask = k.first_lanes(self.sums.filters - column)
                 square = load_channels(pixels, column, mask)
-                self.repair.note(task, column, square, of_maps=True)
+                self.guard.note(task, column, square, of_maps=True)
                 vectors = transformed(k, square, self.transforms.result_adjoint)
                 for point, vector in enumerate(vectors):
                     (self.maps + (number - first + point * _SLICE_TILES) * width + lane).store(
