@@ -110,3 +110,32 @@ def test_nesterov_without_momentum_is_lazy():
     weight, grad = nd.ones((3, 1)), nd.sparse.row_sparse_array(([[2]], [1]), (3, 1))
     mx.optimizer.get_updater(mx.optimizer.NAG(learning_rate=1, wd=1))(0, grad, weight)
     assert_array_equal(weight, [[1], [-2], [1]])
+
+
+def test_sparse_sums_of_many_terms_keep_float32_accuracy():
+    count = 1 << 20
+    tenths, right = np.full(count, 0.1, "f"), float(np.float32(0.1)) * count
+    row = nd.sparse.csr_matrix((tenths, np.arange(count), [0, count]), (1, count))
+    column = nd.sparse.csr_matrix((tenths, np.zeros(count), np.arange(count + 1)), (count, 1))
+    ones, table = nd.ones((count, 2)), nd.zeros((1, 2))
+    table.attach_grad(stype="row_sparse")
+    with autograd.record():
+        looked_up = nd.Embedding(nd.zeros(count), table, 1, 2, sparse_grad=True)
+    looked_up.backward(ones * 0.1)
+    for total in (
+        table.grad,
+        nd.dot(row, ones),
+        nd.dot(column, ones, transpose_a=True),
+        nd.dot(ones, column, transpose_a=True),
+        nd.dot(row, column) * 10,
+        column.sum(axis=0),
+    ):
+        assert_allclose(total.asnumpy(), right, rtol=1e-5)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_stored_nan_meets_no_row_that_is_not_stored(transposed):
+    matrix = np.array([[np.nan, 2], [0, 3]], "f")
+    lhs = nd.array(matrix.T if transposed else matrix).tostype("csr")
+    rhs = nd.sparse.row_sparse_array(([[5]], [1]), (2, 1))
+    assert_array_equal(nd.dot(lhs, rhs, transpose_a=transposed).asnumpy(), [[10], [15]])

@@ -105,3 +105,40 @@ def test_an_update_without_out_leaves_the_weight_alone():
     weight, grad = nd.ones((3, 1)), nd.sparse.row_sparse_array(([[2]], [1]), (3, 1))
     assert_array_equal(nd.sgd_update(weight, grad, lr=1, wd=1), [[1], [-2], [1]])
     assert_array_equal(weight, np.ones((3, 1)))
+
+
+@pytest.mark.parametrize(("kvstore", "count"), [(None, 1), ("local", 2)])
+def test_a_module_s_step_copies_no_table(kvstore, count):
+    rows = mx.sym.Embedding(mx.sym.var("data"), None, ROWS, WIDTH, sparse_grad=True, name="table")
+    contexts = [mx.cpu(i) for i in range(count)]
+    module = mx.mod.Module(mx.sym.MakeLoss(rows), label_names=None, context=contexts)
+    module.bind([("data", (2,))])
+    module.init_params(mx.init.Zero())
+    module.init_optimizer(kvstore, "sgd", {"learning_rate": 2})
+
+    def step(*ids):
+        module.forward_backward(mx.io.DataBatch([nd.array(ids)]))
+        module.update()
+
+    step(0, 1)
+    assert peak_bytes(lambda: step(1, 3)) < TABLE_BYTES / 10
+    for table in module._exec_group.param_arrays[0]:
+        assert_array_equal(table[:5, 0], [-1, -2, 0, -1, 0])
+
+
+def test_a_pull_after_lazy_updates_gives_the_whole_value():
+    store, out = mx.kv.create(), nd.zeros((4, 1))
+    store.init(0, out)
+    store.set_optimizer(mx.optimizer.SGD(learning_rate=1))
+    right = np.zeros((4, 1))
+    for step, rows in enumerate([[0], [1], [2, 3], [1], [0], []]):
+        for row in rows:
+            store.push(0, nd.sparse.row_sparse_array(([[1]], [row]), (4, 1)))
+            right[row] -= 1
+        if step == 3:
+            out += 7
+        if step == 4:
+            store.push(0, nd.ones((4, 1)))
+            right -= 1
+        store.pull(0, out)
+        assert_array_equal(out, right)

@@ -11,7 +11,8 @@ from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor, rows_of
 from remx.core.types import CSR
-from remx.runtime.array import read_ordered, store
+from remx.runtime.array import read_ordered
+from remx.runtime.sparse_updates import refresh
 
 
 def total(arrays: Sequence[NDArray], ctx: Context) -> NDArray:
@@ -29,7 +30,7 @@ def copy_on(array: NDArray, ctx: Context) -> NDArray:
 def spread(source: NDArray, targets: Sequence[NDArray]) -> None:
     for target in targets:
         if target.tensor is not source.tensor:
-            store(target, source.tensor)
+            refresh(target, source.tensor)
 
 
 def pulled_rows(source: NDArray, row_ids: NDArray) -> SparseTensor:

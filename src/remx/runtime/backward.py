@@ -169,8 +169,17 @@ def _propagate(
                 announcer.after(node, totals)
         if not retain_graph and not isinstance(node, Leaf):
             node.release()
+        elif isinstance(node, OpNode):
+            _let_table_go(node)
     totals.complete(targets)
     return [totals.get(entry) for entry in targets]
+
+
+def _let_table_go(node: OpNode) -> None:
+    """A lookup's gradient does not read its table, which the next update then need not copy."""
+    if hasattr(node.op, "row_gradients") and node.parents[0] is None:
+        tables = node.op.row_gradients(*[type_.stype for type_ in node.call.input_types])
+        node.holds = [None if i in tables else own for i, own in enumerate(node.holds)]
 
 
 def _head_gradient(F: EagerEmitter, head: Array, given: Array | None) -> Operand:

@@ -16,6 +16,7 @@ from remx.ops.indexing import Embedding, valid_positions
 from remx.ops.linear import scatter_add
 from remx.ops.reduce import AxisReduction, accumulator
 from remx.ops.reshaping import Implied, Shapes
+from remx.ops.summation import summing_dtype
 
 
 class Retain(Op):
@@ -118,10 +119,13 @@ class SquareSum(AxisReduction):
         return np.square(data.astype(accumulator(data.dtype))).sum(self.reduced_axes(data.ndim))
 
     def compute_sparse(self, data: Compressed) -> Any:
-        squares = np.square(data.values.astype(accumulator(data.values.dtype)))
+        values = data.values
         if self.stypes(data.stype) == DENSE:
+            squares = np.square(values.astype(accumulator(values.dtype)))
             return stored_sum(data, squares, self.reduced_axes(len(data.shape)))
-        return Compressed(self.shapes(data.shape), squares.sum(1, keepdims=True), data.indices)
+        values = values.astype(summing_dtype(values.dtype, data.shape[1]), copy=False)
+        sums = np.einsum("ij...,ij...->i...", values, values)
+        return Compressed(self.shapes(data.shape), sums[:, None], data.indices)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         if data.type.stype == DENSE:

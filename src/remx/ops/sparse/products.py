@@ -8,6 +8,7 @@ import numpy as np
 from remx.core.dtypes import DType, float32, is_floating
 from remx.core.sparse import Compressed, Stored, densified, rows_of
 from remx.core.types import CSR
+from remx.ops.summation import sparse_product, summing_dtype
 
 
 def is_csr(value: Stored) -> bool:
@@ -33,11 +34,19 @@ def _used_columns(value: Compressed) -> tuple[np.ndarray, Any]:
 
 def _times(matrix: Any, factor: np.ndarray) -> np.ndarray:
     flat = factor.reshape(len(factor), math.prod(factor.shape[1:]))
-    product = matrix @ flat.astype(matrix.dtype, copy=False)
+    product = sparse_product(matrix, flat.astype(matrix.dtype, copy=False))
     return np.asarray(product).reshape(matrix.shape[0], *factor.shape[1:])
 
 
+def _with_partners(lhs: Compressed, rhs: Compressed, transpose_a: bool) -> Compressed:
+    """With zero for each value that meets a row which rhs does not store, and so is no term."""
+    is_term = np.isin(lhs.rows() if transpose_a else lhs.indices, rhs.indices)
+    return lhs._replace(values=np.where(is_term, lhs.values, np.zeros((), lhs.values.dtype)))
+
+
 def _csr_times(lhs: Compressed, rhs: Stored, transpose_a: bool) -> Stored:
+    if isinstance(rhs, Compressed) and not np.isfinite(lhs.values).all():
+        lhs = _with_partners(lhs, rhs, transpose_a)
     if transpose_a:
         columns, matrix = _used_columns(lhs)
         values = _times(matrix.T, densified(rhs))
@@ -53,7 +62,8 @@ def _csr_times(lhs: Compressed, rhs: Stored, transpose_a: bool) -> Stored:
 def product(lhs: Any, rhs: Any, transpose_a: bool, transpose_b: bool) -> Any:
     """What `dot` computes, in whichever storage comes naturally; NotImplemented without a csr."""
     if is_csr(lhs) and is_csr(rhs):
-        a, b = _matrix(lhs), _matrix(rhs)
+        dtype = summing_dtype(lhs.values.dtype, min(len(lhs.values), len(rhs.values)))
+        a, b = _matrix(lhs.astype(dtype)), _matrix(rhs.astype(dtype))
         result = ((a.T if transpose_a else a) @ (b.T if transpose_b else b)).tocsr()
         result.sort_indices()
         index = (part.astype(np.int64) for part in (result.indices, result.indptr))
