@@ -11,6 +11,7 @@ from remx.core.errors import MXNetError
 from remx.graph.differentiate import Gradients
 from remx.graph.op import Mode
 from remx.runtime import backward as tape_walk
+from remx.runtime.aliasing import forget_released_writes
 from remx.runtime.holding import as_held, hold
 from remx.runtime.state import state
 from remx.runtime.tape import TapeNode, live_entry, mark_leaf
@@ -127,6 +128,7 @@ def backward(
     """
     with _Scope(False, train_mode):
         tape_walk.backward(*_heads(heads, head_grads), retain_graph)
+    forget_released_writes()
 
 
 def grad(
@@ -145,6 +147,7 @@ def grad(
     retain = create_graph if retain_graph is None else retain_graph
     with _Scope(create_graph, train_mode):
         found = tape_walk.gradients(*_heads(heads, head_grads), wanted, retain, create_graph)
+    forget_released_writes()
     if create_graph:
         for gradient in found:
             gradient.tape_entry = gradient.tape_entry or (
@@ -195,7 +198,7 @@ class Function:
         node = _FunctionNode(self, parents, inputs, outputs)
         # New arrays, as an output may be an input, or be saved by the function that the node holds.
         results = [x._placement.wrap(x.tensor, (node, i)) for i, x in enumerate(outputs)]
-        node.aliases = [(x, i) for i, x in enumerate(outputs) if x.tape_entry is None]
+        node.aliases = [(x, i) for i, x in enumerate(outputs) if live_entry(x) is None]
         if isinstance(returned, NDArray):
             return results[0]
         return results if isinstance(returned, list) else tuple(results)

@@ -24,6 +24,7 @@ from remx.graph.attributes import Ints
 from remx.graph.differentiate import Gradients
 from remx.graph.op import Mode
 from remx.graph.rules import output_types
+from remx.runtime.aliasing import DETACHED
 from remx.runtime.array import Array
 from remx.runtime.compiled import CompiledFunction
 from remx.runtime.procedure import Procedure
@@ -132,7 +133,7 @@ class _ControlFlow(Procedure):
     def run(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
         wrap = wrapper_for(cpu())
         with autograd._Scope(recording, self.training):
-            results = self._run([wrap(array.tensor, array.tape_entry) for array in inputs])
+            results = self._run([wrap(x.tensor, live_entry(x) or DETACHED) for x in inputs])
         return _tied_to(results, inputs) if recording else results
 
     def _run(self, arrays: list[Any]) -> list[Any]:

@@ -11,6 +11,7 @@ from remx.core.tensor import Tensor
 from remx.runtime.array import read
 from remx.runtime.pictures.picture import Picture, is_picture
 from remx.runtime.state import state
+from remx.runtime.tape import live_entry
 
 
 def _is_dense(array: Any) -> bool:
@@ -24,7 +25,7 @@ def values_of(array: Any) -> np.ndarray:
 
 def as_picture(array: Any, dtypes: tuple[Any, ...] = (np.uint8,)) -> Picture | None:
     """None if the array needs operators: for its dtype or shape, or for a gradient."""
-    if not _is_dense(array) or (state.recording and array.tape_entry is not None):
+    if not _is_dense(array) or (state.recording and live_entry(array) is not None):
         return None
     shape, dtype = array.tensor.type[:2]
     return Picture(read(array.tensor)) if dtype in dtypes and is_picture(shape, dtype) else None

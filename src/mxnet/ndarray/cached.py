@@ -7,7 +7,6 @@ from mxnet.ndarray.dense import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetError
 from remx.graph.op import Mode
-from remx.runtime.array import store
 from remx.runtime.compiled import CompiledFunction
 from remx.runtime.state import state
 
@@ -31,6 +30,5 @@ class CachedOp:
         if out is None:
             return results[0] if len(results) == 1 else results
         for result, target in zip(results, _as_list(out), strict=True):
-            store(target, result.tensor)
-            target.tape_entry = result.tape_entry or target.tape_entry
+            result.copyto(target)
         return out

@@ -26,6 +26,7 @@ from remx.formats import ndarray_file
 from remx.graph.op import Op, find_op
 from remx.graph.rules import output_types
 from remx.ops.primitives import BroadcastTo, Cast, CastStorage, Identity
+from remx.runtime.aliasing import detached_entry
 from remx.runtime.array import AnyTensor, read, to_numpy
 from remx.runtime.eager import invoke, invoke_into, view
 from remx.runtime.engine import engine
@@ -354,7 +355,7 @@ class NDArray(ArrayMethods, Arithmetic):
 
     def detach(self) -> "NDArray":
         """The same memory, outside any recorded graph."""
-        return self._placement.wrap(self.tensor, None)
+        return self._placement.wrap(self.tensor, detached_entry(self))
 
     def backward(
         self, out_grad: "NDArray | None" = None, retain_graph: bool = False, train_mode: bool = True

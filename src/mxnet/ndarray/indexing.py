@@ -9,16 +9,18 @@ import numpy as np
 from mxnet.ndarray.conversion import tensor_from
 from mxnet.ndarray.keys import Selection, position, select
 from mxnet.ndarray.wrapping import PlacedArray, Placement
-from remx.core.errors import MXNetError, MXNetValueError
+from remx.core.dtypes import DType
+from remx.core.errors import MXNetValueError
 from remx.core.quiet import quietly
 from remx.core.tensor import Tensor
-from remx.core.types import Shape
-from remx.ops.primitives import ReshapeTo
+from remx.core.types import Shape, TensorType
+from remx.ops.primitives import Cast, ReshapeTo
 from remx.ops.subscript import Overwrite, Subscript, numpy_key
+from remx.runtime.aliasing import Assignment, check_writable, record_write, unrecorded_view_entry
 from remx.runtime.array import Array, dense, modify, store
 from remx.runtime.eager import invoke, view
 from remx.runtime.state import state
-from remx.runtime.tape import OpNode, live_entry
+from remx.runtime.tape import live_entry, logged_storages
 
 
 def _visible(shape: Shape, placement: Placement) -> Shape:
@@ -29,15 +31,18 @@ def get_item(array: PlacedArray, key: Any) -> Any:
     """A view if a key without arrays selects consecutive elements, otherwise a copy."""
     tensor, placement = array.tensor, array._placement
     shape = tensor.type.shape
-    recorded = state.recording and array.tape_entry is not None
+    recorded, entry = False, None
+    if array.tape_entry is not None or logged_storages:
+        recorded = state.recording and live_entry(array) is not None
+        entry = None if recorded else unrecorded_view_entry(array)
     if type(key) is int and shape and not recorded:
         offset = position(key, 0, shape[0]) * math.prod(shape[1:])
-        return placement.wrap(tensor.view(_visible(shape[1:], placement), offset), None)
+        return placement.wrap(tensor.view(_visible(shape[1:], placement), offset), entry)
     if shape and type(key) is slice and key.start is key.stop is key.step is None:
         return array
     part = select(key, shape)
     if part.offset is not None and not recorded:
-        return placement.wrap(tensor.view(_visible(part.shape, placement), part.offset), None)
+        return placement.wrap(tensor.view(_visible(part.shape, placement), part.offset), entry)
     # Under the legacy rules, the selection of one element gets an axis.
     extra = (None,) * (len(_visible(part.shape, placement)) - len(part.shape))
     op = Subscript(pattern=part.pattern + extra, selected=_visible(part.shape, placement))
@@ -69,9 +74,12 @@ def set_item(array: PlacedArray, key: Any, value: Any) -> None:
     is_array = isinstance(value, Array)
     source = dense(value.tensor) if is_array else tensor_from(value, tensor.type.dtype)
     shape = _fitted(source.type.shape, part)
-    if state.recording and (live_entry(array) or (is_array and live_entry(value))):
-        _set_recorded(array, part, value if is_array else Array(source), shape)
-    elif part.offset is not None and source.type.shape == tensor.type.shape == part.shape:
+    entry = None
+    if recording := state.recording:
+        check_writable(array, [value] if is_array else [], "assignment")
+        if is_array and live_entry(value):
+            entry = _as_assigned(value, shape, tensor.type.dtype).tape_entry
+    if part.offset is not None and source.type.shape == tensor.type.shape == part.shape:
         store(array, source, give=not is_array)
     else:
         where = numpy_key(part.pattern, part.indices)
@@ -82,18 +90,13 @@ def set_item(array: PlacedArray, key: Any, value: Any) -> None:
             quietly(elements.__setitem__, where, new.copy() if overlaps else new)
 
         modify(tensor, assign, [source])
+    if recording:
+        op = Overwrite(pattern=part.pattern, selected=part.shape)
+        indices = [Tensor.adopt(index) for index in part.indices]
+        record_write(array, entry, Assignment(op, TensorType(shape, tensor.type.dtype), indices))
 
 
-def _set_recorded(array: PlacedArray, part: Selection, value: Array, shape: Shape) -> None:
-    """An array that is filled piece by piece passes its gradient on to the pieces."""
-    entry = live_entry(array)
-    if entry and not (isinstance(entry[0], OpNode) and isinstance(entry[0].op, Overwrite)):
-        raise MXNetError(
-            "assigning to an array that is being differentiated is not supported while autograd "
-            "is recording; build a new array, or use autograd.pause()"
-        )
-    (value,) = invoke(ReshapeTo(shape=shape), [value], Array)
-    op = Overwrite(pattern=part.pattern, selected=part.shape)
-    (result,) = invoke(op, [array, value, *_index_arrays(part)], Array)
-    store(array, result.tensor)
-    array.tape_entry = result.tape_entry
+def _as_assigned(value: Array, shape: Shape, dtype: DType) -> Array:
+    if value.tensor.type.dtype != dtype:
+        (value,) = invoke(Cast(dtype=dtype), [value], Array)
+    return invoke(ReshapeTo(shape=shape), [value], Array)[0]

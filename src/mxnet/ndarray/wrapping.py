@@ -49,6 +49,7 @@ class PlacedArray(Array):
 
     __slots__ = ("__weakref__", "_placement")
     _placement: Placement
+    follows_writes = True
 
 
 _placements: LRU[Placement] = LRU(256)

@@ -52,6 +52,8 @@ class Storage:
     hold: Any = None
     view_holds: set[Any] | None = None
     writes = 0
+    # The writes that gradients follow; see runtime/aliasing.py.
+    write_log: Any = None
 
     def __init__(self, buffer: np.ndarray | None) -> None:
         self.buffer: np.ndarray = buffer  # type: ignore[assignment]

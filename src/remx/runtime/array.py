@@ -19,6 +19,8 @@ class Array:
     """A replaceable value and its place on the gradient tape. NDArray is a subclass."""
 
     __slots__ = ("tape_entry", "tensor")
+    # Users' arrays see recorded writes to others on their memory; the runtime's own do not.
+    follows_writes = False
 
     def __init__(self, tensor: AnyTensor, tape_entry: tuple[Any, int] | None = None) -> None:
         self.tensor: Any = tensor

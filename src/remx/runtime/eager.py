@@ -10,12 +10,13 @@ from remx.graph.autocast import current as _autocast
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.primitives import Cast
+from remx.runtime.aliasing import check_writable, record_write, unrecorded_view_entry
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.calls import Call, find_call
 from remx.runtime.seeds import seeds
 from remx.runtime.sparse_updates import update_rows
 from remx.runtime.state import state
-from remx.runtime.tape import Entry, NotKept, OpNode, live_entry
+from remx.runtime.tape import Entry, NotKept, OpNode, live_entry, logged_storages
 
 A = TypeVar("A", bound=Array)
 # Makes the caller's kind of array from a value and its tape entry.
@@ -59,20 +60,15 @@ def _in_mixed_precision(
 def invoke_into(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """The same with `out=`. Nothing is written unless the call and its outputs are valid."""
     recording = state.recording
-    if recording:
-        if any(map(live_entry, outputs)):
-            raise MXNetError(
-                f"{op}: in-place operations (+=, x[:] = ..., out=) on an array that is being "
-                "differentiated are not supported while autograd is recording; "
-                "write x = x + y, or use autograd.pause()"
-            )
+    for target in outputs if recording else ():
+        check_writable(target, inputs, op)
     _check_outputs(op, inputs, outputs)
     if not recording and update_rows(op, inputs, outputs):
         return
     for target, result in zip(outputs, invoke(op, inputs, Array)):
         store(target, result.tensor, give=result.tape_entry is None)
         if recording:
-            target.tape_entry = result.tape_entry
+            record_write(target, result.tape_entry)
 
 
 def _check_outputs(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
@@ -94,7 +90,10 @@ def view(op: Op, array: Array, wrap: Wrap[A], offset: int = 0) -> A:
     call = find_call(op, tensors)
     result = array.tensor.view(call.output_types[0].shape, offset)
     node = _record(op, call, [array], tensors, [result]) if state.recording else None
-    return wrap(result, node and (node, 0))
+    if node is None:
+        return wrap(result, unrecorded_view_entry(array))
+    node.is_view = True
+    return wrap(result, (node, 0))
 
 
 def _record(
@@ -107,7 +106,7 @@ def _record(
     """The new tape node, or None if no input is being differentiated."""
     parents, is_live = [], False
     for array in inputs:  # live_entry, written out for speed
-        entry = array.tape_entry
+        entry = live_entry(array) if logged_storages else array.tape_entry
         if entry is not None and entry[0].released:
             entry = None
         parents.append(entry)

@@ -1,9 +1,11 @@
 """What recording leaves behind: nodes that know how to pass a gradient back."""
 
 import itertools
+import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
+from remx.core.tensor import Storage, Tensor
 from remx.core.types import TensorType
 from remx.graph.differentiate import Gradients, input_gradients
 from remx.graph.op import Op
@@ -14,7 +16,9 @@ from remx.runtime.holding import Hold, as_held, hold
 Entry = tuple["TapeNode", int]
 GradRequest = Literal["write", "add", "null"]
 
-_sequence = itertools.count()
+next_number = itertools.count().__next__
+# Those with a `write_log`. There are seldom any, and then no array needs to look.
+logged_storages: "set[weakref.ref[Storage]]" = set()
 
 
 class TapeNode:
@@ -24,6 +28,8 @@ class TapeNode:
     loss_head = False
     # Its gradient can be found on bare arrays; see light_backward.
     is_light = False
+    # Its result shares the memory of its input.
+    is_view = False
     # A backward pass has let go of what it kept.
     released = False
     # For one backward pass. A node may call it with a parent's position and gradient, as an array.
@@ -35,7 +41,7 @@ class TapeNode:
     def __init__(self, parents: Sequence[Entry | None], output_count: int) -> None:
         self.parents = parents
         self.output_count = output_count
-        self.number = next(_sequence)
+        self.number = next_number()
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         """A gradient or None for each parent. `F` is an EagerEmitter."""
@@ -84,7 +90,7 @@ class OpNode(TapeNode):
         self.outputs = outputs
         self.holds = hold((*inputs, *outputs))
         self.output_count = len(outputs)
-        self.number = next(_sequence)
+        self.number = next_number()
         self.loss_head = op.loss_head
         self.is_light = call.is_light and not op.loss_head
 
@@ -109,6 +115,10 @@ class OpNode(TapeNode):
 
 def live_entry(array: Array) -> Entry | None:
     """An array's place on the tape, unless a backward pass has released it."""
+    if logged_storages and array.follows_writes and type(array.tensor) is Tensor:
+        log = array.tensor.storage.write_log
+        if log is not None:
+            return log.entry_of(array)
     entry = array.tape_entry
     return None if entry is None or entry[0].released else entry
 

@@ -1,0 +1,174 @@
+"""A write under `record` passes its gradient on to all that share the memory, or is refused."""
+
+import random
+
+import numpy as np
+import pytest
+
+import mxnet as mx
+from mxnet import autograd, gluon, nd
+from remx.runtime.tape import logged_storages
+
+
+def reshaped(array, shape):
+    return getattr(array, "reshape_view", array.reshape)(shape)
+
+
+# Each makes a view alike in NumPy, and leaves at least two elements.
+VIEWS = [
+    lambda a: a,
+    lambda a: a[1],
+    lambda a: a[1:3],
+    lambda a: a[2][1:],
+    lambda a: reshaped(a, (12,)),
+    lambda a: reshaped(reshaped(a, (12,))[3:7], (2, 2)),
+    lambda a: a[None],
+]
+
+
+def variable(values, make=nd.array):
+    array = make(values, dtype="float64")
+    array.attach_grad()
+    return array
+
+
+def drawn_program(seed, xp, x, detach):
+    """Writes to a buffer through old and new views, and reads it. The result is linear in `x`."""
+    draw = random.Random(seed)
+    buffer = xp.ones((3, 4), dtype="float64")
+    views, total = [view(buffer) for view in VIEWS], x.sum()
+
+    def some_view():
+        return draw.choice(views) if draw.random() < 0.5 else draw.choice(VIEWS)(buffer)
+
+    def some_value(shape):
+        if draw.random() < 0.25:
+            return xp.ones(shape, dtype="float64")
+        return x[: np.prod(shape)].reshape(shape) * draw.randint(2, 9)
+
+    for _ in range(6):
+        kind, target = draw.randrange(5), some_view()
+        if kind == 0:
+            target[:] = some_value(target.shape)
+        elif kind == 1:
+            target[:1] = some_value((1,)) + some_view().sum()
+        elif kind == 2:
+            buffer[draw.randrange(3)] += some_value((4,))
+        elif kind == 3:
+            xp.negative(some_value((2, 4)), out=buffer[1:])
+            buffer[0] = 2
+        else:
+            detach(buffer)[draw.randrange(3)][1:] = 7
+        seen = some_view()
+        weights = xp.arange(seen.size, dtype="float64").reshape(seen.shape)
+        total = total + (seen * weights).sum()
+    return total
+
+
+@pytest.mark.parametrize("xp", [nd, mx.np], ids=["nd", "np"])
+def test_gradients_follow_writes_through_any_view(xp):
+    for seed in range(40):
+        at_zero = drawn_program(seed, np, np.zeros(12), lambda a: a)
+        want = [drawn_program(seed, np, unit, lambda a: a) - at_zero for unit in np.eye(12)]
+        x = variable(np.zeros(12), xp.array)
+        with autograd.record():
+            total = drawn_program(seed, xp, x, lambda a: a.detach())
+        total.backward()
+        assert total.asnumpy() == at_zero
+        np.testing.assert_array_equal(x.grad.asnumpy(), want, f"seed {seed}")
+
+
+class Square(gluon.HybridBlock):
+    def hybrid_forward(self, F, x):
+        return x * x
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda out, y: y.copyto(out[1]),
+        lambda out, y: out[1].__iadd__(y),
+        lambda out, y: out.as_np_ndarray().__setitem__(1, y),
+        lambda out, y: out.detach().__setitem__(1, y),
+        lambda out, y: nd.CachedOp(mx.sym.var("y") * 1)(y, out=out[1]),
+    ],
+)
+def test_a_written_buffer_can_be_differentiated_twice(write):
+    x, square = variable([1, 2, 3]), Square()
+    square.hybridize()
+    with autograd.record():
+        out = nd.zeros((2, 3), dtype="float64")
+        write(out, x * 2)
+        (first,) = autograd.grad(square(out), [x], create_graph=True)
+    first.backward()
+    assert first.asnumpy().tolist() == [8, 16, 24]
+    assert x.grad.asnumpy().tolist() == [8, 8, 8]
+
+
+def test_detached_arrays_stay_constant():
+    x, out = variable([1, 2]), nd.zeros((2, 2), dtype="float64")
+    with autograd.record():
+        before = out.detach()
+        out[0][:] = x
+        with autograd.pause():
+            paused = out[0]
+        total = before[0] + out.detach()[0] + paused + x
+    total.backward()
+    assert x.grad.asnumpy().tolist() == [1, 1]
+
+
+def test_a_write_to_a_result_through_an_unrecorded_view_is_refused():
+    x = variable([1, 2])
+    with autograd.record():
+        y = x * 2
+        with autograd.pause():
+            paused = y[:1]
+        for view, value in [(y.detach(), 0), (y.detach()[1:], 0), (paused, 0), (x.detach(), y)]:
+            with pytest.raises(mx.MXNetError, match="shares its memory"):
+                view[:] = value
+    assert (x.asnumpy().tolist(), y.asnumpy().tolist()) == ([1, 2], [2, 4])
+
+
+def test_a_constant_written_through_a_passing_view_stops_the_gradient():
+    x = variable([[1, 2], [3, 4]])
+    with autograd.record():
+        y = x * 2
+        y[0].detach()[[1]] = 0
+    y.backward()
+    assert x.grad.asnumpy().tolist() == [[2, 0], [2, 2]]
+
+
+def test_a_view_that_is_older_than_its_variable_passes_the_gradient_on():
+    x, w = variable([1]), nd.ones((2, 2))
+    row = w[0]
+    w.attach_grad()
+    with autograd.record():
+        row[1:] = x * 5
+        total = w.sum()
+    total.backward()
+    assert (x.grad.asscalar(), w.grad.asnumpy().tolist()) == (5, [[1, 0], [1, 1]])
+
+
+def test_writes_that_lose_nothing_are_allowed():
+    x = variable([1, 2])
+    with autograd.record():
+        x.detach()[0] = 3
+        hidden = x * x
+        total, hidden = hidden.sum(), hidden.detach()
+        hidden[1] = 0
+        total = total + (hidden * x).sum()
+    total.backward()
+    assert x.grad.asnumpy().tolist() == [6 + 9, 4]
+
+
+def test_state_from_a_finished_pass_is_a_constant():
+    w, state = variable([2]), nd.ones((2, 1), dtype="float64")
+    for step in range(3):
+        with autograd.record():
+            hidden = state[0] * w
+            state[0][:] = hidden * 1
+            state[1][:] = hidden + 1
+            loss = hidden * 3
+        loss.backward()
+        assert w.grad.asscalar() == 3 * 2**step
+    assert all(reference() is not state.tensor.storage for reference in logged_storages)
