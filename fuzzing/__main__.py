@@ -13,8 +13,10 @@ from typing import Any
 
 from fuzzing.configurations import CONFIGURATIONS, configuration_of
 from fuzzing.coverage import PROGRAMS, summary
+from fuzzing.programs import Program
 from fuzzing.shrinking import script, shrink
 from fuzzing.trial import Failure, graph_of, models_of
+from fuzzing.ways import WAYS
 from fuzzing.worker import Worker
 from remx.graph.op import registry
 
@@ -30,10 +32,17 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     add("--programs", type=int, default=1000, help="how many, over all shards (1000)")
     add("--seed", type=int, default=0)
     add("--seconds", type=float, default=float("inf"), help="start no graph after this long")
-    add("--per-graph", type=int, default=200, help="programs that share a graph (200)")
+    add("--per-graph", type=int, default=30, help="programs that share a graph (30)")
     add("--graph", type=int, nargs="+", help="run only the graphs with these numbers")
     add("--operator", nargs="+", help="run only the graphs that have one of these")
     add("--configuration", choices=CONFIGURATIONS, help="run only the graphs that fall to it")
+    add(
+        "--without",
+        nargs="+",
+        default=(),
+        choices=("kind", "heads", "between"),
+        help="tame data, tame heads, or nothing before a backward pass",
+    )
     add("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "OF"), help="I counts from 0")
     add("--log", type=Path, help="resume from this file and add to it; shards may share one")
     add("--scripts", type=Path, default=Path("build/fuzzing"), help="the folder for failures")
@@ -69,13 +78,9 @@ def _wanted_graphs(options: argparse.Namespace) -> Iterator[int]:
 def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Worker]) -> Record:
     started, name = time.process_time(), configuration_of(options.seed, number)
     configuration, worker = CONFIGURATIONS[name], workers[name]
-    models = models_of(
-        options.seed,
-        number,
-        options.per_graph,
-        configuration.most_elements,
-        configuration.has_winograd,
-    )
+    models = models_of(options.seed, number, options.per_graph, configuration.most_elements)
+    plain = {field: Program._field_defaults[field] for field in options.without}
+    models = [[program._replace(**plain) for program in model] for model in models]
     counts: Counter[str] = Counter()
     seconds, failures = 0.0, []
     for model in models:
@@ -98,12 +103,14 @@ def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Work
 
 
 def _report(failure: Failure, number: int, options: argparse.Namespace, worker: Worker) -> str:
-    way = failure.way
-    failure = shrink(failure, lambda model: worker.run(model, [way]).failure, options.shrink)
+    ways = list(WAYS) if failure.assertion.startswith("storage") else [failure.way]
+    failure = shrink(failure, lambda model: worker.run(model, ways).failure, options.shrink)
     path = options.scripts / f"seed{options.seed}_graph{number}.py"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(script(failure, worker.name))
-    line = f"{path}: {failure.kind}, {way}, {worker.name}: {failure.message.splitlines()[0]}"
+    line = (
+        f"{path}: {failure.kind}, {failure.way}, {worker.name}: {failure.message.splitlines()[0]}"
+    )
     print(line, flush=True)
     return line
 

@@ -1,15 +1,17 @@
 """A program's data and edits, each both as source code and as NumPy values."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from fuzzing.bounds import Bounded
 from fuzzing.data import draw
 from fuzzing.graphs import FLOATS, Input
-from fuzzing.programs import Edit, Program
+from fuzzing.programs import UPDATES, Edit, Program
 from remx.core.dtypes import as_dtype
-from remx.core.types import Shape
+from remx.core.types import DENSE, Shape, TensorType
 
 # What every gradient holds before a backward pass.
 OLD_GRADIENT = 0.5
@@ -21,16 +23,19 @@ class Values(NamedTuple):
     kind: str
     scale: float
     dtype: str
+    stype: str = DENSE
 
     @staticmethod
     def like(x: Input, seed: int, shape: Shape | None = None) -> "Values":
-        return Values(seed, x.shape if shape is None else shape, x.kind, x.scale, x.dtype)
+        stype = x.stype if x.is_sparse_data else DENSE
+        return Values(seed, x.shape if shape is None else shape, x.kind, x.scale, x.dtype, stype)
 
     def numpy(self) -> np.ndarray:
         return draw(*self[:4]).astype(as_dtype(self.dtype))
 
     def __str__(self) -> str:
-        return f"mx.nd.array(draw{self[:4]}, dtype={self.dtype!r})"
+        array = f"mx.nd.array(draw{self[:4]}, dtype={self.dtype!r})"
+        return array if self.stype == DENSE else f"{array}.tostype({self.stype!r})"
 
 
 def initial(x: Input) -> Values:
@@ -45,8 +50,16 @@ def data_of(program: Program, offset: int = 0) -> dict[str, Values]:
     return data
 
 
+def heads_of(program: Program, types: Mapping[str, TensorType]) -> list[Values]:
+    outputs = [types[name] for name in program.graph.outputs if program.backward]
+    return [
+        Values(program.seed + 40 + i, type_.shape, program.heads, 1.0, type_.dtype.name)
+        for i, type_ in enumerate(outputs)
+    ]
+
+
 def supplied(values: Values, supply: str) -> str:
-    rank = len(values.shape)
+    rank = len(values.shape) * (values.stype == DENSE)
     if supply == "view" and rank and all(values.shape):
         return f"mx.nd.stack(*[{values}] * 2)[1]" if rank < 8 else f"{values}[:]"
     if (
@@ -74,21 +87,25 @@ def _extent(edit: Edit, x: Input) -> tuple[int, int, Values]:
     return (
         0,
         size,
-        values._replace(scale=x.scale / 4) if edit.how in ("sgd", "subtract") else values,
+        values._replace(scale=x.scale / 4) if edit.how in UPDATES else values,
     )
 
 
-def edited(edit: Edit, x: Input, before: np.ndarray) -> np.ndarray:
+def edited(edit: Edit, x: Input, before: Bounded) -> Bounded:
     start, stop, values = _extent(edit, x)
-    after, new = before.flatten(), values.numpy().ravel()
-    after[start:stop] = after - new if edit.how in ("sgd", "subtract") else new
-    return after.reshape(x.shape)
+    after, errors, new = before.value.flatten(), before.errors.flatten(), values.numpy().ravel()
+    after[start:stop] = after.astype(new.dtype) - new if edit.how in UPDATES else new
+    errors[start:stop] = 0
+    return Bounded(after.reshape(x.shape), errors.reshape(x.shape) if errors.any() else 0.0)
 
 
 def edit_source(edit: Edit, x: Input, setter: str) -> str:
     """`setter` is the way's own means to set a weight, with fields for its name and its value."""
     start, stop, values = _extent(edit, x)
-    array, row = f"a[{x.name!r}]", edit.seed % math.prod(x.shape[:1])
+    array, row = (
+        f"{'data' if x.role == 'data' else 'a'}[{x.name!r}]",
+        edit.seed % (math.prod(x.shape[:1]) or 1),
+    )
     flat = f"{array}.reshape((-1,))"
     return {
         "assign": f"{array}[...] = {values}",
@@ -96,6 +113,7 @@ def edit_source(edit: Edit, x: Input, setter: str) -> str:
         "out": f"mx.nd.identity({values}, out={array})",
         "library": setter.format(name=repr(x.name), value=values),
         "sgd": f"mx.nd.sgd_update({array}, {values}, lr=1, out={array})",
+        "optimizer": f"mx.optimizer.SGD(learning_rate=1).update(0, {array}, {values}, None)",
         "subtract": f"{array} -= {values}",
         "export": (
             f"alias = mx.nd.from_dlpack({array}.to_dlpack_for_write()); "

@@ -26,10 +26,6 @@ class Configuration(NamedTuple):
     lowered: bool = True
     most_elements: int = 1500
 
-    @property
-    def has_winograd(self) -> bool:
-        return "0" not in map(self.variables.get, ("REMX_WINOGRAD", "REMX_LLVM"))
-
     def environment(self) -> dict[str, str]:
         threads = {
             "OMP_NUM_THREADS": "1",
@@ -44,15 +40,20 @@ class Configuration(NamedTuple):
 
 _QUEUED = {"MXNET_CPU_WORKER_NTHREADS": "3"}
 CONFIGURATIONS = {
-    "default": Configuration(6, {}),
+    "default": Configuration(7, {}),
     "large arrays": Configuration(1, {"OMP_NUM_THREADS": "2"}, lowered=False, most_elements=30_000),
-    "three threads": Configuration(3, {"OMP_NUM_THREADS": "3"}),
+    "three threads": Configuration(2, {"OMP_NUM_THREADS": "3"}),
+    "thread limit": Configuration(1, {"OMP_NUM_THREADS": "3", "OMP_THREAD_LIMIT": "2"}),
+    "dynamic threads": Configuration(1, {"OMP_NUM_THREADS": "4", "OMP_DYNAMIC": "true"}),
+    "no LLVM, thread limit": Configuration(
+        1, {"REMX_LLVM": "0", "OMP_NUM_THREADS": "3", "OMP_THREAD_LIMIT": "1"}
+    ),
     "threaded engine": Configuration(
         2, {"MXNET_ENGINE_TYPE": "ThreadedEnginePerDevice", **_QUEUED}
     ),
     "AVX2": Configuration(2, {"REMX_MAX_ISA": "AVX2"}),
     "no oneDNN or Winograd": Configuration(2, {"REMX_ONEDNN": "0", "REMX_WINOGRAD": "0"}),
-    "no LLVM": Configuration(3, {"REMX_LLVM": "0"}),
+    "no LLVM": Configuration(2, {"REMX_LLVM": "0"}),
     "no LLVM, threaded engine": Configuration(
         1, {"REMX_LLVM": "0", "MXNET_ENGINE_TYPE": "ThreadedEngine", **_QUEUED}
     ),

@@ -2,10 +2,12 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fuzzing.judging import Judge
+import numpy as np
+
+from fuzzing.bounds import Bounded
 from fuzzing.oracle import Oracle
 from fuzzing.programs import Program
 from remx.compiler.plan import Plan
@@ -42,29 +44,45 @@ class Coverage:
         self.counts[f"runs that reached a compiled kernel: {way}"] += bool(kernels)
         self.counts.update([f"steps of plans: {name.partition(':')[0]}" for name in names])
 
-    def count_program(self, program: Program, oracle: Oracle, judge: Judge) -> None:
+    def count_program(
+        self, program: Program, oracle: Oracle, expected: Mapping[str, Bounded]
+    ) -> None:
         graph, types = program.graph, oracle.types.values()
         mode = ("train" if program.training else "predict") + " and backward" * program.backward
         features = {
             "with several outputs": len(graph.outputs) > 1,
             "with empty arrays": any(not type_.size for type_ in types),
-            "interrupted by another call": program.interrupted,
             "read through views": program.viewed,
+            "with sparse arrays": graph.is_sparse,
+            "with control flow": graph.has("scan", "iterate", "branch"),
+            "with Custom": graph.has("custom"),
+            "with a write through a view": graph.has("assign"),
+            "with mx.np": any(step.numpy for step in graph.steps),
         }
-        precision = "16-bit or 8-bit" if judge.is_coarse else "wide"
         keys = [PROGRAMS, f"mode: {mode}", f"data: {program.kind}", f"supply: {program.supply}"]
         keys += [f"programs: {name}" for name, holds in features.items() if holds]
-        keys += [
-            f"precision: {precision}",
-            *[f"needed variants: {precision}"] * bool(judge.excused),
-        ]
         keys += {f"dtype: {dtype.name}" for dtype in oracle.dtypes}
         keys += {f"rank: {len(type_.shape)}" for type_ in types}
         keys += {f"operator: {step.operator}" for step in graph.steps}
         keys += {f"edit: {edit.how}" for edit in program.edits}
         if program.backward:
             keys += [f"grad_req: {'+'.join(sorted(set(program.requests.values())))}"]
+            keys += [f"heads: {program.heads}"]
+            events = [x if isinstance(x, str) else type(x).__name__ for x in program.between]
+            keys += {f"before backward: {event.lower()}" for event in events}
         self.counts.update(keys)
+        for label, x in expected.items():
+            if label not in oracle.types and x.value.size:
+                self.counts[f"results: {_strictness(x)}"] += 1
+
+
+def _strictness(x: Bounded) -> str:
+    """How closely the median element is held."""
+    errors = x.errors.ravel()
+    shares = np.where(errors == 0, 0, errors / abs(x.value.ravel()))
+    median = np.partition(shares, shares.size // 2)[shares.size // 2]
+    limits = {0: "exact", 1e-3: "held to 0.1%", 0.1: "held to 10%", np.inf: "held more loosely"}
+    return next((name for limit, name in limits.items() if median <= limit), "not judged")
 
 
 def summary(counts: Counter[str]) -> str:

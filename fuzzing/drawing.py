@@ -23,6 +23,11 @@ _WEIGHTS = {
     moves.split: 1,
     moves.rearrange: 3,
     moves.gather: 0.5,
+    moves.mask: 2,
+    moves.control_flow: 1.5,
+    moves.custom: 1,
+    moves.assign: 1.5,
+    moves.to_sparse: 1,
     moves.through_another_dtype: 0.5,
     layers.softmax: 2,
     layers.prelu: 0.5,
@@ -36,7 +41,10 @@ _WEIGHTS = {
     layers.dense: 3,
     layers.matrix_product: 1.5,
     layers.recur: 5,
+    layers.twice: 4,
 }
+_STEMS = {2: layers.sparse_stem, 4: layers.stem}
+_LONG_SHARE = 0.02
 _RANKS = (0, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 5, 5, 6, 7, 8)
 
 
@@ -44,9 +52,14 @@ def draw_graph(rng: random.Random, most_elements: int) -> Graph:
     rank = rng.choice(_RANKS)
     s = Sketch(rng, most_elements, np_shape=rank == 0 or rng.random() < 0.35)
     results: list[str] = []
-    if rank == 4 and rng.random() < 0.35:
+    if rng.random() < _LONG_SHARE:
+        s.most_elements, s.prefers_numpy = 250_000, False
+        with contextlib.suppress(MXNetError):
+            return s.finish([layers.long_sum(s)])
+        return draw_graph(rng, most_elements)
+    if rank in _STEMS and rng.random() < 0.4:
         try:
-            results.append(layers.stem(s))
+            results.append(_STEMS[rank](s))
         except MXNetError:  # its result was too large
             return draw_graph(rng, most_elements)
         s.live.append(results[0])
@@ -59,7 +72,7 @@ def draw_graph(rng: random.Random, most_elements: int) -> Graph:
         s.live.append(result)
         results.append(result)
     read = {operand for step in s.steps for operand in step.operands}
-    others = rng.choices(s.live[1:], k=rng.choice((0, 0, 1, 1, 2)))
+    others = rng.choices(s.live[1:] or results, k=rng.choice((0, 0, 1, 1, 2)))
     return s.finish([x for x in results if x not in read or x == results[-1]] + others)
 
 

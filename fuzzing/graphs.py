@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import remx.ops  # noqa: F401  (registers the operators)
+from fuzzing.constructs import CONSTRUCTS, NUMPY_SPELLINGS
 from remx.core.dtypes import as_dtype
-from remx.core.types import Shape, TensorType
+from remx.core.types import DENSE, Shape, TensorType
 from remx.graph.op import Mode, Op, find_op
 
 NARROW = ("float16", "bfloat16")
@@ -23,6 +24,8 @@ class Input(NamedTuple):
     dtype: str = "float32"
     # BatchNorm's vectors stay float32 beside narrow data.
     stays_wide: bool = False
+    # The storage type of data, or of a weight's gradient. The oracle knows only dense arrays.
+    stype: str = DENSE
 
     @property
     def type(self) -> TensorType:
@@ -30,7 +33,12 @@ class Input(NamedTuple):
 
     @property
     def is_differentiable(self) -> bool:
-        return self.dtype in FLOATS and self.role != "statistic" and self.kind != "indices"
+        is_fixed = self.role == "statistic" or self.kind == "indices" or self.is_sparse_data
+        return self.dtype in FLOATS and not is_fixed
+
+    @property
+    def is_sparse_data(self) -> bool:
+        return self.role == "data" and self.stype != DENSE
 
 
 class Step(NamedTuple):
@@ -38,12 +46,23 @@ class Step(NamedTuple):
     operator: str
     operands: tuple[str, ...]
     attributes: dict[str, Any]
+    # It is written with `mx.np`.
+    numpy: bool = False
 
     def op(self, training: bool, np_shape: bool) -> Op:
-        return find_op(self.operator).parse(self.attributes, Mode(training, np_shape))
+        attributes = {k: v for k, v in self.attributes.items() if k != "sparse_grad"}
+        kind = CONSTRUCTS.get(self.operator) or find_op(self.operator)
+        return kind.parse(attributes, Mode(training, np_shape))
 
     def __str__(self) -> str:
+        if self.numpy:
+            operands = [f"{x}.as_np_ndarray()" for x in self.operands]
+            fields = self.attributes | {"all": ", ".join(operands)}
+            call = NUMPY_SPELLINGS[self.operator].format(*operands, **fields)
+            return f"{self.results[0]} = {call}.as_nd_ndarray()"
         arguments = [*self.operands, *(f"{k}={v!r}" for k, v in self.attributes.items())]
+        if self.operator in CONSTRUCTS:
+            return f"{self.results[0]} = {self.operator}(F, {', '.join(arguments)})"
         if "quantized" in self.operator and self.attributes["no_bias"]:
             arguments.insert(2, "None")
         function = self.operator.replace("_contrib_", "contrib.")
@@ -60,6 +79,13 @@ class Graph(NamedTuple):
 
     def having(self, *roles: str) -> list[Input]:
         return [x for x in self.inputs if x.role in roles]
+
+    @property
+    def is_sparse(self) -> bool:
+        return any(x.stype != DENSE for x in self.inputs) or self.has("stored")
+
+    def has(self, *operators: str) -> bool:
+        return any(step.operator in operators for step in self.steps)
 
     def pruned(self) -> "Graph":
         needed, steps = set(self.outputs), []

@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import Any
 
-from fuzzing.moves import binary, unary
+from fuzzing.moves import binary, reduce, unary
 from fuzzing.sketch import CHANNELS, Sketch
 from remx.core.errors import MXNetError
 
@@ -71,6 +71,8 @@ def _windows(s: Sketch, x: str) -> dict[str, Any]:
 
 
 def pool(s: Sketch, x: str) -> str:
+    if s.chance(0.1):
+        return s.apply("Pooling", x, pool_type="lp", p_value=2, **_windows(s, x))
     return s.apply(
         "Pooling",
         x,
@@ -141,22 +143,77 @@ def convolve(s: Sketch, x: str) -> str:
 
 def stem(s: Sketch) -> str:
     """An input and a convolution that suit Winograd's kernels, or the one for wide pictures."""
-    if s.chance(0.65):
-        shape = (s.one_of(1, 2), s.one_of(16, 17, 24), s.rng.randint(3, 8), s.rng.randint(3, 7))
+    if s.chance(0.8):
+        shape = (s.one_of(1, 2), s.one_of(16, 17, 24), s.rng.randint(3, 9), s.rng.randint(3, 8))
         filters, kernel, stride = s.one_of(16, 17, 24), (3, 3), (1, 1)
+        transposed = s.chance(0.3)
     else:
         shape = (s.one_of(1, 2), s.one_of(1, 3, 4), s.one_of(2, 3), s.rng.randint(36, 70))
         filters, kernel = s.one_of(1, 3, 4, 7), (s.one_of(1, 2), s.one_of(1, 3, 5))
-        stride = (1, s.one_of(1, 1, 2))
+        stride, transposed = (1, s.one_of(1, 1, 2)), False
     x, depth = s.input(shape, "data"), shape[1] * math.prod(kernel)
     s.live.append(x)
-    weights = (
-        s.input((filters, shape[1], *kernel), scale=round(depth**-0.5, 3)),
-        s.input((filters,)),
-    )
+    channels = (shape[1], filters) if transposed else (filters, shape[1])
+    weights = [s.input((*channels, *kernel), scale=round(depth**-0.5, 3))]
+    weights += [s.input((filters,))] if s.chance(0.5) else []
     pad = tuple(s.one_of(0, n // 2, n // 2) for n in kernel)
-    windows = {"kernel": kernel, "stride": stride, "pad": pad}
-    return _product(s, "Convolution", x, *weights, num_filter=filters, no_bias=False, **windows)
+    options = {"kernel": kernel, "stride": stride, "pad": pad, "no_bias": len(weights) == 1}
+    operator = "Deconvolution" if transposed else "Convolution"
+    return _product(s, operator, x, *weights, num_filter=filters, **options)
+
+
+def sparse_stem(s: Sketch) -> str:
+    """Sparse data, and perhaps a layer whose weight gets a row_sparse gradient."""
+    s.prefers_numpy = False
+    batch, features, units = s.one_of(2, 3, 8), s.one_of(9, 33, 65), s.one_of(1, 3, 16)
+    if s.chance(0.25):
+        words = s.input((batch, 3), "data", kind="indices", scale=features)
+        table = s.input((features, units), stype="row_sparse")
+        sizes = {"input_dim": features, "output_dim": units}
+        return s.apply("Embedding", words, table, sparse_grad=True, **sizes)
+    stype = s.one_of("csr", "csr", "row_sparse")
+    x = s.input((batch, features), "data", kind="sparse", stype=stype)
+    if s.chance(0.5):
+        x = s.apply(s.one_of("square", "abs", "relu", "negative", "sign"), x)
+    if s.chance(0.3):
+        other = s.input((batch, features), "data", kind="sparse", stype=s.one_of(stype, "default"))
+        x = s.apply(s.one_of("elemwise_add", "elemwise_sub", "elemwise_mul"), x, other)
+    elif stype == "csr" and s.chance(0.8):
+        s.live.append(x)
+        weight = s.input((features, units), stype=s.one_of("row_sparse", "row_sparse", "default"))
+        return s.apply("dot", x, weight, transpose_a=False, transpose_b=False)
+    return unary(s, x)
+
+
+def long_sum(s: Sketch) -> str:
+    """A layer whose result or gradient adds about 100,000 terms."""
+    side, kind = s.rng.randint(280, 330), s.one_of("gather", "filter", "pool", "reduce", "dense")
+    if kind == "gather":
+        words, table = s.input((side, side), "data", kind="indices", scale=2), s.input((2, 2))
+        if s.chance(0.5):
+            return s.apply("take", table, words)
+        return s.apply("Embedding", words, table, input_dim=2, output_dim=2)
+    if kind == "dense":
+        return dense(s, s.input(s.one_of((side * side, 2), (2, side * side)), "data"))
+    x = s.input((1, 4 if kind == "filter" else 2, side, side), "data")
+    if kind == "filter":
+        groups = s.one_of(1, 2, 4)
+        options = {"kernel": (1, 2), "num_filter": 4, "num_group": groups, "no_bias": True}
+        return s.apply("Convolution", x, s.input((4, 4 // groups, 1, 2)), **options)
+    if kind == "reduce":
+        return s.one_of(reduce, batch_norm, normalize)(s, x)
+    if s.chance(0.5):
+        return s.apply("_contrib_AdaptiveAvgPooling2D", x, output_size=(1, 1))
+    return s.apply("Pooling", x, pool_type="avg", global_pool=True, kernel=(1, 1))
+
+
+def twice(s: Sketch, x: str) -> str:
+    """One layer, called again on what it gave."""
+    first = len(s.steps)
+    y = s.one_of(convolve, dense, batch_norm, normalize)(s, x)
+    layer = s.steps[first]
+    s.require(layer.operands[0] == x and len(layer.operands) > 1)
+    return s.apply(layer.operator, unary(s, y), *layer.operands[1:], **layer.attributes)
 
 
 def dense(s: Sketch, x: str) -> str:
@@ -164,7 +221,9 @@ def dense(s: Sketch, x: str) -> str:
     s.require(len(shape) > 1)
     depth = math.prod(shape[1:]) if flatten else shape[-1]
     units = s.one_of(depth, *CHANNELS[::2])
-    earlier = [y.name for y in s.inputs if y.role == "weight" and y.shape == (units, depth)]
+    earlier = [
+        y.name for y in s.inputs if y[1:3] == ((units, depth), "weight") and y.stype == "default"
+    ]
     weights = earlier[:1] or [s.input((units, depth), scale=round(depth**-0.5, 3))]
     weights += [] if no_bias else [s.input((units,))]
     attributes = {"num_hidden": units, "flatten": flatten, "no_bias": no_bias}

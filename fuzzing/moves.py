@@ -143,6 +143,46 @@ def gather(s: Sketch, x: str) -> str:
     return s.apply("take", x, indices, axis=axis)
 
 
+def mask(s: Sketch, x: str) -> str:
+    """Operators that leave out some elements, by lengths or by indices."""
+    shape = s.shape(x)
+    s.require(len(shape) > 1)
+    operator = s.one_of("softmax", "softmax", "pick", "SequenceMask", "SequenceLast")
+    if operator.startswith("Sequence"):
+        lengths = s.input(shape[1:2], "data", kind="indices", scale=shape[0])
+        lengths = s.apply("_plus_scalar", lengths, scalar=1.0)
+        return s.apply(operator, x, lengths, use_sequence_length=True)
+    places = s.input(shape[:-1], "data", kind="indices", scale=shape[-1])
+    if operator == "pick":
+        return s.apply(operator, x, places, axis=-1)
+    return s.apply(operator, x, s.apply("Cast", places, dtype="int32"), axis=-1, use_length=True)
+
+
+def control_flow(s: Sketch, x: str) -> str:
+    shape, operator = s.shape(x), s.one_of("scan", "iterate", "branch")
+    if operator == "branch":
+        return s.apply(operator, s.input((1,), "data", kind="indices", scale=2), x)
+    if operator == "iterate":
+        return s.apply(operator, x, s.input(shape), times=s.one_of(1, 2, 3))
+    s.require(len(shape) > 1 and shape[0] <= 4)
+    return s.apply(operator, x, s.input(shape[1:], "data"), s.input(shape[1:]))
+
+
+def custom(s: Sketch, x: str) -> str:
+    return s.apply("custom", x, s.alike(x) if s.chance(0.5) else s.input(s.shape(x)))
+
+
+def assign(s: Sketch, x: str) -> str:
+    s.require(bool(s.shape(x)) and s.shape(x)[0] > 1)
+    y = s.alike(x) if s.chance(0.5) else s.input(s.shape(x))
+    return s.apply("assign", x, y, how=s.one_of("row", "reshape", "out", "base"))
+
+
+def to_sparse(s: Sketch, x: str) -> str:
+    s.require(len(s.shape(x)) == 2 and not s.prefers_numpy)
+    return s.apply("stored", s.apply("relu", x), stype=s.one_of("csr", "row_sparse"))
+
+
 def through_another_dtype(s: Sketch, x: str) -> str:
     cast = s.apply("Cast", x, dtype=s.one_of("float64", "float16", "bfloat16"))
     return s.apply("Cast", unary(s, cast) if s.chance(0.5) else cast, dtype="float32")

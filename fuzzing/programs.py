@@ -8,21 +8,46 @@ import math
 import random
 from typing import NamedTuple
 
+from fuzzing.constructs import CONSTRUCTS
 from fuzzing.graphs import FLOATS, Graph, Input
 from fuzzing.oracle import Oracle, is_valid
 from fuzzing.sketch import CHANNELS, LENGTHS
+from remx.core.types import DENSE
 
 _OTHER_DTYPES = (*FLOATS[1:], "bfloat16", "float16")
 _WHOLE_DTYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "bool")
 _SUPPLIES = ("plain", "view", "channels-last")
-_WHOLE_EDITS = ("assign", "copyto", "out", "library", "sgd", "subtract", "export")
-_PARTIAL_EDITS = ("view", "held view", "row")
+UPDATES = ("sgd", "optimizer", "subtract")
+_WRITES = ("assign", "copyto", "out", "export", "view", "row")
+_TAME = ("normal", "ties")
+_HARD = ("large mean", "constant", "no data", "huge", "uneven", "zero region", "sparse")
+_KINDS = (*["normal"] * 4, "ties", "ties", "offset", *_HARD, "not finite", "not finite")
+_HEADS = (*["normal"] * 6, "sparse", "sparse", "constant", "no data", "zero region", "not finite")
+# The operators that may pass over some of their input.
+_GATES = (
+    *("relu", "clip", "hard_sigmoid", "Activation", "LeakyReLU", "Dropout", "Pooling", "softmax"),
+    *("max", "min", "broadcast_maximum", "broadcast_minimum", "_maximum_scalar", "where"),
+    *("take", "pick", "SequenceMask", "SequenceLast", "_contrib_BilinearResize2D", "assign"),
+)
+# Graphs with larger inputs than this get few programs, on data whose sums do not cancel.
+_LONG = 70_000
 
 
 class Edit(NamedTuple):
     name: str
     how: str
     seed: int
+
+
+class Call(NamedTuple):
+    """Another forward pass on the same weights, with data of its own."""
+
+    training: bool
+    offset: int
+
+
+# Besides those: "backward", a pass whose gradients are dropped, and "overwrite", of the outputs.
+Event = Edit | Call | str
 
 
 class Program(NamedTuple):
@@ -33,36 +58,73 @@ class Program(NamedTuple):
     requests: dict[str, str]
     # How data comes: "plain", as a "view" of a larger array, or "channels-last".
     supply: str = "plain"
+    # The kinds of values in the data and in the head gradients.
     kind: str = "normal"
+    heads: str = "normal"
     training: bool = False
     backward: bool = False
-    # Another call comes between this one and the use of its results.
-    interrupted: bool = False
     # Results are read through views.
     viewed: bool = False
+    # Before the call.
     edits: tuple[Edit, ...] = ()
+    # After the call, and before its backward pass or the use of its results.
+    between: tuple[Event, ...] = ()
 
     def repairs(self) -> list[Edit]:
-        """Edits for afterwards, so that NaN does not stay in the statistics for good."""
-        statistics = self.graph.having("statistic") if self.kind == "special" else []
+        """Edits for afterwards, so that NaN or an outlier does not stay in the statistics."""
+        statistics = self.graph.having("statistic") if self.kind not in _TAME else []
         return [Edit(x.name, "assign", self.seed + 50 + i) for i, x in enumerate(statistics)]
 
 
 Model = list[Program]
 
 
-def draw_models(rng: random.Random, graph: Graph, count: int, may_be_special: bool) -> list[Model]:
-    """`count` programs: on the graph as it is, with other sizes, and in another dtype."""
-    resized = _resized(rng, graph, ())
-    dtypes = [rng.choice(_WHOLE_DTYPES), rng.choice(_OTHER_DTYPES)]
-    retyped = next(filter(is_valid, map(graph.retyped, dtypes[rng.random() < 0.5 :])), graph)
-    shares = (count - count * 3 // 10 - count // 5, count * 3 // 10, count // 5)
+def draw_models(rng: random.Random, graph: Graph, count: int) -> list[Model]:
+    """`count` programs: on the graph as it is, and with other sizes or in another dtype."""
     requests = _requests(rng, graph)
-    return [
-        _draw_model(rng, own, shares[i], requests, may_be_special, changes=i == 0)
-        for i, own in enumerate((graph, resized, retyped))
-        if shares[i]
+    if max(x.type.size for x in graph.inputs) > _LONG:
+        model = _draw_model(rng, graph, min(count, 3), requests, changes=False)
+        plain = {"heads": "constant", "backward": bool(requests), "training": True, "between": ()}
+        kinds = ("constant", "offset", "large mean")
+        return [[program._replace(kind=kind, **plain) for program, kind in zip(model, kinds)]]
+    other = _resized(rng, graph, ()) if rng.random() < 0.5 else _retyped(rng, graph)
+    probes = _probes(rng, graph)[: count // 10]
+    own = count - count // 3 - len(probes)
+    models = [_draw_model(rng, graph, own, requests, changes=rng.random() < 0.5), *probes]
+    return models + [_draw_model(rng, other, count // 3, requests, False)] * (count >= 3)
+
+
+def _probes(rng: random.Random, graph: Graph) -> list[Model]:
+    """At most one step by itself, under infinite heads, for `inert.py`."""
+    types = Oracle(graph, True).types
+    inputs = {name: Input(name, x.shape, "data", scale=3.0) for name, x in types.items()}
+    inputs |= {x.name: x for x in graph.inputs if x.kind == "indices"}
+    steps = [step for step in graph.steps if step.operator in _GATES]
+    if not steps:
+        return []
+    step = rng.choice(steps)
+    # Lengths come from a step of their own.
+    kept = [
+        s
+        for s in graph.steps
+        if s.results[0] in step.operands[1:] and inputs[s.operands[0]].kind == "indices"
     ]
+    probe = Graph(tuple(inputs.values()), (*kept, step), step.results, graph.np_shape).pruned()
+    given = [x for x in probe.inputs if all(x.name not in s.results for s in probe.steps)]
+    probe = probe._replace(inputs=tuple(given))
+    requests = {x.name: "write" for x in given if x.is_differentiable}
+    if not is_valid(probe) or not Oracle(probe, True).is_differentiable:
+        return []
+    seed = rng.randrange(10**7) * 100
+    return [[Program(probe, seed, requests, heads="infinite", training=True, backward=True)]]
+
+
+def _retyped(rng: random.Random, graph: Graph) -> Graph:
+    # Control flow counts in float32, and `mx.np` promotes integers.
+    is_classic = not graph.has(*CONSTRUCTS) and not any(step.numpy for step in graph.steps)
+    dtypes = [rng.choice(_WHOLE_DTYPES)] * (is_classic and rng.random() < 0.5)
+    dtypes = ["float64"] if graph.is_sparse else [*dtypes, rng.choice(_OTHER_DTYPES)]
+    return next(filter(is_valid, map(graph.retyped, dtypes)), graph)
 
 
 def _resized(rng: random.Random, graph: Graph, roles: tuple[str, ...]) -> Graph:
@@ -90,20 +152,16 @@ def _has_valid_indices(graph: Graph) -> bool:
 def _requests(rng: random.Random, graph: Graph) -> dict[str, str]:
     names = [x.name for x in graph.inputs if x.is_differentiable]
     options = rng.choice([("write", "add"), ("write", "add", "null"), ("write", "null")])
-    return {name: rng.choice(options) for name in names} | {rng.choice(names): options[0]}
+    requests = {name: rng.choice(options) for name in names}
+    sparse = [x.name for x in graph.having("weight") if x.stype != DENSE]
+    return requests | dict.fromkeys(rng.sample(names, len(names))[:1] + sparse, "write")
 
 
 def _draw_model(
-    rng: random.Random,
-    graph: Graph,
-    count: int,
-    requests: dict[str, str],
-    may_be_special: bool,
-    changes: bool,
+    rng: random.Random, graph: Graph, count: int, requests: dict[str, str], changes: bool
 ) -> Model:
     """Programs come in runs that share what a plan depends on: shapes, layouts and grad_req."""
-    oracle = Oracle(graph, True)
-    first = Program(graph, 0, requests if oracle.is_differentiable else {})
+    first = Program(graph, 0, requests if Oracle(graph, True).is_differentiable else {})
     first = first._replace(supply=rng.choice(("plain", *_SUPPLIES)))
     runs = [first]
     if changes:
@@ -111,11 +169,14 @@ def _draw_model(
         if first.requests and rng.random() < 0.4:
             other = other._replace(requests=_requests(rng, graph))
         runs += [other._replace(supply=rng.choice((*[first.supply] * 4, *_SUPPLIES))), first]
-    kinds = ["normal"] * 5 + ["ties", "ties", "offset"] + ["special"] * 2 * may_be_special
+    # What a sparse array does not store is no term, but to the dense oracle it is a factor of 0.
+    kinds, heads = (
+        [x for x in xs if x != "not finite" or not graph.is_sparse] for xs in (_KINDS, _HEADS)
+    )
     # Only these operators ask for the mode. Elsewhere the same plans serve both.
-    is_modal = any(step.operator in ("BatchNorm", "Dropout", "RNN") for step in graph.steps)
-    modes = [(False, False)] * 2 + [(True, True)] * 2 + [(True, False), (False, True)]
-    modes = modes[: 4 if is_modal and rng.random() < 0.6 else None]
+    is_modal = graph.has("BatchNorm", "Dropout", "RNN")
+    modes = [(False, False)] * 2 + [(True, True)] * 3 + [(True, False), (False, True)]
+    modes = modes[: 5 if is_modal and rng.random() < 0.5 else None]
     lasting, model = graph.having("weight", "statistic"), []
     for number in range(count):
         training, backward = rng.choice(modes)
@@ -123,22 +184,35 @@ def _draw_model(
         program = runs[number * len(runs) // count]._replace(
             seed=rng.randrange(10**7) * 100,
             kind=rng.choice(kinds),
+            heads=rng.choice(heads),
             training=training,
             backward=backward and bool(first.requests),
-            interrupted=rng.random() < 0.2 and not (training and oracle.updated),
             viewed=rng.random() < 0.3,
-            edits=tuple(Edit(x.name, _how(rng, x), rng.randrange(10**6)) for x in edited),
+            edits=tuple(_edit(rng, x) for x in edited),
         )
-        model.append(program)
+        events = range(rng.choice((0, 0, 1, 1, 2, 3) if program.backward else (0, 0, 0, 1)))
+        model.append(
+            program._replace(between=tuple(_event(rng, program, modes, i) for i in events))
+        )
     return model
 
 
-def _how(rng: random.Random, x: Input) -> str:
-    # An exported weight is never trusted again, which would hide stale caches if it were common.
-    ways = [
-        how for how in (*_WHOLE_EDITS, *_PARTIAL_EDITS) if how != "export" or rng.random() < 0.2
-    ]
+def _event(rng: random.Random, program: Program, modes: list[tuple[bool, bool]], i: int) -> Event:
+    chance = rng.random()
+    if chance < 0.25:
+        trainings = [training for training, backward in modes if backward == program.backward]
+        return Call(rng.choice(trainings), 60 + 10 * i)
+    if chance < 0.45 and program.backward:
+        return rng.choice(("backward", "backward", "overwrite"))
+    return _edit(rng, rng.choice(program.graph.inputs))
+
+
+def _edit(rng: random.Random, x: Input) -> Edit:
+    ways = [*_WRITES, *["library", "held view"] * (x.role != "data")]
+    ways += UPDATES * (x.role == "weight" and x.dtype in FLOATS[:2])
     how = rng.choice(ways)
-    is_update = how in ("sgd", "subtract") and (x.kind != "normal" or x.dtype not in FLOATS[:2])
-    is_refused = (how == "export" and x.dtype not in FLOATS[:3]) or (how == "row" and not x.shape)
-    return "assign" if is_update or is_refused else how
+    # An exported weight is never trusted again, which would hide stale caches if it were common.
+    is_refused = how == "export" and (x.dtype not in FLOATS[:3] or rng.random() < 0.8)
+    if is_refused or (how == "row" and not x.shape) or x.is_sparse_data or not x.type.size:
+        how = "copyto"
+    return Edit(x.name, how, rng.randrange(10**6))

@@ -4,21 +4,17 @@ import inspect
 import time
 from collections.abc import Callable, Iterator
 
-from fuzzing import data
+from fuzzing import data, idioms
+from fuzzing.actions import heads_of
 from fuzzing.configurations import CONFIGURATIONS
+from fuzzing.constructs import CONSTRUCTS
 from fuzzing.graphs import Graph, Input
 from fuzzing.oracle import Oracle, is_valid
-from fuzzing.programs import Model, Program
-from fuzzing.trial import Failure, heads_of
+from fuzzing.programs import Edit, Model, Program
+from fuzzing.trial import Failure
 from fuzzing.ways import WAYS
 
-_PLAIN: dict[str, object] = {
-    "interrupted": False,
-    "viewed": False,
-    "backward": False,
-    "training": False,
-}
-_PLAIN |= {"supply": "plain", "kind": "normal"}
+_OPTIONAL = ("between", "viewed", "backward", "training", "supply", "kind", "heads")
 
 
 def shrink(failure: Failure, run: Callable[[Model], Failure | None], seconds: float) -> Failure:
@@ -48,12 +44,19 @@ def _smaller(model: Model) -> Iterator[Model]:
         if share_weights and all(map(is_valid, graphs.values())):
             yield [_on(graphs[id(program.graph)], program) for program in model]
     for i, program in enumerate(model):
-        simpler = [
-            program._replace(**{k: v}) for k, v in _PLAIN.items() if getattr(program, k) != v
-        ]
-        edits = program.edits
-        simpler += [program._replace(edits=edits[:j] + edits[j + 1 :]) for j in range(len(edits))]
+        plain = {field: Program._field_defaults[field] for field in _OPTIONAL}
+        simpler = [program._replace(**{k: v}) for k, v in plain.items() if getattr(program, k) != v]
+        for field in ("edits", "between"):
+            items = getattr(program, field)
+            simpler += [
+                program._replace(**{field: items[:j] + items[j + 1 :]}) for j in range(len(items))
+            ]
+        simpler = [other for other in simpler if _is_whole(other)]
         yield from ([*model[:i], other, *model[i + 1 :]] for other in simpler)
+
+
+def _is_whole(program: Program) -> bool:
+    return program.backward or "backward" not in program.between
 
 
 def _on(graph: Graph, program: Program) -> Program:
@@ -63,9 +66,16 @@ def _on(graph: Graph, program: Program) -> Program:
         for x in graph.inputs
         if program.requests and x.is_differentiable
     }
-    backward = program.backward and any(request != "null" for request in requests.values())
+    wants = any(request != "null" for request in requests.values())
+    backward = program.backward and wants and Oracle(graph, True).is_differentiable
     edits = tuple(edit for edit in program.edits if edit.name in names)
-    return program._replace(graph=graph, requests=requests, edits=edits, backward=backward)
+    between = tuple(
+        event
+        for event in program.between
+        if backward and (not isinstance(event, Edit) or event.name in names)
+    )
+    changes = {"edits": edits, "between": between, "backward": backward}
+    return program._replace(graph=graph, requests=requests, **changes)
 
 
 def _graph_changes(graph: Graph) -> Iterator[Callable[[Graph], Graph]]:
@@ -103,8 +113,9 @@ def script(failure: Failure, name: str) -> str:
     lines += ["import functools, os", f"os.environ.update({configuration.environment()})"]
     lines += ["import numpy as np", "import mxnet as mx", *configuration.source(), ""]
     lines += [inspect.getsource(data.draw), *["mx.set_np_shape(True)"] * graph.np_shape]
+    lines += [inspect.getsource(idioms)] * graph.has(*CONSTRUCTS)
     lines += way.start(graph)
     for previous, program in zip([None, *failure.model], failure.model):
-        heads = heads_of(program, Oracle(program.graph, program.training))
+        heads = heads_of(program, Oracle(program.graph, program.training).types)
         lines += ["", *way.run(program, previous, heads)]
     return "\n".join([*lines, *[f"assert {failure.assertion}"] * bool(failure.assertion), ""])

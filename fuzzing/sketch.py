@@ -4,6 +4,7 @@ import math
 import random
 from typing import Any
 
+from fuzzing.constructs import NUMPY_SPELLINGS
 from fuzzing.graphs import Graph, Input, Step
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, TensorType
@@ -17,6 +18,7 @@ LENGTHS = (1, 2, 3, 4, 5, 6, 7, 9, 12, 16, 17)
 class Sketch:
     def __init__(self, rng: random.Random, most_elements: int, np_shape: bool) -> None:
         self.rng, self.most_elements, self.np_shape = rng, most_elements, np_shape
+        self.prefers_numpy = np_shape and self.chance(0.5)
         self.inputs: list[Input] = []
         self.steps: list[Step] = []
         self.types: dict[str, TensorType] = {}
@@ -32,7 +34,9 @@ class Sketch:
 
     def apply_all(self, operator: str, *operands: str, **attributes: Any) -> tuple[str, ...]:
         """Raises MXNetError if the call is invalid or its result too large."""
-        step = Step((), operator, operands, attributes)
+        step = Step(
+            (), operator, operands, attributes, self.prefers_numpy and operator in NUMPY_SPELLINGS
+        )
         op, types = step.op(False, self.np_shape), [self.types[x] for x in operands]
         results = output_types(op, types)[: op.visible_outputs()]
         for type_ in results:

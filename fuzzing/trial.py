@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import mxnet as mx
-from fuzzing.actions import Values, data_of, edited, initial
+from fuzzing import idioms
+from fuzzing.actions import OLD_GRADIENT, Values, data_of, edited, heads_of, initial
+from fuzzing.bounds import Bounded, precision_of
 from fuzzing.coverage import Coverage
 from fuzzing.data import draw
 from fuzzing.drawing import draw_graph
 from fuzzing.graphs import Graph
+from fuzzing.inert import inert_elements
 from fuzzing.judging import Judge
 from fuzzing.oracle import Oracle
-from fuzzing.programs import Edit, Model, Program, draw_models
+from fuzzing.programs import Call, Edit, Model, Program, draw_models
 from fuzzing.ways import WAYS
-from remx.core.settings import settings
-
-_PRODUCTS = ("Convolution", "FullyConnected", "dot", "batch_dot", "linalg_gemm2")
 
 
 class Failure(NamedTuple):
@@ -37,46 +37,19 @@ def graph_of(seed: int, number: int, most_elements: int) -> Graph:
     return draw_graph(random.Random(f"graph {seed} {number}"), most_elements)
 
 
-def models_of(
-    seed: int, number: int, programs: int, most_elements: int, winograd: bool
-) -> list[Model]:
-    rng, graph = random.Random(f"programs {seed} {number}"), graph_of(seed, number, most_elements)
-    # Winograd spreads NaN over a tile.
-    has_tiles = winograd and any(
-        step.operator.endswith("onvolution") and step.attributes["kernel"] == (3, 3)
-        for step in graph.steps
-    )
-    has_codes = any("quantize" in step.operator for step in graph.steps)
-    return draw_models(rng, graph, programs, may_be_special=not (has_tiles or has_codes))
-
-
-def heads_of(program: Program, oracle: Oracle) -> list[Values]:
-    types = [oracle.types[name] for name in program.graph.outputs if program.backward]
-    return [
-        Values(program.seed + 40 + i, type_.shape, "normal", 1.0, type_.dtype.name)
-        for i, type_ in enumerate(types)
-    ]
-
-
-def _may_drop_nan(program: Program, way: str) -> bool:
-    """The documented exception: without LLVM, compiled inference fuses oneDNN's relu and clip."""
-    is_inference = not program.backward or not program.training
-    has_product = any(step.operator in _PRODUCTS for step in program.graph.steps)
-    has_gate = any(
-        step.operator in ("relu", "clip", "LeakyReLU") or "relu" in step.attributes.values()
-        for step in program.graph.steps
-    )
-    return not settings.llvm and way != "eager" and is_inference and has_product and has_gate
+def models_of(seed: int, number: int, programs: int, most_elements: int) -> list[Model]:
+    rng = random.Random(f"programs {seed} {number}")
+    return draw_models(rng, graph_of(seed, number, most_elements), programs)
 
 
 class Trial:
     def __init__(self, model: Model, ways: Sequence[str], coverage: Coverage) -> None:
         self.model, self.coverage, graph = model, coverage, model[0].graph
         self.ways = [WAYS[name] for name in ways if WAYS[name].takes(graph)]
-        self.inputs = {x.name: x for x in graph.having("weight", "statistic")}
-        self.state = {name: initial(x).numpy() for name, x in self.inputs.items()}
+        # What each input should hold by now.
+        self.state = _bounded({x.name: initial(x) for x in graph.having("weight", "statistic")})
         self.namespaces: dict[str, dict[str, Any]] = {
-            way.name: {"mx": mx, "np": np, "draw": draw} for way in self.ways
+            way.name: {**vars(idioms), "np": np, "draw": draw} for way in self.ways
         }
         self._oracles: dict[tuple[int, bool], Oracle] = {}
 
@@ -85,20 +58,16 @@ class Trial:
         with mx.np_shape(self.model[0].graph.np_shape), np.errstate(all="ignore"):
             for number, program in enumerate(self.model):
                 oracle = self._oracle(program.graph, program.training)
-                heads = heads_of(program, oracle)
-                judge = self._judge(program, oracle, heads)
+                heads = heads_of(program, oracle.types)
+                judge = Judge(self._expected(program, heads), oracle.result_types)
                 for way in self.ways:
                     announce(number, way.name)
                     lines = [] if number else way.start(program.graph)
                     lines += way.run(program, self.model[number - 1] if number else None, heads)
-                    if fault := self._attempt(program, way.name, lines, judge):
+                    if fault := self._attempt(way.name, lines, judge):
                         return Failure(self.model[: number + 1], way.name, *fault)
-                self.coverage.count_program(program, oracle, judge)
-                if judge.excused.intersection(oracle.updated):
-                    break  # The ways' statistics have rightly parted from the oracle's.
-                for name in oracle.updated:
-                    self.state[name] = judge.expected[name].astype(self.state[name].dtype)
-                self._edit(program.repairs())
+                self.coverage.count_program(program, oracle, judge.expected)
+                self._edit(program, program.repairs())
         return None
 
     def _oracle(self, graph: Graph, training: bool) -> Oracle:
@@ -107,20 +76,44 @@ class Trial:
             self._oracles[key] = Oracle(graph, training)
         return self._oracles[key]
 
-    def _edit(self, edits: Sequence[Edit]) -> None:
+    def _edit(self, program: Program, edits: Sequence[Edit]) -> None:
+        inputs = {x.name: x for x in program.graph.inputs}
         for edit in edits:
-            self.state[edit.name] = edited(edit, self.inputs[edit.name], self.state[edit.name])
+            self.state[edit.name] = edited(edit, inputs[edit.name], self.state[edit.name])
 
-    def _judge(self, program: Program, oracle: Oracle, heads: Sequence[Values]) -> Judge:
-        self._edit(program.edits)
-        inputs = self.state | {name: x.numpy() for name, x in data_of(program).items()}
-        arrays = [inputs[x.name] for x in program.graph.inputs]
-        results = oracle.results(arrays, program.seed, [head.numpy() for head in heads])
-        return Judge(program, oracle, inputs, results)
+    def _expected(self, program: Program, heads: Sequence[Values]) -> dict[str, Bounded]:
+        """Gradients are those of the call as it ran. What comes between changes only the inputs."""
+        self.state |= _bounded(data_of(program))
+        self._edit(program, program.edits)
+        oracle = self._oracle(program.graph, program.training)
+        inputs = [self.state[x.name] for x in program.graph.inputs]
+        results = oracle.results(inputs, program.seed, [Bounded.exactly(x.numpy()) for x in heads])
+        self.state |= {name: results[name] for name in oracle.updated}
+        if program.heads == "infinite" and program.backward:
+            for label, mask in inert_elements(oracle, inputs, program.seed).items():
+                x = results[label]
+                results[label] = Bounded(np.where(mask, 0, x.value), np.where(mask, 0, x.error))
+                self.coverage.counts["elements: shown to have no effect"] += int(mask.sum())
+        for name, request in program.requests.items():
+            if request == "add" and (label := f"gradient {name}") in results:
+                precision = precision_of(oracle.types[name].dtype)
+                results[label] = results[label].rounding_to(precision) + OLD_GRADIENT
+        for event in program.between:
+            if isinstance(event, Edit):
+                self._edit(program, [event])
+            elif isinstance(event, Call):
+                self._move_statistics(program, event)
+        return results | self.state
 
-    def _attempt(
-        self, program: Program, way: str, lines: list[str], judge: Judge
-    ) -> tuple[str, ...]:
+    def _move_statistics(self, program: Program, call: Call) -> None:
+        oracle = self._oracle(program.graph, call.training)
+        if oracle.updated:
+            values = self.state | _bounded(data_of(program, call.offset))
+            inputs = [values[x.name] for x in program.graph.inputs]
+            results = oracle.results(inputs, program.seed + call.offset, [])
+            self.state |= {name: results[name] for name in oracle.updated}
+
+    def _attempt(self, way: str, lines: list[str], judge: Judge) -> tuple[str, ...]:
         namespace = self.namespaces[way]
         try:
             with self.coverage.watching(way):
@@ -128,10 +121,14 @@ class Trial:
         except Exception as error:
             cause = "".join(traceback.format_exception(error.__cause__ or error, limit=-4))
             return type(error).__name__, f"{error}\n{cause}"
-        if program.kind == "special" and _may_drop_nan(program, way):
-            return ()
-        mismatch = judge.mismatch(namespace["results"])
+        if namespace.pop("gradients", None) == {}:
+            self.coverage.counts[f"backward passes refused: {way}"] += 1
+        mismatch = judge.mismatch(namespace["results"], namespace["storage"])
         return () if mismatch is None else ("wrong value", *mismatch)
+
+
+def _bounded(arrays: dict[str, Values]) -> dict[str, Bounded]:
+    return {name: Bounded.exactly(x.numpy()) for name, x in arrays.items()}
 
 
 def check_graph(
@@ -139,7 +136,7 @@ def check_graph(
 ) -> Counter[str]:
     """For tests: runs one graph's programs under the present settings. Gives what was covered."""
     coverage = Coverage()
-    for model in models_of(seed, number, programs, 1500, settings.winograd and settings.llvm):
+    for model in models_of(seed, number, programs, 1500):
         failure = Trial(model, ways, coverage).run()
         assert failure is None, "\n".join([*failure[1:], *model[0].graph.source()])
     return coverage.counts

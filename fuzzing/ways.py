@@ -8,16 +8,32 @@ from collections.abc import Sequence
 
 from fuzzing.actions import OLD_GRADIENT, Values, data_of, edit_source, initial, supplied
 from fuzzing.graphs import Graph, Input
-from fuzzing.programs import Edit, Program
+from fuzzing.programs import Call, Edit, Program
+from remx.core.types import DENSE
 
 
 def _dict(items: dict[str, object]) -> str:
     return "{" + ", ".join(f"{name!r}: {source}" for name, source in items.items()) + "}"
 
 
+def _data(program: Program, offset: int = 0) -> str:
+    return _dict(
+        {name: supplied(x, program.supply) for name, x in data_of(program, offset).items()}
+    )
+
+
 def _wanted(program: Program, *roles: str) -> list[str]:
     names = [x.name for x in program.graph.having(*roles)]
     return [name for name in names if program.requests.get(name, "null") != "null"]
+
+
+def _stypes(graph: Graph) -> dict[str, str]:
+    """Of the weights' gradients, where they are sparse."""
+    return {x.name: x.stype for x in graph.having("weight") if x.stype != DENSE}
+
+
+def _scope(program: Program, training: bool) -> str:
+    return f"mx.autograd.{'record' if program.backward else 'pause'}({training})"
 
 
 class Way:
@@ -30,22 +46,46 @@ class Way:
 
     def start(self, graph: Graph) -> list[str]:
         arrays = _dict({x.name: initial(x) for x in graph.having("weight", "statistic")})
-        return [*graph.source(), f"a, held = {arrays}, {{}}"]
+        return [
+            *graph.source(),
+            f"a, held = {arrays}, {{}}",
+            "dense = lambda arrays: [x for x in arrays if x.stype == 'default']",
+        ]
 
     def run(self, program: Program, previous: Program | None, heads: Sequence[Values]) -> list[str]:
-        data = {name: supplied(x, program.supply) for name, x in data_of(program).items()}
-        lines = [f"data = {_dict(data)}", *self.prepare(program, previous)]
+        lines = [f"data = {_data(program)}", *self.prepare(program, previous)]
         lines += self._edits(program, program.edits)
         lines += [f"mx.random.seed({program.seed})", *self.forward(program)]
-        if program.backward:
-            lines += [f"for x in g.values(): x[...] = {OLD_GRADIENT}"]
-            lines += [f"heads = [{', '.join(map(str, heads))}]", self.backward(program)]
-        read = "x.reshape((-1,)).asnumpy().reshape(x.shape)" if program.viewed else "x.asnumpy()"
-        lines += [f"results = {{f'output {{i}}': {read} for i, x in enumerate(outputs)}}"]
+        read = "x.asnumpy()"
+        if program.viewed and not program.graph.is_sparse:
+            read = "x.reshape((-1,)).asnumpy().reshape(x.shape)"
         # Writing to a result must change nothing else.
-        lines += ["for x in outputs: x[...] = 1"]
+        taking = [
+            f"results = {{f'output {{i}}': {read} for i, x in enumerate(outputs)}}",
+            "storage = {f'output {i}': x.stype for i, x in enumerate(outputs)}",
+            "for x in dense(outputs): x[...] = 1",
+        ]
+        lines += [f"heads = [{', '.join(map(str, heads))}]"] * program.backward
+        for event in program.between:
+            if isinstance(event, Edit):
+                lines += self._edits(program, [event])
+            elif isinstance(event, Call):
+                lines += [f"other = {_data(program, event.offset)}"]
+                lines += [f"mx.random.seed({program.seed + event.offset})"]
+                lines += self.call_again(program, event.training)
+            elif event == "backward":
+                lines += self.backward(program, retain=True)
+            else:
+                lines, taking = lines + taking, []
         if program.backward:
-            lines += [f"results |= {{f'gradient {{name}}': {read} for name, x in g.items()}}"]
+            lines += [f"for x in dense(g.values()): x[...] = {OLD_GRADIENT}", "gradients = g"]
+            lines += self.backward(program, retain=False)
+        lines += taking
+        if program.backward:
+            lines += [f"results |= {{f'gradient {{k}}': {read} for k, x in gradients.items()}}"]
+            for name in _stypes(program.graph):
+                lines += [f"if gradients and (x := g[{name!r}]).stype != 'default':"]
+                lines += [f"    storage['rows of gradient {name}'] = x.indices.asnumpy().tolist()"]
         lines += ["results |= {name: x.asnumpy() for name, x in (a | data).items()}"]
         return lines + self._edits(program, program.repairs())
 
@@ -59,14 +99,18 @@ class Way:
     def forward(self, program: Program) -> list[str]:
         raise NotImplementedError
 
-    def backward(self, program: Program) -> str:
+    def call_again(self, program: Program, training: bool) -> list[str]:
+        """A forward pass on `other`, by something that shares the weights."""
+        raise NotImplementedError
+
+    def backward(self, program: Program, retain: bool) -> list[str]:
         raise NotImplementedError
 
 
 class Eager(Way):
     name = "eager"
     call = "function(mx.nd, **a, **{data})"
-    request = "a[{name!r}].attach_grad({request!r})"
+    request = "a[{name!r}].attach_grad({request!r}, {stype!r})"
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         lines = []
@@ -75,26 +119,24 @@ class Eager(Way):
             if request and x.role == "data":
                 lines += [f"data[{x.name!r}].attach_grad({request!r})"] * program.backward
             elif request and (previous is None or request != previous.requests[x.name]):
-                lines += [self.request.format(name=x.name, request=request)]
+                lines += [self.request.format(name=x.name, request=request, stype=x.stype)]
         return lines
 
     def forward(self, program: Program) -> list[str]:
-        scope = f"mx.autograd.{'record' if program.backward else 'pause'}({program.training})"
+        scope = _scope(program, program.training)
         lines = [f"with {scope}: outputs = {self.call.format(data='data')}"]
-        if program.interrupted:
-            other = {name: supplied(x, program.supply) for name, x in data_of(program, 20).items()}
-            lines += [f"other = {_dict(other)}"]
-            for name in data_of(program) if program.backward else ():
-                request = program.requests.get(name)
-                lines += [f"other[{name!r}].attach_grad({request!r})"] * bool(request)
-            lines += [f"with {scope}: {self.call.format(data='other')}"]
         if program.backward:
             wanted = _wanted(program, "data", "weight")
             lines += [f"g = {{name: (a | data)[name].grad for name in {wanted}}}"]
         return lines
 
-    def backward(self, program: Program) -> str:
-        return "mx.autograd.backward(outputs, heads)"
+    def call_again(self, program: Program, training: bool) -> list[str]:
+        names = [name for name in data_of(program) if program.backward and name in program.requests]
+        lines = [f"other[{name!r}].attach_grad({program.requests[name]!r})" for name in names]
+        return [*lines, f"with {_scope(program, training)}: {self.call.format(data='other')}"]
+
+    def backward(self, program: Program, retain: bool) -> list[str]:
+        return [f"mx.autograd.backward(outputs, heads, {retain})"]
 
 
 class Hybridized(Eager):
@@ -112,7 +154,8 @@ class Hybridized(Eager):
             f"        return function(F, **dict(zip({names}, data)), **weights)",
             "net = Net()",
             "for name, x in a.items():",
-            "    weight = net.params.get(name, shape=x.shape, dtype=x.dtype, grad_req='null')",
+            f"    options = {{'grad_req': 'null', 'grad_stype': {_stypes(graph)}.get(name, 'default')}}",
+            "    weight = net.params.get(name, shape=x.shape, dtype=x.dtype, **options)",
             "    weight.initialize(mx.init.Constant(x))",
             "    weight.set_data(x)",
             "    setattr(net, name, weight)",
@@ -122,7 +165,7 @@ class Hybridized(Eager):
 
 
 class Bound(Way):
-    name = "bound"
+    name, runner = "bound", "executor"
     setter = "executor.copy_params_from(*[{{{name}: {value}}}] * 2, allow_extra_params=True)"
 
     def start(self, graph: Graph) -> list[str]:
@@ -130,7 +173,10 @@ class Bound(Way):
         return [*super().start(graph), f"symbol = mx.sym.Group(function(mx.sym, {variables}))"]
 
     def variable(self, x: Input) -> str:
-        return f"mx.sym.var({x.name!r}, dtype={x.dtype!r})"
+        return f"mx.sym.var({x.name!r}, dtype={x.dtype!r}{self.traits(x)})"
+
+    def traits(self, x: Input) -> str:
+        return f", stype={x.stype!r}" * x.is_sparse_data
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         if previous is not None and (previous.graph, previous.requests) == (
@@ -144,28 +190,48 @@ class Bound(Way):
             "arguments = a | {name: x.copy() for name, x in data.items()}",
             f"states = {{name: arguments.pop(name) for name in {statistics}}}",
             f"g = {{name: mx.nd.zeros_like(arguments[name]) for name in {wanted}}}",
+            *[
+                f"g[{k!r}] = g[{k!r}].tostype({v!r})"
+                for k, v in _stypes(program.graph).items()
+                if k in wanted
+            ],
             f"executor = symbol.bind(mx.cpu(), arguments, g, {program.requests}, states)",
         ]
 
     def forward(self, program: Program) -> list[str]:
-        return [f"outputs = executor.forward({program.training}, **data)"]
+        return [f"outputs = executor.forward({program.training}, **data)", *self.fed(program)]
 
-    def backward(self, program: Program) -> str:
-        return "executor.backward(heads)"
+    def fed(self, program: Program) -> list[str]:
+        """An executor has its own copy of the data, which is what a write could disturb."""
+        names = {event.name for event in program.between if isinstance(event, Edit)}
+        return [f"data[{x!r}] = executor.arg_dict[{x!r}]" for x in data_of(program) if x in names]
+
+    def call_again(self, program: Program, training: bool) -> list[str]:
+        arguments = f"arguments | other, g, {program.requests}, states, shared_exec=executor"
+        return [f"symbol.bind(mx.cpu(), {arguments}).forward({training})"]
+
+    def backward(self, program: Program, retain: bool) -> list[str]:
+        """After a prediction or a backward pass, an executor may refuse if its inputs have changed."""
+        call = f"{self.runner}.backward(heads)"
+        if not program.between or (program.training and "backward" not in program.between):
+            return [call]
+        return [
+            f"try: {call}",
+            "except mx.MXNetError as error: gradients = {}; assert 'forward again' in str(error), error",
+        ]
 
 
 class AsModule(Bound):
-    name = "Module"
+    name, runner = "Module", "module"
     setter = "module.set_params(*[a | {{{name}: {value}}}] * 2, allow_extra=True)"
 
     def takes(self, graph: Graph) -> bool:
         """A batch needs an axis."""
         return bool(graph.having("data")[0].shape)
 
-    def variable(self, x: Input) -> str:
+    def traits(self, x: Input) -> str:
         # A Module infers its parameters' shapes, which most operators cannot do for it.
-        shape = "" if x.role == "data" else f", shape={x.shape}"
-        return f"mx.sym.var({x.name!r}, dtype={x.dtype!r}{shape})"
+        return super().traits(x) if x.role == "data" else f", shape={x.shape}"
 
     def prepare(self, program: Program, previous: Program | None) -> list[str]:
         if previous is not None and previous.requests == program.requests:
@@ -180,8 +246,11 @@ class AsModule(Bound):
         trains = bool(program.requests)
         options = f"for_training={trains}, inputs_need_grad={trains}, grad_req={requests}"
         return [
-            f"module = mx.mod.Module(symbol, {[x.name for x in data]}, None)",
-            f"module.bind([{', '.join(described)}], {options})",
+            "def bound(shared=None):",
+            f"    module = mx.mod.Module(symbol, {[x.name for x in data]}, None)",
+            f"    module.bind([{', '.join(described)}], {options}, shared_module=shared)",
+            "    return module",
+            "module, twin = bound(), None",
             "module.set_params(a, a, allow_extra=True)",
             self._live_arrays + "; held = {}",
         ]
@@ -198,10 +267,14 @@ class AsModule(Bound):
             "outputs = module.get_outputs()",
             self._live_arrays,
             f"g = {{name: executor.grad_dict[name] for name in {wanted}}}",
+            *self.fed(program),
         ]
 
-    def backward(self, program: Program) -> str:
-        return "module.backward(heads)"
+    def call_again(self, program: Program, training: bool) -> list[str]:
+        batch = "mx.io.DataBatch(list(other.values()))"
+        # They share the memory of their data, as buckets do.
+        lines = ["data = {name: x.copy() for name, x in data.items()}"]
+        return [*lines, "twin = twin or bound(module)", f"twin.forward({batch}, {training})"]
 
 
 WAYS = {way.name: way for way in (Eager(), Hybridized(), Bound(), AsModule())}

@@ -53,13 +53,13 @@ def test_a_fault_is_shrunk_to_a_script_that_shows_it(monkeypatch):
 
     assert run(MODEL) is None
     with monkeypatch.context() as patch:
-        patch.setattr(backward, "_sum", lambda first, second: second)
+        patch.setattr(backward, "add_gradients", lambda first, second: second)
         failure = shrink(run(MODEL), run, seconds=60)
     assert failure.kind == "wrong value" and "gradient w1" in failure.message
     assert len(failure.model) == 1 and len(failure.model[0].graph.steps) == 1
     # It passes as remx is, and fails with the fault put back.
     text = script(failure, "default")
-    fault = "import remx.runtime.backward as b; b._sum = lambda first, second: second"
+    fault = "import remx.runtime.backward as b; b.add_gradients = lambda first, second: second"
     both = f"{text}\nprint('passed')\n{fault}\n{text}"
     done = subprocess.run([sys.executable, "-c", both], capture_output=True, text=True)
     assert done.stdout == "passed\n" and "AssertionError" in done.stderr
