@@ -17,6 +17,7 @@ from mxnet.module.parameters import Params
 from mxnet.module.saved_states import by_name, for_replicas
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.dense import zeros_of
+from mxnet.ndarray.sparse import RowSparseNDArray
 from remx.cluster.world import join
 from remx.core.errors import MXNetError
 from remx.formats.atomic import atomic_write
@@ -145,9 +146,9 @@ class Updates:
         # A replica of a sparse weight in the store keeps the rows that `prepare` chose.
         sparse = [
             (name, replica, replica.indices)
-            for name, (first, *others) in due.items()
-            for replica in others
-            if self.in_store and first.stype == replica.stype == "row_sparse"
+            for name, copies in due.items()
+            for replica in copies[1:]
+            if self.in_store and isinstance(replica, RowSparseNDArray)
         ]
         self.lockstep.hand_round("training", due)
         for pull in sparse:

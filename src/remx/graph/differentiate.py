@@ -56,7 +56,9 @@ def input_gradients(
         builder = GraphBuilder()
         graph = builder.finish(expand_as(builder, op, [builder.input(x.type) for x in inputs]))
         # With the results at hand, steps that only lead to them drop out of a compiled gradient.
-        operands = replay(F, graph, inputs)
+        results = {value for value in graph.outputs if not graph.consumers[value]}
+        steps = [node for node in graph.nodes if not results.issuperset(node.outputs)]
+        operands = replay(F, Graph(graph.inputs, steps, ()), inputs)
         operands.update((v, x) for v, x in zip(graph.outputs, outputs) if v in graph.producers)
         return backpropagate(F, graph, operands, heads, wanted)
     if len(outputs) == 1:
