@@ -20,6 +20,7 @@ from remx.graph.differentiate import trace_pullback
 from remx.graph.ir import Node, Value
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.compiled import CompiledFunction
+from remx.runtime.procedure import Memory
 from remx.runtime.tape import GradRequest, Leaf
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Executor:
         self._weights: list[int] | None = None
         self._functions: dict[bool, CompiledFunction] = {}
         self._last_pass: Record | Prediction | None = None
+        self._memory = Memory()
         self._habit = habit_for([self._inputs[position].tensor for position in self._leaves])
 
     def _make_leaves(self, bound: Mapping[Value, NDArray]) -> dict[int, Leaf]:
@@ -200,7 +202,8 @@ class Executor:
             for position, leaf in self._leaves.items():
                 inputs[position].tape_entry = (leaf, 0)
         function = self._function(training)
-        results = function(inputs, Array, recording, None if watcher is None else observe)
+        observer = None if watcher is None else observe
+        results = self._memory.during(lambda: function(inputs, Array, recording, observer))
         for position in function.program.updates:
             # Writing to a sparse array replaces its value.
             self._inputs[position].tensor = inputs[position].tensor

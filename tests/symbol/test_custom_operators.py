@@ -107,3 +107,59 @@ def test_what_is_missing_says_so(path):
     module, name = path.split(".")
     with pytest.raises(AttributeError, match="remx does not have"):
         getattr(getattr(mx, module), name)
+
+
+class Counting(mx.operator.CustomOp):
+    """Multiplies by the number of times that it has run."""
+
+    calls = 0
+
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.calls += 1
+        self.assign(out_data[0], req[0], in_data[0] * self.calls)
+
+
+@mx.operator.register("counting")
+class CountingProp(mx.operator.CustomOpProp):
+    def create_operator(self, ctx, shapes, dtypes):
+        return Counting()
+
+
+def counting(x):
+    return mx.sym.Custom(x, op_type="counting", name="same_name")
+
+
+@pytest.mark.parametrize(
+    ("symbol", "power"),
+    [
+        (counting(mx.sym.var("x")), 1),
+        (counting(counting(mx.sym.var("x"))), 2),
+        (mx.sym.contrib.foreach(lambda row, _: (counting(row), []), mx.sym.var("x"), [])[0], 1),
+    ],
+)
+def test_each_executor_has_its_own_operator_in_both_modes(symbol, power):
+    first, second = (symbol.simple_bind(mx.cpu(), x=(2, 3)) for _ in range(2))
+    reshaped = first.reshape(x=(2, 3))
+    for count, is_train in enumerate([True, False, True, False], 1):
+        for executor in (first, second, reshaped):
+            (output,) = executor.forward(is_train, x=np.ones((2, 3)))
+            np.testing.assert_array_equal(output.asnumpy(), count**power)
+
+
+def test_a_module_predicts_with_the_operator_that_it_trained():
+    module = mx.mod.Module(
+        mx.sym.LinearRegressionOutput(counting(mx.sym.var("data")), name="softmax")
+    )
+    module.bind([("data", (1, 1))], [("softmax_label", (1, 1))])
+    module.init_params()
+    ones = [mx.nd.ones((1, 1))]
+    module.forward(mx.io.DataBatch(ones, ones), is_train=True)
+    module.forward(mx.io.DataBatch(ones), is_train=False)
+    assert module.get_outputs()[0].asscalar() == 2
+
+
+@pytest.mark.parametrize("hybridize", [False, True])
+def test_each_call_of_a_block_has_a_new_operator(hybridize):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: F.Custom(x, op_type="counting"))
+    block.hybridize(hybridize)
+    assert [block(mx.nd.ones(1)).asscalar() for _ in range(2)] == [1, 1]

@@ -130,7 +130,7 @@ class _ControlFlow(Procedure):
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Mapping[str, Shape | None]:
         return dict(zip(self.input_names(), self._inferred(inputs)[0]))
 
-    def run(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
+    def run(self, inputs: Sequence[Array], recording: bool, node: str) -> list[Array]:
         wrap = wrapper_for(cpu())
         with autograd._Scope(recording, self.training):
             results = self._run([wrap(x.tensor, live_entry(x) or DETACHED) for x in inputs])

@@ -28,7 +28,7 @@ def on_arrays(*args: Any, out: Any = None, name: str | None = None, **kwargs: An
     if named or len(inputs) != len(roles) or not all(isinstance(x, NDArray) for x in inputs):
         raise MXNetError(f"{op} takes the arrays {', '.join(roles) or '(none)'}")
     wrap = inputs[0]._placement.wrap if inputs else wrapper_for(None)
-    results = [wrap(x.tensor, x.tape_entry) for x in op.run(inputs, state.recording)]
+    results = [wrap(x.tensor, x.tape_entry) for x in op.run(inputs, state.recording, "")]
     if out is None:
         return results[0] if len(results) == 1 else results
     for result, target in zip(results, _as_list(out), strict=True):

@@ -12,7 +12,10 @@ _registered: dict[str, type] = {}
 
 
 class CustomOp:
-    """The computation. One instance serves a forward call and its backward call."""
+    """The computation. An executor has one instance for all its passes, in training and prediction.
+
+    Eager and hybridized calls each make their own, which also serves the backward call.
+    """
 
     def forward(self, is_train: bool, req: Any, in_data: Any, out_data: Any, aux: Any) -> None:
         """Write the results into `out_data`, usually with `assign`."""

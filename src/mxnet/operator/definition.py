@@ -19,7 +19,7 @@ from remx.graph.op import Mode
 from remx.graph.rules import output_types
 from remx.runtime.array import Array
 from remx.runtime.holding import as_held, hold
-from remx.runtime.procedure import Procedure
+from remx.runtime.procedure import Procedure, recall, with_memory
 from remx.runtime.tape import TapeNode, live_entry
 
 _PREDICTING = Mode()
@@ -39,9 +39,6 @@ class Custom(Procedure):
     names = ("Custom",)
     op_type: str
     prop: Any
-    # Operator objects that no pending backward pass needs, by their input types. A bound graph
-    # reuses its own, so users' operators can keep state from batch to batch.
-    idle: Any
     training: bool = False
 
     __hash__, __eq__ = object.__hash__, object.__eq__
@@ -57,8 +54,12 @@ class Custom(Procedure):
         kind = registered(name)
         with _users_code(f"Custom({name}): {kind.__name__}()"):
             prop = kind(**options)
-        fields = {"op_type": name, "prop": prop, "idle": {}, "training": mode.training}
+        fields = {"op_type": name, "prop": prop, "training": mode.training}
         return cls(np_shape=mode.np_shape, **fields)  # type: ignore[call-arg]
+
+    def in_mode(self, mode: Mode) -> "Custom":
+        """Training and prediction share the user's CustomOpProp."""
+        return self.replace(training=mode.training, np_shape=mode.np_shape)
 
     def __repr__(self) -> str:
         return f"Custom({self.op_type})"
@@ -130,10 +131,19 @@ class Custom(Procedure):
     def stypes(self, *inputs: str) -> list[str]:
         return self._ask("infer_storage_type", inputs)[1]
 
-    def run(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
+    def _create(self, types: Sequence[TensorType]) -> Any:
+        arguments = types[: self.argument_count]
+        shapes, dtypes = [list(t.shape) for t in arguments], [t.dtype.type for t in arguments]
+        with _users_code(f"{self}: create_operator"), autograd.pause():
+            return self.prop.create_operator(cpu(), shapes, dtypes)
+
+    def run(self, inputs: Sequence[Array], recording: bool, node: str) -> list[Array]:
         types = tuple(array.tensor.type for array in inputs)
-        call = _Call(self, types, [live_entry(array) for array in inputs[: self.argument_count]])
-        outputs = call.forward(inputs, output_types(self, types))
+        results = output_types(self, types)
+        instance = recall((node, self.op_type), types, lambda: self._create(types))
+        call = _Call(self, instance, [live_entry(x) for x in inputs[: self.argument_count]])
+        # What the user's code calls is no part of the executor.
+        outputs = with_memory(None, lambda: call.forward(inputs, results))
         recorded = recording and any(call.parents)
         if recorded:
             call.keep()
@@ -147,19 +157,11 @@ def _zeros(type_: TensorType) -> Any:
 
 
 class _Call(TapeNode):
-    """One forward call, and the user's operator object until its backward call is past."""
+    """One forward call, and the user's operator object for its backward call."""
 
-    instance: Any = None
-
-    def __init__(self, op: Custom, types: tuple[TensorType, ...], parents: list[Any]) -> None:
+    def __init__(self, op: Custom, instance: Any, parents: list[Any]) -> None:
         super().__init__(parents, len(op.output_names()))
-        self.op, self.types, self.loss_head = op, types, op.loss_head
-        self.instance = op.idle.pop(types, None)
-        if self.instance is None:
-            arguments = types[: op.argument_count]
-            shapes, dtypes = [list(t.shape) for t in arguments], [t.dtype.type for t in arguments]
-            with _users_code(f"{op}: create_operator"), autograd.pause():
-                self.instance = op.prop.create_operator(cpu(), shapes, dtypes)
+        self.op, self.instance, self.loss_head = op, instance, op.loss_head
 
     def forward(self, inputs: Sequence[Array], results: Sequence[TensorType]) -> list[Any]:
         op, wrap = self.op, wrapper_for(cpu(), is_np_array())
@@ -219,12 +221,5 @@ class _Call(TapeNode):
 
     def release(self) -> None:
         super().release()
-        self._give_back()
+        self.instance = None
         self.data = self.outputs = self.states = []
-
-    def _give_back(self) -> None:
-        if self.instance is not None:
-            self.op.idle.clear()  # only the latest is kept
-            self.op.idle[self.types], self.instance = self.instance, None
-
-    __del__ = _give_back

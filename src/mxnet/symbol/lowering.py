@@ -35,6 +35,6 @@ def _in_mode(node: SymbolNode, op: Op, mode: Mode) -> Op:
     if op.np_shape == mode.np_shape and getattr(op, "training", mode.training) == mode.training:
         return op
     try:
-        return parse_operator(type(op), node.attrs, mode)
+        return op.in_mode(mode) or parse_operator(type(op), node.attrs, mode)
     except MXNetError as error:
         raise located(error, f"node {node.name!r}") from None

@@ -1,5 +1,6 @@
 """Parses attribute values, given as Python values, NumPy scalars or MXNet's strings alike."""
 
+import math
 import numbers
 import re
 import types
@@ -35,7 +36,9 @@ def _float(value: Any) -> float:
     if isinstance(value, str) and value.strip() in ("True", "False"):
         return float(value.strip() == "True")
     if isinstance(value, str | numbers.Real | np.generic):
-        return float(value)
+        number = float(value)
+        # Tuples take an object to equal itself, so keys with this one NaN can be found again.
+        return math.nan if number != number and math.copysign(1, number) > 0 else number
     raise ValueError
 
 
@@ -45,6 +48,17 @@ def _scalar(value: Any) -> float:
     if abs(number) >= 2**53 and re.fullmatch(r"\s*-?\d{1,19}\s*", str(value)):
         return int(value)
     return number
+
+
+def is_disguised(value: Any) -> bool:
+    """Whether a number equals one that acts otherwise: -0.0, or an int beyond a double's precision."""
+    if isinstance(value, float):
+        return not value and math.copysign(1, value) < 0
+    return type(value) is int and abs(value) >= 2**53
+
+
+def holds_floats(annotation: Any) -> bool:
+    return annotation is float or any(map(holds_floats, typing.get_args(annotation)))
 
 
 def _bool(value: Any) -> bool:

@@ -1,14 +1,14 @@
 """What an operator is. A subclass of Op is its definition; an instance has its attributes set."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, get_origin
 
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError, located
 from remx.core.types import DENSE, Shape, TensorType
-from remx.graph.attributes import Parser, Scalar, parser_for
+from remx.graph.attributes import Parser, Scalar, holds_floats, is_disguised, parser_for
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -42,10 +42,13 @@ class _Schema(NamedTuple):
     attributes: dict[str, Attribute]
     keyed: tuple[str, ...]
     scalars: tuple[str, ...]
+    # The scalars, and the keyed attributes that are or have floats.
+    numeric: tuple[str, ...]
 
 
 _DEFAULT_MODE = Mode()
-_parsed: LRU["Op"] = LRU(4096)
+# False stands for attributes that only their spelling tells apart, as 0.0 from -0.0.
+_parsed: LRU["Op | Literal[False]"] = LRU(4096)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
@@ -90,17 +93,26 @@ class Op:
             registry[name] = cls
 
     def __init__(self, np_shape: bool = True, **values: Any) -> None:
-        schema = self.schema()
-        state = vars(self)
-        state.update(values)
+        vars(self).update(values)
         # Off, a result of rank 0 takes the legacy shape (1,).
         self.np_shape = np_shape
-        # Identifies everything but the run-time scalars.
-        self.key: tuple[Any, ...] = (
-            type(self),
-            np_shape,
-            *[getattr(self, n) for n in schema.keyed],
+        # Identifies everything but the run-time scalars. It ends with the places of numbers that
+        # `==` mistakes for others, so that together with the scalars it is exact.
+        self.key = self._make_key()
+
+    def _make_key(self) -> tuple[Any, ...]:
+        schema = self.schema()
+        disguised = schema.numeric and tuple(
+            [i for i, number in enumerate(self._numbers(schema.numeric)) if is_disguised(number)]
         )
+        return type(self), self.np_shape, *[getattr(self, n) for n in schema.keyed], disguised
+
+    def _numbers(self, names: Collection[str]) -> list[Any]:
+        numbers: list[Any] = []
+        for name in names:
+            value = getattr(self, name)
+            numbers += value if isinstance(value, tuple) else (value,)
+        return numbers
 
     # --- attributes ---
 
@@ -117,7 +129,8 @@ class Op:
             }
             scalars = tuple(name for name, a in attributes.items() if a.annotation == Scalar)
             keyed = tuple(name for name in attributes if name not in scalars)
-            cls._schema = _Schema(attributes, keyed, scalars)
+            numeric = tuple(name for name, a in attributes.items() if holds_floats(a.annotation))
+            cls._schema = _Schema(attributes, keyed, scalars, numeric)
         return cls._schema
 
     @classmethod
@@ -128,17 +141,27 @@ class Op:
     @classmethod
     def parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode = _DEFAULT_MODE) -> OpT:
         """The operator with users' attribute values, checked and converted."""
-        key = (cls, mode, *given.items())
+        key: tuple[Any, ...] = (cls, mode, *given.items())
         try:
             op: Any = _parsed.get(key)
+            if op is False:
+                op = _parsed.get((key, repr(given)))
             if op is not None:
                 return op
             hash(key)
         except TypeError:  # a list or an array among the values
             return cls._parse(given, mode)
         op = cls._parse(given, mode)
+        if op._has_lookalikes(given):
+            _parsed.put(key, False)
+            key = key, repr(given)
         _parsed.put(key, op)
         return op
+
+    def _has_lookalikes(self, names: Collection[str]) -> bool:
+        """Whether these attributes could be given equal values that mean something else."""
+        numbers = self._numbers([name for name in self._schema.numeric if name in names])
+        return any(x == 0 or abs(x) >= 2**53 for x in numbers if x is not None)
 
     @classmethod
     def _parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode) -> OpT:
@@ -167,6 +190,10 @@ class Op:
     def check(self) -> None:
         """Raise MXNetError for attribute values that no input could make valid."""
 
+    def in_mode(self, mode: Mode) -> "Op | None":
+        """Itself for another mode, or None if it is to be parsed again."""
+        return None
+
     def replace(self: OpT, **changes: Any) -> OpT:
         values = {name: value for name, value in vars(self).items() if name != "key"}
         return type(self)(**values | changes)
@@ -181,6 +208,8 @@ class Op:
         state = twin.__dict__
         state.update(self.__dict__)
         state.update(zip(self._schema.scalars, scalars))
+        if self.key[-1] or any(map(is_disguised, scalars)):
+            twin.key = twin._make_key()
         return twin
 
     @classmethod

@@ -173,7 +173,7 @@ def _run_alone(F: EagerEmitter, node: Node, arrays: dict[Any, Array]) -> Sequenc
 
     def run() -> Sequence[Array]:
         if isinstance(node.op, Procedure):
-            return node.op.run(given, F.recording)
+            return node.op.run(given, F.recording, node.name)
         return [x.payload for x in F.all(node.op, *(_operand(F, array) for array in given))]
 
     if settings.debug:

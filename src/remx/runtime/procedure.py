@@ -1,9 +1,14 @@
 """Operators that are programs themselves: users' callbacks, loops and branches."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from remx.graph.op import Op
 from remx.runtime.array import Array
+
+T = TypeVar("T")
 
 
 class Procedure(Op):
@@ -15,6 +20,44 @@ class Procedure(Op):
     internal = True
     dynamic = True
 
-    def run(self, inputs: Sequence[Array], recording: bool) -> Sequence[Array]:
-        """New arrays for the outputs. It may write to its auxiliary inputs."""
+    def run(self, inputs: Sequence[Array], recording: bool, node: str) -> Sequence[Array]:
+        """New arrays for the outputs of the node of this name. It may write to auxiliary inputs."""
         raise NotImplementedError
+
+
+class Memory:
+    """What procedures keep from one pass of an executor to the next."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, tuple[Any, Any]] = {}
+        self._calls: Counter[Hashable] = Counter()
+
+    def during(self, run: Callable[[], T]) -> T:
+        """Runs one pass."""
+        self._calls.clear()
+        return with_memory(self, run)
+
+    def _recall(self, node: Hashable, purpose: Any, make: Callable[[], T]) -> T:
+        # A node in a loop runs many times in a pass, and each time has its own backward call.
+        key = node, self._calls[node]
+        self._calls[node] += 1
+        if key not in self._kept or self._kept[key][0] != purpose:
+            self._kept[key] = purpose, make()
+        return self._kept[key][1]
+
+
+_memory: ContextVar[Memory | None] = ContextVar("memory", default=None)
+
+
+def with_memory(memory: Memory | None, run: Callable[[], T]) -> T:
+    token = _memory.set(memory)
+    try:
+        return run()
+    finally:
+        _memory.reset(token)
+
+
+def recall(node: Hashable, purpose: Any, make: Callable[[], T]) -> T:
+    """What the running executor made for this node and purpose. Outside one, it is made anew."""
+    memory = _memory.get()
+    return make() if memory is None else memory._recall(node, purpose, make)
