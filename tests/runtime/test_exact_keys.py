@@ -27,7 +27,7 @@ FORMULAS = [
 def test_zero_keeps_its_sign(hybridize, size):
     x = nd.ones((1, 1, size, size))
     for formula in FORMULAS:
-        for zero in (0.0, -0.0, 0):
+        for zero in (0.0, -0.0, 0.0):
             block = gluon.nn.HybridLambda(lambda F, x, f=formula, zero=zero: f(F, x, zero))
             block.hybridize(hybridize)
             first = block(x).asnumpy().flat[0]
