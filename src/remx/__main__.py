@@ -1,6 +1,6 @@
 """Starts the `remx` command.
 
-It lives here, outside `mxnet`, because Apache's wheel installs over that package, and
+It lives here, outside `mxnet`, because another package of that name may hide ours, and
 `remx doctor` has to be able to say so.
 """
 
@@ -32,7 +32,7 @@ def _run(arguments: Sequence[str]) -> int:
             return 1
         return cli.main(arguments)
     if list(arguments[:1]) != ["doctor"]:
-        print("remx:", *installation.problems(), installation.REPAIR, file=sys.stderr)
+        print("remx:", *installation.problems(), file=sys.stderr)
         return 1
     from remx import doctor
 

@@ -17,8 +17,6 @@ _VECTOR_FEATURES = ("sse4", "avx", "fma", "f16c", "amx", "neon", "asimd", "sve")
 
 def examine() -> dict[str, Any]:
     problems = installation.problems()
-    if problems:
-        problems.append(installation.REPAIR)
     report: dict[str, Any] = {
         "versions": {"remx": remx.__version__, "python": platform.python_version()},
         "executable": sys.executable,

@@ -1,14 +1,9 @@
 """Whether the `mxnet` package on the path is ours. Nothing here imports it."""
 
-import base64
-import hashlib
 import importlib.util
 from pathlib import Path
 
-REPAIR = (
-    "To repair it, uninstall remx and every mxnet package with pip, delete any mxnet folder left "
-    "in site-packages, and install remx again."
-)
+_REINSTALL = "uninstall remx with pip and install it again"
 
 
 def mxnet_folder() -> Path | None:
@@ -18,58 +13,20 @@ def mxnet_folder() -> Path | None:
 
 
 def mxnet_is_ours() -> bool:
-    folder = mxnet_folder()
-    start = None if folder is None else folder / "__init__.py"
-    return start is not None and start.is_file() and b"remx" in start.read_bytes()
-
-
-def problems() -> list[str]:
-    """A sentence for each sign that Apache's wheel has replaced our files or lies among them."""
-    folder, found = mxnet_folder(), []
-    if folder is None:
-        found.append("The mxnet package is missing; uninstalling Apache's wheel removes ours too.")
-    elif not mxnet_is_ours():
-        found.append(f"`import mxnet` gives {folder}, which is not remx's.")
-    elif any(folder.glob("libmxnet.*")):
-        found.append(f"Apache's files are mixed with remx's in {folder}.")
-    if others := _other_owners():
-        found.append(f"{', '.join(others)} also installs a package named mxnet.")
-    if changed := _changed_files():
-        found.append(
-            f"{len(changed)} of remx's files are overwritten or gone, such as {changed[0]}."
-        )
-    return found
-
-
-def _other_owners() -> list[str]:
-    from importlib import metadata
-
-    return sorted(
-        {
-            f"{name} {distribution.version}"
-            for distribution in metadata.distributions()
-            if "mxnet" in (name := distribution.metadata.get("Name") or "").lower()
-            and "\nmxnet/__init__.py," in f"\n{distribution.read_text('RECORD')}"
-        }
+    spec = importlib.util.find_spec("mxnet")
+    return (
+        spec is not None and spec.origin is not None and b"remx" in Path(spec.origin).read_bytes()
     )
 
 
-def _changed_files() -> list[str]:
-    import csv
-    from importlib import metadata
-
-    try:
-        ours = metadata.distribution("remx")
-    except metadata.PackageNotFoundError:
+def problems() -> list[str]:
+    """What keeps `import mxnet` from giving remx, and how to repair it."""
+    if mxnet_is_ours():
         return []
-    changed = []
-    # Read directly, because `ours.files` leaves out the files that are gone.
-    for name, recorded, _ in filter(
-        None, csv.reader((ours.read_text("RECORD") or "").splitlines())
-    ):
-        if name.startswith("mxnet/") and recorded.startswith("sha256="):
-            path = Path(str(ours.locate_file(name)))
-            digest = hashlib.sha256(path.read_bytes()).digest() if path.is_file() else b""
-            if base64.urlsafe_b64encode(digest).decode().rstrip("=") != recorded[7:]:
-                changed.append(name)
-    return changed
+    folder = mxnet_folder()
+    if folder is None:
+        return [f"The mxnet package is missing. To repair it, {_REINSTALL}."]
+    return [
+        f"`import mxnet` gives {folder}, which is not remx's. Remove it, or take its folder off "
+        f"PYTHONPATH; if it is in site-packages, {_REINSTALL}."
+    ]

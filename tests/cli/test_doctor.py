@@ -25,13 +25,9 @@ def test_a_sound_installation(remx):
         assert "NOT in use. Unset REMX_LLVM" in remx.text("doctor")
 
 
-def test_it_speaks_when_apaches_wheel_has_replaced_the_package(tmp_path):
+def test_it_speaks_when_another_package_hides_ours(tmp_path):
     (tmp_path / "mxnet").mkdir()
     (tmp_path / "mxnet/__init__.py").write_text("raise AttributeError('numpy has no bool')")
-    about = tmp_path / "mxnet_cu102-1.9.1.dist-info"
-    about.mkdir()
-    (about / "METADATA").write_text("Name: mxnet-cu102\nVersion: 1.9.1\n")
-    (about / "RECORD").write_text("mxnet/__init__.py,,\n")
 
     def remx(*words):
         command = [sys.executable, "-m", "remx", *words]
@@ -41,8 +37,8 @@ def test_it_speaks_when_apaches_wheel_has_replaced_the_package(tmp_path):
         return done
 
     problems = " ".join(json.loads(remx("doctor", "--json").stdout)["problems"])
-    assert "not remx's" in problems and "mxnet-cu102 1.9.1" in problems
-    assert "install remx again" in remx("inspect", "net").stderr
+    assert f"{tmp_path / 'mxnet'}, which is not remx's" in problems
+    assert "install it again" in remx("inspect", "net").stderr
 
 
 @pytest.mark.parametrize("arguments", [["doctor"], ["inspect", "a.params"]])
