@@ -90,7 +90,7 @@ def _predictions(symbol: Symbol, params: Batch, batches: list[Batch]) -> np.ndar
 
 
 def _error(found: np.ndarray, expected: np.ndarray) -> float:
-    return float(np.linalg.norm(found - expected) / max(np.linalg.norm(expected), 1e-30))
+    return float(np.linalg.norm(found - expected)) / max(float(np.linalg.norm(expected)), 1e-30)
 
 
 def _is_scores(output: np.ndarray) -> bool:

@@ -40,7 +40,7 @@ def _resampled(methods: list[str], old: np.ndarray, new: np.ndarray) -> _Axis:
     chosen = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
     tables = [tap_table(*key) for key in numbers]
     lengths, taps = np.array([(table.size // 2, table.shape[1]) for table in tables]).T
-    joined = np.frombuffer(b"".join(tables), np.int32).reshape(-1, 2)
+    joined = np.concatenate([table.reshape(-1, 2) for table in tables])
     return _Axis(joined, (lengths.cumsum() - lengths)[chosen], taps[chosen])
 
 
@@ -79,7 +79,7 @@ class Stack(NamedTuple):
         return self._replace(axes=(across, down), sizes=sizes)
 
     def resized(self, sizes: np.ndarray, interps: np.ndarray) -> "Stack":
-        grows = (sizes > self.sizes).any(1)
+        grows: Any = (sizes > self.sizes).any(1)
         methods = list(map(interpolation_method, interps.tolist(), grows.tolist()))
         across, down = (_resampled(methods, *pair) for pair in zip(self.sizes.T, sizes.T))
         plain = self._copied(self.pixel_bytes) if self.axes else self
