@@ -75,3 +75,13 @@ def test_batch_norm_of_data_with_a_large_mean(backend_mix):
     centred = x - x.mean((0, 2, 3), np.float64, keepdims=True)
     expected = centred / np.sqrt(centred.var((0, 2, 3), keepdims=True) + 1e-5)
     np.testing.assert_allclose(found, expected, atol=2e-4)
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 1)])
+@pytest.mark.parametrize("first", [1e6, -1e18])
+def test_the_variance_of_data_with_a_large_mean(axes, first):
+    x = (np.random.default_rng(0).standard_normal((1 << 15, 19)) + 1e6).astype("f4")
+    x[0, 0] = first
+    mean, variance = run(lambda F, x: F.moments(-x, axes=axes), [x], "hybridized")
+    np.testing.assert_allclose(-mean, x.mean(axes, np.float64), 1e-6)
+    np.testing.assert_allclose(variance, x.astype("f8").var(axes), 1e-5)

@@ -71,6 +71,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         number_word(1 / math.prod(op.space[axis] for axis in op.axes)),
         *scalar_words(op.body),
     ]
+    rereads = feeds_on_reductions(op) or any(r.kind == "moments" for _, r in _reductions(op.body))
     return jit.kernel(
         "loop:" + "+".join(node.op.title() for node in op.body.nodes),
         jit.compiled(("loop", op.body.wiring, form), lambda: _LoopWriter(op.body, form).write()),
@@ -79,7 +80,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         threads,
         arguments,
         scratch=4 * slots * totals * total_size,
-        overwrites={} if feeds_on_reductions(op) else _in_place(nest, inputs, outputs, op),
+        overwrites={} if rereads else _in_place(nest, inputs, outputs, op),
     )
 
 
@@ -176,19 +177,37 @@ class _LoopWriter:
             vectors = ceil_div(self.length, WIDTH)
             first, last = (((part + i) * vectors // self.parts * WIDTH) for i in (0, 1))
             last = last.min(self.length).max(first)
+        reductions = self._reductions_of(stage)
+        origins = {} if self.form.by_column else self._origins(reductions, pointers, 0, None, known)
         for indices in k.positions(lengths, start, stop):
             row = self._moved(pointers, indices, self.rows)
             for column, mask in k.vectors(first, last, self.form.ragged):
                 evaluate = self.formulas.evaluator(self._loader(row, column, mask), known)
+                if self.form.by_column:
+                    origins = self._origins(reductions, pointers, column, mask, known)
                 terms = [
                     (reducer, term)
-                    for node, reducer in self._reductions_of(stage)
-                    for term in reducer.terms(evaluate(node.inputs[0]), mask)
+                    for node, reducer in reductions
+                    for term in reducer.terms(evaluate(node.inputs[0]), mask, origins.get(reducer))
                 ]
                 # All is loaded before anything is stored, since an output may lie on an input.
                 for position, result in [(i, evaluate(v)) for i, v in self._outputs(True, stage)]:
                     (row[position] + column).store(result, mask)
                 yield column, terms
+
+    def _origins(
+        self,
+        reductions: Sequence[tuple[Node, Reducer]],
+        pointers: Sequence[Pointer],
+        column: Any,
+        mask: Mask | None,
+        known: dict[Value, Vector],
+    ) -> dict[Reducer, Vector]:
+        """The first term of each group, for the reductions that measure from it."""
+        by_column = self._loader(pointers, column, mask)
+        load = by_column if self.form.by_column else lambda i: pointers[i].broadcast()
+        evaluate = self.formulas.evaluator(load, known)
+        return {r: evaluate(node.inputs[0]) for node, r in reductions if r.kind == "moments"}
 
     def _loader(
         self, row: Sequence[Pointer], column: Any, mask: Mask | None
@@ -219,7 +238,8 @@ class _LoopWriter:
                 for number, total in enumerate(totals):
                     (slot + self.total_size * number).store(total.value)
             else:
-                known |= self._results(reductions, [total.value for total in totals])
+                origins = self._origins(reductions, pointers, 0, None, known)
+                known |= self._results(reductions, [total.value for total in totals], origins)
         if not self.form.in_parts:
             self._store_reduced(pointers, known, 0, None)
 
@@ -246,16 +266,21 @@ class _LoopWriter:
                         slot + self.total_size * (part * self.total_count + number) + column * 2
                     )
                     total.value = reducer.combine(total.value, address.load(kind=reducer.type))
-            known = self._results(self.reductions, [total.value for total in totals])
             mask = k.first_lanes(self.length - column) if self.form.by_column else None
+            origins = self._origins(self.reductions, pointers, column, mask, {})
+            known = self._results(self.reductions, [total.value for total in totals], origins)
             self._store_reduced(pointers, known, column, mask)
 
-    def _results(self, reductions: Sequence[tuple[Node, Reducer]], totals: list[Any]) -> Any:
+    def _results(
+        self, reductions: Sequence[tuple[Node, Reducer]], totals: list[Any], origins: Any
+    ) -> Any:
         results: dict[Value, Vector] = {}
         for node, reducer in reductions:
             own = [totals.pop(0) for _ in range(reducer.count)]
             own = own if self.form.by_column else list(map(reducer.across_lanes, own))
-            results.update(zip(node.outputs, reducer.finish(own, self.inverse_count)))
+            results.update(
+                zip(node.outputs, reducer.finish(own, self.inverse_count, origins.get(reducer)))
+            )
         return results
 
     def _store_reduced(

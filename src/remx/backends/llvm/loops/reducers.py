@@ -14,16 +14,20 @@ class Reducer:
         self.is_extreme = kind in ("max", "min")
         self.type: Any = Vector if self.is_extreme else Doubles
         self.identity = {"max": -math.inf, "min": math.inf}.get(kind, 0.0)
-        # How many accumulators it has: moments sum the terms and their squares.
+        # How many accumulators it has: moments sum the terms, and the squares of their
+        # distances from an origin. With a term as the origin, a large mean cancels nothing.
         self.count = 2 if kind == "moments" else 1
 
     def start(self, k: Builder) -> list[Any]:
         return [self.type.of(k, self.identity)] * self.count
 
-    def terms(self, value: Vector, mask: Mask | None) -> list[Any]:
+    def terms(self, value: Vector, mask: Mask | None, origin: Any) -> list[Any]:
         value = value if mask is None else mask.choose(value, self.identity)
         term = self.type.of(value.source, value)
-        return [term, term * term] if self.kind == "moments" else [term]
+        if self.kind != "moments":
+            return [term]
+        distance = term - origin if mask is None else mask.choose(term - origin, 0)
+        return [term, distance * distance]
 
     def combine(self, total: Any, term: Any) -> Any:
         if not self.is_extreme:
@@ -38,7 +42,7 @@ class Reducer:
             total = self.combine(total, total.shuffle(total, [i ^ distance for i in range(WIDTH)]))
         return total
 
-    def finish(self, totals: Sequence[Any], inverse_count: Doubles) -> list[Vector]:
+    def finish(self, totals: Sequence[Any], inverse_count: Doubles, origin: Any) -> list[Vector]:
         if self.is_extreme:
             return list(totals)
         if self.kind == "sum":
@@ -46,6 +50,6 @@ class Reducer:
         mean = totals[0] * inverse_count
         if self.kind == "mean":
             return [mean.to(Vector)]
-        # In double precision, the cancellation loses less than float32 data ever had.
-        variance = totals[1] * inverse_count - mean * mean
+        distance = mean - origin
+        variance = totals[1] * inverse_count - distance * distance
         return [mean.to(Vector), (variance < 0).choose(0, variance).to(Vector)]
