@@ -63,7 +63,7 @@ class Correlate(_Correlation):
         matrices = self._weight_matrices(weight)
         result = np.empty(self.shapes(data.shape, weight.shape), matrices.dtype)
         for part in self._parts(*data.shape[:2]):
-            np.matmul(matrices, self._unfold(data[part]), out=self._by_group(result[part]))
+            self._by_group(result[part])[...] = matrix_product(matrices, self._unfold(data[part]))
         if bias is not None:
             result += bias.astype(result.dtype).reshape(-1, *[1] * len(self.windows.counts))
         return result
@@ -86,10 +86,11 @@ class Spread(_Correlation):
 
     def compute(self, maps: np.ndarray, weight: np.ndarray) -> np.ndarray:
         matrices = self._weight_matrices(weight).swapaxes(1, 2)
-        result = np.zeros(self.shapes(maps.shape, weight.shape), matrices.dtype)
+        dtype = summing_dtype(matrices.dtype, math.prod(self.windows.kernel))
+        result = np.zeros(self.shapes(maps.shape, weight.shape), dtype)
         for part in self._parts(*result.shape[:2]):
             target = result[part]
-            columns = np.matmul(matrices, self._by_group(maps[part]))
+            columns = matrix_product(matrices, self._by_group(maps[part]))
             columns = columns.reshape(target.shape[:2] + self.windows.kernel + self.windows.counts)
             for tap, windows, cells in self.windows.taps():
                 target[cells] += columns[(*windows[:2], *tap, *windows[2:])]
