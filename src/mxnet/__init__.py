@@ -15,6 +15,21 @@ __version__ = "1.9.1"
 if "DMLC_ROLE" in os.environ or "MPI_LOCALNRANKS" in os.environ:  # a launcher started us
     importlib.import_module("remx.cluster.start").at_import()
 
+# MXNet loads these, so programs name them after importing only the package above them.
+for _submodule in (
+    "html.entities",
+    "http.cookiejar",
+    "http.cookies",
+    "importlib.abc",
+    "importlib.metadata",
+    "importlib.resources",
+    "multiprocessing.pool",
+    "multiprocessing.queues",
+    "urllib.request",
+    "xml.parsers.expat",
+):
+    importlib.import_module(_submodule)
+
 _ALIASES = {
     "img": "image",
     "init": "initializer",

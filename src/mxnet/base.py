@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,16 @@ SymbolHandle, mx_uint = ctypes.c_void_p, ctypes.c_uint
 def c_str(string: str) -> ctypes.c_char_p:
     """Text as a C string."""
     return ctypes.c_char_p(string.encode())
+
+
+def c_array(ctype: Any, values: Sequence[Any]) -> Any:
+    """A C array of these values."""
+    return (ctype * len(values))(*values)
+
+
+def c_str_array(strings: Sequence[str]) -> Any:
+    """A C array of C strings."""
+    return c_array(ctypes.c_char_p, [string.encode() for string in strings])
 
 
 def check_call(ret: int) -> None:
@@ -112,5 +122,4 @@ def _as_list(obj: Any) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    reason = ": it has no C API" if name in ("c_array", "c_str_array") else ""
-    raise AttributeError(f"remx does not have {__name__}.{name}{reason}")
+    raise AttributeError(f"remx does not have {__name__}.{name}")

@@ -2,17 +2,22 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import metric
 from mxnet import ndarray as nd
-from mxnet.io import DataBatch
+from mxnet.base import _as_list
+from mxnet.io import DataBatch, DataDesc
 from mxnet.model import BatchEndParam
+from mxnet.module.inputs import described
 from mxnet.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS, ModuleInterface
 from mxnet.ndarray import NDArray
+from mxnet.symbol import Symbol
+from mxnet.symbol.composition import abridged
 
 __all__ = ["BaseModule"]
 
@@ -212,6 +217,34 @@ class BaseModule(ModuleInterface):
         return joined[0] if len(joined) == 1 and not always_output_list else joined
 
 
+def _check_input_names(symbol: Symbol, names: Sequence[str], typename: str, throw: bool) -> None:
+    """Raises ValueError, or only warns, if the symbol lacks an argument of one of these names."""
+    arguments = symbol.list_arguments() if names else []
+    if unknown := [name for name in names if name not in arguments]:
+        likely = [x for x in arguments if not x.endswith(("_weight", "_bias", "_gamma", "_beta"))]
+        message = (
+            f"{typename}_names has {abridged(unknown)}, "
+            f"but the symbol's inputs are {abridged(likely)}"
+        )
+        if throw:
+            raise ValueError(message)
+        warnings.warn(message, stacklevel=4)
+
+
+def _parse_data_desc(
+    data_names: Sequence[str], label_names: Sequence[str], data_shapes: Any, label_shapes: Any
+) -> tuple[list[DataDesc], list[DataDesc] | None]:
+    """The shapes as DataDescs, checked against the names."""
+    data, labels = described(data_shapes), described(label_shapes)
+    of_data, of_labels = ([desc.name for desc in descs] for descs in (data, labels))
+    if sorted(of_data) != sorted(data_names):
+        raise ValueError(f"the data is named {of_data}, but data_names is {data_names}")
+    if labels and sorted(of_labels) != sorted(label_names):
+        message = f"the labels are named {of_labels}, but label_names is {label_names}"
+        warnings.warn(message, stacklevel=4)
+    return data, labels or None
+
+
 def as_metric(given: Any) -> Any:
     return given if isinstance(given, metric.EvalMetric) else metric.create(given)
 
@@ -222,6 +255,6 @@ def unpadded(array: NDArray, pad: int | None) -> NDArray:
 
 def call_each(callbacks: Any, *arguments: Any) -> None:
     """Calls a function, a list of them, or nothing for None."""
-    for callback in callbacks if isinstance(callbacks, list | tuple) else [callbacks]:
+    for callback in _as_list(callbacks):
         if callback is not None:
             callback(*arguments)

@@ -117,11 +117,32 @@ class DataParallelExecutorGroup:
         self.execs, self.slices, self.batch_size = execs, runs, runs[-1].stop
         self.data_shapes, self.label_shapes = data, labels or None
         self.data_names, self.label_names = ([d.name for d in descs] for descs in (data, labels))
+        self.data_layouts = list(map(inputs.batch_axis, data))
+        self.label_layouts = list(map(inputs.batch_axis, labels))
         self.param_arrays = self._across("arg_dict", self.param_names)
         self.state_arrays = self._across("arg_dict", self.state_names)
         self.aux_arrays = self._across("aux_dict", self.aux_names)
         self.grad_arrays = self._across("grad_dict", self.param_names)
         self.input_grad_arrays = self._across("grad_dict", self.data_names)
+
+    @property
+    def data_arrays(self) -> list[list[tuple[slice, NDArray]]]:
+        """For each input of data, each context's run of the batch and the array that takes it."""
+        return self._targets(self.data_names)
+
+    @property
+    def label_arrays(self) -> list[list[tuple[slice, NDArray]]] | None:
+        """The same for the labels, if there are any."""
+        return self._targets(self.label_names) or None
+
+    @property
+    def _total_exec_bytes(self) -> int:
+        """The size of the outputs: executors hold no other memory of their own between passes."""
+        outputs = self.get_outputs(False)
+        return sum(x.size * x.tensor.type.dtype.itemsize for parts in outputs for x in parts)
+
+    def _targets(self, names: Sequence[str]) -> list[list[tuple[slice, NDArray]]]:
+        return [list(zip(self.slices, arrays)) for arrays in self._across("arg_dict", names)]
 
     def _across(self, table: str, names: Sequence[str]) -> list[list[Any]]:
         return [[getattr(executor, table)[name] for executor in self.execs] for name in names]
@@ -228,8 +249,7 @@ class DataParallelExecutorGroup:
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
         """The gradients of the data, in the same two forms."""
-        axes = list(map(inputs.batch_axis, self.data_shapes))
-        return _merged(self.input_grad_arrays, axes, merge_multi_context)
+        return _merged(self.input_grad_arrays, self.data_layouts, merge_multi_context)
 
     def update_metric(self, eval_metric: Any, labels: Any, pre_sliced: bool = False) -> None:
         """Give a metric each replica's outputs, with its share of the labels."""

@@ -5,25 +5,35 @@ import os
 import warnings
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mxnet import model
 from mxnet.context import Context, cpu
 from mxnet.io import DataDesc
-from mxnet.module import inputs
-from mxnet.module.base_module import BaseModule
+from mxnet.module import custom_updates, inputs
+from mxnet.module.base_module import BaseModule, _check_input_names, _parse_data_desc
 from mxnet.module.executor_group import DataParallelExecutorGroup
 from mxnet.module.interface import DEFAULT_INITIALIZER, DEFAULT_OPTIMIZER_PARAMS
 from mxnet.module.parameters import ParameterSet, Params
-from mxnet.module.updates import Updates, configured
+from mxnet.module.updates import Updates, configured, pull_rows
 from mxnet.symbol import Symbol
 from mxnet.symbol.composition import abridged
 from remx.core.errors import MXNetValueError
+from remx.formats.atomic import atomic_write
 
 __all__ = ["Module"]
 
 Names = Sequence[str] | None
 DEFAULT_CONTEXT = cpu()
+
+
+def _of_group(name: str) -> Any:
+    """An attribute of the executor group. A subclass's `bind` sets it before there is one."""
+    return property(
+        lambda self: getattr(self._group, name) if self._group else vars(self).get(f"_{name}"),
+        lambda self, value: vars(self).update({f"_{name}": value}),
+    )
 
 
 class Module(BaseModule):
@@ -56,16 +66,22 @@ class Module(BaseModule):
             raise ValueError("a Module needs at least one context, and a work load for each")
         self._group2ctxs, self._compression_params = group2ctxs, compression_params
         arguments = list(dict.fromkeys(symbol.list_arguments()))
-        self._data_names = _among(arguments, "data_names", data_names)
-        self._label_names = _among(arguments, "label_names", label_names)
-        self._state_names = _among(arguments, "state_names", state_names)
-        self._fixed_param_names = _among(arguments, "fixed_param_names", fixed_param_names)
+        self._data_names = _among(symbol, "data", data_names)
+        self._label_names = _among(symbol, "label", label_names)
+        self._state_names = _among(symbol, "state", state_names)
+        self._fixed_param_names = _among(symbol, "fixed_param", fixed_param_names)
         fed = {*self._data_names, *self._label_names, *self._state_names}
         self._param_names = [name for name in arguments if name not in fed]
         self._aux_names = symbol.list_auxiliary_states()
         self._args, self._auxs = ParameterSet("parameter"), ParameterSet("auxiliary state")
-        self._exec_group: Any = None
+        self._group: Any = None
+        self._output_names, self._total_exec_bytes = symbol.list_outputs(), 0
         self._updates: Any = None
+        # A subclass with an `init_optimizer` of its own sets these instead of `_updates`.
+        self._optimizer: Any = None
+        self._updater: Any = None
+        self._kvstore: Any = None
+        self._update_on_kvstore: bool | None = None
         self._grad_req: Any = None
         self._preload_opt_states: str | None = None
 
@@ -105,12 +121,21 @@ class Module(BaseModule):
     def save_optimizer_states(self, fname: Any) -> None:
         """Write what the optimizer remembers of each parameter, such as its momentum."""
         self._require("optimizer_initialized")
-        self._updates.save_states(fname)
+        if self._update_on_kvstore:
+            self._kvstore.save_optimizer_states(fname)
+            return
+        with atomic_write(fname) as file:
+            file.write(self._updater.get_states())
 
     def load_optimizer_states(self, fname: Any) -> None:
         """Restore that, even if it was saved with other contexts. Loading runs no code."""
         self._require("optimizer_initialized")
-        self._updates.load_states(fname)
+        if not self._has_custom_updates():
+            self._updates.load_states(fname)
+        elif self._update_on_kvstore:
+            self._kvstore.load_optimizer_states(fname)
+        else:
+            self._updater.set_states(Path(fname).read_bytes())
 
     # --- names and shapes ---
 
@@ -144,12 +169,7 @@ class Module(BaseModule):
 
     # --- MXNet's private names, which programs use ---
 
-    _data_shapes = property(lambda self: self._exec_group and self._exec_group.data_shapes)
-    _label_shapes = property(lambda self: self._exec_group and self._exec_group.label_shapes)
-    _optimizer = property(lambda self: self._updates and self._updates.optimizer)
-    _updater = property(lambda self: self._updates and self._updates.updater)
-    _kvstore = property(lambda self: self._updates and self._updates.kvstore)
-    _update_on_kvstore = property(lambda self: self._updates and self._updates.in_store)
+    _data_shapes, _label_shapes = _of_group("data_shapes"), _of_group("label_shapes")
     _arg_params = property(
         lambda self: self._args.values, lambda self, values: setattr(self._args, "values", values)
     )
@@ -158,10 +178,26 @@ class Module(BaseModule):
     )
 
     @property
-    def _total_exec_bytes(self) -> int:
-        """The size of the outputs: executors hold no other memory of their own between passes."""
-        outputs = self._exec_group.get_outputs(False) if self.binded else []
-        return sum(x.size * x.tensor.type.dtype.itemsize for parts in outputs for x in parts)
+    def _params_dirty(self) -> bool:
+        return self._args.stale or self._auxs.stale
+
+    @_params_dirty.setter
+    def _params_dirty(self, stale: bool) -> None:
+        self._args.stale = self._auxs.stale = stale
+
+    @property
+    def _exec_group(self) -> Any:
+        return self._group
+
+    @_exec_group.setter
+    def _exec_group(self, group: Any) -> None:
+        """For a subclass whose own `bind` makes the group."""
+        self._group = group
+        if group is not None:
+            self._args.replicas, self._auxs.replicas = _replicas(group)
+
+    def _reset_bind(self) -> None:
+        self.binded, self._group = False, None
 
     def _sync_params_from_devices(self) -> None:
         self._args.stale = self._auxs.stale = True
@@ -170,18 +206,7 @@ class Module(BaseModule):
     # --- binding ---
 
     def _checked(self, data_shapes: Any, label_shapes: Any) -> tuple[list[DataDesc], Any]:
-        data, labels = inputs.described(data_shapes), inputs.described(label_shapes)
-        data_names, label_names = ([desc.name for desc in descs] for descs in (data, labels))
-        if sorted(data_names) != sorted(self._data_names):
-            raise ValueError(
-                f"the data is named {data_names}, but data_names is {self._data_names}"
-            )
-        if labels and sorted(label_names) != sorted(self._label_names):
-            warnings.warn(
-                f"the labels are named {label_names}, but label_names is {self._label_names}",
-                stacklevel=3,
-            )
-        return data, labels or None
+        return _parse_data_desc(self._data_names, self._label_names, data_shapes, label_shapes)
 
     def bind(
         self,
@@ -223,7 +248,8 @@ class Module(BaseModule):
             self._own_parameters(group)
         else:
             self._share_parameters(group, shared_module)
-        self._exec_group, self._grad_req = group, grad_req
+        self._group, self._grad_req = group, grad_req
+        self._total_exec_bytes = group._total_exec_bytes
         self.binded, self.for_training, self.inputs_need_grad = True, for_training, inputs_need_grad
 
     def _own_parameters(self, group: DataParallelExecutorGroup) -> None:
@@ -272,7 +298,7 @@ class Module(BaseModule):
         if was_stale and self._update_on_kvstore:
             for name, value in args.items():
                 if value.stype == "row_sparse":
-                    self._updates.pull_rows(name, value)
+                    pull_rows(self._kvstore, name, value)
         return args, self._auxs.current()
 
     def init_params(
@@ -348,7 +374,18 @@ class Module(BaseModule):
             self._args.stale = self._auxs.stale = True
         if self._preload_opt_states is not None:
             updates.load_states(self._preload_opt_states)
-        self._updates, self._preload_opt_states, self.optimizer_initialized = updates, None, True
+        self._preload_opt_states = None
+        self._adopt(updates)
+
+    def _adopt(self, updates: Updates) -> None:
+        self._updates, self.optimizer_initialized = updates, True
+        self._optimizer, self._updater = updates.optimizer, updates.updater
+        self._kvstore, self._update_on_kvstore = updates.kvstore, updates.in_store
+
+    def _has_custom_updates(self) -> bool:
+        """Whether the program has put in an updater or a store of its own."""
+        ours = self._updates
+        return not ours or (ours.updater, ours.kvstore) != (self._updater, self._kvstore)
 
     def _make_optimizer(self, optimizer: Any, options: Any, updates: Updates) -> Any:
         return configured(optimizer, options, self._symbol, updates)
@@ -356,12 +393,21 @@ class Module(BaseModule):
     def borrow_optimizer(self, shared_module: "Module") -> None:
         """Use another module's optimizer, together with its states."""
         shared_module._require("optimizer_initialized")
-        self._updates, self.optimizer_initialized = shared_module._updates, True
+        for name in ("_updates", "_optimizer", "_updater", "_kvstore", "_update_on_kvstore"):
+            setattr(self, name, getattr(shared_module, name))
+        self.optimizer_initialized = True
 
     def update(self) -> None:
         self._require("params_initialized", "optimizer_initialized", "for_training")
         self._args.stale = True
-        self._updates.step(self._exec_group)
+        group, store = self._exec_group, self._kvstore
+        arrays, names = (group.param_arrays, group.grad_arrays), group.param_names
+        if not self._has_custom_updates():
+            self._updates.step(group)
+        elif self._update_on_kvstore:
+            custom_updates._update_params_on_kvstore(*arrays, store, names)
+        else:
+            custom_updates._update_params(*arrays, self._updater, len(group.execs), store, names)
 
     # --- one batch ---
 
@@ -379,7 +425,7 @@ class Module(BaseModule):
             if replicas is None:
                 raise ValueError(f"sparse_row_id_fn named {name!r}, which is not a parameter")
             if replicas[0].stype == "row_sparse":
-                self._updates.pull_rows(name, replicas, rows)
+                pull_rows(self._kvstore, name, replicas, rows)
             else:
                 warnings.warn(f"{name} is not row_sparse, so it has all its rows", stacklevel=2)
 
@@ -423,14 +469,9 @@ class Module(BaseModule):
         self._exec_group.update_metric(eval_metric, labels, pre_sliced)
 
 
-def _among(arguments: list[str], role: str, given: Names) -> list[str]:
+def _among(symbol: Symbol, role: str, given: Names) -> list[str]:
     names = [given] if isinstance(given, str) else list(given or ())
-    if unknown := [name for name in names if name not in arguments]:
-        likely = [x for x in arguments if not x.endswith(("_weight", "_bias", "_gamma", "_beta"))]
-        message = f"{role} has {abridged(unknown)}, but the symbol's inputs are {abridged(likely)}"
-        if role != "label_names":
-            raise ValueError(message)
-        warnings.warn(message, stacklevel=3)
+    _check_input_names(symbol, names, role, throw=role != "label")
     return names
 
 

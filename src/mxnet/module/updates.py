@@ -20,7 +20,6 @@ from mxnet.ndarray.dense import zeros_of
 from mxnet.ndarray.sparse import RowSparseNDArray
 from remx.cluster.world import join
 from remx.core.errors import MXNetError
-from remx.formats.atomic import atomic_write
 from remx.runtime.array import store
 
 # With a larger parameter MXNet's "local" store only sums, which decides how states are saved.
@@ -46,7 +45,7 @@ class Updates:
         self._positions = {name: i for i, name in enumerate(group.param_names)}
         self._trained = [n for n in group.param_names if group.grad_req[n] != "null"]
         self._weights = {n: arrays[0] for n, arrays in zip(group.param_names, group.param_arrays)}
-        self.kvstore, self.in_store = _store_for(kvstore, self._width, values)
+        self.kvstore, self.in_store = store_for(kvstore, self._width, values)
         self.batch_size = group.batch_size
         self.lockstep = Lockstep() if spans_ranks(self.kvstore) else None
         # What the ranks keep in step: each parameter's replicas, and its latest gradients.
@@ -152,7 +151,7 @@ class Updates:
         ]
         self.lockstep.hand_round("training", due)
         for pull in sparse:
-            self.pull_rows(*pull)
+            pull_rows(self.kvstore, *pull)
         self._unread.clear()
         return True
 
@@ -183,12 +182,6 @@ class Updates:
 
     # --- weights that a store holds ---
 
-    def pull_rows(self, name: str, out: Any, rows: NDArray | None = None) -> None:
-        """Some rows of a row_sparse parameter, by default all."""
-        if rows is None:
-            rows = nd.arange(out.shape[0], dtype="int64")
-        self.kvstore.row_sparse_pull(name, out=out, row_ids=rows)
-
     def overwrite(self, values: Params) -> None:
         """Tells the ranks and the store of new values, or a step would bring the old ones back."""
         if self.lockstep is not None:
@@ -199,13 +192,6 @@ class Updates:
                 self.kvstore._hold(name, values[name].copy(), replacing=True)
 
     # --- states ---
-
-    def save_states(self, path: Any) -> None:
-        if self.updater is None:
-            self.kvstore.save_optimizer_states(path)
-            return
-        with atomic_write(path) as file:
-            file.write(self.updater.get_states())
 
     def load_states(self, path: Any) -> None:
         """States saved with other contexts or another store find their parameters too."""
@@ -227,7 +213,14 @@ class Updates:
         updater.states_synced = dict.fromkeys(updater.states, False)
 
 
-def _store_for(kvstore: Any, width: int, values: Params) -> tuple[Any, bool]:
+def pull_rows(kvstore: Any, name: str, out: Any, rows: NDArray | None = None) -> None:
+    """Some rows of a row_sparse parameter, by default all."""
+    if rows is None:
+        rows = nd.arange(out.shape[0], dtype="int64")
+    kvstore.row_sparse_pull(name, out=out, row_ids=rows)
+
+
+def store_for(kvstore: Any, width: int, values: Params) -> tuple[Any, bool]:
     """The store, if one is needed, and whether it runs the optimizer."""
     if kvstore is None:
         return None, False
