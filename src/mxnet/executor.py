@@ -203,7 +203,10 @@ class Executor:
                 inputs[position].tape_entry = (leaf, 0)
         function = self._function(training)
         observer = None if watcher is None else observe
-        results = self._memory.during(lambda: function(inputs, Array, recording, observer))
+        if self._executable.is_dynamic:
+            results = self._memory.during(lambda: function(inputs, Array, recording, observer))
+        else:
+            results = function(inputs, Array, recording, observer)
         for position in function.program.updates:
             # Writing to a sparse array replaces its value.
             self._inputs[position].tensor = inputs[position].tensor

@@ -252,3 +252,18 @@ def test_an_executor_reads_a_label_in_its_backward_pass(is_train):
         executor.arg_dict["label"][:] = label
         executor.backward()
         close(executor.grad_dict["x"], np.full((2, 1), 1 - label))
+
+
+def test_a_module_can_go_backward_again_after_its_update():
+    data = drawn(2, 3)
+    symbol = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=4, no_bias=True, name="f")
+    module = mx.mod.Module(symbol, label_names=None)
+    module.bind([("data", data.shape)], inputs_need_grad=True)
+    module.init_params(arg_params={"f_weight": nd.array(drawn(4, 3, seed=1))})
+    module.init_optimizer(optimizer_params={"learning_rate": 1})
+    module.forward(mx.io.DataBatch([nd.array(data)]))
+    module.backward(nd.ones((2, 4)))
+    module.update()
+    head = drawn(2, 4, seed=2)
+    module.backward(nd.array(head))
+    close(module.get_input_grads()[0], head @ drawn(4, 3, seed=1))

@@ -93,10 +93,12 @@ def set_item(array: PlacedArray, key: Any, value: Any) -> None:
     if recording:
         op = Overwrite(pattern=part.pattern, selected=part.shape)
         indices = [Tensor.adopt(index) for index in part.indices]
-        record_write(array, entry, Assignment(op, TensorType(shape, tensor.type.dtype), indices))
+        record_write(array, entry, Assignment(op, shape, indices))
 
 
 def _as_assigned(value: Array, shape: Shape, dtype: DType) -> Array:
     if value.tensor.type.dtype != dtype:
         (value,) = invoke(Cast(dtype=dtype), [value], Array)
-    return invoke(ReshapeTo(shape=shape), [value], Array)[0]
+    if value.tensor.type != TensorType(shape, dtype):
+        (value,) = invoke(ReshapeTo(shape=shape), [value], Array)
+    return value

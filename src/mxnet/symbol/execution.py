@@ -25,10 +25,9 @@ class Executable:
         self.symbol = symbol.__copy__()
         self.interface = Interface(self.symbol, state.mode.np_shape)
         program = self.interface.program
+        self.is_dynamic = any(node.op.dynamic for node in program.graph.nodes)
         # Running the prediction again gives the same values and has no further effect.
-        self.repeatable = not (
-            program.seeds or program.updates or any(node.op.dynamic for node in program.graph.nodes)
-        )
+        self.repeatable = not (program.seeds or program.updates or self.is_dynamic)
         # The positions of the inputs that are only labels of losses. Programs set them after they
         # have seen the outputs, since MXNet reads them in the backward pass.
         graph = program.graph

@@ -48,11 +48,12 @@ def habit_for(weights: Sequence[AnyTensor]) -> Habit:
 
 
 class _Pass:
+    _is_held = True
+    _write_counts: list[int] | None = None
+
     def __init__(self, inputs: Sequence[AnyTensor], labels: Collection[int], habit: Habit) -> None:
         self._inputs, self._habit = inputs, habit
         self._fixed = [x for i, x in enumerate(inputs) if i not in labels] if labels else inputs
-        self._is_held = True
-        self._write_counts: list[int] | None = None
 
     def _pause(self) -> None:
         """Most programs have no more use for the pass from here on."""

@@ -26,9 +26,13 @@ def _address_by_interface(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
+# The data pointer follows the object header in NumPy's ABI; reading it there is far quicker.
+_after_header = ctypes.cast(ctypes.c_void_p(object.__basicsize__), ctypes.POINTER(ctypes.c_size_t))
+_WORD = ctypes.sizeof(ctypes.c_size_t)
+
+
 def _address_by_field(array: np.ndarray) -> int:
-    # The data pointer follows the object header in NumPy's ABI; this is ten times quicker.
-    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return _after_header[id(array) // _WORD]
 
 
 _probe = np.zeros(1)

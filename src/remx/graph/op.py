@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeVar, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
 
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
@@ -47,8 +47,8 @@ class _Schema(NamedTuple):
 
 
 _DEFAULT_MODE = Mode()
-# False stands for attributes that only their spelling tells apart, as 0.0 from -0.0.
-_parsed: LRU["Op | Literal[False]"] = LRU(4096)
+# In place of an operator: the names of attributes that only their spelling tells apart from others.
+_parsed: LRU["Op | list[str]"] = LRU(4096)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
@@ -102,9 +102,10 @@ class Op:
 
     def _make_key(self) -> tuple[Any, ...]:
         schema = self.schema()
-        disguised = schema.numeric and tuple(
-            [i for i, number in enumerate(self._numbers(schema.numeric)) if is_disguised(number)]
-        )
+        disguised: tuple[int, ...] = ()
+        if schema.numeric:
+            numbers = self._numbers(schema.numeric)
+            disguised = tuple([i for i, number in enumerate(numbers) if is_disguised(number)])
         return type(self), self.np_shape, *[getattr(self, n) for n in schema.keyed], disguised
 
     def _numbers(self, names: Collection[str]) -> list[Any]:
@@ -144,24 +145,23 @@ class Op:
         key: tuple[Any, ...] = (cls, mode, *given.items())
         try:
             op: Any = _parsed.get(key)
-            if op is False:
-                op = _parsed.get((key, repr(given)))
+            if type(op) is list:
+                op = _parsed.get((key, *[repr(given[name]) for name in op]))
             if op is not None:
                 return op
             hash(key)
         except TypeError:  # a list or an array among the values
             return cls._parse(given, mode)
         op = cls._parse(given, mode)
-        if op._has_lookalikes(given):
-            _parsed.put(key, False)
-            key = key, repr(given)
+        if names := [n for n in cls._schema.numeric if n in given and op._has_lookalike(n)]:
+            _parsed.put(key, names)
+            key = key, *[repr(given[name]) for name in names]
         _parsed.put(key, op)
         return op
 
-    def _has_lookalikes(self, names: Collection[str]) -> bool:
-        """Whether these attributes could be given equal values that mean something else."""
-        numbers = self._numbers([name for name in self._schema.numeric if name in names])
-        return any(x == 0 or abs(x) >= 2**53 for x in numbers if x is not None)
+    def _has_lookalike(self, name: str) -> bool:
+        """Whether an attribute could be given an equal value that acts otherwise."""
+        return any(x == 0 or abs(x) >= 2**53 for x in self._numbers([name]) if x is not None)
 
     @classmethod
     def _parse(cls: type[OpT], given: Mapping[str, Any], mode: Mode) -> OpT:
@@ -200,7 +200,8 @@ class Op:
 
     @property
     def scalars(self) -> tuple[float, ...]:
-        return tuple([getattr(self, name) for name in self._schema.scalars])
+        names = self._schema.scalars
+        return tuple([getattr(self, name) for name in names]) if names else ()
 
     def with_scalars(self: OpT, *scalars: Any) -> OpT:
         """The same operator with other run-time scalars; much quicker than parsing."""

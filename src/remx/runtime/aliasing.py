@@ -8,24 +8,30 @@ import math
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from remx.core.errors import MXNetError
 from remx.core.tensor import Tensor
-from remx.core.types import DENSE, Shape, TensorType
-from remx.graph.differentiate import Gradients, input_gradients
-from remx.graph.emitter import Operand
+from remx.core.types import Shape, TensorType
+from remx.graph.attributes import Ints
+from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.subscript import Overwrite
 from remx.runtime.array import Array
+from remx.runtime.calls import find_call
 from remx.runtime.tape import (
     Entry,
     Leaf,
     NotKept,
+    OpNode,
     TapeNode,
     live_entry,
     logged_storages,
     next_number,
 )
+
+_number = attrgetter("number")
 
 
 class _Cut(TapeNode):
@@ -65,8 +71,8 @@ def unrecorded_view_entry(base: Array) -> Entry | None:
 class Assignment(NamedTuple):
     """Which elements of an array were written: `op` takes it, the value and the indices."""
 
-    op: Op
-    value_type: TensorType
+    op: Overwrite
+    value_shape: Shape
     indices: Sequence[Tensor]
 
 
@@ -90,33 +96,33 @@ def _overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
-class _Splice(TapeNode):
-    """An array after a write to its memory. The parents are its old value and the written one."""
+class _Spliced(Op):
+    """A run of memory after a write to another run that overlaps it.
 
-    def __init__(self, old: Entry | None, span: range, write: _Write) -> None:
-        super().__init__([old, write.entry], 1)
-        self.span, self.written = span, write.span
-        self.written_shape, self.assignment = write.shape, write.assignment
+    It takes the old contents, the written value and any indices.
+    """
 
-    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        (head,) = heads
-        assert head is not None
-        if head.type.stype != DENSE:
-            head = F.cast_storage(head, stype=DENSE)
-        gradient = _moved(head, self.span, self.written, self.written_shape)
-        if self.assignment is None:
-            left, of_value = F.constant(0, gradient.shape, head.dtype), gradient
-        else:
-            op, value_type, indices = self.assignment
-            inputs = list(map(F.operand, (NotKept(gradient.type), NotKept(value_type), *indices)))
-            wishes = [*wanted, *[False] * len(indices)]
-            left, of_value, *_ = input_gradients(F, op, inputs, inputs[:1], [gradient], wishes)
-        of_old = _moved(left, self.written, self.span, head.shape, head) if wanted[0] else None
-        return [of_old, of_value if wanted[1] else None]
+    own_dtype = ("value", "index")
+    span: range
+    written: range
+    written_shape: Ints
+    overwrite: Overwrite | None
+
+    def input_names(self) -> tuple[str, ...]:
+        return ("data", "value") if self.overwrite is None else self.overwrite.input_names()
+
+    def shapes(self, data: Shape, *_: Shape) -> Shape:
+        return data
+
+    def expand(self, F: Emitter, data: Operand, value: Operand, *indices: Operand) -> Operand:
+        if self.overwrite is not None:
+            before = _moved(data, self.span, self.written, self.written_shape)
+            value = F(self.overwrite, before, value, *indices)
+        return _moved(value, self.written, self.span, data.shape, data)
 
 
 def _moved(
-    source: Any, span: range, new_span: range, shape: Shape, rest: Operand | None = None
+    source: Operand, span: range, new_span: range, shape: Shape, rest: Operand | None = None
 ) -> Operand:
     """The elements of one run of memory as those of another, which otherwise has `rest` or zeros."""
     F, shared = source.F, _overlap(span, new_span)
@@ -131,6 +137,21 @@ def _moved(
         around = F.constant(0, flat, source.dtype) if rest is None else rest.reshape(flat)
         source = F._slice_assign(around, source.reshape((len(shared),)), **within(new_span))
     return source.reshape(shape)
+
+
+class _Splice(OpNode):
+    """An array's step from its old entry to that after a write."""
+
+    def __init__(self, old: Entry | None, tensor: Tensor, write: _Write) -> None:
+        span = _span(tensor)
+        op: Any = write.assignment and write.assignment.op
+        if op is None or (span, tensor.type.shape) != (write.span, write.shape):
+            op = _Spliced(span=span, written=write.span, written_shape=write.shape, overwrite=op)
+        shape, indices = write.assignment[1:] if write.assignment else (write.shape, ())
+        data = NotKept(tensor.type)
+        inputs: list[Any] = [data, NotKept(TensorType(shape, tensor.type.dtype)), *indices]
+        parents = [old, write.entry, *[None] * len(indices)]
+        super().__init__(op, find_call(op, inputs), parents, inputs, [data])
 
 
 class _WriteLog:
@@ -148,27 +169,18 @@ class _WriteLog:
             first -= 1
         for write in self.writes[first:]:
             shared = _overlap(span, write.span)
-            if not shared or write.entry is entry:
+            if not shared or (write.entry is entry and write.assignment is None):
                 continue
             if write.entry is None and isinstance(_source_of(entry), Leaf):
                 continue  # a variable only gets a new value
             old = None if shared == span and write.assignment is None else entry
             entry = None
             if old or write.entry:
-                entry = (splice := _Splice(old, span, write), 0)
+                entry = (splice := _Splice(old, array.tensor, write), 0)
                 self.splices.append(weakref.ref(splice))
         if entry is not None and not (own and isinstance(own[0], Leaf)):
             array.tape_entry = entry
         return entry
-
-    def forget_released(self, verdicts: dict[TapeNode, bool]) -> None:
-        self.splices = [reference for reference in self.splices if reference()]
-        for splice in filter(None, [reference() for reference in self.splices]):
-            splice.parents = [_if_whole(parent, verdicts) for parent in splice.parents]
-            if not any(splice.parents):
-                splice.release()
-        for write in self.writes:
-            write.entry = _if_whole(write.entry, verdicts)
 
 
 def _if_whole(entry: Entry | None, verdicts: dict[TapeNode, bool]) -> Entry | None:
@@ -181,21 +193,30 @@ def _if_whole(entry: Entry | None, verdicts: dict[TapeNode, bool]) -> Entry | No
         if node not in verdicts and node not in found:
             found.add(node)
             unvisited += [parent[0] for parent in node.parents if parent]
-    for node in sorted(found, key=lambda node: node.number):
+    for node in sorted(found, key=_number):
         verdicts[node] = not node.released and all(verdicts[p[0]] for p in node.parents if p)
     return entry if verdicts[entry[0]] else None
 
 
 def forget_released_writes() -> None:
     """After a backward pass, what was written from its graph is a constant, as its arrays are."""
+    if not logged_storages:
+        return
+    storages = list(filter(None, [reference() for reference in logged_storages.copy()]))
+    logs = {storage: storage.write_log for storage in storages if storage.write_log}
     verdicts: dict[TapeNode, bool] = {}
-    for reference in logged_storages.copy():
-        storage = reference()
-        if storage is not None and (log := storage.write_log) is not None:
-            log.forget_released(verdicts)
-            if not any(write.entry for write in log.writes):
-                storage.write_log = None
-                logged_storages.discard(reference)
+    splices = [reference() for log in logs.values() for reference in log.splices]
+    for splice in sorted(filter(None, splices), key=_number):
+        splice.parents = [_if_whole(parent, verdicts) for parent in splice.parents]
+        if not any(splice.parents):
+            splice.release()
+    for storage, log in logs.items():
+        log.splices = [reference for reference in log.splices if reference()]
+        for write in log.writes:
+            write.entry = _if_whole(write.entry, verdicts)
+        if not any(write.entry for write in log.writes):
+            storage.write_log = None
+            logged_storages.discard(weakref.ref(storage))
 
 
 def _source_of(entry: Entry | None) -> TapeNode | None:

@@ -82,7 +82,7 @@ def store(target: Array, source: AnyTensor, give: bool = False) -> None:
         taken = give and source.type == tensor.type
         target.tensor = source if taken else _sparse_like(tensor, source)
         return
-    values = dense(source)
+    values = source if type(source) is Tensor else dense(source)
     if tensor.storage.pinned:
         modify(tensor, lambda old, new: np.copyto(old, new, casting="unsafe"), [values])
         return

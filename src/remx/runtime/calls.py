@@ -130,7 +130,8 @@ class Call:
         types = (*self.input_types, *self.output_types)
         if self.op.dynamic or not (self.op.defines("gradient") or self.op.defines("expand")):
             return None
-        if any(t.stype != DENSE for t in types) or self._is_small():
+        # Holding an input that the call itself overwrites would set it aside every time.
+        if self._is_sparse or (self._is_small() and not self.updates):
             return None
         everything = [True] * len(types)
         read = trace_pullback(self.op, self.input_types, everything, everything).operands

@@ -1,5 +1,6 @@
 """Compiled functions: what hybridized blocks, executors and modules run."""
 
+import operator
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ from remx.runtime.engine import engine
 from remx.runtime.holding import as_held, hold
 from remx.runtime.procedure import Procedure
 from remx.runtime.seeds import seeds
-from remx.runtime.tape import Entry, TapeNode, leaf_of, live_entry
+from remx.runtime.tape import Entry, TapeNode, live_entry
 
 # Gets each node that has run, with its inputs and all its outputs.
 Observer = Callable[[Node, Sequence[Array], Sequence[Array]], None]
@@ -121,7 +122,7 @@ class _Callable:
         if not any(parents):
             engine.push(lambda: _deliver(variant.inference.run(tensors), outputs), tensors, outputs)
             return list(map(Temporary, outputs))
-        node = _CompiledNode(variant, parents, tensors, tuple(map(_may_want_gradient, inputs)))
+        node = _CompiledNode(variant, parents, tensors, _wanted(parents))
         node.forward(outputs)
         return [
             Array(tensor, (node, i)) if i < self.differentiable else Temporary(tensor)
@@ -181,9 +182,8 @@ def _run_alone(F: EagerEmitter, node: Node, arrays: dict[Any, Array]) -> Sequenc
     return run() if watched.by is None else watched.by.run_node(node, given, run)
 
 
-def _may_want_gradient(array: Array) -> bool:
-    leaf = leaf_of(array)
-    return live_entry(array) is not None and (leaf is None or leaf.request != "null")
+def _wanted(parents: Sequence[Entry | None]) -> tuple[bool, ...]:
+    return tuple([p is not None and p[0].request != "null" for p in parents])
 
 
 def _deliver(results: Sequence[Any], outputs: Sequence[Tensor]) -> None:
@@ -246,7 +246,7 @@ class _CompiledNode(TapeNode):
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         inputs = as_held(self.inputs, self.holds)
-        if F.recording or any(now and not before for now, before in zip(wanted, self.wanted)):
+        if F.recording or any(map(operator.gt, wanted, self.wanted)):
             # A gradient that is itself differentiated needs every step on the tape.
             graph = self.variant.graph
             operands = replay(F, graph, list(map(F.operand, inputs, self.parents)))

@@ -88,7 +88,8 @@ def preserve(target: Tensor, replacing: bool = False) -> None:
         reference = weakref.ref(storage.hold)
         storage.hold = None
         if (own := reference()) is not None:
-            own.old = _set_aside(Tensor(storage, own.type), replacing)
+            whole = target if target.offset is None else Tensor(storage, own.type)
+            own.old = _set_aside(whole, replacing)
     if storage.view_holds:
         references, storage.view_holds = storage.view_holds.copy(), None
         copies: dict[tuple[TensorType, int], Tensor] = {}
@@ -100,12 +101,13 @@ def preserve(target: Tensor, replacing: bool = False) -> None:
 
 
 def _set_aside(tensor: Tensor, takes_buffer: bool) -> Tensor:
-    old = Tensor(Storage(None), tensor.type)
+    storage = Storage(None)
+    old = Tensor(storage, tensor.type)
 
     def work() -> None:
-        old.storage.buffer = tensor.read() if takes_buffer else row_major_copy(tensor.read())
+        storage.buffer = tensor.read() if takes_buffer else row_major_copy(tensor.read())
 
-    engine.push(work, [tensor], [old])
+    engine.push(work, (tensor,), (old,))
     return old
 
 

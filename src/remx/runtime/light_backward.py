@@ -49,7 +49,7 @@ def light_backward(
                 types[parents[position][0]] = inputs[position].type
             for position in used:  # as_held, written out for speed
                 own = node.holds[position]
-                operands.append((own and own.old) or (*inputs, *node.outputs)[position])
+                operands.append((own and own.old) or node.values[position])
             reads += operands
             steps.append((node, run, operands, takes_head, positions, parents))
     results = {node: Tensor(Storage(None), types[node]) for node in asked if node in types}
@@ -59,7 +59,7 @@ def light_backward(
         for node, run, operands, takes_head, positions, parents in steps:
             head, arrays = totals[node] if node in asked else totals.pop(node), []
             for tensor in operands:
-                arrays.append(tensor.read())
+                arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
             if takes_head:
                 arrays.append(head)
             for position, gradient in zip(positions, run(arrays)):

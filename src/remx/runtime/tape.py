@@ -26,6 +26,8 @@ class TapeNode:
 
     # Runs in a backward pass even if no gradient arrives.
     loss_head = False
+    # Only a leaf can ask for no gradient.
+    request: GradRequest = "write"
     # Its gradient can be found on bare arrays; see light_backward.
     is_light = False
     # Its result shares the memory of its input.
@@ -87,29 +89,32 @@ class OpNode(TapeNode):
         self.call = call
         self.parents = parents
         self.inputs = inputs
-        self.outputs = outputs
-        self.holds = hold((*inputs, *outputs))
+        self.values = values = (*inputs, *outputs)
+        self.holds = hold(values)
         self.output_count = len(outputs)
         self.number = next_number()
         self.loss_head = op.loss_head
         self.is_light = call.is_light and not op.loss_head
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        values = as_held((*self.inputs, *self.outputs), self.holds)
-        inputs = list(map(F.operand, values, self.parents))
-        outputs = [F.operand(x, (self, i)) for i, x in enumerate(values[len(inputs) :])]
+        values, count = as_held(self.values, self.holds), len(self.inputs)
         fused = None
         if self.call.compiled is not None and not F.recording:
             fused = self.call.pullback(self.op, wanted, [head is not None for head in heads])
         if fused is None:
+            inputs = list(map(F.operand, values, self.parents))
+            outputs = [F.operand(x, (self, i)) for i, x in enumerate(values[count:])]
             return input_gradients(F, self.op, inputs, outputs, heads, wanted)
         op, reads, positions = fused
-        operands = [*inputs, *outputs, *heads]
-        found = dict(zip(positions, F.all(op, *[operands[i] for i in reads])))
-        return [found.get(position) for position in range(len(inputs))]
+        size = len(values)
+        operands = [F.operand(values[i]) if i < size else heads[i - size] for i in reads]
+        gradients: Gradients = [None] * count
+        for position, gradient in zip(positions, F.all(op, *operands)):
+            gradients[position] = gradient
+        return gradients
 
     def release(self) -> None:
-        self.parents = self.inputs = self.outputs = self.holds = ()
+        self.parents = self.inputs = self.values = self.holds = ()
         self.released = True
 
 

@@ -21,11 +21,11 @@ def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array
     llvm, written = selection.llvm(), (0, *op.updates())
     compiles = llvm is not None and not state.recording and llvm.compiles(op)
     rows, scalars = [], []
-    storages = {id(getattr(x.tensor, "storage", x)) for _, inputs in calls for x in inputs}
-    separate = len(storages) == sum(len(inputs) for _, inputs in calls)
-    for own, inputs in calls:
-        tensors = [array.tensor for array in inputs]
-        if compiles and separate and _are_alike(tensors):
+    every = [[array.tensor for array in inputs] for _, inputs in calls]
+    storages = [x.storage if type(x) is Tensor else x for tensors in every for x in tensors]
+    is_fused = compiles and len(set(storages)) == len(storages)
+    for (own, inputs), tensors in zip(calls, every):
+        if is_fused and _are_alike(tensors):
             rows.append(tensors)
             scalars.append(own)
         else:
@@ -55,5 +55,7 @@ def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array
 
 def _are_alike(tensors: Sequence[Tensor]) -> bool:
     type_ = tensors[0].type
-    is_plain = type(tensors[0]) is Tensor and type_.dtype == float32
-    return is_plain and all(tensor.type == type_ for tensor in tensors)
+    for tensor in tensors:
+        if tensor.type != type_:
+            return False
+    return type(tensors[0]) is Tensor and type_.dtype == float32
