@@ -77,8 +77,7 @@ def test_the_export_agrees_at_two_batch_sizes_and_imports_again(sample, tmp_path
         mx.onnx.export_model(symbol, {}, shapes, dtypes, path, False, True, patterns)
     for inputs, outputs in trials:
         assert_agree(in_runtime(path, dict(zip(names, inputs))), outputs)
-    splits_the_batch = sample.attributes.get("sections") and op.axis == 0
-    if op.title() in ONE_WAY or sample.attributes.get("ret_typ") == "mask" or splits_the_batch:
+    if op.title() in ONE_WAY or sample.attributes.get("ret_typ") == "mask":
         with pytest.raises(Inexpressible, match="cannot import"):
             mx.onnx.import_model(path)
         return

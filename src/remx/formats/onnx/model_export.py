@@ -1,5 +1,8 @@
 """Turns a Program's graph and its parameters into an ONNX model."""
 
+import functools
+import itertools
+import math
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,11 +11,13 @@ import numpy as np
 
 import remx
 from remx.core.errors import MXNetError
-from remx.core.types import UNKNOWN, Shape, TensorType
+from remx.core.types import UNKNOWN, TensorType
 from remx.formats.atomic import atomic_write
 from remx.formats.onnx import Inexpressible, library, to_onnx  # noqa: F401
+from remx.formats.onnx.dims import Atom, Dim, Kind, axis_size, terms_of
 from remx.formats.onnx.exporter import Exporter
-from remx.formats.onnx.writer import OPSET, element_type, is_fixed
+from remx.formats.onnx.shape_rules import inferred_shapes
+from remx.formats.onnx.writer import OPSET, Size, element_type, is_fixed
 from remx.graph.emitter import Operand
 from remx.graph.inference import infer_shapes
 from remx.graph.ir import Graph, Node, Value, needed_nodes
@@ -55,7 +60,7 @@ def build_model(
         v: inputs[v.name].shape if v.name in inputs else x.shape for v, x in operands.items()
     }
     infer_shapes(graph, examples)  # mistaken shapes are reported in the usual words
-    sources = _OpenSources(graph, dict(operands), examples)
+    sources = _OpenSources(F, graph, operands)
     for node in prediction_nodes(graph):
         F.writer.scope = node.name
         try:
@@ -72,51 +77,45 @@ def build_model(
 class _OpenSources:
     """Sizes sources such as `zeros(shape=(0, 10))`, whose open dimensions may be dynamic."""
 
-    def __init__(
-        self, graph: Graph, inputs: Mapping[Value, Operand], examples: Mapping[Value, Shape]
-    ) -> None:
-        self._graph, self._inputs, self._examples = graph, inputs, examples
-        self._inferred: dict[Any, dict[Value, Any]] = {}
+    def __init__(self, F: Exporter, graph: Graph, inputs: Mapping[Value, Operand]) -> None:
+        self._writer, self._graph = F.writer, graph
+        # An axis's serial number is its position here.
+        self._sizes = [dim for x in inputs.values() for dim in x.shape if not is_fixed(dim)]
+        serials = itertools.count()
+        self._known = {
+            value: tuple(dim if is_fixed(dim) else axis_size(next(serials)) for dim in x.shape)
+            for value, x in inputs.items()
+        }
 
-    def _shapes(
-        self, chosen: Value | None = None, axis: int = 0, size: int = 0
-    ) -> dict[Value, Any]:
-        """Every value's shape, with all dynamic axes unknown but the chosen one."""
-        if (chosen, axis, size) not in self._inferred:
-            known = {
-                v: [d if is_fixed(d) else UNKNOWN for d in x.shape] for v, x in self._inputs.items()
-            }
-            if chosen is not None:
-                known[chosen][axis] = size
-            found = infer_shapes(self._graph, {v: tuple(shape) for v, shape in known.items()})
-            self._inferred[chosen, axis, size] = found
-        return self._inferred[chosen, axis, size]
+    @functools.cached_property
+    def _shapes(self) -> dict[Value, Any]:
+        return inferred_shapes(self._graph, self._known)
 
     def resolved(self, node: Node) -> Any:
         op = node.op
         if not op.defines("resolved"):
             return op
-        shapes = [self._shapes()[value] for value in node.outputs]
-        if shapes[0] is None or is_fixed(shapes[0]) or "shape" not in op.attributes():
-            return op.resolved(shapes)
-        dims = [
-            self._follower(node.outputs[0], axis) if dim is UNKNOWN else dim
-            for axis, dim in enumerate(shapes[0])
-        ]
-        return op.replace(shape=tuple(dims), np_shape=True)
+        shapes = [self._shapes.get(value) for value in node.outputs]
+        partial = [x and tuple(UNKNOWN if isinstance(d, Dim) else d for d in x) for x in shapes]
+        if shapes[0] is None or is_fixed(partial[0]) or "shape" not in op.attributes():
+            return op.resolved(partial)
+        if UNKNOWN in shapes[0]:
+            axis = shapes[0].index(UNKNOWN)
+            raise Inexpressible(f"the size of its axis {axis} does not follow from the inputs'")
+        return op.replace(shape=tuple(map(self._written, shapes[0])), np_shape=True)
 
-    def _follower(self, source: Value, position: int) -> Any:
-        """An open dimension as a multiple of the dynamic axis that decides it."""
-        for value, operand in self._inputs.items():
-            for axis, dim in enumerate(operand.shape):
-                if is_fixed(dim):
-                    continue
-                sizes = [self._examples[value][axis] * factor for factor in (1, 2, 3)]
-                found = [self._shapes(value, axis, size)[source][position] for size in sizes]
-                factor = found[0] // sizes[0]
-                if is_fixed(found) and found == [size * factor for size in sizes]:
-                    return dim * factor
-        raise Inexpressible(f"the size of its axis {position} does not follow from one input's")
+    def _written(self, size: Any) -> Any:
+        terms = terms_of(size).items()
+        return sum(math.prod(map(self._atom, atoms)) * factor for atoms, factor in terms)
+
+    def _atom(self, atom: Atom) -> Any:
+        if atom.kind == Kind.AXIS:
+            return self._sizes[atom.operands[0]]
+        operands = list(map(self._written, atom.operands))
+        if atom.kind == Kind.QUOTIENT:
+            return operands[0] // operands[1]
+        kind = "Min" if atom.kind == Kind.LEAST else "Max"
+        return Size(self._writer, self._writer.node(kind, *operands))
 
 
 def _model(

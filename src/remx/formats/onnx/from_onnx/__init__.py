@@ -8,5 +8,6 @@ from remx.formats.onnx.from_onnx import (  # noqa: F401
     reductions,
     sampling,
     shapes,
+    slices,
     windows,
 )

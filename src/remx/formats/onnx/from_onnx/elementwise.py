@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from remx.formats.onnx import library
+from remx.formats.onnx.dims import broadcast_shape
 from remx.formats.onnx.importer import Importer, Traced, constant, converts, expect, fixed
 
 _SAME_NAME = "Abs Ceil Cos Cosh Erf Exp Floor Log Reciprocal Relu Sigmoid Sign Sin Sinh Softsign"
@@ -77,9 +78,21 @@ def _power(G: Importer, base: Traced, exponent: Traced) -> Traced:
 
 @converts("Mod")
 def _modulo(G: Importer, lhs: Traced, rhs: Traced, *, fmod: int = 0) -> Traced:
-    if not fmod:
-        return G.broadcast_mod(lhs, rhs)
-    return G.broadcast_mul(G.broadcast_mod(G.abs(lhs), G.abs(rhs)), G.sign(lhs))
+    if lhs.dtype.kind in "iu":
+        rest = G.broadcast_mod(lhs, rhs)
+        if not fmod:
+            return rest
+        has_wrong_sign = G._lesser_scalar(G.broadcast_mul(G.sign(rest), G.sign(lhs)), scalar=0)
+        return G.where(has_wrong_sign, G.broadcast_sub(rest, rhs), rest)
+    if fmod:
+        rest = G.broadcast_mod(G.abs(lhs), G.abs(rhs))
+        is_negative = G._lesser_scalar(G.elemwise_add(lhs, G.reciprocal(lhs)), scalar=0)  # -0 too
+        rest = _where(G, is_negative, G.negative(rest), rest)
+    else:
+        rest = G.broadcast_mod(lhs, rhs)
+    if rhs.is_constant and rhs.value.all():
+        return rest
+    return _where(G, G._equal_scalar(rhs, scalar=0), constant(np.nan, lhs.dtype), rest)
 
 
 @converts("Mean")
@@ -101,8 +114,8 @@ def _is_nan(G: Importer, data: Traced) -> Traced:
 
 @converts("Where")
 def _where(G: Importer, *inputs: Traced) -> Traced:
-    shapes = [np.broadcast_shapes(*trial) for trial in zip(*[x.shapes for x in inputs])]
-    return G.where(*[G.broadcast(x, shapes) for x in inputs])
+    shape = broadcast_shape(*[x.shape for x in inputs])
+    return G.where(*[G.broadcast(x, shape) for x in inputs])
 
 
 @converts("Clip")
@@ -179,8 +192,8 @@ def _softmax(name: str, G: Importer, data: Traced, *, axis: int | None = None) -
         return getattr(G, name)(data, axis=-1 if axis is None else axis)
     # Until then it ran over all the axes from `axis` on.
     first = (1 if axis is None else axis) % data.ndim
-    rows = G.reshaped(data, [(*shape[:first], math.prod(shape[first:])) for shape in data.shapes])
-    return G.reshaped(getattr(G, name)(rows, axis=-1), data.shapes)
+    rows = G.reshaped(data, (*data.shape[:first], math.prod(data.shape[first:])))
+    return G.reshaped(getattr(G, name)(rows, axis=-1), data.shape)
 
 
 converts("Softmax")(functools.partial(_softmax, "softmax"))

@@ -1,64 +1,11 @@
-"""Slices, and reading at positions."""
+"""Reading at positions."""
 
 from typing import Any
 
 import numpy as np
 
 from remx.formats.onnx.from_onnx.shapes import unsqueeze
-from remx.formats.onnx.importer import (
-    Importer,
-    Traced,
-    constant,
-    converts,
-    expect,
-    fixed,
-    in_trials,
-    is_steady,
-)
-
-# Exporters spell "to the end" as the greatest int32 or int64.
-_FAR = 2**31 - 1
-
-
-@converts("Slice")
-def _slice(
-    G: Importer, data: Traced, starts: Any, ends: Any, axes: Any = None, steps: Any = None
-) -> Traced:
-    firsts, lasts = (list(zip(*in_trials(x, "a bound"))) for x in (starts, ends))
-    axes = range(len(firsts)) if axes is None else fixed(axes, "axes").tolist()
-    steps = [1] * len(firsts) if steps is None else fixed(steps, "steps").tolist()
-    for given, first, last, step in zip(axes, firsts, lasts, steps):
-        axis = given % data.ndim
-        begin, end = (_relative(bound, data.sizes(axis)) for bound in (first, last))
-        if not is_steady(end):
-            expect(steps=(step, 1))
-            data, end = _leading(G, data, axis, last), [_FAR]
-            begin = _relative(first, data.sizes(axis))
-        if not is_steady(begin):
-            expect(steps=(step, 1), ends=(min(end[0], _FAR), _FAR))
-            rest = [len(range(size)[start:]) for size, start in zip(data.sizes(axis), first)]
-            data = G.reverse(_leading(G, G.reverse(data, axis=axis), axis, rest), axis=axis)
-            continue
-        # A far start is open only on the side that the steps lead away from; else nothing is taken.
-        is_open = begin[0] <= -_FAR if step > 0 else begin[0] >= _FAR
-        start = None if is_open else max(-_FAR, min(begin[0], _FAR))
-        stop = end[0] if abs(end[0]) < _FAR else None
-        whole = [None] * axis
-        data = G.slice(data, begin=[*whole, start], end=[*whole, stop], step=[*whole, step])
-    return data
-
-
-def _relative(bounds: Any, sizes: Any) -> Any:
-    """A dynamic bound as a fixed distance from the end, if it is one."""
-    distances = [bound - size for bound, size in zip(bounds, sizes)]
-    if is_steady(bounds) or not is_steady(distances):
-        return bounds
-    return [distances[0] if distances[0] < 0 else _FAR]
-
-
-def _leading(G: Importer, data: Traced, axis: int, ends: Any) -> Traced:
-    lengths = tuple(len(range(size)[:end]) for size, end in zip(data.sizes(axis), ends))
-    return G.slice_like(data, unsqueeze(G, G.ruler(lengths), range(axis)), axes=[axis])
+from remx.formats.onnx.importer import Importer, Traced, constant, converts, expect
 
 
 @converts("Gather")
@@ -71,7 +18,7 @@ def _gather(G: Importer, data: Traced, indices: Traced, *, axis: int = 0) -> Tra
 def _grid(G: Importer, like: Traced, axis: int) -> Traced:
     """Each element's position along an axis."""
     line = G._contrib_arange_like(like, axis=axis)
-    return G.broadcast(unsqueeze(G, line, range(1, like.ndim - axis)), like.shapes)
+    return G.broadcast(unsqueeze(G, line, range(1, like.ndim - axis)), like.shape)
 
 
 @converts("GatherElements")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.formats.onnx.dims import broadcast_shape
 from remx.formats.onnx.from_onnx.elementwise import scaled
 from remx.formats.onnx.from_onnx.shapes import squeeze, unsqueeze
 from remx.formats.onnx.importer import Importer, Traced, constant, converts, expect
@@ -22,9 +23,9 @@ def _gemm(
     transB: int = 0,
 ) -> Traced:
     is_layer = transB and not transA and alpha == beta == 1 and b.is_constant
-    if is_layer and (c is None or c.shapes[0] == b.shapes[0][:1]):
+    if is_layer and (c is None or c.shape == b.shape[:1]):
         bias = [] if c is None else [c]
-        return G.FullyConnected(a, b, *bias, num_hidden=b.shapes[0][0], no_bias=not bias)
+        return G.FullyConnected(a, b, *bias, num_hidden=b.shape[0], no_bias=not bias)
     product = scaled(G, G.dot(a, b, transpose_a=bool(transA), transpose_b=bool(transB)), alpha)
     return product if c is None else G.broadcast_add(product, scaled(G, c, beta))
 
@@ -32,13 +33,11 @@ def _gemm(
 @converts("MatMul")
 def _matmul(G: Importer, a: Traced, b: Traced) -> Traced:
     if b.ndim <= 2:
-        return G.dot(a, b)._replace(
-            shapes=tuple(x[:-1] + y[1:] for x, y in zip(a.shapes, b.shapes))
-        )
+        return G.shaped(G.dot(a, b), a.shape[:-1] + b.shape[1:])
     if a.ndim == 1:
         return squeeze(G, _matmul(G, unsqueeze(G, a, [0]), b), [-2])
-    leading = [np.broadcast_shapes(x[:-2], y[:-2]) for x, y in zip(a.shapes, b.shapes)]
-    a, b = (G.broadcast(x, [n + own[-2:] for n, own in zip(leading, x.shapes)]) for x in (a, b))
+    leading = broadcast_shape(a.shape[:-2], b.shape[:-2])
+    a, b = (G.broadcast(x, leading + x.shape[-2:]) for x in (a, b))
     return G.batch_dot(a, b)
 
 
@@ -76,8 +75,10 @@ def _layer_norm(
 ) -> Traced:
     expect(stash_type=(stash_type, 1))
     first = axis % data.ndim
-    bias = bias or constant(np.zeros(scale.shapes[0], scale.dtype))
-    if first == data.ndim - 1 and scale.shapes[0] == bias.shapes[0] == data.shapes[0][-1:]:
+    bias = bias or (
+        constant(np.zeros(scale.shape, scale.dtype)) if scale.is_constant else G.zeros_like(scale)
+    )
+    if first == data.ndim - 1 and scale.shape == bias.shape == data.shape[-1:]:
         return G.LayerNorm(data, scale, bias, eps=epsilon)
     mean, variance = G.moments(data, axes=list(range(first, data.ndim)), keepdims=True)
     inverse = G.rsqrt(G._plus_scalar(variance, scalar=epsilon))

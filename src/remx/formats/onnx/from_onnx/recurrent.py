@@ -47,13 +47,13 @@ def _layer(
         raise Inexpressible("remx's LSTM has no peepholes")
     expect(direction=(direction, "forward", "bidirectional"), input_forget=(input_forget, 0))
     expect(layout=(layout, 0), linear_before_reset=(linear_before_reset, kind == "GRU"))
-    sides, size = 1 + (direction == "bidirectional"), hidden_size or recurrent.shapes[0][2]
+    sides, size = 1 + (direction == "bidirectional"), hidden_size or recurrent.shape[2]
     modes = {names * sides: mode for names, mode in _MODES[kind].items()}
     chosen = tuple(activations or next(iter(modes)))
     expect(activations=(chosen, *modes))
-    shapes = [(sides, batch, size) for batch in data.sizes(1)]
+    shape = (sides, data.shape[1], size)
     given = [state, cell][: 1 + (kind == "LSTM")]
-    states = [x or G.broadcast(constant(0, data.dtype), shapes) for x in given]
+    states = [x or G.broadcast(constant(0, data.dtype), shape) for x in given]
     output, *finals = G.RNN(
         data,
         _flat_parameters(modes[chosen], weights, recurrent, bias),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.formats.onnx.importer import Importer, Traced, converts, expect, fixed, in_trials
+from remx.formats.onnx.importer import Importer, Traced, converts, expect, fixed
 
 _REDUCTIONS = {
     **{name.title(): (name, {}) for name in ("sum", "mean", "prod", "max", "min")},
@@ -63,6 +63,6 @@ def _topk(
     G: Importer, data: Traced, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Traced]:
     # Without `sorted`, any order will do.
-    is_all = isinstance(k, Traced) and in_trials(k, "k") == [[size] for size in data.sizes(axis)]
+    is_all = isinstance(k, Traced) and G.sizes_in(k, "k") == [data.shape[axis]]
     count = 0 if is_all else fixed(k, "k").item()
     return G.topk(data, axis=axis, k=count, ret_typ="both", is_ascend=not largest, dtype="int64")

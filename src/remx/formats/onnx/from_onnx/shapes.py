@@ -7,6 +7,20 @@ from typing import Any
 import numpy as np
 
 from remx.formats.onnx import Inexpressible
+from remx.formats.onnx.dims import (
+    LONGEST,
+    Dim,
+    Unproved,
+    at_most,
+    broadcast_shape,
+    denominator,
+    exact_quotient,
+    greatest,
+    is_static,
+    least,
+    terms_of,
+)
+from remx.formats.onnx.from_onnx.slices import window
 from remx.formats.onnx.importer import (
     Importer,
     Traced,
@@ -14,10 +28,9 @@ from remx.formats.onnx.importer import (
     converts,
     expect,
     fixed,
-    in_trials,
-    is_steady,
-    known,
+    with_sizes,
 )
+from remx.ops.reshaping import with_dim
 
 
 @converts("Constant")
@@ -29,12 +42,19 @@ def _constant(G: Importer, **attributes: Any) -> Traced:
 
 @converts("Shape")
 def _shape(G: Importer, data: Traced, *, start: int = 0, end: int | None = None) -> Traced:
-    return known([np.array(shape[start:end], np.int64) for shape in data.shapes])
+    sizes = data.shape[start:end]
+    G.rely_on(data, range(data.ndim)[start:end])
+    if is_static(sizes):
+        return constant(sizes, np.int64)
+    return with_sizes(G.slice(G.shape_array(data), begin=[start], end=[end]), sizes)
 
 
 @converts("Size")
 def _size(G: Importer, data: Traced) -> Traced:
-    return known([np.int64(math.prod(shape)) for shape in data.shapes])
+    G.rely_on(data, range(data.ndim))
+    if is_static(data.shape):
+        return constant(math.prod(data.shape), np.int64)
+    return with_sizes(G.size_array(data), math.prod(data.shape))
 
 
 @converts("ConstantOfShape")
@@ -44,39 +64,65 @@ def _filled(G: Importer, shape: Traced, *, value: Any = None) -> Traced:
 
 @converts("Expand")
 def _expand(G: Importer, data: Traced, shape: Traced) -> Traced:
-    pairs = zip(data.shapes, in_trials(shape, "shape"))
-    return G.broadcast(data, [np.broadcast_shapes(own, tuple(other)) for own, other in pairs])
+    return G.broadcast(data, broadcast_shape(data.shape, G.sizes_in(shape, "shape")))
 
 
 @converts("Range")
 def _range(G: Importer, start: Traced, limit: Traced, delta: Traced) -> Traced:
-    first, step = fixed(start, "start").item(), fixed(delta, "delta").item()
-    lengths = tuple(math.ceil((end - first) / step) for end in in_trials(limit, "limit"))
-    return G._contrib_arange_like(G.cast(G.ruler(lengths), start.dtype), start=first, step=step)
+    first, last = (np.asarray(G.sizes_in(x, "a bound"), object).item() for x in (start, limit))
+    step = fixed(delta, "delta").item()
+    if any(number % 1 for number in (first, last, step) if not isinstance(number, Dim)):
+        raise Unproved("it has a dynamic bound, and steps or starts between whole numbers")
+    first, last = (x if isinstance(x, Dim) else int(x) for x in (first, last))
+    span = last - first if step > 0 else first - last
+    scale = denominator(span)
+    count = greatest(-(-span * scale // (abs(int(step)) * scale)), 0)
+    ruler = G.cast(G.ruler(count), start.dtype)
+    if start.is_constant:
+        return G._contrib_arange_like(ruler, start=first, step=step)
+    return G.broadcast_add(G._contrib_arange_like(ruler, step=step), start)
 
 
 @converts("Reshape")
 def _reshape(G: Importer, data: Traced, shape: Any, *, allowzero: int = 0) -> Traced:
-    shapes = []
-    for own, codes in zip(data.shapes, in_trials(shape, "shape")):
-        dims = [
-            own[axis] if code == 0 and not allowzero else code for axis, code in enumerate(codes)
-        ]
-        shapes.append([math.prod(own) // -math.prod(dims) if dim == -1 else dim for dim in dims])
-    return G.reshaped(data, shapes)
+    total, sizes = math.prod(data.shape), []
+    for axis, code in enumerate(G.sizes_in(shape, "shape")):
+        is_copy = data.shape[axis : axis + 1] == (code,)
+        if isinstance(code, Dim) and not is_copy and not at_most(1 - allowzero, code):
+            if not at_most(0, code) or exact_quotient(total, code) is None:
+                raise Unproved("a computed size may be 0 or -1, which have meanings of their own")
+            # It divides the data's size, so it is 0 only for empty data.
+            G.require_between(code, 1, LONGEST, "reshaped_data_must_not_be_empty")
+        sizes.append(data.shape[axis] if code == 0 and not allowzero else code)
+    if sizes.count(-1) > 1 or any(size < -1 for size in sizes if not isinstance(size, Dim)):
+        raise ValueError(f"{tuple(sizes)} is not a shape")
+    if -1 in sizes:
+        sizes[sizes.index(-1)] = _cofactor(total, -math.prod(sizes))
+    return G.reshaped(data, sizes)
+
+
+def _cofactor(total: Any, known: Any) -> Any:
+    """total / known. A reshape checks that it is whole."""
+    scale = math.gcd(*terms_of(known).values())
+    share = exact_quotient(total, known // scale)
+    if share is None:
+        raise Unproved("the size that -1 stands for is a ratio of dynamic sizes")
+    return share // scale
 
 
 @converts("Flatten")
 def _flatten(G: Importer, data: Traced, *, axis: int = 1) -> Traced:
-    if axis == 1:
+    if axis == 1 and data.ndim > 1:
         return G.Flatten(data)
-    return G.reshaped(data, [(math.prod(x[:axis]), math.prod(x[axis:])) for x in data.shapes])
+    return G.reshaped(data, (math.prod(data.shape[:axis]), math.prod(data.shape[axis:])))
 
 
 @converts("Squeeze")
 def squeeze(G: Importer, data: Traced, axes: Any = None) -> Traced:
     if axes is None:
-        axes = [axis for axis in range(data.ndim) if max(data.sizes(axis)) == 1]
+        if not all(at_most(2, size) for size in data.shape if isinstance(size, Dim)):
+            raise Unproved("without axes, it also removes a dynamic axis when its size is 1")
+        axes = [axis for axis, size in enumerate(data.shape) if size == 1]
     axes = fixed(axes, "axes").ravel().tolist()
     return G.squeeze(data, axis=axes) if axes else data
 
@@ -85,7 +131,7 @@ def squeeze(G: Importer, data: Traced, axes: Any = None) -> Traced:
 def unsqueeze(G: Importer, data: Traced, axes: Any) -> Traced:
     axes = fixed(axes, "axes").ravel().tolist()
     if not data.ndim:  # a symbol's scalar may have the shape (1,)
-        return G.reshaped(data, [(1,) * len(axes) for _ in data.shapes])
+        return G.reshaped(data, (1,) * len(axes))
     for axis in sorted([axis % (data.ndim + len(axes)) for axis in axes]):
         data = G.expand_dims(data, axis=axis)
     return data
@@ -98,30 +144,35 @@ def _transpose(G: Importer, data: Traced, *, perm: Any = ()) -> Traced:
 
 @converts("Concat")
 def _concat(G: Importer, *parts: Traced, axis: int) -> Traced:
-    return G.Concat(*[x for x in parts if any(x.sizes(axis))], dim=axis)
+    return G.Concat(*[x for x in parts if x.shape[axis] != 0] or parts, dim=axis)
 
 
 @converts("Split")
 def _split(
     G: Importer, data: Traced, split: Any = None, *, axis: int = 0, num_outputs: int = 0
 ) -> list[Traced]:
-    count, totals = num_outputs or G.output_count, data.sizes(axis)
-    if split is None and not is_steady(totals):
-        return G.SliceChannel(data, num_outputs=count, axis=axis) if count > 1 else [data]
-    if split is None:
-        split = [-(-totals[0] // count)] * count
-    starts = list(itertools.accumulate(fixed(split, "split").tolist()[:-1], initial=0))
-    return G._split_v2(data, indices=starts, axis=axis) if count > 1 else [data]
+    count, total = num_outputs or G.output_count, data.shape[axis]
+    if count == 1:
+        return [data]
+    if split is None and isinstance(total, Dim) and (not num_outputs or total % count == 0):
+        parts = G.SliceChannel(data, num_outputs=count, axis=axis)  # they must be equal
+        return [G.shaped(x, with_dim(x.shape, axis % x.ndim, total // count)) for x in parts]
+    G.rely_on(data, [axis])
+    sizes = [-(-total // count)] * count if split is None else G.sizes_in(split, "split")
+    starts = list(itertools.accumulate(sizes[:-1], initial=0))
+    if is_static([*starts, total]):
+        return G._split_v2(data, indices=starts, axis=axis)
+    bounds = [least(start, total) for start in starts] + [total]
+    return [window(G, data, axis % data.ndim, *pair) for pair in itertools.pairwise(bounds)]
 
 
 @converts("Tile")
 def _tile(G: Importer, data: Traced, repeats: Traced) -> Traced:
     if repeats.is_constant:
         return G.tile(data, reps=fixed(repeats, "repeats").tolist())
-    trials = [list(zip(*pair)) for pair in zip(in_trials(repeats, "repeats"), data.shapes)]
-    spaced = unsqueeze(G, data, range(0, 2 * data.ndim, 2))
-    wide = G.broadcast(spaced, [sum(pairs, ()) for pairs in trials])
-    return G.reshaped(wide, [list(map(math.prod, pairs)) for pairs in trials])
+    pairs = list(zip(G.sizes_in(repeats, "repeats"), data.shape))
+    wide = G.broadcast(unsqueeze(G, data, range(0, 2 * data.ndim, 2)), sum(pairs, ()))
+    return G.reshaped(wide, map(math.prod, pairs))
 
 
 @converts("Pad")
@@ -144,6 +195,8 @@ def pad(
                 raise Inexpressible(f"remx has no equivalent of negative pads with mode={mode!r}")
             data = G.slice_axis(data, axis=axis, begin=max(-before, 0), end=min(after, 0) or None)
     fill = 0 if value is None else fixed(value, "constant_value").item()
+    if isinstance(fill, int) and float(fill) != fill:
+        raise Inexpressible(f"remx pads with a float64, which cannot hold {fill}")
     flat = sum(widths, ())
     return G.Pad(data, mode=mode, pad_width=flat, constant_value=fill) if any(flat) else data
 

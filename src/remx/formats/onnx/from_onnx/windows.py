@@ -2,27 +2,34 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from remx.formats.onnx import Inexpressible
-from remx.formats.onnx.from_onnx.shapes import pad
-from remx.formats.onnx.importer import (
-    Importer,
-    Traced,
-    constant,
-    converts,
-    expect,
-    fixed,
-    in_trials,
-    is_steady,
+from remx.formats.onnx.dims import (
+    Dim,
+    Unproved,
+    at_most,
+    denominator,
+    exact_quotient,
+    greatest,
+    is_static,
 )
+from remx.formats.onnx.from_onnx.shapes import pad
+from remx.formats.onnx.from_onnx.slices import window
+from remx.formats.onnx.importer import Importer, Traced, constant, converts, expect, fixed
 
 
 def _padding(
-    data: Traced, spans: Sequence[int], strides: Sequence[int], pads: Any, auto_pad: str
+    G: Importer,
+    data: Traced,
+    spans: Sequence[int],
+    strides: Sequence[int],
+    pads: Any,
+    auto_pad: str,
 ) -> tuple[list[int], list[int]]:
     """Before and after each spatial axis."""
     expect(auto_pad=(auto_pad, "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"))
@@ -31,12 +38,20 @@ def _padding(
         return pads[: len(spans)], pads[len(spans) :]
     less, more = [], []
     for axis, (span, stride) in enumerate(zip(spans, strides), 2):
-        if stride > 1 and not is_steady(data.sizes(axis)):
-            raise Inexpressible(f"auto_pad={auto_pad!r} with strides needs fixed sizes")
-        total = max(span - 1 - (data.shapes[0][axis] - 1) % stride, 0)
+        total = greatest(span - 1 - (data.shape[axis] - 1) % stride, 0)
+        if isinstance(total, Dim):
+            raise Unproved(f"auto_pad={auto_pad!r} with strides needs fixed sizes")
+        G.rely_on(data, [axis] if stride > 1 else [])
         less.append(total // 2)
         more.append(total - total // 2)
     return (less, more) if auto_pad == "SAME_UPPER" else (more, less)
+
+
+def _with_counts(G: Importer, result: Traced, reaches: Iterable[Any], strides: Any) -> Traced:
+    """`reaches` are how far the windows can move. ONNX requires room for one."""
+    counts = [greatest(reach // stride + 1, 1) for reach, stride in zip(reaches, strides)]
+    spatial = [new if isinstance(old, Dim) else old for old, new in zip(result.shape[2:], counts)]
+    return G.shaped(result, (*result.shape[:2], *spatial))
 
 
 def _padded(G: Importer, data: Traced, before: Any, after: Any, value: float = 0) -> Traced:
@@ -57,10 +72,11 @@ def _convolution(
     pads: Any = None,
     strides: Any = None,
 ) -> Traced:
-    filters, _, *own = weight.shapes[0]
+    filters, _, *own = weight.shape
     kernel, ones = kernel_shape or own, [1] * len(own)
     spans = [(size - 1) * step + 1 for size, step in zip(kernel, dilations or ones)]
-    before, after = _padding(data, spans, strides or ones, pads, auto_pad)
+    before, after = _padding(G, data, spans, strides or ones, pads, auto_pad)
+    reaches = [n + a + b - span for n, a, b, span in zip(data.shape[2:], before, after, spans)]
     if before != after:
         data, before = _padded(G, data, before, after), [0] * len(kernel)
     geometry = {
@@ -70,7 +86,8 @@ def _convolution(
         "pad": before,
     }
     inputs = [data, weight, bias] if bias else [data, weight]
-    return G.Convolution(*inputs, num_filter=filters, num_group=group, no_bias=not bias, **geometry)
+    options = {"num_filter": filters, "num_group": group, "no_bias": not bias}
+    return _with_counts(G, G.Convolution(*inputs, **options, **geometry), reaches, strides or ones)
 
 
 @converts("ConvTranspose")
@@ -89,8 +106,8 @@ def _deconvolution(
     strides: Any = (),
 ) -> Traced:
     expect(auto_pad=(auto_pad, "NOTSET", "VALID"))
-    _, filters, *own = weight.shapes[0]
-    before, after = _padding(data, own, strides, pads, auto_pad)
+    _, filters, *own = weight.shape
+    before, after = _padding(G, data, own, strides, pads, auto_pad)
     common = list(map(min, before, after))
     geometry = {"stride": strides, "dilate": dilations, "pad": common, "adj": output_padding}
     inputs = [data, weight, bias] if bias else [data, weight]
@@ -116,7 +133,7 @@ def _pool(
     ones = [1] * len(kernel_shape)
     expect(dilations=(dilations, None, ones))
     strides = strides or ones
-    before, after = _padding(data, kernel_shape, strides, pads, auto_pad)
+    before, after = _padding(G, data, kernel_shape, strides, pads, auto_pad)
     options = {"kernel": kernel_shape, "stride": strides, "pool_type": pool_type}
     options["pooling_convention"] = "full" if ceil_mode else "valid"
     if before == after:
@@ -127,14 +144,15 @@ def _pool(
         if pool_type == "avg" and not count_include_pad:
             inside = G.Pooling(_padded(G, G.ones_like(data), before, after), **options)
             result = G.elemwise_div(result, inside)
-    for axis, (start, stride) in enumerate(zip(before, strides), 2):
-        # ONNX drops a last window that starts beyond the input.
-        pairs = zip(result.sizes(axis), data.sizes(axis))
-        beyond = [(count - 1) * stride >= size + start for count, size in pairs]
-        if ceil_mode and not is_steady(beyond):
-            raise Inexpressible("ceil_mode=1 with this padding needs fixed sizes")
-        if ceil_mode and beyond[0]:
-            result = G.slice_axis(result, axis=axis, begin=0, end=-1)
+    geometry = list(zip(data.shape[2:], before, after, kernel_shape, strides))
+    reaches = [n + a + b - span + (stride - 1) * ceil_mode for n, a, b, span, stride in geometry]
+    result = _with_counts(G, result, reaches, strides)
+    for axis, (size, start, end, span, stride) in enumerate(geometry, 2):
+        # ONNX drops a last window that starts beyond the input. Only so much padding allows one.
+        count = -(-(size + start) // stride)
+        if ceil_mode and end + stride > span:
+            G.rely_on(data, [axis])
+            result = window(G, result, axis, 0, count)
     return result
 
 
@@ -181,24 +199,23 @@ def _resized(
     G: Importer, data: Traced, scales: Any, sizes: Any, mode: str, centres: str, rounding: str
 ) -> Traced:
     expect(mode=(mode, "nearest", "linear"))
-    if sizes:
-        shapes = np.array(in_trials(sizes, "sizes"))
-    else:
-        exact = np.array(data.shapes, np.float32) * scales.astype(np.float32)
-        shapes = exact.astype(int)
-        if (shapes != exact).any():
-            raise Inexpressible(f"scales={scales.tolist()} do not give whole sizes")
-    if data.ndim != 4 or (shapes[:, :2] != np.array(data.shapes)[:, :2]).any():
-        raise Inexpressible("remx resizes only the height and the width of images")
-    heights, widths = (tuple(column) for column in shapes[:, 2:].T.tolist())
+    shape = G.sizes_in(sizes, "sizes") if sizes else list(map(_scaled, data.shape, scales.tolist()))
+    if data.ndim != 4 or tuple(shape[:2]) != data.shape[:2]:
+        raise _refusal(
+            [*shape, *data.shape], "remx resizes only the height and the width of images"
+        )
+    height, width = shape[2:]
+    G.rely_on(data, (2, 3) if (mode == "linear") != bool(sizes) else ())
     if mode == "linear":
-        allowed = ["half_pixel", "align_corners"]
-        allowed += ["pytorch_half_pixel"] * (min(heights + widths) > 1)
+        allowed = ("half_pixel", "align_corners", "pytorch_half_pixel")
         expect(coordinate_transformation_mode=(centres, *allowed))
+        pairs = zip(shape[2:], data.shape[2:])
+        if centres == "pytorch_half_pixel" and not all(at_most(2, a) or a == b for a, b in pairs):
+            raise _refusal(shape[2:], f"remx has no equivalent of {centres} for a size of 1")
         options: dict[str, Any] = {"align_corners": centres == "align_corners"}
-        if is_steady(heights) and is_steady(widths):
-            return G._contrib_BilinearResize2D(data, height=heights[0], width=widths[0], **options)
-        like = G.broadcast(constant(0, np.float32), [(1, 1, *x) for x in zip(heights, widths)])
+        if is_static((height, width)):
+            return G._contrib_BilinearResize2D(data, height=height, width=width, **options)
+        like = G.broadcast(constant(0, np.float32), (1, 1, height, width))
         return G._contrib_BilinearResize2D(data, like, mode="like", **options)
     # By a whole factor, these ways of finding the nearest pixel all repeat each one.
     repeating = (
@@ -208,9 +225,27 @@ def _resized(
         coordinate_transformation_mode=(centres, "asymmetric", "half_pixel", "pytorch_half_pixel")
     )
     expect(nearest_mode=(rounding, *repeating))
-    for axis, new in ((2, heights), (3, widths)):
-        factors = [a / b for a, b in zip(new, data.sizes(axis))]
-        if not is_steady(factors) or not factors[0].is_integer():
-            raise Inexpressible("mode='nearest' is imported for whole factors only")
-        data = G.repeat(data, repeats=int(factors[0]), axis=axis)
+    for axis, new in ((2, height), (3, width)):
+        factor = exact_quotient(new, data.shape[axis])
+        if not isinstance(factor, int):
+            raise _refusal(
+                [new, data.shape[axis]], "mode='nearest' is imported for whole factors only"
+            )
+        data = G.repeat(data, repeats=factor, axis=axis)
     return data
+
+
+def _refusal(sizes: Sequence[Any], reason: str) -> Inexpressible:
+    return Inexpressible(reason) if is_static(sizes) else Unproved(reason)
+
+
+def _scaled(size: Any, scale: float) -> Any:
+    if isinstance(size, Dim):
+        exact = size * Fraction(scale)
+        if denominator(exact) > 1:
+            raise Unproved(f"a scale of {scale} does not give a whole size from every dynamic one")
+        return exact
+    exact = np.float32(size) * np.float32(scale)
+    if exact % 1:
+        raise Inexpressible(f"a scale of {scale} does not give a whole size from {size}")
+    return int(exact)

@@ -120,6 +120,10 @@ def _slice(F: Exporter, op: Any, data: Operand) -> Any:
     cuts = []
     steps = [*op.step, *[None] * len(op.begin)]
     for axis, (begin, end, step) in enumerate(zip(op.begin, op.end, steps)):
+        if step and step < 0 and begin is not None and begin < -1:
+            # ONNX would move a start that lies before the axis to its first element.
+            data, begin, step = F.reverse(data, axis=axis), ~begin, -step
+            end = None if end is None else ~end
         first, last = (-1, -_FAR) if step and step < 0 else (0, _FAR)
         cuts.append(
             (first if begin is None else begin, last if end is None else end, axis, step or 1)
