@@ -127,7 +127,7 @@ ERRORS = [
     ("argmax", [np.arange(3000).clip(2900).astype(np.float16)], {}, "cannot hold"),
     ("norm", [V], {"ord": 3}, "1 or 2"),
     ("all_finite", [V], {"init_output": False}, "not supported"),
-    ("SequenceLast", [M, [1, 2, 3, 4]], {"use_sequence_length": True}, "between 1 and 3"),
+    ("SequenceLast", [M, [1, 2, 3, 4]], {"use_sequence_length": True}, "between 0 and 3"),
     ("SoftmaxOutput", [M, [0, 1]], {}, "label must have shape"),
     ("CTCLoss", [X, [[4], [1], [1]]], {}, "labels must lie below 4"),
     ("_random_normal", [], {"shape": 2, "scale": -1}, "negative"),

@@ -68,11 +68,11 @@ class SequenceMask(_Sequences):
 class _StepGather(_Sequences, Gather):
     axis: int = 0
 
-    def lengths(self, data: Shape, given: tuple[np.ndarray, ...], least: int) -> np.ndarray:
+    def lengths(self, data: Shape, given: tuple[np.ndarray, ...]) -> np.ndarray:
         time = data[self.axis]
         lengths = given[0].astype(np.intp) if given else np.full(data[1 - self.axis], time)
-        if np.any((lengths < least) | (lengths > time)):
-            raise MXNetError(f"each sequence's length must lie between {least} and {time}")
+        if np.any((lengths < 0) | (lengths > time)):
+            raise MXNetError(f"each sequence's length must lie between 0 and {time}")
         return lengths
 
     def at_steps(self, data: Shape, steps: np.ndarray) -> Any:
@@ -83,7 +83,7 @@ class _StepGather(_Sequences, Gather):
 
 
 class SequenceLast(_StepGather):
-    """The last step of each sequence."""
+    """The last step of each sequence, or zeros for an empty one, such as a batch's padding."""
 
     names = ("SequenceLast",)
 
@@ -91,7 +91,22 @@ class SequenceLast(_StepGather):
         return without_axis(data, self.axis)
 
     def locate(self, data: Shape, *given: np.ndarray) -> Any:
-        return self.at_steps(data, self.lengths(data, given, 1)[None] - 1)
+        if not data[self.axis]:
+            raise MXNetError("data must have at least one step")
+        return self.at_steps(data, np.maximum(self.lengths(data, given)[None] - 1, 0))
+
+    @staticmethod
+    def _without_empty(rows: np.ndarray, given: tuple[np.ndarray, ...]) -> np.ndarray:
+        if given and (empty := given[0] < 1).any():
+            rows = rows.reshape(empty.size, rows.size // empty.size).copy()
+            rows[empty] = 0
+        return rows
+
+    def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
+        return self._without_empty(super().compute(data, *indices), indices)
+
+    def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
+        return super().transposed(self._without_empty(grad, indices), shape, *indices)
 
 
 class SequenceReverse(_StepGather):
@@ -100,7 +115,7 @@ class SequenceReverse(_StepGather):
     names = ("SequenceReverse",)
 
     def locate(self, data: Shape, *given: np.ndarray) -> Any:
-        steps, lengths = np.arange(data[self.axis])[:, None], self.lengths(data, given, 0)
+        steps, lengths = np.arange(data[self.axis])[:, None], self.lengths(data, given)
         return self.at_steps(data, np.where(steps < lengths, lengths - 1 - steps, steps))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
