@@ -7,7 +7,7 @@ PYTEST = -m pytest -q -n auto
 # Test processes share the cores, so their threads must not spin.
 TEST_ENV = OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations benchmark
+.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-ecosystem benchmark
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/train_mobilenet.py $(ARGS)
@@ -47,6 +47,12 @@ test-configurations: $(VENV)/ready .venv-without-onednn-cpu-gomp/ready .venv-wit
 	REMX_MAX_ISA=AVX2 $(TEST_ENV) $(VENV)/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-onednn-cpu-gomp/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-llvmlite/bin/python $(PYTEST) $(KERNEL_TESTS)
+
+# Too long for CI. docs/ecosystem.md says what PROJECTS takes.
+PROJECTS ?= gluonts
+
+test-ecosystem: $(VENV)/ready
+	$(TEST_ENV) $(VENV)/bin/python -m benchmarks.ecosystem.suites $(PROJECTS) $(ARGS)
 
 fuzz: $(VENV)/ready
 	$(VENV)/bin/python -m fuzzing --seed 1 --programs 3000 --per-graph 30 --seconds 60 $(ARGS)

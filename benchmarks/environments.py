@@ -40,8 +40,8 @@ class Environments:
         if framework in ("remx", "float32"):
             return sys.executable
         if framework == "mxnet":
-            return self.mxnet_python or _installed("mxnet")
-        return self.peers_python or _installed("peers")
+            return self.mxnet_python or installed("mxnet", _REQUIREMENTS["mxnet"], old_numpy=True)
+        return self.peers_python or installed("peers", _REQUIREMENTS["peers"])
 
     def variables(self) -> dict[str, str]:
         # The first two would hold OpenBLAS to older instructions; the last could replace MXNet by remx.
@@ -73,19 +73,21 @@ class Environments:
             self.run("torch", "-m", "benchmarks.torch_networks", case.network, str(case.batch))
 
 
-def _installed(name: str) -> str:
+def installed(name: str, packages: list[str], old_numpy: bool = False) -> str:
+    """The interpreter of an environment with these packages, made on first use."""
     folder = BUILD / "environments" / name
     python, record = str(folder / "bin" / "python"), folder / "requirements.txt"
-    requirements = "\n".join(_REQUIREMENTS[name])
+    requirements = "\n".join(packages)
     if not (record.exists() and record.read_text() == requirements):
-        note(f"installing {', '.join(_REQUIREMENTS[name])} into {folder}")
-        base = _python_for_mxnet() if name == "mxnet" else sys.executable
+        note(f"installing {', '.join(packages)} into {folder}")
+        base = _python_for_mxnet() if old_numpy else sys.executable
         for command in (
             [base, "-m", "venv", "--clear", str(folder)],
-            [python, "-m", "pip", "install", "--quiet", *_REQUIREMENTS[name]],
+            [python, "-m", "pip", "install", "--quiet", *packages],
         ):
             if subprocess.run(command, stdout=sys.stderr).returncode:
-                raise BenchmarkError(f"could not create {folder}; --{name}-python takes your own")
+                advice = f"; --{name}-python takes your own" if name in _REQUIREMENTS else ""
+                raise BenchmarkError(f"could not create {folder}{advice}")
         record.write_text(requirements)
     return python
 

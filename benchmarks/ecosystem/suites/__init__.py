@@ -1,0 +1,1 @@
+"""Other projects' own tests, run on remx and on MXNet 1.9.1."""
