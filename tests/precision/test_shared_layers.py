@@ -5,6 +5,7 @@ import pytest
 from precision.network import error
 
 import mxnet as mx
+from mxnet.cli import main
 from mxnet.contrib import quantization
 
 GAINS = (50, 1)
@@ -65,3 +66,14 @@ def test_data_that_is_not_finite_is_refused(value, mode):
     spoilt[40, 3] = value
     with pytest.raises(ValueError, match="not finite"):
         quantization.quantize_model(*twice(), calib_data=samples(spoilt), calib_mode=mode)
+
+
+def test_the_command_calibrates_every_call_and_refuses_nan(tmp_path, capsys):
+    prefix, data = str(tmp_path / "net"), str(tmp_path / "x.npy")
+    mx.model.save_checkpoint(prefix, 0, *twice())
+    np.save(data, np.repeat(X, 2, axis=0).astype("float32"))  # every other sample calibrates
+    command = ["quantize", prefix, "--shape", "1,16", "--data", data]
+    assert main(command) == 0 and "1 of 1 layers" in capsys.readouterr().out
+    assert all(1e-4 < x < 0.03 for x in errors(*mx.model.load_checkpoint(f"{prefix}-int8", 0)))
+    np.save(data, np.float32([X[0], X[1] * np.nan]))
+    assert main(command) != 0 and "finite" in capsys.readouterr().err

@@ -69,7 +69,7 @@ def folded(node: Any, opset: int, inputs: Sequence[Traced | None]) -> list[Trace
     if not all(x is None or x.is_constant for x in inputs):
         return None
     results = _evaluated(node, opset, [x and x.value for x in inputs])
-    return results and list(map(constant, results))
+    return None if results is None else list(map(constant, results))
 
 
 def _is_less(first: Any, second: Any) -> bool:
@@ -118,7 +118,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = _RING | {
     "Floor": _floor,
     "Ceil": lambda size: -_floor(-size),
 }
-_TOTALS = {"ReduceProd": math.prod, "ReduceSum": sum}
+_TOTALS: dict[str, Callable[..., Any]] = {"ReduceProd": math.prod, "ReduceSum": sum}
 
 
 def _each(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ def _numerator(size: Any) -> Any:
 
 def _moved(node: Any, opset: int, inputs: Sequence[Any]) -> list[np.ndarray]:
     """The node is run on the elements' positions in a table."""
-    arrays, table = [x and x.value for x in inputs], []
+    arrays, table = [x and x.value for x in inputs], list[Any]()
     moved = range(len(inputs))[_MOVING[node.op_type]]
     for position, x in enumerate(inputs):
         if position in moved:

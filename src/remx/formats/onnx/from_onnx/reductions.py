@@ -63,6 +63,8 @@ def _topk(
     G: Importer, data: Traced, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Traced]:
     # Without `sorted`, any order will do.
-    is_all = isinstance(k, Traced) and G.sizes_in(k, "k") == [data.shape[axis]]
+    is_all = (
+        isinstance(k, Traced) and not k.is_constant and G.sizes_in(k, "k") == [data.shape[axis]]
+    )
     count = 0 if is_all else fixed(k, "k").item()
     return G.topk(data, axis=axis, k=count, ret_typ="both", is_ascend=not largest, dtype="int64")
