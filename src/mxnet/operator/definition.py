@@ -185,8 +185,8 @@ class _Call(TapeNode):
 
     def keep(self) -> None:
         """Holds the arguments and outputs. Auxiliary states are shared with later calls."""
-        self.inputs = [array.tensor for array in (*self.data, *self.outputs)]
-        self.holds = hold(self.inputs)
+        self.values = [array.tensor for array in (*self.data, *self.outputs)]
+        self.holds = hold(self.values)
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if F.recording:
@@ -194,8 +194,8 @@ class _Call(TapeNode):
         wrap = wrapper_for(cpu(), is_np_array())
         with autograd.pause(self.op.training):
             # The operator may have kept these very arrays, and may write to them.
-            held = as_held(self.inputs, self.holds)
-            for array, now, old in zip((*self.data, *self.outputs), self.inputs, held):
+            held = as_held(self.values, self.holds)
+            for array, now, old in zip((*self.data, *self.outputs), self.values, held):
                 array.tensor = now if old is now else wrap(old, None).copy().tensor
             given = [
                 _zeros(output.tensor.type._replace(stype=DENSE))

@@ -1,6 +1,8 @@
 """One operator on one set of input types: checked once, cached, and run through the engine."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -50,6 +52,7 @@ class Call:
         self.updates = op.updates()
         self._has_scalars = bool(op.scalars)
         self.visible = op.visible_outputs()
+        self.loss_head = op.loss_head
         self.compiled = None
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.is_light = False
@@ -164,8 +167,11 @@ class Call:
     def _trace_light(self, op: Op, wanted: Sequence[bool]) -> LightPullback:
         graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
         count = len(self.input_types)
+        run = Interpreted(graph).evaluator.run
+        if not graph.nodes and len(operands) == 1:  # as for a sum, the head is every gradient
+            run = functools.partial(operator.mul, len(positions))
         return LightPullback(
-            Interpreted(graph).evaluator.run,
+            run,
             [i for i in operands if i <= count],
             count + 1 in operands,
             positions,

@@ -228,7 +228,7 @@ class _CompiledNode(TapeNode):
         wanted: tuple[bool, ...],
     ) -> None:
         super().__init__(parents, variant.differentiable)
-        self.variant, self.inputs, self.wanted = variant, inputs, wanted
+        self.variant, self.values, self.wanted = variant, inputs, wanted
         self.holds = hold(inputs)
         self.loss_head = variant.has_loss_head
         self.training = variant.training(wanted)
@@ -236,7 +236,7 @@ class _CompiledNode(TapeNode):
         self.saved: Any = Tensor(Storage(None), _OPAQUE)
 
     def forward(self, outputs: Sequence[Tensor]) -> None:
-        training, inputs, saved = self.training, self.inputs, self.saved
+        training, inputs, saved = self.training, self.values, self.saved
 
         def work() -> None:
             results, saved.storage.buffer = training.forward(inputs)
@@ -245,7 +245,7 @@ class _CompiledNode(TapeNode):
         engine.push(work, inputs, [*outputs, saved])
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        inputs = as_held(self.inputs, self.holds)
+        inputs = as_held(self.values, self.holds)
         if F.recording or any(map(operator.gt, wanted, self.wanted)):
             # A gradient that is itself differentiated needs every step on the tape.
             graph = self.variant.graph

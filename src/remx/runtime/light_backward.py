@@ -30,35 +30,37 @@ def light_backward(
     """`nodes` are leaves and light OpNodes, in order. Each has one output, so it names its entry."""
     heads = {node: dense(start.payload.tensor) for (node, _), start in starts.items()}
     asked = {node for node, _ in targets}
-    useful, wishes = set(asked), []
+    useful, wishes = set(asked), {}
     for node in nodes:
         wanted = []
         for parent in node.parents:
             wanted.append(parent is not None and parent[0] in useful)
         if True in wanted:
             useful.add(node)
-            wishes.append((node, wanted))
+            wishes[node] = wanted
     # The type of each node that a gradient reaches.
     types = {node: tensor.type for node, tensor in heads.items()}
-    steps, reads = [], list(heads.values())
-    for node, wanted in reversed(wishes):
+    # What the steps read, one after another.
+    reads, steps = [], []
+    for node, wanted in reversed(wishes.items()):
         if node in types:
-            run, used, takes_head, positions = node.call.light_pullback(node.op, wanted)
-            inputs, parents, operands = node.inputs, node.parents, []
-            for position in positions:
-                types[parents[position][0]] = inputs[position].type
-            for position in used:  # as_held, written out for speed
+            pullback = node.call.light_pullback(node.op, wanted)
+            values, parents = node.values, node.parents
+            for position in pullback.positions:
+                types[parents[position][0]] = values[position].type
+            for position in pullback.operands:  # as_held, written out for speed
                 own = node.holds[position]
-                operands.append((own and own.old) or node.values[position])
-            reads += operands
-            steps.append((node, run, operands, takes_head, positions, parents))
+                reads.append((own and own.old) or values[position])
+            steps.append((node, pullback, parents))
     results = {node: Tensor(Storage(None), types[node]) for node in asked if node in types}
 
     def work() -> None:
         totals = {node: tensor.read() for node, tensor in heads.items()}
-        for node, run, operands, takes_head, positions, parents in steps:
+        unread = iter(reads)
+        for node, (run, operands, takes_head, positions), parents in steps:
             head, arrays = totals[node] if node in asked else totals.pop(node), []
-            for tensor in operands:
+            for _ in operands:
+                tensor = next(unread)
                 arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
             if takes_head:
                 arrays.append(head)
@@ -71,7 +73,7 @@ def light_backward(
             # A gradient may be a view of anything that it passed through.
             tensor.storage.buffer = owned(totals[node], tensor.type, [totals[node]])
 
-    engine.push(lambda: quietly(work), reads, list(results.values()))
+    engine.push(lambda: quietly(work), [*heads.values(), *reads], list(results.values()))
     if not retain_graph:
         for node in nodes:
             if type(node) is not Leaf:

@@ -36,8 +36,8 @@ class TapeNode:
     released = False
     # For one backward pass. A node may call it with a parent's position and gradient, as an array.
     on_gradient: Callable[[int, Any], None] | None = None
-    # The input tensors that it keeps, and a hold on each of them and then on whatever else it keeps.
-    inputs: Sequence[Any] = ()
+    # The tensors that it keeps, inputs first, and a hold on each.
+    values: Sequence[Any] = ()
     holds: Sequence[Hold | None] = ()
 
     def __init__(self, parents: Sequence[Entry | None], output_count: int) -> None:
@@ -50,7 +50,7 @@ class TapeNode:
         raise NotImplementedError
 
     def release(self) -> None:
-        self.parents = self.inputs = self.holds = ()
+        self.parents = self.values = self.holds = ()
         self.released = True
 
 
@@ -88,16 +88,15 @@ class OpNode(TapeNode):
         self.op = op
         self.call = call
         self.parents = parents
-        self.inputs = inputs
         self.values = values = (*inputs, *outputs)
         self.holds = hold(values)
         self.output_count = len(outputs)
         self.number = next_number()
-        self.loss_head = op.loss_head
-        self.is_light = call.is_light and not op.loss_head
+        self.loss_head = loss_head = call.loss_head
+        self.is_light = call.is_light and not loss_head
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        values, count = as_held(self.values, self.holds), len(self.inputs)
+        values, count = as_held(self.values, self.holds), len(self.parents)
         fused = None
         if self.call.compiled is not None and not F.recording:
             fused = self.call.pullback(self.op, wanted, [head is not None for head in heads])
@@ -112,10 +111,6 @@ class OpNode(TapeNode):
         for position, gradient in zip(positions, F.all(op, *operands)):
             gradients[position] = gradient
         return gradients
-
-    def release(self) -> None:
-        self.parents = self.inputs = self.values = self.holds = ()
-        self.released = True
 
 
 def live_entry(array: Array) -> Entry | None:
@@ -138,7 +133,7 @@ def let_go(results: Iterable[Array], tensors: Collection[AnyTensor]) -> None:
             seen.add(node)
             unvisited += node.parents
             node.holds = holds = list(node.holds)
-            for position, (tensor, own) in enumerate(zip(node.inputs, holds)):
+            for position, (tensor, own) in enumerate(zip(node.values, holds)):
                 if own is not None and own.old is None and tensor in tensors:
                     holds[position] = None
 
