@@ -157,7 +157,6 @@ def test_labels_from_a_list(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"rand_miror": True}, "did you mean rand_mirror"),
         ({"data_shape": (5, 8, 8)}, "data_shape"),
         ({"data_shape": (1, 8, 8), "random_h": -5}, "colour changes need 3 channels"),
         ({"batch_size": "many"}, "batch_size"),

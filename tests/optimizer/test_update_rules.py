@@ -167,7 +167,7 @@ def test_lbsgd_copies_the_gradients_that_wait():
         grad[:] = value
         updater(0, grad, weight)
     assert weight.asscalar() == -11
-    with pytest.raises(ValueError, match="warmup_strategy"):
+    with pytest.warns(UserWarning, match="warmup_strategy"):
         optimizer.LBSGD(warmup_strategy="cubic")
 
 

@@ -104,7 +104,7 @@ def test_a_refused_call_changes_nothing(mistake, message):
 
 
 @pytest.mark.parametrize(
-    ("kind", "message"), [("dist_async", "dist_sync"), ("nccl", "GPU"), ("locale", "there are")]
+    ("kind", "message"), [("dist_async", "dist_sync"), ("nccl", "GPU"), ("dist_sink", "there are")]
 )
 def test_other_kinds_are_refused(kind, message):
     with pytest.raises(mx.MXNetError, match=message):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from remx.core.errors import MXNetError
+from remx.core.notices import warn_once
 
 
 def _words(value: Any) -> list[Any]:
@@ -48,11 +49,14 @@ def parse_option(name: str, kind: Any, value: Any) -> Any:
 
 
 def shared_out(owner: str, options: Mapping[str, Any], *groups: Any) -> list[Any]:
-    """An instance of each dataclass, from the options that are its fields. None is the default."""
+    """An instance of each dataclass, from the options that are its fields. None is the default.
+
+    Programs give every kind of iterator the same options, so an unknown one is no error.
+    """
     known = [field.name for group in groups for field in dataclasses.fields(group)]
     for name in sorted(options.keys() - known):
         advice = "".join(f"; did you mean {x}?" for x in difflib.get_close_matches(name, known, 1))
-        raise MXNetError(f"{owner} does not take {name}{advice}")
+        warn_once(f"{owner} does not take {name}, which has no effect{advice}")
     given = {k: v for k, v in options.items() if v is not None and str(v) != "None"}
     instances = []
     for group in groups:

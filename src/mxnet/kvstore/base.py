@@ -6,6 +6,7 @@ from typing import Any, ClassVar, TypeVar
 from mxnet.kvstore._arguments import Arrays, Keys, by_key
 from mxnet.kvstore._transfers import spread, total
 from remx.core.errors import MXNetError
+from remx.core.notices import warn_once
 
 __all__ = ["KVStoreBase", "create"]
 
@@ -111,7 +112,7 @@ class TestStore(KVStoreBase):
 
 
 def check_kind(name: Any) -> str:
-    """The name in lower case, if there is such a store."""
+    """The name in lower case, unless it asks for what remx lacks. An unknown one means "local"."""
     if not isinstance(name, str):
         raise TypeError(f"a store's name is a str, not {name!r}")
     kind = name.lower()
@@ -126,7 +127,10 @@ def check_kind(name: Any) -> str:
             "gradients of all workers, under `mpiexec -n N` or `srun`"
         )
     known = ", ".join([*_LOCAL_KINDS, *_DISTRIBUTED_KINDS, *KVStoreBase.kv_registry])
-    raise MXNetError(f"remx has no kvstore {name!r}; there are {known}")
+    if "dist" in kind:
+        raise MXNetError(f"remx has no kvstore {name!r}; there are {known}")
+    warn_once(f"there is no kvstore {name!r}, so it is a local one; there are {known}")
+    return kind
 
 
 def is_distributed(name: str) -> bool:

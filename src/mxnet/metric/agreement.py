@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mxnet.metric.base import EvalMetric, Names, alias, paired, register
+from remx.core.notices import warn_once
 
 Pairs = list[tuple[np.ndarray, np.ndarray]]
 
@@ -109,7 +110,8 @@ class _Pooled(EvalMetric):
 
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
         if average not in ("macro", "micro"):
-            raise ValueError(f"average must be 'macro' or 'micro', not {average!r}")
+            warn_once(f"{average=} is neither 'macro' nor 'micro', and is taken as 'micro'")
+            average = "micro"
         self.average = average
         super().__init__(name, output_names, label_names, has_global_stats=True, average=average)
 

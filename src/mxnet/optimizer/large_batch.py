@@ -9,6 +9,7 @@ from mxnet.ndarray import NDArray
 from mxnet.optimizer.base import Index, Optimizer, register, widened, zeros_like
 from mxnet.optimizer.fused import fused_update
 from mxnet.optimizer.sgd import WithMomentum
+from remx.core.notices import warn_once
 
 
 def _norm(array: NDArray) -> float:
@@ -89,7 +90,7 @@ class LBSGD(Optimizer):
     ) -> None:
         if warmup_strategy not in (*_WARMUP_POWERS, "lars"):
             known = ", ".join(_WARMUP_POWERS)
-            raise ValueError(f"warmup_strategy must be {known} or lars, not {warmup_strategy!r}")
+            warn_once(f"{warmup_strategy=} is not {known} or lars, so the rate grows in one jump")
         if batch_scale < 1:
             raise ValueError(f"batch_scale must be at least 1, not {batch_scale}")
         super().__init__(multi_precision=multi_precision, **kwargs)
@@ -109,8 +110,9 @@ class LBSGD(Optimizer):
             size, slope = _norm(weight), _norm(grad)
             return min(max(size / math.sqrt(slope**2 + wd * size**2 + 1e-18), 0.01), 100.0)
         span = self.warmup_epochs * self.updates_per_epoch
+        power = _WARMUP_POWERS.get(self.warmup_strategy, math.inf)
         progress = seen / span if seen < span else 1.0
-        return 1 + (self.batch_scale - 1) * progress ** _WARMUP_POWERS[self.warmup_strategy]
+        return 1 + (self.batch_scale - 1) * progress**power
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         """Take in a gradient, and change the weight if it completes a large batch."""

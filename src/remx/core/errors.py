@@ -9,6 +9,10 @@ class MXNetValueError(MXNetError, ValueError):
     """For faults that MXNet programs catch as ValueError."""
 
 
+class SettingError(MXNetValueError, AssertionError):
+    """For a bad setting of a layer or a data set, which MXNet programs catch as AssertionError."""
+
+
 class MXNetIndexError(MXNetError, IndexError):
     """For faults that MXNet programs catch as IndexError."""
 

@@ -1,5 +1,6 @@
 """Walks the tape backwards."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from operator import attrgetter
@@ -186,10 +187,12 @@ def _head_gradient(F: EagerEmitter, head: Array, given: Array | None) -> Operand
     shape, dtype, _ = head.tensor.type
     if given is None:
         return F.constant(1, shape, dtype)
-    if given.tensor.type.shape != shape:
+    if math.prod(given.tensor.type.shape) != math.prod(shape):
         raise MXNetError(
             f"backward: a result of {head.tensor.type} got the gradient {given.tensor.type}"
         )
     gradient = F.operand(given.tensor, live_entry(given)).astype(dtype)
+    if gradient.shape != shape:
+        gradient = gradient.reshape(shape)
     # Products with a csr matrix skip its zeros, and would hide a derivative that is not finite.
     return F.cast_storage(gradient, stype=DENSE) if gradient.type.stype == CSR else gradient

@@ -3,6 +3,7 @@
 from numbers import Real
 from typing import Any
 
+from mxnet._operators.calls import ArgumentError
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.loss.masking import masked, stop_where_zero
 
@@ -12,7 +13,9 @@ def _apply_weighting(
 ) -> Any:
     """`loss` times the number `weight` and the broadcast array `sample_weight`, where given."""
     if not (weight is None or isinstance(weight, Real)):
-        raise TypeError(f"weight must be a number, not {type(weight).__name__}; see sample_weight")
+        raise ArgumentError(
+            f"weight must be a number, not {type(weight).__name__}; see sample_weight"
+        )
     weighted = loss if sample_weight is None else masked(F, loss, sample_weight)
     return weighted if weight is None else weighted * weight
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from mxnet.gluon.loss.base import Loss, _apply_weighting, paired, softplus
 from mxnet.gluon.loss.masking import masked, stop_where_zero
+from remx.core.errors import SettingError
 
 # Keeps the logarithm of a probability finite.
 _TINY = 1e-12
@@ -11,7 +12,7 @@ _TINY = 1e-12
 
 def _one_of(what: str, value: str, *options: str) -> str:
     if value not in options:
-        raise ValueError(f"{what} must be {' or '.join(map(repr, options))}, not {value!r}")
+        raise SettingError(f"{what} must be {' or '.join(map(repr, options))}, not {value!r}")
     return value
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from numbers import Real
 from typing import Any
 
+from remx.core.errors import SettingError
+
 # One size for all spatial axes, or one for each.
 Sizes = int | Sequence[int]
 
@@ -12,7 +14,7 @@ def per_axis(what: str, sizes: Any, rank: int) -> tuple[int, ...]:
     """`sizes` as a tuple of `rank` Python integers."""
     given: tuple[Any, ...] = (sizes,) * rank if isinstance(sizes, Real) else tuple(sizes)
     if len(given) != rank or any(size != int(size) for size in given):
-        raise ValueError(f"{what} must be an integer or {rank} of them, not {sizes!r}")
+        raise SettingError(f"{what} must be an integer or {rank} of them, not {sizes!r}")
     return tuple(int(size) for size in given)
 
 
@@ -20,7 +22,7 @@ def checked_layout(layout: str, rank: int) -> str:
     """`layout`, if it names `rank` spatial axes with the channels before or after them."""
     spatial = "DHW"[-rank:]
     if layout not in (f"NC{spatial}", f"N{spatial}C"):
-        raise ValueError(f"layout must be 'NC{spatial}' or 'N{spatial}C', not {layout!r}")
+        raise SettingError(f"layout must be 'NC{spatial}' or 'N{spatial}C', not {layout!r}")
     return layout
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._arguments import describe
 from mxnet.initializer import Constant
+from remx.core.errors import SettingError
 
 __all__ = ["ELU", "GELU", "SELU", "Activation", "LeakyReLU", "PReLU", "Swish"]
 
@@ -33,7 +34,7 @@ class LeakyReLU(HybridBlock):
 
     def __init__(self, alpha: float, **kwargs: Any) -> None:
         if alpha < 0:
-            raise ValueError(f"the slope of LeakyReLU cannot be negative, but is {alpha}")
+            raise SettingError(f"the slope of LeakyReLU cannot be negative, but is {alpha}")
         super().__init__(**kwargs)
         self._alpha = alpha
 

@@ -10,6 +10,7 @@ from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.nn.activations import Activation as Activation
 from mxnet.gluon.nn.containers import HybridSequential, Sequential
 from mxnet.gluon.nn.norm_layers import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm
+from remx.core.errors import SettingError
 
 __all__ = [
     "BatchNorm",
@@ -134,7 +135,7 @@ def _function_name(function: Any, *namespaces: Any) -> str:
         raise ValueError(f"expected a function or an operator's name, not {function!r}")
     for namespace in namespaces:
         if not hasattr(namespace, function):
-            raise ValueError(f"{namespace.__name__} has no function {function!r}")
+            raise SettingError(f"{namespace.__name__} has no function {function!r}")
     return function
 
 

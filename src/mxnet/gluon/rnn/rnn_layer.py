@@ -13,6 +13,7 @@ from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.rnn import rnn_cell
 from mxnet.ndarray import NDArray
+from remx.core.errors import SettingError
 
 __all__ = ["GRU", "LSTM", "RNN"]
 
@@ -39,7 +40,7 @@ class _RNNLayer(HybridBlock):
         **kwargs: Any,
     ) -> None:
         if layout not in ("TNC", "NTC"):
-            raise ValueError(f"layout must be 'TNC' or 'NTC', not {layout!r}")
+            raise SettingError(f"layout must be 'TNC' or 'NTC', not {layout!r}")
         super().__init__(**kwargs)
         self._packing, self._layout, self._dtype = packing, layout, dtype
         self._dropout = checked_rate("dropout", dropout)
@@ -156,7 +157,7 @@ class _RNNLayer(HybridBlock):
     def _unfuse(self) -> rnn_cell.HybridSequentialRNNCell:
         """A stack of cells that shares this layer's parameters, and can be run step by step."""
         if self._projection_size or self._clipping:
-            raise ValueError("a layer with a projection or with clipping has no equivalent cells")
+            raise SettingError("a layer with a projection or with clipping has no equivalent cells")
         kind, _, activation = self._mode.partition("_")
         make = getattr(rnn_cell, f"{kind.upper()}Cell")
         options = {"activation": activation} if activation else {}

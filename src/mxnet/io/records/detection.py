@@ -18,6 +18,7 @@ from mxnet.io.records.examples import Example, Examples
 from mxnet.io.records.normalising import Normaliser, Normalising
 from mxnet.io.records.order import Reading
 from remx.core.errors import MXNetError
+from remx.core.notices import warn_once
 from remx.runtime.pictures.changes import Changes
 from remx.runtime.pictures.picture import Picture
 from remx.runtime.pictures.programs import RECOLOUR, SHIFT_HLS
@@ -224,7 +225,9 @@ class ImageDetRecordIter(RecordIter):
 
     def __init__(self, **options: Any) -> None:
         name = type(self).__name__
-        require(not {"mirror", "rand_mirror"} & options.keys(), f"{name} takes rand_mirror_prob")
+        for flip in {"mirror", "rand_mirror"} & options.keys():  # they would not move the boxes
+            del options[flip]
+            warn_once(f"{name} does not take {flip}, which has no effect; use rand_mirror_prob")
         reading, augmenting, normalising = shared_out(
             name, options, _Reading, DetAugmenting, Normalising
         )

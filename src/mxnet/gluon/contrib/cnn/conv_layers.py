@@ -6,6 +6,7 @@ from typing import Any
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._arguments import Sizes, describe, per_axis
 from mxnet.gluon.nn.activations import Activation
+from remx.core.errors import SettingError
 
 __all__ = ["DeformableConvolution", "ModulatedDeformableConvolution"]
 
@@ -44,14 +45,14 @@ class _Deformable(HybridBlock):
     ) -> None:
         super().__init__(prefix=prefix, params=params)
         if layout != "NCHW" or adj is not None or op_name not in (None, self._operator):
-            raise ValueError(
+            raise SettingError(
                 f"{self._operator} takes only layout 'NCHW', no adj and its own op_name"
             )
         kernel = per_axis("kernel_size", kernel_size, 2)
         taps = math.prod(kernel) * num_deformable_group
         steering = self._controls * taps
         if groups < 1 or any(count % groups for count in (in_channels, channels, steering)):
-            raise ValueError(
+            raise SettingError(
                 f"{in_channels} input, {channels} output and {steering} offset channels "
                 f"cannot form {groups} groups"
             )

@@ -5,6 +5,7 @@ from typing import Any
 
 from mxnet import metric
 from mxnet.gluon.contrib.estimator.events import EventHandler
+from remx.core.notices import warn_once
 
 
 def listed(given: Any, kind: type, what: str) -> list[Any]:
@@ -52,8 +53,8 @@ def direction_of(monitor: Any, mode: str) -> int:
     if not isinstance(monitor, metric.EvalMetric) or isinstance(monitor.get()[0], list):
         raise ValueError(f"monitor must be a metric with one value, not {monitor!r}")
     if mode not in ("auto", "min", "max"):
-        raise ValueError(f"mode must be 'auto', 'min' or 'max', not {mode!r}")
-    if mode != "auto":
+        warn_once(f"{mode=} is not 'auto', 'min' or 'max', and is taken as 'auto'")
+    elif mode != "auto":
         return 1 if mode == "max" else -1
     name = str(monitor.name).lower()
     return -1 if isinstance(monitor, _ERRORS) or "loss" in name or "err" in name else 1

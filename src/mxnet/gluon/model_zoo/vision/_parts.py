@@ -12,6 +12,7 @@ from mxnet.gluon import nn
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.contrib.nn import HybridConcurrent
 from mxnet.gluon.model_zoo import model_store
+from remx.core.errors import SettingError
 
 Net = TypeVar("Net", bound=HybridBlock)
 Layers = Iterable[HybridBlock]
@@ -60,7 +61,7 @@ def stem(channels: int) -> list[HybridBlock]:
 
 def choose(what: str, key: Any, table: dict[Any, Any]) -> Any:
     if key not in table:
-        raise ValueError(f"{what} must be one of {', '.join(map(str, table))}, not {key!r}")
+        raise SettingError(f"{what} must be one of {', '.join(map(str, table))}, not {key!r}")
     return table[key]
 
 

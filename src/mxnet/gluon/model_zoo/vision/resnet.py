@@ -15,6 +15,7 @@ from mxnet.gluon.model_zoo.vision._parts import (
     variant,
     with_weights,
 )
+from remx.core.errors import SettingError
 
 
 class _PostActivationUnit(HybridBlock):
@@ -140,7 +141,7 @@ class _ResNet(Classifier):
         **kwargs: Any,
     ) -> None:
         if len(channels) != len(layers) + 1:
-            raise ValueError(
+            raise SettingError(
                 f"{len(layers)} stages and a stem need {len(layers) + 1} widths, not {channels}"
             )
         super().__init__(**kwargs)

@@ -15,6 +15,7 @@ from mxnet.gluon.model_zoo.vision._parts import (
     with_weights,
 )
 from mxnet.initializer import Xavier
+from remx.core.errors import SettingError
 
 
 def _features(stages: Iterator[tuple[int, int]], batch_norm: bool) -> Iterator[HybridBlock]:
@@ -41,7 +42,7 @@ class VGG(Classifier):
         **kwargs: Any,
     ) -> None:
         if len(layers) != len(filters):
-            raise ValueError(f"layers has {len(layers)} stages, but filters has {len(filters)}")
+            raise SettingError(f"layers has {len(layers)} stages, but filters has {len(filters)}")
         super().__init__(**kwargs)
         with self.name_scope():
             self.features = chain(_features(zip(layers, filters), batch_norm))
