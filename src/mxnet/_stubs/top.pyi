@@ -14,6 +14,7 @@ import mxnet.contrib as contrib
 import mxnet.engine as engine
 import mxnet.error as error
 import mxnet.executor as executor
+import mxnet.executor_manager as executor_manager
 import mxnet.executor_watch as executor_watch
 import mxnet.gluon as gluon
 import mxnet.image as image
@@ -23,9 +24,12 @@ import mxnet.initializer as initializer
 import mxnet.io as io
 import mxnet.kvstore as kv
 import mxnet.kvstore as kvstore
+import mxnet.libinfo as libinfo
 import mxnet.library as library
+import mxnet.log as log
 import mxnet.lr_scheduler as lr_scheduler
 import mxnet.metric as metric
+import mxnet.misc as misc
 import mxnet.module as mod
 import mxnet.model as model
 import mxnet.module as module
@@ -54,9 +58,10 @@ import mxnet.rtc as rtc
 import mxnet.runtime as runtime
 import mxnet.symbol as sym
 import mxnet.symbol as symbol
+import mxnet.symbol_doc as symbol_doc
 import mxnet.test_utils as test_utils
 import mxnet.tvmop as tvmop
 import mxnet.util as util
 import mxnet.visualization as visualization
 import mxnet.visualization as viz
-__all__: list[str] = ["AttrScope", "Context", "MXNetError", "attribute", "autograd", "base", "callback", "cli", "context", "contrib", "cpu", "cpu_pinned", "current_context", "engine", "error", "executor", "executor_watch", "gluon", "gpu", "image", "img", "init", "initializer", "io", "is_np_array", "is_np_shape", "kv", "kvstore", "library", "lr_scheduler", "metric", "mod", "model", "module", "mon", "monitor", "name", "nd", "ndarray", "notebook", "np", "np_array", "np_shape", "npx", "numpy", "numpy_dispatch_protocol", "numpy_extension", "numpy_op_signature", "onnx", "operator", "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "rtc", "runtime", "set_np_shape", "sym", "symbol", "test_utils", "tvmop", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz"]
+__all__: list[str] = ["AttrScope", "Context", "MXNetError", "attribute", "autograd", "base", "callback", "cli", "context", "contrib", "cpu", "cpu_pinned", "current_context", "engine", "error", "executor", "executor_manager", "executor_watch", "gluon", "gpu", "image", "img", "init", "initializer", "io", "is_np_array", "is_np_shape", "kv", "kvstore", "libinfo", "library", "log", "lr_scheduler", "metric", "misc", "mod", "model", "module", "mon", "monitor", "name", "nd", "ndarray", "notebook", "np", "np_array", "np_shape", "npx", "numpy", "numpy_dispatch_protocol", "numpy_extension", "numpy_op_signature", "onnx", "operator", "optimizer", "profiler", "random", "recordio", "registry", "rnd", "rnn", "rtc", "runtime", "set_np_shape", "sym", "symbol", "symbol_doc", "test_utils", "tvmop", "use_np", "use_np_array", "use_np_shape", "util", "visualization", "viz"]

@@ -1,0 +1,1 @@
+"""Compares the public modules and names of MXNet 1.9.1's package with ours."""
