@@ -69,7 +69,7 @@ def folded(node: Any, opset: int, inputs: Sequence[Traced | None]) -> list[Trace
     if not all(x is None or x.is_constant for x in inputs):
         return None
     results = _evaluated(node, opset, [x and x.value for x in inputs])
-    return None if results is None else list(map(constant, results))
+    return None if results is None else [constant(result) for result in results]
 
 
 def _is_less(first: Any, second: Any) -> bool:
@@ -147,7 +147,8 @@ def _numerator(size: Any) -> Any:
 
 def _moved(node: Any, opset: int, inputs: Sequence[Any]) -> list[np.ndarray]:
     """The node is run on the elements' positions in a table."""
-    arrays, table = [x and x.value for x in inputs], list[Any]()
+    arrays = [x and x.value for x in inputs]
+    table: list[Any] = []
     moved = range(len(inputs))[_MOVING[node.op_type]]
     for position, x in enumerate(inputs):
         if position in moved:
