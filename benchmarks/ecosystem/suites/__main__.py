@@ -100,7 +100,8 @@ def run_tests(
         command = [python, "-m", "pytest", "-p", "suite_plugin", "-p", "no:faulthandler", "-q"]
         command += ["--continue-on-collection-errors", "--tb=short", "--disable-warnings"]
         command += ["-k", chosen, *project.options, *project.tests]
-        plan = {"framework": str(paths[1]), "log": str(log)}
+        finished = scratch / "finished"
+        plan = {"framework": str(paths[1]), "log": str(log), "finished": str(finished)}
         plan |= {"timeout": args.timeout, "seed": int(args.seed)}
         while True:
             before = read(log)
@@ -109,16 +110,15 @@ def run_tests(
                 command, cwd=scratch, env=env, stdout=output, stderr=output, start_new_session=True
             )
             try:
-                status = process.wait()
+                process.wait()
             finally:
                 with suppress(ProcessLookupError):  # A test that died may have left workers.
                     os.killpg(process.pid, signal.SIGKILL)
             results = read(log)
-            if any(results[test][0] == "crashed" for test in results.keys() - before.keys()):
-                continue
-            if status not in (0, 1, 5):  # all passed, some failed, none were left
-                raise BenchmarkError(f"pytest stopped with status {status}; see {output.name}")
-            return results
+            if finished.exists():
+                return results
+            if results.keys() == before.keys():
+                raise BenchmarkError(f"pytest stopped before any test; see {output.name}")
 
 
 def compare(python: str, name: str, folder: str, args: argparse.Namespace) -> int:
@@ -129,8 +129,9 @@ def compare(python: str, name: str, folder: str, args: argparse.Namespace) -> in
     mxnet = pip(python, "install", "mxnet==1.9.1", "--target")
     our_log, their_log = (HOME / f"{name}-{args.seed}-{side}.jsonl" for side in ("remx", "mxnet"))
     if args.resume:
-        differing = passed(read(their_log)) - passed(kept := read(our_log))
-        rows = [[test, *kept[test]] for test in kept if "::" in test and test not in differing]
+        ours, theirs = read(our_log), read(their_log)
+        settled = passed(ours) | (theirs.keys() - passed(theirs))
+        rows = [[test, *ours[test]] for test in ours if "::" in test and test in settled]
         our_log.write_text("".join(json.dumps(row) + "\n" for row in rows))
     else:
         our_log.write_text("")

@@ -13,7 +13,7 @@ REQUIREMENTS = (
         "autocfg",
         "portalocker<2",
         "pillow<10",
-        "networkx",
+        "networkx<3.4",
         "graphviz<0.9",
     ),
     *("keras_applications", "keras_preprocessing"),
@@ -80,6 +80,7 @@ PROJECTS = {
             *("test_datasets", "mxnet_context_test", "test_fine_tune_save_weights"),
             "test_decode_predictions",
         ),
+        options=("-p", "h5py_bytes"),
         variables={"KERAS_BACKEND": "mxnet"},
     ),
     "gluonts": Project(
@@ -87,6 +88,7 @@ PROJECTS = {
         ("test/mx",),
         ships_tests=True,
         options=(
+            "-pno:flaky",  # GluonTS's marks are for another plugin of that name.
             "--ignore=test/mx/model/deepstate/test_using_tsf_dataset.py",
             "--deselect=test/mx/trainer/test_callbacks.py::test_callbacks",
         ),

@@ -1,9 +1,12 @@
-"""Keeps a test, and every Python that it starts, from reaching another host."""
+"""Runs at the start of every Python that a suite starts, under both frameworks."""
 
+import collections
+import collections.abc
+import json
 import socket
 from typing import Any
 
-_resolve = socket.getaddrinfo
+_resolve, _loads = socket.getaddrinfo, json.loads
 
 
 def _resolve_loopback(host: str | None, *args: Any, **kwargs: Any) -> Any:
@@ -13,3 +16,7 @@ def _resolve_loopback(host: str | None, *args: Any, **kwargs: Any) -> Any:
 
 
 socket.getaddrinfo = _resolve_loopback
+
+# Python has dropped these. keras-mxnet needs the first, and Sockeye 1 the second.
+collections.Iterable = collections.abc.Iterable
+json.loads = lambda text, encoding=None, **options: _loads(text, **options)

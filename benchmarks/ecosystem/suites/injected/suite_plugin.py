@@ -48,3 +48,10 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     if report.when == "call" or not report.passed:
         crash = getattr(report.longrepr, "reprcrash", None)
         _log(report.nodeid, report.outcome, crash.message if crash else f"{report.duration:.1f} s")
+
+
+def pytest_sessionfinish(exitstatus: int) -> None:
+    # The process's own status would not do: MXNet may crash as Python exits.
+    codes = pytest.ExitCode
+    if exitstatus in (codes.OK, codes.TESTS_FAILED, codes.NO_TESTS_COLLECTED):
+        Path(PLAN["finished"]).touch()
