@@ -75,7 +75,7 @@ def supplied(values: Values, supply: str) -> str:
 
 def _extent(edit: Edit, x: Input) -> tuple[int, int, Values]:
     """The run of row-major elements that an edit changes, and the values that it uses."""
-    size = math.prod(x.shape)
+    size, x = math.prod(x.shape), x._replace(kind=edit.kind or x.kind)
     if edit.how == "row":
         row = size // x.shape[0]
         start = edit.seed % x.shape[0] * row
@@ -95,7 +95,10 @@ def edited(edit: Edit, x: Input, before: Bounded) -> Bounded:
     start, stop, values = _extent(edit, x)
     after, errors, new = before.value.flatten(), before.errors.flatten(), values.numpy().ravel()
     after[start:stop] = after.astype(new.dtype) - new if edit.how in UPDATES else new
-    errors[start:stop] = 0
+    # A step multiplies a weight by its decay of 0, which may or may not make NaN of an infinity.
+    errors[start:stop] = (
+        np.where(np.isinf(after) | np.isnan(errors), np.nan, 0) if edit.how in UPDATES else 0
+    )
     return Bounded(after.reshape(x.shape), errors.reshape(x.shape) if errors.any() else 0.0)
 
 

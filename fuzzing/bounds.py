@@ -223,7 +223,8 @@ class _Math:
                 return _slowly(function, arguments, None)
             if name == "power" and np.any(arguments[1].value < 0):
                 arguments[0] = arguments[0]._away_from_zero()
-            lost = first.precision.function * abs(function(*[x.value for x in arguments]))
+            size = abs(function(*[x.value for x in arguments]))
+            lost = first.precision.function * size + first.precision.smallest * (size > 0)
             if name in ("sin", "cos"):  # which may turn between the ends
                 lost = lost + np.minimum(first.error**2, 2)
             return _slowly(function, arguments, lost)

@@ -56,6 +56,7 @@ class Branch(_Construct):
 class Assign(_Construct):
     inputs = ("x", "y")
     how: str
+    buffered: bool
 
     def expand(self, F: Emitter, x: Operand, y: Operand) -> Operand:
         rest = F.slice_axis(x * 2, axis=0, begin=1, end=None)

@@ -11,6 +11,7 @@ def draw(seed: int, shape: tuple, kind: str = "normal", scale: float = 1.0) -> n
     x = np.array(rng.standard_normal(shape) * scale)
     # One pixel in all its channels, or one row of a matrix.
     pixels = tuple(1 if axis == 1 else length for axis, length in enumerate(shape))
+    channels = tuple(length if axis == 1 else 1 for axis, length in enumerate(shape))
 
     def marked(*markers: float) -> np.ndarray:
         places = np.zeros(pixels if rng.random() < 0.5 else shape)
@@ -33,7 +34,7 @@ def draw(seed: int, shape: tuple, kind: str = "normal", scale: float = 1.0) -> n
         "huge": lambda: marked(1e20, -1e20),
         "not finite": lambda: marked(np.nan, np.inf, -np.inf),
         "infinite": lambda: np.copysign(np.inf, x),
-        "uneven": lambda: x * 10 ** rng.uniform(-3, 1, pixels),
+        "uneven": lambda: x * 10 ** rng.uniform(-3, 1, pixels if seed % 3 else channels),
         "zero region": outside_a_box,
         "sparse": lambda: np.where(rng.random(shape if seed % 3 else pixels) < 0.15, x, 0),
         "positive": lambda: abs(x) + 0.5,

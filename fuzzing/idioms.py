@@ -32,17 +32,24 @@ def branch(F: Any, flag: Any, x: Any) -> Any:
     return F.contrib.cond(flag > 0, lambda: x * 2, lambda: -x)
 
 
-def assign(F: Any, x: Any, y: Any, how: str) -> Any:
+def assign(F: Any, x: Any, y: Any, how: str, buffered: bool) -> Any:
     """Twice x, with the first row of y. Arrays get it by a write through a view, unless refused."""
     out, row = x * 2, F.slice_axis(y, 0, 0, 1)
     if F is mx.nd:
         try:
+            if buffered:  # which is no operator's result
+                out = F.zeros(x.shape, dtype=x.dtype)
+                out[1:] = x[1:] * 2
             if how == "row":
                 out[0:1][:] = row
             elif how == "reshape":
                 out.reshape((-1,))[: row.size] = row.reshape((-1,))
             elif how == "out":
                 F.identity(row, out=out[0:1])
+            elif how == "twice":
+                view = out[0:1]
+                view[:] = x[0:1]
+                view[:] = row
             elif how == "base":
                 base, out = out, out.reshape(out.shape)
                 base[0:1] = row

@@ -173,9 +173,10 @@ def custom(s: Sketch, x: str) -> str:
 
 
 def assign(s: Sketch, x: str) -> str:
-    s.require(bool(s.shape(x)) and s.shape(x)[0] > 1)
+    s.require(bool(s.shape(x)) and s.shape(x)[0] > 1 and not s.is_sparse())
     y = s.alike(x) if s.chance(0.5) else s.input(s.shape(x))
-    return s.apply("assign", x, y, how=s.one_of("row", "reshape", "out", "base"))
+    how = s.one_of("row", "reshape", "out", "base", "twice")
+    return s.apply("assign", x, y, how=how, buffered=s.chance(0.75))
 
 
 def to_sparse(s: Sketch, x: str) -> str:

@@ -23,11 +23,20 @@ _TAME = ("normal", "ties")
 _HARD = ("large mean", "constant", "no data", "huge", "uneven", "zero region", "sparse")
 _KINDS = (*["normal"] * 4, "ties", "ties", "offset", *_HARD, "not finite", "not finite")
 _HEADS = (*["normal"] * 6, "sparse", "sparse", "constant", "no data", "zero region", "not finite")
+_WEIGHTS = ("sparse", "zero region", "uneven", "constant", "not finite")
 # The operators that may pass over some of their input.
 _GATES = (
     *("relu", "clip", "hard_sigmoid", "Activation", "LeakyReLU", "Dropout", "Pooling", "softmax"),
     *("max", "min", "broadcast_maximum", "broadcast_minimum", "_maximum_scalar", "where"),
-    *("take", "pick", "SequenceMask", "SequenceLast", "_contrib_BilinearResize2D", "assign"),
+    *(
+        "take",
+        "pick",
+        "SequenceMask",
+        "SequenceLast",
+        "norm",
+        "_contrib_BilinearResize2D",
+        "assign",
+    ),
 )
 # Graphs with larger inputs than this get few programs, on data whose sums do not cancel.
 _LONG = 70_000
@@ -37,6 +46,8 @@ class Edit(NamedTuple):
     name: str
     how: str
     seed: int
+    # Of the values that it writes, if not the array's own.
+    kind: str | None = None
 
 
 class Call(NamedTuple):
@@ -69,11 +80,15 @@ class Program(NamedTuple):
     edits: tuple[Edit, ...] = ()
     # After the call, and before its backward pass or the use of its results.
     between: tuple[Event, ...] = ()
+    # Its gradients are also held to what moving the inputs shows; see probing.py.
+    is_probe: bool = False
 
     def repairs(self) -> list[Edit]:
-        """Edits for afterwards, so that NaN or an outlier does not stay in the statistics."""
-        statistics = self.graph.having("statistic") if self.kind not in _TAME else []
-        return [Edit(x.name, "assign", self.seed + 50 + i) for i, x in enumerate(statistics)]
+        """Edits for afterwards, so that NaN or an outlier does not stay in the model."""
+        spoilt = [edit.name for edit in self.edits if edit.kind == "not finite"]
+        if spoilt or self.kind not in _TAME:
+            spoilt += [x.name for x in self.graph.having("statistic")]
+        return [Edit(name, "assign", self.seed + 50 + i) for i, name in enumerate(spoilt)]
 
 
 Model = list[Program]
@@ -88,14 +103,14 @@ def draw_models(rng: random.Random, graph: Graph, count: int) -> list[Model]:
         kinds = ("constant", "offset", "large mean")
         return [[program._replace(kind=kind, **plain) for program, kind in zip(model, kinds)]]
     other = _resized(rng, graph, ()) if rng.random() < 0.5 else _retyped(rng, graph)
-    probes = _probes(rng, graph)[: count // 10]
-    own = count - count // 3 - len(probes)
+    probes = _probes(rng, graph) if count >= 10 else []
+    own = count - count // 3 - sum(map(len, probes))
     models = [_draw_model(rng, graph, own, requests, changes=rng.random() < 0.5), *probes]
     return models + [_draw_model(rng, other, count // 3, requests, False)] * (count >= 3)
 
 
 def _probes(rng: random.Random, graph: Graph) -> list[Model]:
-    """At most one step by itself, under infinite heads, for `inert.py`."""
+    """At most one step by itself, under infinite heads and on zeros."""
     types = Oracle(graph, True).types
     inputs = {name: Input(name, x.shape, "data", scale=3.0) for name, x in types.items()}
     inputs |= {x.name: x for x in graph.inputs if x.kind == "indices"}
@@ -116,7 +131,8 @@ def _probes(rng: random.Random, graph: Graph) -> list[Model]:
     if not is_valid(probe) or not Oracle(probe, True).is_differentiable:
         return []
     seed = rng.randrange(10**7) * 100
-    return [[Program(probe, seed, requests, heads="infinite", training=True, backward=True)]]
+    program = Program(probe, seed, requests, training=True, backward=True, is_probe=True)
+    return [[program._replace(heads="infinite"), program._replace(kind="zero region")]]
 
 
 def _retyped(rng: random.Random, graph: Graph) -> Graph:
@@ -170,8 +186,9 @@ def _draw_model(
             other = other._replace(requests=_requests(rng, graph))
         runs += [other._replace(supply=rng.choice((*[first.supply] * 4, *_SUPPLIES))), first]
     # What a sparse array does not store is no term, but to the dense oracle it is a factor of 0.
-    kinds, heads = (
-        [x for x in xs if x != "not finite" or not graph.is_sparse] for xs in (_KINDS, _HEADS)
+    kinds, heads, weights = (
+        [x for x in xs if x != "not finite" or not graph.is_sparse]
+        for xs in (_KINDS, _HEADS, _WEIGHTS)
     )
     # Only these operators ask for the mode. Elsewhere the same plans serve both.
     is_modal = graph.has("BatchNorm", "Dropout", "RNN")
@@ -188,7 +205,7 @@ def _draw_model(
             training=training,
             backward=backward and bool(first.requests),
             viewed=rng.random() < 0.3,
-            edits=tuple(_edit(rng, x) for x in edited),
+            edits=tuple(_hardened(rng, _edit(rng, x), x, weights) for x in edited),
         )
         events = range(rng.choice((0, 0, 1, 1, 2, 3) if program.backward else (0, 0, 0, 1)))
         model.append(
@@ -205,6 +222,13 @@ def _event(rng: random.Random, program: Program, modes: list[tuple[bool, bool]],
     if chance < 0.45 and program.backward:
         return rng.choice(("backward", "backward", "overwrite"))
     return _edit(rng, rng.choice(program.graph.inputs))
+
+
+def _hardened(rng: random.Random, edit: Edit, x: Input, kinds: list[str]) -> Edit:
+    is_free = x.role == "weight" and x.kind == "normal" and edit.how not in UPDATES
+    # BatchNorm's gamma is folded into weights of both signs.
+    kinds = [kind for kind in kinds if kind != "not finite" or not x.stays_wide]
+    return edit._replace(kind=rng.choice(kinds)) if is_free and rng.random() < 0.25 else edit
 
 
 def _edit(rng: random.Random, x: Input) -> Edit:

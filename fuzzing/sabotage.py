@@ -1,4 +1,4 @@
-"""Breaks rules 1 to 8 of docs/architecture.md in a scratch copy, to show that programs notice."""
+"""Breaks the rules of docs/architecture.md in a scratch copy, to show that programs notice."""
 
 import argparse
 import os
@@ -14,7 +14,8 @@ _ROOT = Path(__file__).resolve().parents[1]
 
 
 class Sabotage(NamedTuple):
-    rule: int
+    # The number of a rule, or a word.
+    name: str
     what: str
     # In src/remx. `old` occurs once in it.
     file: str
@@ -24,35 +25,35 @@ class Sabotage(NamedTuple):
 
 SABOTAGES = [
     Sabotage(
-        1,
+        "1",
         "a view shows a channels-last buffer as it lies",
         "core/tensor.py",
         "        if not self.buffer.flags.c_contiguous:\n            with",
         "        return self.buffer.ravel('K')\n        if False:\n            with",
     ),
     Sabotage(
-        2,
+        "2",
         "our kernel takes a transposed convolution, whatever its stride",
         "backends/llvm/products/choice.py",
         "if flipped and max(product.windows.strides) > 1:",
         "if False:",
     ),
     Sabotage(
-        3,
+        "3",
         "oneDNN's primitives run on NaN and infinity",
         "compiler/plan.py",
         "native if np.isfinite(extremes).all() else self",
         "native",
     ),
     Sabotage(
-        4,
+        "4",
         "a gradient is written to its array, whatever grad_req says",
         "runtime/backward.py",
         'if leaf.request == "add" and gradient is not None:',
         "if False:",
     ),
     Sabotage(
-        5,
+        "5",
         "a compiled call keeps values for backward only in train mode",
         "runtime/compiled.py",
         "list(map(live_entry, inputs)) if recording else []",
@@ -61,25 +62,53 @@ SABOTAGES = [
         "else []",
     ),
     Sabotage(
-        6,
+        "6",
         "folded weights follow the version of their first source only",
         "compiler/derived.py",
         "for position in self.sources]\n        storage",
         "for position in self.sources[:1]]\n        storage",
     ),
     Sabotage(
-        7,
+        "7",
         "a fused loop overwrites a value that has another consumer",
         "compiler/scheduler.py",
         "buffer.reads_left == 1 and fills_its_buffer(place)",
         "fills_its_buffer(place)",
     ),
     Sabotage(
-        8,
+        "8",
         "every call of a plan returns the same memory",
         "compiler/plan.py",
         "outputs = [empty(*description) for description in self._outputs]",
         "outputs = vars(frame).setdefault('outputs', [empty(*d) for d in self._outputs])",
+    ),
+    Sabotage(
+        "tiles",
+        "Winograd transforms every tile, whatever it holds",
+        "backends/llvm/products/winograd.py",
+        "accepted = is_even(",
+        "accepted = (number >= 0) | is_even(",
+    ),
+    Sabotage(
+        "holds",
+        "a compiled backward pass reads its inputs as they are now",
+        "runtime/compiled.py",
+        "inputs = as_held(self.values, self.holds)",
+        "inputs = self.values",
+    ),
+    Sabotage(
+        "masks",
+        "the gradient of clip multiplies by its mask, in the reference too",
+        "ops/pointwise.py",
+        "m.where((data < self.low) | (data > self.high), 0, grad)",
+        "m.where((data < self.low) | (data > self.high), 0 * grad, grad)",
+    ),
+    Sabotage(
+        "views",
+        "a recorded write is not passed on to the arrays that share the memory",
+        "runtime/aliasing.py",
+        "    storage = tensor.storage\n",
+        "    storage = tensor.storage\n    if tensor.offset is not None:\n        return\n",
     ),
 ]
 
@@ -87,9 +116,7 @@ SABOTAGES = [
 def sabotaged(sabotage: Sabotage) -> str:
     text = (_ROOT / "src/remx" / sabotage.file).read_text()
     if text.count(sabotage.old) != 1:
-        raise ValueError(
-            f"{sabotage.file} has changed: update the sabotage of rule {sabotage.rule}"
-        )
+        raise ValueError(f"{sabotage.file} has changed: update the sabotage {sabotage.name}")
     return text.replace(sabotage.old, sabotage.new)
 
 
@@ -124,16 +151,16 @@ def _outcome(sabotage: Sabotage, arguments: list[str]) -> tuple[bool, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser("python -m fuzzing.sabotage", description=__doc__)
-    parser.add_argument("rules", nargs="*", type=int, help="only these")
+    parser.add_argument("names", nargs="*", help="only these")
     parser.add_argument("--programs", default="10000", help="give up after this many (10000)")
     parser.add_argument("--seed", default="0")
     options = parser.parse_args()
-    arguments = ["--programs", options.programs, "--seed", options.seed, "--per-graph", "30"]
+    arguments = ["--programs", options.programs, "--seed", options.seed]
     missed = 0
     for sabotage in SABOTAGES:
-        if sabotage.rule in options.rules or not options.rules:
+        if sabotage.name in options.names or not options.names:
             is_caught, outcome = _outcome(sabotage, arguments)
-            print(f"rule {sabotage.rule}, {sabotage.what}: {outcome}", flush=True)
+            print(f"{sabotage.name}, {sabotage.what}: {outcome}", flush=True)
             missed += not is_caught
     return int(missed > 0)
 

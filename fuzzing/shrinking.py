@@ -44,7 +44,10 @@ def _smaller(model: Model) -> Iterator[Model]:
         if share_weights and all(map(is_valid, graphs.values())):
             yield [_on(graphs[id(program.graph)], program) for program in model]
     for i, program in enumerate(model):
-        plain = {field: Program._field_defaults[field] for field in _OPTIONAL}
+        plain = {
+            field: Program._field_defaults[field]
+            for field in _OPTIONAL[: 2 if program.is_probe else None]
+        }
         simpler = [program._replace(**{k: v}) for k, v in plain.items() if getattr(program, k) != v]
         for field in ("edits", "between"):
             items = getattr(program, field)

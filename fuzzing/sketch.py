@@ -58,6 +58,9 @@ class Sketch:
         if not condition:
             raise MXNetError("the move does not suit this value")
 
+    def is_sparse(self) -> bool:
+        return Graph(tuple(self.inputs), tuple(self.steps), (), self.np_shape).is_sparse
+
     def shape(self, x: str) -> Shape:
         return self.types[x].shape
 

@@ -16,9 +16,9 @@ from fuzzing.coverage import Coverage
 from fuzzing.data import draw
 from fuzzing.drawing import draw_graph
 from fuzzing.graphs import Graph
-from fuzzing.inert import inert_elements
 from fuzzing.judging import Judge
 from fuzzing.oracle import Oracle
+from fuzzing.probing import Probe
 from fuzzing.programs import Call, Edit, Model, Program, draw_models
 from fuzzing.ways import WAYS
 
@@ -89,11 +89,14 @@ class Trial:
         inputs = [self.state[x.name] for x in program.graph.inputs]
         results = oracle.results(inputs, program.seed, [Bounded.exactly(x.numpy()) for x in heads])
         self.state |= {name: results[name] for name in oracle.updated}
-        if program.heads == "infinite" and program.backward:
-            for label, mask in inert_elements(oracle, inputs, program.seed).items():
-                x = results[label]
-                results[label] = Bounded(np.where(mask, 0, x.value), np.where(mask, 0, x.error))
-                self.coverage.counts["elements: shown to have no effect"] += int(mask.sum())
+        if program.is_probe and program.backward:
+            probe = Probe(oracle, inputs, program.seed)
+            amend = (
+                probe.zero_where_inert if program.heads == "infinite" else probe.finite_where_gentle
+            )
+            self.coverage.counts[f"elements probed: {amend.__name__.replace('_', ' ')}"] += amend(
+                results
+            )
         for name, request in program.requests.items():
             if request == "add" and (label := f"gradient {name}") in results:
                 precision = precision_of(oracle.types[name].dtype)

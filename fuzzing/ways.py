@@ -46,11 +46,7 @@ class Way:
 
     def start(self, graph: Graph) -> list[str]:
         arrays = _dict({x.name: initial(x) for x in graph.having("weight", "statistic")})
-        return [
-            *graph.source(),
-            f"a, held = {arrays}, {{}}",
-            "dense = lambda arrays: [x for x in arrays if x.stype == 'default']",
-        ]
+        return [*graph.source(), f"a, held = {arrays}, {{}}"]
 
     def run(self, program: Program, previous: Program | None, heads: Sequence[Values]) -> list[str]:
         lines = [f"data = {_data(program)}", *self.prepare(program, previous)]
@@ -63,7 +59,7 @@ class Way:
         taking = [
             f"results = {{f'output {{i}}': {read} for i, x in enumerate(outputs)}}",
             "storage = {f'output {i}': x.stype for i, x in enumerate(outputs)}",
-            "for x in dense(outputs): x[...] = 1",
+            "for x in [x for x in outputs if x.stype == 'default']: x[...] = 1",
         ]
         lines += [f"heads = [{', '.join(map(str, heads))}]"] * program.backward
         for event in program.between:
@@ -78,7 +74,8 @@ class Way:
             else:
                 lines, taking = lines + taking, []
         if program.backward:
-            lines += [f"for x in dense(g.values()): x[...] = {OLD_GRADIENT}", "gradients = g"]
+            old = f"mx.nd.full(x.shape, {OLD_GRADIENT}, dtype=x.dtype)"
+            lines += [f"for x in g.values(): {old}.copyto(x)", "gradients = g"]
             lines += self.backward(program, retain=False)
         lines += taking
         if program.backward:

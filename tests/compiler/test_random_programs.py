@@ -6,16 +6,21 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from fuzzing import __main__ as command
+from fuzzing.bounds import Bounded
 from fuzzing.coverage import PROGRAMS, Coverage
 from fuzzing.graphs import Graph, Input, Step
+from fuzzing.judging import Judge
+from fuzzing.oracle import Oracle
 from fuzzing.programs import Program
 from fuzzing.sabotage import SABOTAGES, sabotaged
 from fuzzing.shrinking import script, shrink
 from fuzzing.trial import Trial, check_graph
 from fuzzing.worker import Worker
+from remx.ops.pointwise import Clip
 from remx.runtime import backward
 
 GRAPH = Graph(
@@ -99,7 +104,54 @@ def test_the_search_for_an_operator_that_is_never_drawn_ends(monkeypatch):
         command.main(["--operator", "sort"])
 
 
+def convolved(data):
+    graph = Graph(
+        (Input("d0", (1, 1, 8), "data"), Input("w1", (1, 1, 3))),
+        (
+            Step(
+                ("v2",),
+                "Convolution",
+                ("d0", "w1"),
+                {"kernel": 3, "num_filter": 1, "no_bias": True},
+            ),
+        ),
+        ("v2",),
+        np_shape=False,
+    )
+    oracle, arrays = Oracle(graph, False), [np.float32([[data]]), np.float32([[[1, -1, 2]]])]
+    return Judge(oracle.results(list(map(Bounded.exactly, arrays)), 0, []), oracle.result_types)
+
+
+@pytest.mark.parametrize(
+    "at, value, is_right",
+    [
+        (0, 0, True),
+        (0, 1e-20, False),
+        (2, 5.0005, True),
+        (2, 5.002, False),
+        (2, np.nan, False),
+        (3, -20_000, True),
+        (5, 0, False),
+    ],
+)
+def test_an_element_is_judged_by_its_own_terms(at, value, is_right):
+    judge = convolved([0, 0, 0, 1, 3, -9999, 0, np.nan])
+    found = np.float32([[[0, 2, 5, -20_000, 10_002, np.nan]]])
+    found[0, 0, at] = value
+    assert (judge.mismatch({"output 0": found}, {}) is None) == is_right
+
+
+def test_a_gradient_that_multiplies_by_its_mask_is_found_though_the_oracle_shares_it(monkeypatch):
+    clip = Step(("v1",), "clip", ("d0",), {"a_min": -1, "a_max": 1})
+    graph = Graph((Input("d0", (3, 5), "data", scale=3),), (clip,), ("v1",), np_shape=False)
+    probe = Program(graph, 0, {"d0": "write"}, heads="infinite", backward=True, is_probe=True)
+    assert Trial([probe], ["eager"], Coverage()).run() is None
+    monkeypatch.setattr(Clip, "gradient", lambda op, F, grad, y, x: grad * y.equals(x))
+    assert Trial([probe._replace(is_probe=False)], ["hybridized"], Coverage()).run() is None
+    assert "it is nan, not 0" in Trial([probe], ["hybridized"], Coverage()).run().message
+
+
 def test_there_is_a_sabotage_that_fits_the_source_for_each_rule():
-    assert [sabotage.rule for sabotage in SABOTAGES] == list(range(1, 9))
+    assert {sabotage.name for sabotage in SABOTAGES} >= set("12345678")
     for sabotage in SABOTAGES:
         compile(sabotaged(sabotage), sabotage.file, "exec")
