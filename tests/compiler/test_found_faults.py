@@ -1,6 +1,7 @@
 """Faults that random programs have found."""
 
 import numpy as np
+import pytest
 
 import mxnet as mx
 
@@ -13,3 +14,34 @@ def test_sums_of_unsigned_64_bit_windows():
 def test_compiled_gelu_stays_negative_for_as_long_as_float32_can_tell():
     x = mx.nd.array(np.linspace(-5.54, -5, 1 << 15))
     assert (mx.nd.LeakyReLU(x, act_type="gelu").asnumpy() < 0).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_output_that_the_loss_leaves_out_adds_no_nan(dtype):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: [x * 3, F.sqrt(x), F.log(x)])
+    block.hybridize()
+    x = mx.nd.array([0, 4], dtype=dtype)
+    x.attach_grad()
+    with mx.autograd.record():
+        outputs = block(x)
+    for used, expected in ([0], [3, 3]), ([0, 1], [np.inf, 3.25]), ([0], [3, 3]):
+        mx.autograd.backward([outputs[i] for i in used], retain_graph=True)
+        np.testing.assert_array_equal(x.grad.asnumpy(), expected)
+
+
+def test_a_custom_operator_assigns_to_a_scalar():
+    with mx.np_shape():
+        target = mx.nd.ones(())
+        for request in ("write", "add", "null"):
+            mx.operator.CustomOp().assign(target, request, mx.nd.full((), 3))
+    assert target.asscalar() == 6
+
+
+def test_an_infinite_scale_is_not_folded_into_the_weights():
+    net = mx.gluon.nn.HybridSequential()
+    net.add(mx.gluon.nn.Dense(1, in_units=2), mx.gluon.nn.BatchNorm(in_channels=1, epsilon=0))
+    net.initialize(mx.init.One())
+    net.hybridize()
+    for gamma in (1, np.inf, 2):
+        net[1].gamma.set_data([gamma])
+        np.testing.assert_allclose(net(mx.nd.array([[3, -1]])).asnumpy(), [[2 * gamma]])

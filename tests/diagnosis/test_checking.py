@@ -53,7 +53,8 @@ def test_the_first_wrong_layer_is_named(net, x, spoil, hybrid, layer):
 
 
 @both_ways
-def test_a_wrong_gradient_is_named(net, x, spoil, hybrid, backend_mix):
+@pytest.mark.needs("llvm")
+def test_a_wrong_gradient_is_named(net, x, spoil, hybrid):
     net.hybridize(hybrid)
     spoil(WeightGradient, (16, 3, 3, 3), amount=1)
     with pytest.raises(StepDiffersError, match=r"^layer net_stem.*_backward: "), checking():

@@ -139,3 +139,14 @@ def test_a_stored_nan_meets_no_row_that_is_not_stored(transposed):
     lhs = nd.array(matrix.T if transposed else matrix).tostype("csr")
     rhs = nd.sparse.row_sparse_array(([[5]], [1]), (2, 1))
     assert_array_equal(nd.dot(lhs, rhs, transpose_a=transposed).asnumpy(), [[10], [15]])
+
+
+def test_rows_pass_through_a_hybridized_block_of_dense_operators():
+    table, scale = nd.array(TABLE), gluon.nn.HybridLambda(lambda F, x: x * 2)
+    scale.hybridize()
+    table.attach_grad(stype="row_sparse")
+    with autograd.record():
+        result = lookup(nd, nd.array(IDS), scale(table))
+    result.backward(nd.array(HEAD))
+    assert_array_equal(table.grad.indices, [1, 4])
+    assert_array_equal(table.grad.asnumpy(), ROW_HEADS * 2)

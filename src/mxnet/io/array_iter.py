@@ -164,7 +164,8 @@ def _take(source: Any, examples: np.ndarray, axis: int) -> NDArray:
     if not isinstance(source, NDArray):
         # HDF5 reads only ascending positions, once each.
         distinct, order = np.unique(examples, return_inverse=True)
-        return nd.array(source[(*[slice(None)] * axis, distinct)].take(order, axis))
+        key = (*[slice(None)] * axis, distinct)
+        return nd.array(source[key].take(order, axis))
     wrap, contents = wrapper_for(source.context), read_ordered(source.tensor)
     if not isinstance(contents, Compressed):
         return wrap(Tensor.adopt(np.ascontiguousarray(contents.take(examples, axis))), None)

@@ -27,7 +27,9 @@ def concatenate(arrays: Sequence[NDArray], axis: int = 0, always_copy: bool = Tr
 def moveaxis(tensor: NDArray, source: Any, destination: Any) -> NDArray:
     """A copy with the axes `source` at the positions `destination`, and the others in order."""
     # Each axis of the probe has its own number as its stride, so NumPy moves the numbers.
-    probe = np.ndarray((1,) * tensor.ndim, np.uint8, bytearray(1), 0, tuple(range(tensor.ndim)))
+    probe: Any = np.ndarray(
+        (1,) * tensor.ndim, np.uint8, bytearray(1), 0, tuple(range(tensor.ndim))
+    )
     try:
         order = np.moveaxis(probe, source, destination).strides
     except ValueError as error:

@@ -28,10 +28,8 @@ class CustomOp:
 
     def assign(self, dst: Any, req: str, src: Any) -> None:
         """Write or add `src` to `dst`, or with the request "null" do nothing."""
-        if req == "add":
-            dst[:] = dst + src
-        elif req != "null":
-            dst[:] = src
+        if req != "null":
+            dst[slice(None) if dst.ndim else ...] = dst + src if req == "add" else src
 
 
 class CustomOpProp:

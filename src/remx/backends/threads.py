@@ -111,7 +111,7 @@ def on_whole_pool(function: Callable[..., T], *arguments: Any) -> T:
     if runtime.omp_in_parallel():
         # We were called back from another library's region. A new thread is in none.
         with ThreadPoolExecutor(1) as outside:
-            return outside.submit(on_whole_pool, function, *arguments).result()
+            return outside.submit(lambda: on_whole_pool(function, *arguments)).result()
     # These belong to the calling thread, and other libraries may set them at any time.
     earlier, dynamic = runtime.omp_get_max_threads(), runtime.omp_get_dynamic()
     if earlier == count and not dynamic:

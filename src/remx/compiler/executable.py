@@ -7,13 +7,15 @@ import numpy as np
 
 from remx.backends import selection
 from remx.compiler.batching import split_batch
+from remx.compiler.folding import NotFoldableError
 from remx.compiler.pipeline import fuse, make_plan, to_primitives
 from remx.compiler.plan import DerivedData, Plan
 from remx.compiler.rewrite import inline_compositions
 from remx.compiler.snapshot import SameWeights
 from remx.compiler.steps import Origin
 from remx.compiler.watching import watched
-from remx.core.cache import LRU
+from remx.core.cache import LRU, cached_property
+from remx.core.errors import MXNetError
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.memory import empty
 from remx.core.quiet import quietly
@@ -82,6 +84,7 @@ class Interpreted:
 class Planned:
     def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
         self._types = [value.type for value in graph.outputs]
+        self._source, self._eager = graph, eager
         source, graph = graph, to_primitives(graph, weights)
         parts = self._parts = None if eager else split_batch(graph, weights)
         graph = graph if parts is None else parts.graph
@@ -100,6 +103,20 @@ class Planned:
         tensors: Sequence[Tensor],
         extra: Sequence[np.ndarray] = (),
         same: SameWeights | None = None,
+    ) -> list[np.ndarray]:
+        try:
+            return self._run(tensors, extra, same)
+        except MXNetError as error:
+            if not isinstance(error.__cause__, NotFoldableError):
+                raise
+        return self._unfolded.run(tensors, extra)
+
+    @cached_property
+    def _unfolded(self) -> "Planned":
+        return Planned(self._source, frozenset(), self._eager)
+
+    def _run(
+        self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray], same: SameWeights | None
     ) -> list[np.ndarray]:
         snapshot = None if same is None else same.snapshot(tensors)
         if same is None or snapshot is None:

@@ -2,14 +2,37 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from remx.compiler.rewrite import Rewriter, rewrite
 from remx.compiler.weights import steady_values
 from remx.core.dtypes import float32
+from remx.core.types import TensorType
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.correlation import Correlate, Spread
+from remx.ops.elementwise import Elementwise, Math, Number
 from remx.ops.matmul import MatMul
 from remx.ops.standardize import ApplyStatistics, along
+
+
+class NotFoldableError(Exception):
+    """Weights times an infinite scale would sum to NaN, where the layer gives infinity."""
+
+
+class _FiniteScale(Elementwise):
+    """Its input. It is evaluated when the weights change, and stops a fold that would be wrong."""
+
+    def formula(self, m: Math, data: Number) -> Number:
+        return data
+
+    def shortcut(self, types: Sequence[TensorType]) -> None:
+        return None
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        if np.isinf(data).any():
+            raise NotFoldableError
+        return data
 
 
 def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
@@ -30,7 +53,7 @@ def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
         if not steady.issuperset((*node.inputs[1:], *product.inputs[1:], *biases)):
             return None
         gamma, beta, mean, variance = (F[value] for value in node.inputs[1:])
-        scale, shift = gamma * F.rsqrt(variance + op.eps), -mean
+        scale, shift = F(_FiniteScale(), gamma * F.rsqrt(variance + op.eps)), -mean
         for bias in (*product.inputs[2:], *biases):
             shift = shift + F[bias].reshape(mean.shape)
         return [_scaled(F, product, scale, shift * scale + beta)]

@@ -6,8 +6,9 @@ from remx.compiler.executable import Interpreted, Planned, executable, is_accele
 from remx.compiler.recurrence import separate_parameters
 from remx.compiler.training import InterpretedTraining, PlannedTraining, differentiate
 from remx.core.cache import LRU, cached_property
+from remx.core.dtypes import is_floating
 from remx.core.types import TensorType
-from remx.graph.ir import Graph
+from remx.graph.ir import Graph, Value
 from remx.graph.program import specialize
 
 Training = InterpretedTraining | PlannedTraining
@@ -28,6 +29,16 @@ class Specialization:
         self.output_types = [value.type for value in self.graph.outputs]
         self.has_loss_head = any(node.op.loss_head for node in self.graph.nodes)
         self._trainings: LRU[Training] = LRU(8)
+
+    @cached_property
+    def headed_outputs(self) -> list[int]:
+        """The positions of the outputs whose gradients are read."""
+
+        def is_read(value: Value) -> bool:
+            node = self.graph.producers.get(value)
+            return is_floating(value.type.dtype) and not (node is not None and node.op.loss_head)
+
+        return [i for i, v in enumerate(self.graph.outputs[: self.differentiable]) if is_read(v)]
 
     @cached_property
     def inference(self) -> Interpreted | Planned:

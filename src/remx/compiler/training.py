@@ -10,13 +10,18 @@ from remx.compiler.loops import can_loop
 from remx.compiler.pipeline import compiles, fuse, make_plan, to_primitives
 from remx.compiler.plan import OnOutput, Plan
 from remx.compiler.recompute import split_kept
-from remx.compiler.rewrite import inline_compositions
+from remx.compiler.rewrite import Rewriter, inline_compositions, rewrite
+from remx.compiler.steps import Place
+from remx.core.cache import LRU
 from remx.core.layout import Strides
 from remx.core.memory import allocate
 from remx.core.tensor import Tensor
 from remx.graph.builder import GraphBuilder
 from remx.graph.differentiate import backpropagate
-from remx.graph.ir import Graph
+from remx.graph.emitter import Operand
+from remx.graph.ir import Graph, Node
+
+_SETS_OF_HEADS = 8
 
 
 class Passes(NamedTuple):
@@ -45,6 +50,26 @@ def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> 
     )
 
 
+def _without_heads(backward: Graph, count: int, unused: Sequence[int]) -> Graph:
+    """The last `count` inputs are heads. What only the unused ones reach is zero, and is not
+    computed: their zeros would make NaN of an infinite derivative."""
+    if not unused:
+        return backward
+    heads = backward.inputs[-count:]
+    silent = {heads[position] for position in unused}
+    live = set(heads) - silent
+
+    def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
+        if not live.isdisjoint(node.inputs):
+            live.update(node.outputs)
+        elif not silent.isdisjoint(node.inputs):
+            silent.update(node.outputs)
+            return [F.constant(0, *value.type[:2]) for value in node.outputs]
+        return None
+
+    return rewrite(backward, rule)
+
+
 class InterpretedTraining:
     """NumPy kernels only, and no rewrites."""
 
@@ -52,7 +77,8 @@ class InterpretedTraining:
         self.gradient_positions, self._result_count = passes.gradient_positions, passes.result_count
         forward, backward = map(inline_compositions, passes[:2])
         graphs = split_kept(forward, backward, passes.result_count, lambda _: False)
-        self._forward, self._backward = map(Interpreted, graphs)
+        self._forward, self._backward = Interpreted(graphs[0]), graphs[1]
+        self._backwards: LRU[Interpreted] = LRU(_SETS_OF_HEADS)
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[list[np.ndarray], Any]:
         results = self._forward.run(inputs)
@@ -63,14 +89,46 @@ class InterpretedTraining:
         inputs: Sequence[Tensor],
         kept: Any,
         heads: Sequence[Tensor],
+        unused: tuple[int, ...],
         on_gradient: OnOutput | None = None,
     ) -> list[Any]:
-        return self._backward.run(inputs, [*kept, *map(Tensor.read, heads)])
+        backward = self._backwards.get(unused) or self._backwards.put(
+            unused, Interpreted(_without_heads(self._backward, len(heads), unused))
+        )
+        return backward.run(inputs, [*kept, *map(Tensor.read, heads)])
+
+
+class _BackwardPlans:
+    """Those that read what one forward plan has kept."""
+
+    def __init__(
+        self, graph: Graph, kept: Sequence[Place], count: int, positions: Sequence[int]
+    ) -> None:
+        # The graph takes `count` inputs of the forward one, then the kept values, then the heads.
+        self._graph, self._kept, self._count, self._positions = graph, kept, count, positions
+        self._plans: LRU[ByLayout[Plan]] = LRU(_SETS_OF_HEADS)
+
+    def find(self, arrays: Sequence[np.ndarray], unused: tuple[int, ...] = ()) -> Plan:
+        """`arrays` are the forward inputs and the heads."""
+        plans = self._plans.get(unused) or self._plans.put(unused, self._by_layout(unused))
+        return plans.find(arrays)
+
+    def _by_layout(self, unused: Sequence[int]) -> ByLayout[Plan]:
+        count, kept, positions = self._count, self._kept, self._positions
+        originals, heads = self._graph.inputs[:count], self._graph.inputs[count + len(kept) :]
+        backward = fuse(_without_heads(self._graph, len(heads), unused))
+
+        def plan(given: list[Strides]) -> Plan:
+            # A gradient is laid out like its input, so an update reads both in step.
+            results = [given[position] for position in positions]
+            return make_plan(backward, [*given[:count], *kept, *given[count:]], results)[0]
+
+        return ByLayout([*originals, *heads], plan)
 
 
 class _Kept(NamedTuple):
     memory: np.ndarray
-    backward_plans: ByLayout[Plan]
+    backward_plans: _BackwardPlans
 
 
 class PlannedTraining:
@@ -82,22 +140,14 @@ class PlannedTraining:
             passes.result_count,
             lambda node: can_loop(node, compiles),
         )
-        self._forward, self._backward = fuse(forward), fuse(backward)
+        self._forward, self._backward = fuse(forward), backward
         self._results = forward.outputs[: passes.result_count]
         self.plans = ByLayout(forward.inputs, self._plan_forward)
 
-    def _plan_forward(self, strides: list[Strides]) -> tuple[Plan, ByLayout[Plan]]:
-        count, values = len(strides), self._backward.graph.inputs
+    def _plan_forward(self, strides: list[Strides]) -> tuple[Plan, _BackwardPlans]:
         any_layout = has_channels_last(self._forward.graph.inputs, strides)
         plan, kept = make_plan(self._forward, strides, result_strides(self._results, any_layout))
-        backward, positions = self._backward, self.gradient_positions
-
-        def plan_backward(given: list[Strides]) -> Plan:
-            # A gradient is laid out like its input, so an update reads both in step.
-            results = [given[position] for position in positions]
-            return make_plan(backward, [*given[:count], *kept, *given[count:]], results)[0]
-
-        return plan, ByLayout(values[:count] + values[count + len(kept) :], plan_backward)
+        return plan, _BackwardPlans(self._backward, kept, len(strides), self.gradient_positions)
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[list[np.ndarray], Any]:
         arrays = list(map(Tensor.read, inputs))
@@ -110,6 +160,7 @@ class PlannedTraining:
         inputs: Sequence[Tensor],
         kept: Any,
         heads: Sequence[Tensor],
+        unused: tuple[int, ...],
         on_gradient: OnOutput | None = None,
     ) -> list[Any]:
         """`on_gradient` is shown gradients, with their inputs' positions, as they are found."""
@@ -119,8 +170,8 @@ class PlannedTraining:
             on_gradient(self.gradient_positions[output], gradient)
 
         originals, gradients = list(map(Tensor.read, inputs)), list(map(Tensor.read, heads))
-        plan = kept.backward_plans.find(originals + gradients)
+        plan = kept.backward_plans.find(originals + gradients, unused)
         # Kept values are inputs of the graph too, but are found through their region.
-        gap = [kept.memory] * (len(self._backward.graph.inputs) - len(originals) - len(gradients))
+        gap = [kept.memory] * (len(self._backward.inputs) - len(originals) - len(gradients))
         arrays, derived = originals + gap + gradients, plan.prepare(inputs, originals)
         return plan.run(arrays, derived, kept.memory, on_output=on_output if on_gradient else None)

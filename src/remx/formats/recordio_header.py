@@ -51,9 +51,9 @@ def unpack_alike(payloads: list[bytes]) -> tuple[np.ndarray, np.ndarray, list[by
     headers = b"".join([payload[:end] for payload in payloads])
     if len(headers) != end * len(payloads):
         return None
-    words = np.ndarray((len(payloads), end // 4), "<u4", headers)
+    words: np.ndarray = np.ndarray((len(payloads), end // 4), "<u4", headers)
     if set(words[:, 0].tolist()) != {flag}:
         return None
     labels = words[:, _LAYOUT.size // 4 :] if flag else words[:, 1:2]
-    ids = np.ndarray(len(payloads), "<u8", headers, 8, (end,))
+    ids: np.ndarray = np.ndarray(len(payloads), "<u8", headers, 8, (end,))
     return ids, labels.view("<f4"), [payload[end:] for payload in payloads]

@@ -16,6 +16,11 @@ from remx.ops.windows import Windows
 _UNFOLDED_ELEMENTS = 1 << 23
 
 
+def _of_tap(tap: Shape, windows: tuple[slice, ...]) -> Any:
+    """Indexes columns of (batch, channel, *kernel, *windows)."""
+    return (*windows[:2], *tap, *windows[2:])
+
+
 class _Correlation(Product):
     windows: Windows
     groups: int
@@ -31,7 +36,7 @@ class _Correlation(Product):
         kernel, counts = self.windows.kernel, self.windows.counts
         columns: Any = np.zeros((batch, channels, *kernel, *counts), self._working(data.dtype))
         for tap, windows, cells in self.windows.taps():
-            columns[(*windows[:2], *tap, *windows[2:])] = data[cells]
+            columns[_of_tap(tap, windows)] = data[cells]
         depth = channels // self.groups * math.prod(kernel)
         return columns.reshape(batch, self.groups, depth, math.prod(counts))
 
@@ -93,7 +98,7 @@ class Spread(_Correlation):
             columns = matrix_product(matrices, self._by_group(maps[part]))
             columns = columns.reshape(target.shape[:2] + self.windows.kernel + self.windows.counts)
             for tap, windows, cells in self.windows.taps():
-                target[cells] += columns[(*windows[:2], *tap, *windows[2:])]
+                target[cells] += columns[_of_tap(tap, windows)]
         return result
 
     def gradient(

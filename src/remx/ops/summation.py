@@ -25,7 +25,7 @@ def summing_dtype(dtype: DType, terms: int) -> DType:
 
 def matrix_product(lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
     """lhs @ rhs, for matrices or stacks of them."""
-    rows, depth, columns = *lhs.shape[-2:], rhs.shape[-1]
+    (rows, depth), columns = lhs.shape[-2:], rhs.shape[-1]
     run = VECTOR_RUN if min(rows, columns) == 1 else _MATRIX_RUN
     if depth <= run or lhs.dtype != float32:
         return lhs @ rhs

@@ -13,8 +13,9 @@ from remx.core.settings import settings
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import DENSE, TensorType
 from remx.graph.builder import replay
-from remx.graph.differentiate import Gradients, backpropagate
+from remx.graph.differentiate import Gradients, backpropagate, has_sparse
 from remx.graph.emitter import Operand
+from remx.graph.gradient_storage import infer_gradient_stypes
 from remx.graph.ir import Graph, Node
 from remx.graph.program import Program, resolve_open_dimensions
 from remx.graph.segments import Segment, split_at
@@ -246,8 +247,15 @@ class _CompiledNode(TapeNode):
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         inputs = as_held(self.values, self.holds)
-        if F.recording or any(map(operator.gt, wanted, self.wanted)):
-            # A gradient that is itself differentiated needs every step on the tape.
+        unused = tuple([i for i in self.variant.headed_outputs if heads[i] is None])
+        # A gradient that is itself differentiated needs every step on the tape. A loss's gradient
+        # comes from no head, so it cannot be told from the zeros of an unused output.
+        if (
+            F.recording
+            or any(map(operator.gt, wanted, self.wanted))
+            or (unused and self.loss_head)
+            or self._passes_rows_on(heads)
+        ):
             graph = self.variant.graph
             operands = replay(F, graph, list(map(F.operand, inputs, self.parents)))
             return backpropagate(F, graph, operands, heads, wanted)
@@ -258,7 +266,9 @@ class _CompiledNode(TapeNode):
         ]
         outputs = [Tensor(Storage(None), inputs[i].type) for i in training.gradient_positions]
         engine.push(
-            lambda: _deliver(training.backward(inputs, saved.read(), given, report), outputs),
+            lambda: _deliver(
+                training.backward(inputs, saved.read(), given, unused, report), outputs
+            ),
             [*inputs, saved, *given],
             outputs,
         )
@@ -267,6 +277,16 @@ class _CompiledNode(TapeNode):
             if wanted[position]:
                 gradients[position] = Operand(F, Temporary(tensor), tensor.type)
         return gradients
+
+    def _passes_rows_on(self, heads: Gradients) -> bool:
+        """Whether a sparse head gives an input a sparse gradient, which no Plan can hold."""
+        if not has_sparse(heads):
+            return False
+        graph = self.variant.graph
+        stypes = dict.fromkeys(graph.consumers, DENSE)
+        stypes.update((v, x.type.stype) for v, x in zip(graph.outputs, heads) if x is not None)
+        found = infer_gradient_stypes(graph, stypes)
+        return any(found.get(value, DENSE) != DENSE for value in graph.inputs)
 
     def release(self) -> None:
         super().release()

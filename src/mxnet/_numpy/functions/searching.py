@@ -48,9 +48,9 @@ def where(condition: Any, x: Any = None, y: Any = None) -> Any:
     if isinstance(x, NUMBERS) and isinstance(y, NUMBERS):
         return call("_npi_where_scalar2", condition, x=float(x), y=float(y))
     if isinstance(x, NUMBERS):
-        return call("_npi_where_lscalar", condition, y, scalar=x + 0)
+        return call("_npi_where_lscalar", condition, y, scalar=x * 1)
     if isinstance(y, NUMBERS):
-        return call("_npi_where_rscalar", condition, x, scalar=y + 0)
+        return call("_npi_where_rscalar", condition, x, scalar=y * 1)
     return call("_npi_where", condition, *alike((x, y)))
 
 

@@ -118,7 +118,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = _RING | {
     "Floor": _floor,
     "Ceil": lambda size: -_floor(-size),
 }
-_TOTALS: dict[str, Callable[..., Any]] = {"ReduceProd": math.prod, "ReduceSum": sum}
+_TOTALS: dict[str, Any] = {"ReduceProd": math.prod, "ReduceSum": sum}
 
 
 def _each(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:

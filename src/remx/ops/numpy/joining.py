@@ -164,7 +164,8 @@ class Split(Op):
     def compute(self, data: np.ndarray) -> list[np.ndarray]:
         axis = self.along(data.ndim)
         before = (slice(None),) * axis
-        return [data[(*before, slice(p.start, p.stop))] for p in self._parts(data.shape[axis])]
+        keys = [(*before, slice(p.start, p.stop)) for p in self._parts(data.shape[axis])]
+        return [data[key] for key in keys]
 
     def expand(self, F: Emitter, data: Operand) -> list[Operand]:
         axis = self.along(data.ndim)

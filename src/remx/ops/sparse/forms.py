@@ -108,7 +108,8 @@ def _slice(op: Any, data: Compressed) -> Any:
     window = op.window(data.shape)
     rows = window.starts[0] + np.arange(window.shape[0]) * window.steps[0]
     if not (is_csr(data) and _is_unstepped(op)):
-        return rows_of(data, rows)[(slice(None), *window.index()[1:])]
+        key = (slice(None), *window.index()[1:])
+        return rows_of(data, rows)[key]
     band: Any = data.csr_rows(rows)
     columns = band.indices - window.starts[1]
     kept = np.flatnonzero((columns >= 0) & (columns < window.shape[1]))

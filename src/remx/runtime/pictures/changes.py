@@ -30,7 +30,7 @@ class Packed(NamedTuple):
     def pictures(self) -> Iterator[Picture]:
         start = 0
         for width, height in self.sizes.tolist():
-            image = np.ndarray((height, width, self.pixel_bytes), np.uint8, self.memory, start)
+            image: Any = np.ndarray((height, width, self.pixel_bytes), np.uint8, self.memory, start)
             yield Picture(image[:, :, : self.channels])
             start += image.size
 

@@ -23,7 +23,7 @@ _BEYOND_CACHE = 8 << 20
 
 def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     """Each element's offset, in row-major order."""
-    offsets = np.zeros((), np.int64)
+    offsets: np.ndarray = np.zeros((), np.int64)
     for dim, stride in zip(shape, strides):
         offsets = np.add.outer(offsets, np.arange(dim) * stride)
     return offsets.reshape(-1)
