@@ -29,7 +29,7 @@ class _FiniteScale(Elementwise):
     def shortcut(self, types: Sequence[TensorType]) -> None:
         return None
 
-    def compute(self, data: np.ndarray) -> np.ndarray:
+    def compute(self, data: np.ndarray) -> np.ndarray:  # type: ignore[override]
         if np.isinf(data).any():
             raise NotFoldableError
         return data
