@@ -154,6 +154,14 @@ def test_a_weight_of_zero_leaves_a_missing_label_out(name, hybridized):
 
 
 @both_ways
+def test_a_weight_of_zero_leaves_a_row_of_masked_scores_out(hybridized):
+    arrays = [[0, 0], [-INF, -INF]], [0, 1], [[2], [0]]
+    cost, found = run(gluon.loss.SoftmaxCELoss(), arrays, hybridized)
+    np.testing.assert_allclose(cost, [2 * np.log(2), 0], 1e-6)
+    np.testing.assert_allclose(found, [[-1, 1], [0, 0]], 1e-6)
+
+
+@both_ways
 def test_a_weight_of_zero_still_has_a_gradient(hybridized):
     loss = gluon.loss.L1Loss()
     _, found = run(lambda F, w, *pair: loss(*pair, w), [[[0], [1]], [[3], [4]], [1, 1]], hybridized)

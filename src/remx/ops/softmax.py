@@ -44,7 +44,9 @@ class NormalizeGradient(Op):
 
     def expand(self, F: Emitter, grad: Operand, output: Operand) -> Operand:
         if self.logarithm:
-            return grad - grad.sum([self.axis], keepdims=True).masked(F.exp(output))
+            # A row that the loss leaves out gets no gradient, even if its scores are NaN.
+            total, chances = grad.sum([self.axis], keepdims=True), F.exp(output)
+            return grad - total.masked(chances.unless(total.equals(0) > chances.equals(chances)))
         # A probability of 0 is how a score of -inf masks a position.
         return (grad - grad.masked(output).sum([self.axis], keepdims=True)).masked(output)
 
