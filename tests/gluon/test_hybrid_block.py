@@ -134,9 +134,9 @@ def test_unsuitable_arguments():
             block(*args)
     with pytest.raises(ValueError, match="must be HybridBlocks"):
         block.child = nn.Sequential()
-    with pytest.raises(mx.MXNetError, match="TensorRT"):
+    with pytest.warns(UserWarning, match="TensorRT"):
         block.hybridize(backend="TensorRT")
-    with pytest.raises(TypeError, match="static_aloc"):
+    with pytest.warns(UserWarning, match="static_aloc"):
         block.hybridize(static_aloc=True)
 
 

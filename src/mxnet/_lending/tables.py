@@ -11,6 +11,7 @@ HOMES = {
     "math": "cos pi sqrt",
     "multiprocessing": "Queue SimpleQueue",
     "multiprocessing.process": "current_process",
+    "multiprocessing.reduction": "ForkingPickler",
     "mxnet": """
         autograd base context ctx=context init=initializer initializer io kvs=kvstore libinfo metric
         mx_np=numpy mx_npx=numpy_extension nd=ndarray ndarray opt=optimizer recordio registry
@@ -206,7 +207,9 @@ NAMED = {
     "gluon.contrib.rnn.rnn_cell": """
         BidirectionalCell HybridRecurrentCell SequentialRNNCell tensor_types
     """,
-    "gluon.data.dataloader": "context is_np_array is_np_shape nd Queue set_np SimpleQueue",
+    "gluon.data.dataloader": """
+        context ForkingPickler is_np_array is_np_shape nd Queue set_np SimpleQueue
+    """,
     "gluon.data.dataset": "ndarray",
     "gluon.data.vision.datasets": "base check_sha1 dataset download is_np_array nd",
     "gluon.loss": "HybridBlock is_np_array ndarray numeric_types",

@@ -6,14 +6,12 @@ from collections.abc import Sequence
 from mxnet.symbol.nodes import Output, copied
 from remx.core.errors import MXNetError
 
-_BACKENDS = ("MKLDNN", "MKLDNN_QUANTIZE", "default")
+BACKENDS = ("MKLDNN", "MKLDNN_QUANTIZE", "default")
 
 
 def check_backend(backend: str, where: str = "") -> None:
-    if backend not in _BACKENDS:
-        raise MXNetError(
-            f"remx has no backend {backend!r}{where}; use {' or '.join(_BACKENDS[:2])}"
-        )
+    if backend not in BACKENDS:
+        raise MXNetError(f"remx has no backend {backend!r}{where}; use {' or '.join(BACKENDS[:2])}")
 
 
 def check_environment() -> None:

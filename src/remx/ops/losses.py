@@ -6,6 +6,7 @@ import numpy as np
 
 from remx.core.dtypes import float64
 from remx.core.errors import MXNetError
+from remx.core.notices import warn_once
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -133,10 +134,10 @@ class CTCLoss(Op):
         else:
             counts = np.cumprod(symbols != padding, 1).sum(1)
         used = np.arange(symbols.shape[1]) < counts[:, None]
-        if np.any(used & ((symbols < 0) | (symbols >= alphabet) | (symbols == blank))):
-            raise MXNetError(
-                f"labels must lie below {alphabet}, and differ from the blank, {blank}"
-            )
+        if np.any(used & ((symbols < 0) | (symbols >= alphabet))):
+            raise MXNetError(f"labels must lie from 0 to {alphabet - 1}")
+        if np.any(used & (symbols == blank)):
+            warn_once(f"CTCLoss: a label is {blank}, the blank, so no decoding can give it")
         states = np.full((len(symbols), 2 * symbols.shape[1] + 1), blank)
         states[:, 1::2] = np.where(used, symbols, blank)
         return states, 2 * counts + 1

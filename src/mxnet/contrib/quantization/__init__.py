@@ -15,11 +15,12 @@ from mxnet.contrib.quantization.private_names import (  # noqa: F401
     _LayerOutputMinMaxCollector,
     _quantize_params,
     _quantize_symbol,
-    _smooth_distribution,
+    combine_histogram,
 )
 
 __all__ = [
     "calib_graph",
+    "combine_histogram",
     "quantize_graph",
     "quantize_model",
     "quantize_model_mkldnn",

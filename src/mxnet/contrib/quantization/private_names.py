@@ -54,9 +54,11 @@ def _get_optimal_thresholds(
     return calibration.clipped_ranges(hist_dict, quantized_dtype, num_quantized_bins, logger)
 
 
-def _smooth_distribution(p: np.ndarray, eps: float = 0.0001) -> np.ndarray:
-    """Gives each empty bin `eps`, which the others pay for in equal shares."""
-    occupied = np.count_nonzero(p)
-    if not occupied:
-        raise ValueError("a distribution needs a bin that is not empty")
-    return np.where(p == 0, eps, p - eps * (p.size - occupied) / occupied).astype(np.float32)
+def combine_histogram(
+    old_hist: calibration.Histogram, arr: np.ndarray, new_min: float, new_max: float, new_th: float
+) -> calibration.Histogram:
+    """The histogram with these values added, and widened to hold them. The bins stay as many."""
+    collector = calibration.HistogramCollector(len(old_hist[0]))
+    collector.hist_dict[""] = old_hist
+    collector._add("", arr, new_min, new_max)
+    return collector.hist_dict[""]

@@ -27,10 +27,11 @@ from mxnet.gluon.parameter.files import FileName
 from mxnet.gluon.utils import _brief_print_list
 from mxnet.ndarray import NDArray
 from mxnet.symbol import Symbol
-from mxnet.symbol.backends import check_backend
+from mxnet.symbol.backends import BACKENDS
 from mxnet.util import is_np_shape, np_shape
 from remx.core.errors import MXNetError
 from remx.core.forking import tracing
+from remx.core.notices import warn_once
 
 _SINGLE_ARRAY = [ONE]
 _BACKEND_HINTS = {"dedup_subgraph", "skip_infer"}
@@ -99,11 +100,11 @@ class HybridBlock(Block):
         The compiler always fuses and plans memory, so the tuning flags and the "MKLDNN" backend
         change nothing. With `clear=False` an existing trace is kept.
         """
-        if backend is not None:
-            check_backend(backend)
+        if backend and backend not in BACKENDS:
+            warn_once(f"remx has no backend {backend!r}, so hybridize uses its own compiler")
         options = {**(kwargs.pop("backend_opts", None) or {}), **kwargs}
         if unknown := sorted(options.keys() - _BACKEND_HINTS):
-            raise TypeError(f"hybridize has no option {_brief_print_list(unknown)}")
+            warn_once(f"hybridize has no option {_brief_print_list(unknown)}, which has no effect")
         self._active = active
         kept = {} if clear else {"clear": False}
         super().hybridize(active, static_alloc=static_alloc, static_shape=static_shape, **kept)

@@ -14,16 +14,9 @@ from mxnet.gluon.data._batching import (
 from mxnet.gluon.data._seeding import seeds_for_one_pass
 from mxnet.gluon.data.sampler import BatchSampler, RandomSampler, SequentialSampler
 from mxnet.ndarray import NDArray
+from remx.core.errors import SettingError
 
 __all__ = ["DataLoader", "default_batchify_fn", "default_mp_batchify_fn"]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "ForkingPickler":  # GluonNLP's loaders take it from here
-        from multiprocessing.reduction import ForkingPickler
-
-        return ForkingPickler
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def _as_in_context(data: Any, ctx: Any) -> Any:
@@ -141,7 +134,7 @@ class DataLoader:
         auto_reload: bool = False,
     ) -> None:
         if timeout is not None and timeout <= 0:
-            raise ValueError(f"timeout must be a positive number of seconds, not {timeout}")
+            raise SettingError(f"timeout must be a positive number of seconds, not {timeout}")
         if batch_sampler is None:
             batch_sampler = _batches(dataset, batch_size, shuffle, sampler, last_batch)
         elif shuffle or any(given is not None for given in (batch_size, sampler, last_batch)):

@@ -8,6 +8,7 @@ from typing import Any
 from mxnet import recordio
 from mxnet.gluon.data.sampler import FilterSampler, Sampler
 from mxnet.ndarray import NDArray
+from remx.core.errors import SettingError
 
 
 class Dataset:
@@ -38,7 +39,7 @@ class Dataset:
     def shard(self, num_shards: int, index: int) -> "Dataset":
         """One of `num_shards` consecutive parts; the first ones are longer by one if need be."""
         if not 0 <= index < num_shards:
-            raise ValueError(f"there is no shard {index} among {num_shards}")
+            raise SettingError(f"there is no shard {index} among {num_shards}")
         size, longer = divmod(len(self), num_shards)
         start, stop = (shard * size + min(shard, longer) for shard in (index, index + 1))
         return _Selection(self, range(start, stop))
@@ -79,7 +80,9 @@ class ArrayDataset(Dataset):
     def __init__(self, *args: Any) -> None:
         lengths = [len(column) for column in args]
         if len(set(lengths)) != 1:
-            raise ValueError(f"ArrayDataset needs arrays of one length, but got lengths {lengths}")
+            raise SettingError(
+                f"ArrayDataset needs arrays of one length, but got lengths {lengths}"
+            )
         self._length = lengths[0]
         # A row of a one-dimensional NDArray would keep an axis, and a batch of labels gain one.
         self._data = [
