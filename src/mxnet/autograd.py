@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mxnet._operators.calls import ArgumentError
 from mxnet.base import _as_list
@@ -15,6 +15,9 @@ from remx.runtime.aliasing import forget_released_writes
 from remx.runtime.holding import as_held, hold
 from remx.runtime.state import state
 from remx.runtime.tape import TapeNode, live_entry, mark_leaf
+
+if TYPE_CHECKING:
+    from mxnet.symbol import Symbol
 
 Arrays = NDArray | Sequence[NDArray]
 Scope = AbstractContextManager[None]
@@ -155,6 +158,17 @@ def grad(
                 0,
             )
     return [x._placement.wrap_result(g.tensor, g.tape_entry) for x, g in zip(wanted, found)]
+
+
+def get_symbol(x: NDArray) -> "Symbol":
+    """The recorded steps from the marked variables to `x`, until a backward pass releases them.
+
+    Every other array that they read is a variable too. The names are var0, var1 and so on.
+    """
+    from mxnet.symbol.recorded import symbol_of
+
+    (array,) = _arrays([x], "the results to trace")
+    return symbol_of(live_entry(array))
 
 
 class _Constant(TapeNode):

@@ -329,8 +329,10 @@ class Executor:
         self._watcher = Watcher(callback, monitor_all, self._ctx)
 
     def debug_str(self) -> str:
-        """A listing of the bound graph."""
-        return self._symbol.debug_str()
+        """A listing of the bound graph. Programs read the outputs' size from its last lines."""
+        size = sum(x.size * x.tensor.type.dtype.itemsize for x in self._outputs)
+        totals = f"Total {size >> 20} MB allocated\nTotal 0 TempSpace resource requested\n"
+        return f"{self._symbol.debug_str().rstrip()}\n{totals}"
 
     def get_optimized_symbol(self) -> "Symbol":
         """The bound graph. Fusion happens below it, and does not show in a Symbol."""

@@ -71,7 +71,6 @@ class _Scope:
 class _NumpyArrayScope(_Scope):
     def __init__(self, is_np_array: bool) -> None:
         super().__init__(_set_np_array, is_np_array)
-        self._is_np_array = is_np_array
 
 
 def np_shape(active: bool = True) -> contextlib.AbstractContextManager[None]:

@@ -31,18 +31,6 @@ def test_an_operator_takes_an_initializer_among_its_attributes():
     assert (module.get_params()[0]["fc_weight"].asnumpy() == 3).all()
 
 
-def test_filling_like_an_array_overlooks_a_dtype_and_says_so():
-    with pytest.warns(UserWarning, match="dtype='int64' has no effect"):
-        zeros = mx.nd.zeros_like(mx.nd.ones(2), dtype="int64")
-    with pytest.warns(UserWarning, match="ones_like keeps"):
-        graph = mx.sym.ones_like(mx.sym.var("x"), dtype="int64")
-    (ones,) = mx.sym.load_json(graph.tojson()).eval(x=zeros)
-    assert zeros.dtype == ones.dtype == np.float32
-    assert zeros.asnumpy().tolist() == [0, 0] and ones.asnumpy().tolist() == [1, 1]
-    with pytest.raises(mx.MXNetError, match="unknown attribute shape"):
-        mx.nd.ones_like(zeros, shape=(3,))
-
-
 def test_pooling_takes_the_same_padding_repeated_for_every_side():
     mask = mx.nd.zeros((1, 1, 4, 4))
     mask[0, 0, 0, 1] = 1

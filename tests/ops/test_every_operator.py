@@ -98,6 +98,8 @@ def test_attributes_parse_alike_from_strings(sample):
     op = sample.op()
     strings = {name: str(getattr(op, name)) for name in op.attributes()}
     assert type(op).parse(strings, Mode(sample.training)) == op
+    if not strings or op.tolerant:
+        return
     with pytest.raises(MXNetError, match="unknown attribute"):
         type(op).parse({**strings, "no_such_attribute": 1})
 

@@ -32,7 +32,7 @@ class CallForm:
         """A call's inputs by name and in order, its attributes, and its options.
 
         Whatever is absent, or given as "not given", is left out. Attribute values are not parsed,
-        and unknown keywords count as attributes, for `Op.parse` to refuse.
+        and unknown keywords count as attributes, for `Op.parse` to judge.
         """
         counter = self.definition.variadic
         if counter:
@@ -50,6 +50,12 @@ class CallForm:
                 raise ArgumentError(
                     f"{self.definition.title()}: the input {name} must have the type "
                     f"{self.kind.__name__}, not {type(value).__name__}"
+                )
+        for name, value in given.items():
+            if self._is_input(name, value) and name not in self.attributes:
+                raise ArgumentError(
+                    f"{self.definition.title()} has no input {name}; "
+                    f"it takes {', '.join(self.parameters)}"
                 )
         options = {n: x for n in self.options if (x := given.pop(n, None)) is not None}
         attributes = {

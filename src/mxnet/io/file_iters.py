@@ -16,6 +16,7 @@ from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError
+from remx.core.notices import warn_once
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
 
@@ -49,8 +50,8 @@ class _LineIter(MXDataIter):
         part: tuple[int, int] = (0, 1),
     ) -> None:
         super().__init__(int(batch_size))
-        if unknown := sorted(hints.keys() - _HINTS):
-            raise MXNetError(f"{type(self).__name__} does not take {', '.join(unknown)}")
+        for name in sorted(hints.keys() - _HINTS):
+            warn_once(f"{type(self).__name__} does not take {name}, which has no effect")
         if self.batch_size < 1:
             raise MXNetError(f"batch_size must be positive, not {batch_size}")
         self._data_source, self._data_files = data, files_of(data)

@@ -181,7 +181,7 @@ class NDArray(ArrayMethods, Arithmetic):
     # --- sharing and pickling ---
 
     def __dlpack__(self, **options: Any) -> Any:
-        return dlpack.exported(self, writable=True).__dlpack__(**options)
+        return dlpack.capsule_of(self, writable=True, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.MAIN_MEMORY

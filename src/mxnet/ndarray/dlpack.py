@@ -1,6 +1,7 @@
 """Shares memory with other libraries, through DLPack or as NumPy arrays."""
 
 import contextlib
+import ctypes
 from types import SimpleNamespace
 from typing import Any
 
@@ -9,12 +10,23 @@ import numpy as np
 from mxnet.context import cpu
 from mxnet.ndarray.conversion import tensor_from
 from mxnet.ndarray.wrapping import PlacedArray, wrapper_for
-from remx.core.dtypes import as_dtype
+from remx.core.dtypes import as_dtype, bfloat16, is_bfloat16
 from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
 from remx.core.tensor import Tensor
 from remx.runtime.array import export
 
 MAIN_MEMORY = (1, 0)
+
+# From dlpack.h: two type codes, and where each kind of capsule has its own, on 64-bit machines.
+_UNSIGNED, _BFLOAT = 1, 4
+_TYPE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+_is_capsule, _pointer_in = (
+    ctypes.PYFUNCTYPE(result, ctypes.py_object, ctypes.c_char_p)((name, ctypes.pythonapi))
+    for name, result in (
+        ("PyCapsule_IsValid", ctypes.c_int),
+        ("PyCapsule_GetPointer", ctypes.c_void_p),
+    )
+)
 
 
 def exported(array: PlacedArray, writable: bool) -> np.ndarray:
@@ -24,14 +36,32 @@ def exported(array: PlacedArray, writable: bool) -> np.ndarray:
     return export(array.tensor, writable)
 
 
+def _type_code(capsule: Any) -> ctypes.c_uint8:
+    """The kind of number in an unused capsule, in place. NumPy has no code for bfloat16."""
+    for name, offset in _TYPE_OFFSETS.items():
+        if _is_capsule(capsule, name):
+            return ctypes.c_uint8.from_address(_pointer_in(capsule, name) + offset)
+    raise ValueError(f"it got {capsule!r}")
+
+
+def capsule_of(data: PlacedArray, writable: bool, **options: Any) -> Any:
+    """`options` are those of `__dlpack__`."""
+    array = exported(data, writable)
+    if not is_bfloat16(array.dtype):
+        return array.__dlpack__(**options)
+    capsule = array.view(np.uint16).__dlpack__(**options)
+    _type_code(capsule).value = _BFLOAT
+    return capsule
+
+
 def to_dlpack_for_read(data: PlacedArray) -> Any:
     """A DLPack capsule of the array's memory, to which its consumer must not write."""
-    return exported(data, writable=False).__dlpack__()
+    return capsule_of(data, writable=False)
 
 
 def to_dlpack_for_write(data: PlacedArray) -> Any:
     """A DLPack capsule of the array's memory, to which its consumer may write."""
-    return exported(data, writable=True).__dlpack__()
+    return capsule_of(data, writable=True)
 
 
 class _Capsule:
@@ -59,14 +89,25 @@ def from_dlpack(dlpack: Any) -> Any:
     """An NDArray on the memory of a DLPack capsule, or of an object that has `__dlpack__`."""
     try:
         capsule = dlpack.__dlpack__() if hasattr(dlpack, "__dlpack__") else dlpack
-        array = np.from_dlpack(_Capsule(capsule))
+        code = _type_code(capsule)
+        kind = code.value
+        code.value = _UNSIGNED if kind == _BFLOAT else kind
+        try:
+            array = np.from_dlpack(_Capsule(capsule))
+        except BaseException:
+            if any(_is_capsule(capsule, name) for name in _TYPE_OFFSETS):  # still its owner's
+                code.value = kind
+            raise
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise MXNetValueError(
             f"from_dlpack needs an unused capsule of writable main memory: {error}"
         ) from None
     # NumPy marks it read-only, but producers put only writable memory in this kind of capsule.
     interface = dict(array.__array_interface__, data=(array.ctypes.data, False))
-    return _shared(np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)))
+    array = np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+    if kind == _BFLOAT and array.itemsize != 2:
+        raise MXNetValueError(f"arrays cannot hold bfloat{8 * array.itemsize}")
+    return _shared(array.view(bfloat16()) if kind == _BFLOAT else array)
 
 
 def from_numpy(ndarray: np.ndarray, zero_copy: bool = True) -> Any:

@@ -57,10 +57,6 @@ class BaseSparseNDArray(NDArray):
     __sub__, __isub__ = _sign("sub"), _sign("sub", in_place=True)
     __mul__, __imul__ = _sign("mul"), _sign("mul", in_place=True)
 
-    @property
-    def _num_aux(self) -> int:
-        return len(self.tensor.parts) - 1
-
     def __repr__(self) -> str:
         return f"\n{self._label()}"
 

@@ -195,12 +195,6 @@ class Symbol(SymbolMethods, Arithmetic):
         self._heads = composition.substitute(self._heads, positional, named)
         last.name = name or last.name
 
-    def _gen_atomic_symbol(self) -> "Symbol":
-        node = self._only_node()
-        if node is None or node.op is None:
-            raise MXNetError(f"{self} is not a single operator")
-        return Symbol(SymbolNode(node.op, "", dict(node.attrs)).outputs())
-
     def __copy__(self) -> "Symbol":
         return type(self)(copied(self._heads))
 

@@ -22,6 +22,7 @@ class Specialization:
         weights: frozenset[int],
         differentiable: int,
     ) -> None:
+        self.source = graph
         # Unfused, so that higher orders can differentiate it.
         self.graph = separate_parameters(specialize(graph, types))
         self.weights = weights

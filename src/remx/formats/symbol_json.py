@@ -69,6 +69,8 @@ def dumps(graph: GraphRecord) -> str:
     writes: Counter[int] = Counter()
     lines = []
     for op, name, attrs, inputs in graph.nodes:
+        if op is not None and not op.names:
+            raise MXNetError(f"a file cannot hold {name!r}: MXNet has no operator for {op}")
         entry: dict[str, Any] = {"op": "null" if op is None else op.title(), "name": name}
         if attrs:
             entry["attrs"] = {key: attrs[key] for key in sorted(attrs) if key != SUBGRAPHS}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError, located
+from remx.core.notices import warn_once
 from remx.core.types import DENSE, Shape, TensorType
 from remx.graph.attributes import Parser, Scalar, holds_floats, is_disguised, parser_for
 
@@ -83,6 +84,8 @@ class Op:
     dynamic: ClassVar[bool] = False
     # Costly enough that a backend is worth asking even for small arrays.
     heavy: ClassVar[bool] = False
+    # An unknown attribute only gets a warning. So it is with every operator that has no attributes.
+    tolerant: ClassVar[bool] = False
 
     _schema: ClassVar[_Schema]
 
@@ -168,7 +171,10 @@ class Op:
         title, attributes, values = cls.title(), cls.attributes(), {}
         for name, value in given.items():
             if name not in attributes:
-                known = ", ".join(attributes) or "none"
+                if cls.tolerant or not attributes:
+                    warn_once(f"{title} has no attribute {name}, so it has no effect")
+                    continue
+                known = ", ".join(attributes)
                 raise MXNetError(f"{title}: unknown attribute {name}={value!r}; it has {known}")
             try:
                 values[name] = attributes[name].parse(value)

@@ -1,8 +1,6 @@
 """Operators that make an array from their attributes, or from another array's type alone."""
 
 import math
-import warnings
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,11 +10,9 @@ from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, normalize_axis
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
-from remx.graph.op import Mode, Op
+from remx.graph.op import Op
 from remx.ops.primitives import Identity
 from remx.ops.reshaping import Shapes
-
-_OVERLOOKED = {"ctx", "dtype"}
 
 
 def check_context(ctx: str) -> None:
@@ -202,16 +198,6 @@ class _FilledLike(FromType):
     value: ClassVar[int]
 
     implied_shapes = Identity.implied_shapes
-
-    @classmethod
-    def _parse(cls, given: Mapping[str, Any], mode: Mode) -> Any:
-        # Programs pass these as they would to `zeros`, and depend on MXNet's overlooking them.
-        for name in given.keys() & _OVERLOOKED:
-            message = (
-                f"{cls.title()} keeps its input's {name}; {name}={given[name]!r} has no effect"
-            )
-            warnings.warn(message, stacklevel=2)
-        return super()._parse({k: v for k, v in given.items() if k not in _OVERLOOKED}, mode)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return (np.ones if self.value else np.zeros)(data.shape, data.dtype)

@@ -129,6 +129,7 @@ class LinearRegressionOutput(Labelled):
     """The input, whose gradient is that of half the squared error against `label`."""
 
     names = ("LinearRegressionOutput",)
+    tolerant = True
     grad_scale: float = 1.0
 
     def label_shape(self, data: Shape) -> Shape:

@@ -1,10 +1,14 @@
 """Functions of one array. A row's gradient gets F, the incoming gradient, the result and the input."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from remx.core.errors import MXNetTypeError
+from remx.graph.op import Mode
 from remx.ops.elementwise import Elementwise, Math, Number, define, sigmoid
 
 
@@ -21,6 +25,16 @@ class Unary(Elementwise):
 def _round_half_away(m: Math, x: Number) -> Number:
     whole = m.trunc(x)
     return m.where(m.abs(x - whole) >= 0.5, whole + m.sign(x), whole)
+
+
+class _Rounding(Unary):
+    @classmethod
+    def _parse(cls, given: Mapping[str, Any], mode: Mode) -> Any:
+        # `numpy.round` passes `decimals`. On a TypeError it rounds a NumPy copy instead.
+        others = dict(given)
+        if str(others.pop("decimals", 0)) != "0":
+            raise MXNetTypeError("round gives whole numbers; for decimals, use mx.np.round")
+        return super()._parse(others, mode)
 
 
 def _round_half_down(m: Math, x: Number) -> Number:
@@ -43,7 +57,7 @@ row("rsqrt", "1 / sqrt(x).", lambda m, x: 1 / m.sqrt(x), lambda F, g, y, x: g * 
 row("cbrt", "The cube root.", lambda m, x: m.cbrt(x), lambda F, g, y, x: g / (y * y * 3))
 row("rcbrt", "1 / cbrt(x).", lambda m, x: 1 / m.cbrt(x), lambda F, g, y, x: g * y / (x * -3))
 
-row("round", "The nearest integer; halves go away from zero.", _round_half_away, None)
+define(_Rounding, "round", "The nearest integer; halves go away from zero.", _round_half_away, None)
 row("rint", "The nearest integer; halves go down.", _round_half_down, None)
 row("ceil", "The least integer not below x.", lambda m, x: m.ceil(x), None)
 row("floor", "The greatest integer not above x.", lambda m, x: m.floor(x), None)

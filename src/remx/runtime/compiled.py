@@ -123,7 +123,7 @@ class _Callable:
         if not any(parents):
             engine.push(lambda: _deliver(variant.inference.run(tensors), outputs), tensors, outputs)
             return list(map(Temporary, outputs))
-        node = _CompiledNode(variant, parents, tensors, _wanted(parents))
+        node = CompiledNode(variant, parents, tensors, _wanted(parents))
         node.forward(outputs)
         return [
             Array(tensor, (node, i)) if i < self.differentiable else Temporary(tensor)
@@ -218,7 +218,7 @@ def _distinct_results(F: EagerEmitter, graph: Graph, arrays: dict[Any, Array]) -
     return results
 
 
-class _CompiledNode(TapeNode):
+class CompiledNode(TapeNode):
     """A whole compiled call as one entry on the tape."""
 
     def __init__(

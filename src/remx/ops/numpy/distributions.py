@@ -266,6 +266,8 @@ class NumpyGamma(_Typed):
 
     def validate(self, shape: Any, scale: Any) -> None:
         require(not any(map(is_any_negative, (shape, scale))), "shape and scale cannot be negative")
+        # Only in a batch does 0 give the distribution's limit.
+        require(all(np.ndim(x) or x != 0 for x in (shape, scale)), "a lone parameter cannot be 0")
 
     def draw(self, rng: Generator, size: Shape, precision: Any, shape: Any, scale: Any) -> Any:
         return Gamma.draw(rng, size, precision, shape, scale)
