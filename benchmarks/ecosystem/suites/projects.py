@@ -80,6 +80,7 @@ PROJECTS = {
             *("test_datasets", "mxnet_context_test", "test_fine_tune_save_weights"),
             "test_decode_predictions",
         ),
+        needs=("pyyaml==5.3.1",),
         options=("-p", "h5py_bytes"),
         variables={"KERAS_BACKEND": "mxnet"},
     ),
