@@ -300,7 +300,7 @@ class BooleanMask(Gather):
 
 
 class Where(Op):
-    """x where the condition is not zero, otherwise y. A vector as the condition chooses whole rows."""
+    """x where the condition is not zero, otherwise y. A condition over leading axes chooses slices."""
 
     names = ("where",)
     inputs = ("condition", "x", "y")
@@ -309,9 +309,14 @@ class Where(Op):
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
         condition, x, y = inputs
         shape = same_shape(same_shape(x, y), outputs[0])
-        if condition is None or len(condition) != 1:
+        if shape is None and condition is not None and len(condition) == 1:
+            return {}
+        if shape is None or not condition or len(condition) > len(shape):
             return dict.fromkeys(self.inputs, shape if shape is not None else condition)
-        return {"condition": shape and shape[:1], "x": shape, "y": shape}
+        leading = len(condition)
+        while leading > 1 and condition[leading - 1] == 1:
+            leading -= 1
+        return {"condition": shape[:leading] + condition[leading:], "x": shape, "y": shape}
 
     def shapes(self, condition: Shape, x: Shape, y: Shape) -> Shape:
         return x
