@@ -1,11 +1,13 @@
-"""Contexts name where arrays live. Every cpu context is the same main memory."""
+"""Contexts name where arrays live. All are the same main memory, the pretended GPUs too."""
 
 import operator
 import threading
 from typing import ClassVar
 
 from remx.core.cache import clear_caches
-from remx.core.errors import MXNetError, MXNetValueError
+from remx.core.devices import check_gpu, main_memory
+from remx.core.errors import MXNetValueError
+from remx.core.settings import settings
 
 
 class _Scopes(threading.local):
@@ -81,22 +83,28 @@ def cpu_pinned(device_id: int = 0) -> Context:
 
 
 def gpu(device_id: int = 0) -> Context:
-    """A GPU context. It can be named, but putting an array there is an error."""
+    """A GPU context. It holds arrays only if REMX_GPUS provides it, and computes on the CPU."""
     return Context("gpu", device_id)
 
 
 def num_gpus() -> int:
-    """How many GPUs can be used: none."""
-    return 0
+    """How many gpu contexts can be used: the environment variable REMX_GPUS, or none."""
+    return settings.gpus
 
 
 def gpu_memory_info(device_id: int = 0) -> tuple[int, int]:
-    """Raises MXNetError, as there is no GPU to ask."""
-    raise _no_gpu(gpu(device_id))
+    """The free and the total bytes of a pretended GPU, which has an equal share of main memory."""
+    check_gpu(device_id)
+    free, total = main_memory()
+    return free // settings.gpus, total // settings.gpus
 
 
-def _no_gpu(ctx: Context) -> MXNetError:
-    return MXNetError(f"remx runs on the CPU only, so there is no {ctx}; use mx.cpu()")
+def _is_same_device(first: Context, second: Context) -> bool:
+    """Pinned and shared memory are the same device as plain memory."""
+    return first.device_id == second.device_id and (
+        first.device_typeid == second.device_typeid
+        or "gpu" not in (first.device_type, second.device_type)
+    )
 
 
 _MAIN = cpu()

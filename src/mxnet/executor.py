@@ -1,5 +1,6 @@
 """Runs a bound symbol forwards and backwards."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,7 @@ class Executor:
         requests: Sequence[GradRequest],
         states: list[NDArray],
         types: Mapping[Value, PartialType] | None = None,
+        output_contexts: Sequence[Context] | None = None,
     ) -> None:
         self.arg_arrays, self.grad_arrays, self.aux_arrays = arguments, gradients, states
         self._executable, self._ctx, self._requests = executable, ctx, requests
@@ -54,7 +56,8 @@ class Executor:
         if types is None:
             parts = ({v: array.tensor.type[i] for v, array in bound.items()} for i in range(3))
             types = interface.complete(*parts)
-        self._outputs = [new_array(types[value], ctx) for value in interface.outputs]
+        places = zip(interface.outputs, output_contexts or itertools.repeat(ctx))
+        self._outputs = [new_array(types[value], place) for value, place in places]
         self.outputs = list(self._outputs)
         # Outputs whose shape depends on the data.
         self._resizable = {
@@ -204,7 +207,8 @@ class Executor:
         function = self._function(training)
         observer = None if watcher is None else observe
         if self._executable.is_dynamic:
-            results = self._memory.during(lambda: function(inputs, Array, recording, observer))
+            with self._ctx:  # for Custom operators
+                results = self._memory.during(lambda: function(inputs, Array, recording, observer))
         else:
             results = function(inputs, Array, recording, observer)
         for position in function.program.updates:
@@ -307,8 +311,9 @@ class Executor:
         ]
         arguments = [resized(value, bound[value]) for value in interface.arguments]
         states = [resized(value, bound[value]) for value in interface.states]
+        places = [output.context for output in self._outputs]
         twin = Executor(
-            self._executable, self._ctx, arguments, gradients, self._requests, states, types
+            self._executable, self._ctx, arguments, gradients, self._requests, states, types, places
         )
         for position, (old, new) in enumerate(zip(self._outputs, twin._outputs)):
             view = None if position in twin._resizable else reused(old, new.tensor.type)

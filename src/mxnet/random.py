@@ -15,12 +15,12 @@ globals().update(_arrays._front_ends)
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
     """Make all later random arrays, dropout masks and initial weights repeatable.
 
-    Every cpu context draws from one stream. NumPy's and Python's generators are separate.
+    Every context draws from one stream. NumPy's and Python's generators are separate.
     """
     if not isinstance(seed_state, integer_types):
         raise MXNetValueError(f"the seed must be an integer, not {seed_state!r}")
     if ctx != "all":
-        placement_for(ctx)  # refuses a GPU
+        placement_for(ctx)  # refuses a missing GPU
     seeds.reset(int(seed_state))
 
 

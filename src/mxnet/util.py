@@ -157,7 +157,7 @@ def setenv(name: str, value: str | None) -> None:
 
 
 def get_gpu_memory(gpu_dev_id: int) -> tuple[int, int]:
-    """Raises MXNetError, as there is no GPU to ask."""
+    """The free and the total bytes of a pretended GPU."""
     return gpu_memory_info(gpu_dev_id)
 
 

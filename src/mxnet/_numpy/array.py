@@ -15,7 +15,6 @@ from mxnet.ndarray.indexing import get_item, set_item
 from mxnet.ndarray.wrapping import NUMPY, array_classes, placement_for, wrapper_for
 from remx.core.dtypes import as_dtype, float32
 from remx.core.errors import MXNetTypeError
-from remx.formats import ndarray_file
 from remx.ops.primitives import Cast, ReshapeTo
 from remx.runtime.array import read
 from remx.runtime.eager import invoke, invoke_into
@@ -138,12 +137,9 @@ class ndarray(NumpyMethods, SharedMethods, NDArray):  # type: ignore[misc]
     def __reduce__(self) -> tuple[Any, ...]:
         return ndarray, (None,), self.__getstate__()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {"handle": ndarray_file.encode_entry(read(self.tensor), True)}
-
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         super().__setstate__(pickled)
-        self._placement = placement_for(cpu(), numpy=True)
+        self._placement = placement_for(self._placement.ctx, numpy=True)
 
 
 def _is_truth(item: Any) -> bool:

@@ -129,7 +129,7 @@ def _run(op: Op, inputs: Sequence[ndarray], out: Any, ctx: Context | None) -> An
 
 def _add_node(name: str, inputs: Sequence[Any], attributes: Mapping[str, Any], ctx: Any) -> Any:
     if ctx is not None:
-        wrapper_for(ctx)  # refuses a GPU
+        wrapper_for(ctx)  # refuses a missing GPU
     sources = [only_output(x, name) for x in inputs]
     with np_shape():
         node = new_operator(

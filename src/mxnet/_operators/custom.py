@@ -16,7 +16,7 @@ def on_arrays(*args: Any, out: Any = None, name: str | None = None, **kwargs: An
     """
     from mxnet.base import _as_list
     from mxnet.ndarray import NDArray
-    from mxnet.ndarray.wrapping import wrapper_for
+    from mxnet.ndarray.wrapping import placement_for
     from mxnet.operator.definition import Custom
     from remx.core.errors import MXNetError
     from remx.runtime.state import state
@@ -27,8 +27,10 @@ def on_arrays(*args: Any, out: Any = None, name: str | None = None, **kwargs: An
     inputs = [*args, *(named.pop(role) for role in roles[len(args) :] if role in named)]
     if named or len(inputs) != len(roles) or not all(isinstance(x, NDArray) for x in inputs):
         raise MXNetError(f"{op} takes the arrays {', '.join(roles) or '(none)'}")
-    wrap = inputs[0]._placement.wrap if inputs else wrapper_for(None)
-    results = [wrap(x.tensor, x.tape_entry) for x in op.run(inputs, state.recording, "")]
+    placement = inputs[0]._placement if inputs else placement_for(None)
+    with placement.ctx:
+        outputs = op.run(inputs, state.recording, "")
+    results = [placement.wrap(x.tensor, x.tape_entry) for x in outputs]
     if out is None:
         return results[0] if len(results) == 1 else results
     for result, target in zip(results, _as_list(out), strict=True):

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any, ClassVar, TypeVar
 
+from mxnet.context import num_gpus
 from mxnet.kvstore._arguments import Arrays, Keys, by_key
 from mxnet.kvstore._transfers import spread, total
 from remx.core.errors import MXNetError
@@ -119,7 +120,11 @@ def check_kind(name: Any) -> str:
     if kind in KVStoreBase.kv_registry or kind in _LOCAL_KINDS or kind in _DISTRIBUTED_KINDS:
         return kind
     if kind == "nccl":
-        raise MXNetError("remx has no kvstore 'nccl', which needs GPUs; use 'local'")
+        if num_gpus():
+            return kind
+        raise MXNetError(
+            "the kvstore 'nccl' needs GPUs; use 'local', or pretend N with REMX_GPUS=N"
+        )
     if kind == "byteps" or (kind.startswith("dist") and "async" in kind):
         raise MXNetError(
             f"remx has no kvstore {name!r}: it needs parameter servers, and here the workers sum "

@@ -3,6 +3,7 @@
 from typing import Any
 
 from mxnet.base import _as_list
+from mxnet.context import current_context
 from mxnet.ndarray.dense import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.errors import MXNetError
@@ -25,8 +26,8 @@ class CachedOp:
             raise MXNetError(f"this CachedOp takes the arrays {', '.join(self._names)}")
         if state.mode not in self._functions:
             self._functions[state.mode] = CompiledFunction(lower(self._symbol, state.mode))
-        wrap = wrapper_for(args[0].context if args else None)
-        results = self._functions[state.mode](args, wrap, state.recording)
+        with args[0].context if args else current_context() as ctx:
+            results = self._functions[state.mode](args, wrapper_for(ctx), state.recording)
         if out is None:
             return results[0] if len(results) == 1 else results
         for result, target in zip(results, _as_list(out), strict=True):

@@ -16,7 +16,7 @@ from mxnet.ndarray import dlpack, handles
 from mxnet.ndarray.arithmetic import Arithmetic
 from mxnet.ndarray.generated import make_function
 from mxnet.ndarray.indexing import get_item, set_item
-from mxnet.ndarray.wrapping import array_classes, placement_for, wrapper_for
+from mxnet.ndarray.wrapping import array_classes, placement_for, saved_placement, wrapper_for
 from remx.core.dtypes import as_dtype, user_dtype
 from remx.core.errors import MXNetError, MXNetTypeError, MXNetValueError
 from remx.core.sparse import Compressed, SparseTensor
@@ -193,13 +193,16 @@ class NDArray(ArrayMethods, Arithmetic):
         return array_classes[self.stype], (None,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"handle": ndarray_file.encode_entry(read(self.tensor), state.mode.np_shape)}
+        placement = self._placement
+        np_shape = placement.numpy or state.mode.np_shape
+        return {"handle": ndarray_file.encode_entry(read(self.tensor), placement.gpu, np_shape)}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
-        value = ndarray_file.decode_entry(pickled["handle"])
+        value, gpu = ndarray_file.decode_entry(pickled["handle"])
         if value is None:
             raise MXNetError("the pickled NDArray has no contents")
         NDArray.__init__(self, tensor_of(value))
+        self._placement = saved_placement(gpu)
         if not isinstance(self, array_classes[self.stype]):
             raise MXNetError(f"a pickled {type(self).__name__} holds {self.stype} values")
 

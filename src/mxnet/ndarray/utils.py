@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from mxnet.context import Context, cpu
+from mxnet.context import Context
 from mxnet.ndarray import creation, sparse
 from mxnet.ndarray.dense import NDArray, tensor_of
-from mxnet.ndarray.wrapping import wrapper_for
+from mxnet.ndarray.wrapping import saved_placement
 from remx.core.errors import MXNetTypeError, MXNetValueError
 from remx.core.types import DENSE
 from remx.formats import ndarray_file
@@ -52,9 +52,11 @@ def _path(fname: Any) -> Any:
 
 
 def _arrays(contents: ndarray_file.Contents) -> Any:
-    values, names = contents
-    wrap = wrapper_for(cpu())
-    arrays = [None if value is None else wrap(tensor_of(value), None) for value in values]
+    entries, names = contents
+    arrays = [
+        None if value is None else saved_placement(gpu).wrap(tensor_of(value), None)
+        for value, gpu in entries
+    ]
     return dict(zip(names, arrays)) if names else arrays
 
 
@@ -84,5 +86,5 @@ def save(fname: str | os.PathLike[str], data: Any) -> None:
                 raise MXNetTypeError(
                     f"save got {type(item).__name__} where it needs {kind.__name__}"
                 )
-    values = [read(array.tensor) for array in arrays]
-    ndarray_file.save(_path(fname), values, names, state.mode.np_shape)
+    entries = [(read(array.tensor), array._placement.gpu) for array in arrays]
+    ndarray_file.save(_path(fname), entries, names, state.mode.np_shape)

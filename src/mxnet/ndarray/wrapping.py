@@ -4,8 +4,9 @@ import importlib
 import re
 from typing import Any
 
-from mxnet.context import Context, _no_gpu, cpu, current_context
+from mxnet.context import Context, cpu, current_context, num_gpus
 from remx.core.cache import LRU
+from remx.core.devices import check_gpu
 from remx.core.errors import MXNetTypeError
 from remx.core.tensor import Tensor
 from remx.runtime.array import Array
@@ -23,7 +24,7 @@ class Placement:
     They are NDArrays, or with `numpy` those of `mx.np`: so results are of their inputs' kind.
     """
 
-    __slots__ = ("ctx", "numpy", "wrap", "wrap_result")
+    __slots__ = ("ctx", "gpu", "numpy", "wrap", "wrap_result")
 
     def __init__(self, ctx: Context, numpy: bool) -> None:
         if numpy:
@@ -38,9 +39,11 @@ class Placement:
             return array
 
         self.ctx, self.numpy = ctx, numpy
+        # All that files record of the context.
+        self.gpu = ctx.device_id if ctx.device_type == "gpu" else None
         self.wrap: Wrap[Any] = wrap
         self.wrap_result: Wrap[Any] = (
-            wrap if ctx.device_type == "cpu" else wrapper_for(cpu(), numpy)
+            wrap if ctx.device_type in ("cpu", "gpu") else wrapper_for(cpu(), numpy)
         )
 
 
@@ -56,7 +59,7 @@ _placements: LRU[Placement] = LRU(256)
 
 
 def placement_for(ctx: Context | str | None, numpy: bool = False) -> Placement:
-    """None stands for the current context. A GPU is refused."""
+    """None stands for the current context. A GPU that is not pretended is refused."""
     if ctx is None:
         ctx = current_context()
     elif not isinstance(ctx, Context):
@@ -67,10 +70,16 @@ def placement_for(ctx: Context | str | None, numpy: bool = False) -> Placement:
     key = (ctx.device_typeid, ctx.device_id, numpy)
     known = _placements.get(key)
     if known is None and ctx.device_type == "gpu":
-        raise _no_gpu(ctx)
+        check_gpu(ctx.device_id)
     return known or _placements.put(key, Placement(Context(ctx), numpy))
 
 
 def wrapper_for(ctx: Context | str | None, numpy: bool = False) -> Wrap[Any]:
     """The `wrap(tensor, tape_entry)` that makes arrays in a context."""
     return placement_for(ctx, numpy).wrap
+
+
+def saved_placement(gpu: int | None, numpy: bool = False) -> Placement:
+    """Where a saved array returns to: its GPU if that is pretended, and otherwise cpu(0)."""
+    is_there = gpu is not None and 0 <= gpu < num_gpus()
+    return placement_for(Context("gpu", gpu or 0) if is_there else cpu(), numpy)

@@ -6,7 +6,7 @@ from typing import Any
 
 from mxnet import autograd
 from mxnet import ndarray as nd
-from mxnet.context import cpu
+from mxnet.context import current_context
 from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.operator.custom import registered
 from mxnet.operator.numpy_fallbacks import stand_in
@@ -135,7 +135,7 @@ class Custom(Procedure):
         arguments = types[: self.argument_count]
         shapes, dtypes = [list(t.shape) for t in arguments], [t.dtype.type for t in arguments]
         with _users_code(f"{self}: create_operator"), autograd.pause():
-            return self.prop.create_operator(cpu(), shapes, dtypes)
+            return self.prop.create_operator(current_context(), shapes, dtypes)
 
     def run(self, inputs: Sequence[Array], recording: bool, node: str) -> list[Array]:
         types = tuple(array.tensor.type for array in inputs)
@@ -162,9 +162,10 @@ class _Call(TapeNode):
     def __init__(self, op: Custom, instance: Any, parents: list[Any]) -> None:
         super().__init__(parents, len(op.output_names()))
         self.op, self.instance, self.loss_head = op, instance, op.loss_head
+        self.ctx = current_context()
 
     def forward(self, inputs: Sequence[Array], results: Sequence[TensorType]) -> list[Any]:
-        op, wrap = self.op, wrapper_for(cpu(), is_np_array())
+        op, wrap = self.op, wrapper_for(self.ctx, is_np_array())
         arrays = [wrap(array.tensor, None) for array in inputs]
         self.data, self.states = arrays[: op.argument_count], arrays[op.argument_count :]
         with autograd.pause(op.training):
@@ -191,8 +192,8 @@ class _Call(TapeNode):
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
         if F.recording:
             raise MXNetError(f"{self.op} cannot be differentiated twice")
-        wrap = wrapper_for(cpu(), is_np_array())
-        with autograd.pause(self.op.training):
+        wrap = wrapper_for(self.ctx, is_np_array())
+        with self.ctx, autograd.pause(self.op.training):
             # The operator may have kept these very arrays, and may write to them.
             held = as_held(self.values, self.holds)
             for array, now, old in zip((*self.data, *self.outputs), self.values, held):

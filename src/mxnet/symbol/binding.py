@@ -50,7 +50,8 @@ def bind(
     if args_grad is not None:
         gradients = _matched("args_grad", args_grad, interface.arguments, optional=True)
     requests = _requests(grad_req, interface.arguments)
-    return Executor(executable, ctx, arguments, gradients, requests, states)
+    places = _output_contexts(symbol, ctx, group2ctx)
+    return Executor(executable, ctx, arguments, gradients, requests, states, None, places)
 
 
 def simple_bind(
@@ -99,7 +100,20 @@ def simple_bind(
         for value, request in zip(interface.arguments, requests)
     ]
     states = list(map(allocator.state, interface.states))
-    return Executor(executable, ctx, arguments, gradients, requests, states, types)
+    places = _output_contexts(symbol, ctx, group2ctx)
+    return Executor(executable, ctx, arguments, gradients, requests, states, types, places)
+
+
+def _output_contexts(symbol: Symbol, ctx: Context, group2ctx: Groups) -> list[Context] | None:
+    """An operator outside every group runs where its first input is."""
+    if not group2ctx:
+        return None
+    places = []
+    for node, _ in symbol._heads:
+        while node.attrs.get("__ctx_group__") not in group2ctx and node.inputs:
+            node = node.inputs[0][0]
+        places.append(group2ctx.get(node.attrs.get("__ctx_group__", ""), ctx))
+    return places
 
 
 class _Allocator:

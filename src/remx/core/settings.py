@@ -22,10 +22,11 @@ def _switch(name: str, default: bool) -> bool:
     return int(text) > 0
 
 
-def _count(name: str, default: int) -> int:
+def _count(name: str, default: int, least: int = 1) -> int:
     text = os.environ.get(name, "").strip()
-    if text and not (text.isdigit() and int(text) > 0):
-        raise MXNetError(f"{name} must be a positive whole number, not {text!r}")
+    if text and not (text.isdecimal() and int(text) >= least):
+        kind = "positive whole number" if least else "whole number"
+        raise MXNetError(f"{name} must be a {kind}, not {text!r}")
     return int(text or default)
 
 
@@ -36,6 +37,7 @@ class Settings:
         self.debug = _switch("MXNET_MKLDNN_DEBUG", False)
         self.engine = os.environ.get("MXNET_ENGINE_TYPE", "").strip() or "NaiveEngine"
         self.engine_workers = _count("MXNET_CPU_WORKER_NTHREADS", 1)
+        self.gpus = _count("REMX_GPUS", 0, least=0)
         self.onednn = _switch("REMX_ONEDNN", True)
         self.onednn_library = os.environ.get("REMX_ONEDNN_LIBRARY")
         self.llvm = _switch("REMX_LLVM", True)

@@ -10,7 +10,7 @@ import math
 import os
 import struct
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -23,13 +23,23 @@ from remx.formats.atomic import atomic_write
 from remx.formats.mistakes import hint
 
 Value = np.ndarray | Compressed
-# The values, of which None is old releases' "no array", and their names unless they form a list.
-Contents = tuple[list[Value | None], list[str]]
+
+
+class Entry(NamedTuple):
+    # None is old releases' "no array".
+    value: Value | None
+    # The number of the GPU that held it.
+    gpu: int | None = None
+
+
+# The entries, and their names unless they form a list.
+Contents = tuple[list[Entry], list[str]]
 
 _FILE = 0x112
 _V1, _V2, _V3 = 0xF993FAC8, 0xF993FAC9, 0xF993FACA
 _STORAGE = (DENSE, ROW_SPARSE, CSR)
-_DEVICES = (1, 2, 3, 5)
+_CPU, _GPU = 1, 2
+_DEVICES = (_CPU, _GPU, 3, 5)
 _MOST_AXES = 32
 
 
@@ -82,10 +92,11 @@ class _Reader:
             raise self.fault(f"{flag} is not a dtype")
         return dtype_from_flag(flag)
 
-    def skip_device(self) -> None:
-        kind, _ = self.numbers("ii", "a device")
+    def gpu(self) -> int | None:
+        kind, number = self.numbers("ii", "a device")
         if kind not in _DEVICES:
             raise self.fault(f"{kind} is not a kind of device")
+        return number if kind == _GPU else None
 
     def elements(self, shape: Shape, dtype: DType) -> np.ndarray:
         self.expect(math.prod(shape) * dtype.itemsize, f"an array of {dtype}{shape}")
@@ -97,7 +108,7 @@ class _Reader:
             np.minimum(raw, 1, out=raw)
         return array
 
-    def entry(self) -> Value | None:
+    def entry(self) -> Entry:
         version = self.number("I", "an array")
         if version in (_V2, _V3):
             storage = self.number("i", "a storage type")
@@ -110,17 +121,17 @@ class _Reader:
         if version == _V2 and rank == 0:
             self.met_rank_zero = True
             if not self.legacy_scalars:
-                return None
+                return Entry(None)
         elif rank == (-1 if version == _V3 else 0):
-            return None
+            return Entry(None)
         shape = self.dimensions(rank, "q" if modern else "I")
-        self.skip_device()
-        return self.elements(shape, self.dtype())
+        gpu = self.gpu()
+        return Entry(self.elements(shape, self.dtype()), gpu)
 
-    def sparse(self, stype: str) -> Compressed:
+    def sparse(self, stype: str) -> Entry:
         start = self.field
         stored, shape = self.shape(), self.shape()
-        self.skip_device()
+        gpu = self.gpu()
         dtype = self.dtype()
         types = [(self.dtype(), self.shape()) for _ in range(2 if stype == CSR else 1)]
         values = self.elements(stored, dtype)
@@ -129,7 +140,7 @@ class _Reader:
         if fault := sparse_fault(value):
             self.field = start
             raise self.fault(fault)
-        return value
+        return Entry(value, gpu)
 
     def name(self) -> str:
         try:
@@ -143,11 +154,11 @@ class _Reader:
             self.stream.seek(0)
             raise self.fault(f"the header is not that of nd.save{hint(self.stream.read(256))}")
         self.expect(4 * count, f"a list of {count} arrays")
-        values = [self.entry() for _ in range(count)]
+        entries = [self.entry() for _ in range(count)]
         named = self.number("Q", "the number of names")
         if named not in (0, count):
             raise self.fault(f"{count} arrays have {named} names")
-        return values, [self.name() for _ in range(named)]
+        return entries, [self.name() for _ in range(named)]
 
 
 def _parse(stream: BinaryIO, source: str, part: Any) -> Any:
@@ -175,7 +186,7 @@ def loads(data: bytes | bytearray | memoryview) -> Contents:
     return _parse(io.BytesIO(data), "the buffer", _Reader.file)
 
 
-def decode_entry(data: bytes | bytearray) -> Value | None:
+def decode_entry(data: bytes | bytearray) -> Entry:
     """The array in a pickle's state."""
     return _parse(io.BytesIO(data), "the pickled state", _Reader.entry)
 
@@ -184,7 +195,7 @@ def _shape(shape: Shape) -> bytes:
     return struct.pack(f"<i{len(shape)}q", len(shape), *shape)
 
 
-def _write_entry(stream: BinaryIO, value: Value, np_shape: bool) -> None:
+def _write_entry(stream: BinaryIO, value: Value, gpu: int | None, np_shape: bool) -> None:
     arrays: list[np.ndarray]
     if isinstance(value, Compressed):
         arrays = [x for x in (value.values, value.indptr, value.indices) if x is not None]
@@ -195,7 +206,8 @@ def _write_entry(stream: BinaryIO, value: Value, np_shape: bool) -> None:
         # The legacy rules spell a scalar's shape (1,), and MXNet reads no other under them.
         head = struct.pack("<Ii", _V3 if np_shape else _V2, 0)
         head += _shape(value.shape if np_shape else value.shape or (1,))
-    head += struct.pack("<iii", 1, 0, dtype_flag(arrays[0].dtype))
+    device = (_CPU, 0) if gpu is None else (_GPU, gpu)
+    head += struct.pack("<iii", *device, dtype_flag(arrays[0].dtype))
     for index in arrays[1:]:
         head += struct.pack("<i", dtype_flag(index.dtype)) + _shape(index.shape)
     stream.write(head)
@@ -203,25 +215,25 @@ def _write_entry(stream: BinaryIO, value: Value, np_shape: bool) -> None:
         stream.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def encode_entry(value: Value, np_shape: bool = False) -> bytearray:
+def encode_entry(value: Value, gpu: int | None, np_shape: bool) -> bytearray:
     """A pickle's state. A scalar is always written under NumPy's rules, which keep its shape."""
     stream = io.BytesIO()
-    _write_entry(stream, value, np_shape or not value.shape)
+    _write_entry(stream, value, gpu, np_shape or not value.shape)
     return bytearray(stream.getbuffer())
 
 
 def save(
     path: str | os.PathLike[str],
-    values: Sequence[Value],
+    entries: Sequence[tuple[Value, int | None]],
     names: Sequence[str] = (),
     np_shape: bool = False,
 ) -> None:
     """Replace the file, or leave it as it was."""
     try:
         with atomic_write(path) as file:
-            file.write(struct.pack("<QQQ", _FILE, 0, len(values)))
-            for value in values:
-                _write_entry(file, value, np_shape)
+            file.write(struct.pack("<QQQ", _FILE, 0, len(entries)))
+            for value, gpu in entries:
+                _write_entry(file, value, gpu, np_shape)
             file.write(struct.pack("<Q", len(names)))
             for name in map(str.encode, names):
                 file.write(struct.pack("<Q", len(name)) + name)

@@ -1,10 +1,12 @@
 """Operators that make an array from their attributes, or from another array's type alone."""
 
 import math
+import re
 from typing import Any, ClassVar
 
 import numpy as np
 
+from remx.core.devices import check_gpu
 from remx.core.dtypes import DType, float32, int64, is_floating
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, normalize_axis
@@ -16,9 +18,9 @@ from remx.ops.reshaping import Shapes
 
 
 def check_context(ctx: str) -> None:
-    if ctx.startswith("gpu"):
-        raise MXNetError(f"remx runs on the CPU only, so there is no {ctx}; use mx.cpu()")
-    if ctx and not ctx.startswith("cpu"):
+    if gpu := re.fullmatch(r"gpu(?:\((-?\d+)\))?", ctx):
+        check_gpu(int(gpu[1] or 0))
+    elif ctx and not ctx.startswith("cpu"):
         raise MXNetError(f"{ctx!r} is not a context")
 
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from mxnet.context import num_gpus
 from mxnet.contrib.amp import lists
 from mxnet.contrib.amp.conversion import (
     convert_bucketing_module,
@@ -49,12 +50,17 @@ def init(
     """From now on, run convolutions and dense layers in bfloat16. Call it before running a network.
 
     Parameters, their gradients and the results of hybridized blocks and executors stay float32.
+    "float16" is for pretended GPUs, and keeps everything in float32, which is faster on a CPU.
     """
     global _amp_initialized
-    if narrow_dtype(target_dtype) == float16:
-        raise MXNetError("float16 training needs a GPU; on a CPU, call amp.init('bfloat16')")
+    for_gpus = narrow_dtype(target_dtype) == float16
+    if for_gpus and not num_gpus():
+        raise MXNetError(
+            "float16 training needs a GPU; on a CPU, call amp.init('bfloat16'), or set REMX_GPUS=1 "
+            "to train in float32 on a pretended one"
+        )
     policy = policy_for(target_dtype, target_precision_ops, fp32_ops, conditional_fp32_ops)
-    autocast.current.policy, _amp_initialized = policy, True
+    autocast.current.policy, _amp_initialized = None if for_gpus else policy, True
 
 
 def init_trainer(optimizer_or_trainer: Any) -> None:

@@ -57,7 +57,7 @@ class CompiledGraph:
         hook: Callable[..., Any] | None,
         hook_inputs: bool,
     ) -> list[NDArray]:
-        key = (ctx.device_id, state.mode)
+        key = (ctx.device_typeid, ctx.device_id, state.mode)
         bound = self._bound.get(key)
         if bound is None or bound[0] is not changes.latest:
             bound = self._bound.put(key, (changes.latest, self._bind(ctx)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet import ndarray, symbol
-from mxnet.context import Context
+from mxnet.context import Context, _is_same_device, current_context
 from mxnet.gluon.block.base import Block
 from mxnet.gluon.block.compiled import CompiledGraph
 from mxnet.gluon.block.inference import infer_dtypes, infer_shapes
@@ -144,9 +144,13 @@ class HybridBlock(Block):
 
     def forward(self, x: Any, *args: Any) -> Any:
         """Run on NDArrays, or add this block to a graph of Symbols."""
-        ctx = x.context if not args and isinstance(x, NDArray) else _context_of((x, *args))
+        ctx = x._placement.ctx if not args and isinstance(x, NDArray) else _context_of((x, *args))
         if ctx is None:
             return self._compose(x, *args)
+        here = current_context()
+        if ctx.device_id != here.device_id or ctx.device_typeid != here.device_typeid:
+            with ctx:  # what the block creates, such as `F.ones`, belongs beside its inputs
+                return HybridBlock.forward(self, x, *args)
         if self._active:
             return self._call_cached_op(ctx, x, *args)
         if not self._reg_params:
@@ -174,7 +178,7 @@ class HybridBlock(Block):
             len(args) == 1 and self._in_format == _SINGLE_ARRAY and isinstance(args[0], NDArray)
         ):
             arrays = self._arrays_for_graph(args)
-            if any(array.context.device_id != ctx.device_id for array in arrays):
+            if not all(_is_same_device(array.context, ctx) for array in arrays):
                 contexts = [array.context for array in arrays]
                 raise ValueError(f"a hybridized block's inputs must share a context: {contexts}")
         # A graph that knows nothing of `mx.np` gives arrays of the kind that it gets.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mxnet import autograd, initializer, ndarray, symbol
-from mxnet.context import Context, cpu, current_context
+from mxnet.context import Context, _is_same_device, cpu, current_context
 from mxnet.gluon.parameter.changes import changes
 from mxnet.gluon.parameter.shapes import as_shape, merged, shape_is_known
 from mxnet.gluon.parameter.storage import check_stype, clear, zeros
@@ -42,7 +42,7 @@ def as_contexts(ctx: Contexts) -> list[Context]:
     if not given or not all(isinstance(context, Context) for context in given):
         raise TypeError(f"ctx must be a context or a list of them, not {ctx!r}")
     for context in given:
-        wrapper_for(context)  # refuses a GPU now, not at the first forward pass
+        wrapper_for(context)  # refuses a missing GPU now, not at the first forward pass
     return given
 
 
@@ -376,8 +376,7 @@ class Parameter:
                 return arr_list[0]
             ctx = current_context()
         for context, array in zip(self._ctx_list, arr_list):
-            # Pinned and shared memory are the same device as plain memory.
-            if context is ctx or (context.device_id == ctx.device_id and ctx.device_type != "gpu"):
+            if context is ctx or _is_same_device(context, ctx):
                 return array
         raise RuntimeError(f"Parameter {self.name!r} is on {self._ctx_list}, but not on {ctx}")
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mxnet import metric
-from mxnet.context import Context, cpu
+from mxnet.context import Context, cpu, gpu, num_gpus
 from mxnet.gluon import Trainer
 from mxnet.gluon.contrib.estimator import events
 from mxnet.gluon.contrib.estimator.batch_processor import BatchProcessor
@@ -82,10 +82,13 @@ class Estimator:
         self.batch_processor = _demand(processor, BatchProcessor, "batch_processor")
         if trainer is not None:
             _demand(trainer, Trainer, "trainer")
-        self.context = listed(context, Context, "contexts") or [cpu()]
+        self.context = listed(context, Context, "contexts") or [gpu() if num_gpus() else cpu()]
         for each in self.context:
-            if each.device_type == "gpu":
-                raise AssertionError(f"{each} is not available: remx runs only on the CPU")
+            if each.device_type == "gpu" and not 0 <= each.device_id < num_gpus():
+                raise AssertionError(
+                    f"{each} is not available: remx runs only on the CPU, and REMX_GPUS has it "
+                    f"pretend {num_gpus()} GPUs"
+                )
         training = _check_metrics(train_metrics) or _default_metrics(loss)
         validation = _check_metrics(val_metrics) or copy.deepcopy(training)
         # One object cannot keep the scores of both.
