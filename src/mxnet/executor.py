@@ -207,7 +207,7 @@ class Executor:
         function = self._function(training)
         observer = None if watcher is None else observe
         if self._executable.is_dynamic:
-            with self._ctx:  # for Custom operators
+            with self._ctx:  # procedures ask for it
                 results = self._memory.during(lambda: function(inputs, Array, recording, observer))
         else:
             results = function(inputs, Array, recording, observer)

@@ -127,12 +127,12 @@ def test_sync_batch_norm_on_one_context(hybridized):
 
 
 @pytest.mark.parametrize("hybridized", [False, True])
-def test_sync_batch_norm_predicts_but_does_not_train_on_several(hybridized):
+def test_sync_batch_norm_predicts_on_several_and_names_the_engine_for_training(hybridized):
     layer, x = SyncBatchNorm(epsilon=3), nd.ones((2, 3), TWO[1])
     layer.initialize(ctx=TWO)
     layer.hybridize(hybridized)
     assert_allclose(layer(x).asnumpy(), 0.5)
-    with autograd.record(), pytest.raises(mx.MXNetError, match="num_devices=1"):
+    with autograd.record(), pytest.raises(mx.MXNetError, match="ThreadedEngine"):
         layer(x)
 
 
@@ -153,3 +153,14 @@ def test_sparse_training_resumes_exactly(tmp_path):
     successor = gluon.Trainer(second.collect_params(), "sgd")
     successor.load_states(tmp_path / "s")
     assert_array_equal(train(second, successor), train(first, trainer))
+
+
+def test_sync_batch_norm_trains_on_several_under_the_threaded_engine(fresh_python):
+    program = """
+        from stores import synchronized_contexts as checks
+        checks.blocks()
+        checks.modules()
+        checks.a_context_runs_far_ahead()
+        checks.a_context_stays_away()
+    """
+    fresh_python(program, MXNET_ENGINE_TYPE="ThreadedEngine", REMX_GPUS="2")

@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from mxnet._operators import synchronized
 from mxnet._operators.calls import ArgumentError, CallForm
 from mxnet.ndarray.wrapping import PlacedArray, array_classes, wrapper_for
 from remx.core.errors import MXNetError
 from remx.graph.op import Mode, Op
+from remx.ops.synchronized import SyncBatchNorm
 from remx.runtime.eager import invoke, invoke_into
 from remx.runtime.state import state
 
@@ -17,6 +19,7 @@ def make_function(name: str, definition: type[Op]) -> Callable[..., Any]:
     parse, most_inputs = definition.parse, len(form.inputs)
     only_attributes = frozenset(form.attributes).issuperset
     without_attributes: dict[Mode, Op] = {}
+    run = synchronized.invoke if definition is SyncBatchNorm else invoke
 
     def function(*args: Any, out: Any = None, name: Any = None, **kwargs: Any) -> Any:
         # The usual call needs no sorting: inputs by position and attributes by keyword.
@@ -35,14 +38,16 @@ def make_function(name: str, definition: type[Op]) -> Callable[..., Any]:
                 except MXNetError:
                     pass  # `dtype=None` and the like are valid, and the rest is raised again below
                 if op is not None:
-                    results = invoke(op, args, args[0]._placement.wrap_result)
+                    results = run(op, args, args[0]._placement.wrap_result)
                     return results[0] if len(results) == 1 else results
-        return _apply(form, args, kwargs, out)
+        return _apply(form, run, args, kwargs, out)
 
     return form.describe(function, name)
 
 
-def _apply(form: CallForm, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any) -> Any:
+def _apply(
+    form: CallForm, run: Any, args: tuple[Any, ...], kwargs: dict[str, Any], out: Any
+) -> Any:
     named, attributes, options = form.split(args, kwargs)
     inputs = list(named.values())
     out = options.get("out", out)
@@ -63,7 +68,7 @@ def _apply(form: CallForm, args: tuple[Any, ...], kwargs: dict[str, Any], out: A
     if outputs is not None:
         invoke_into(op, inputs, outputs)
         return out
-    results = invoke(op, inputs, wrap)
+    results = run(op, inputs, wrap)
     return results[0] if len(results) == 1 else results
 
 

@@ -11,11 +11,16 @@ from mxnet.symbol.lowering import lower
 from remx.core.dtypes import float32
 from remx.core.types import DENSE, AnyType, TensorType, is_known
 from remx.graph.op import Mode
+from remx.graph.program import Program
 from remx.runtime.compiled import CompiledFunction
 from remx.runtime.state import state
 
 if TYPE_CHECKING:
     from mxnet.symbol.core import Symbol
+
+
+def _is_dynamic(program: Program) -> bool:
+    return any(node.op.dynamic for node in program.graph.nodes)
 
 
 class Executable:
@@ -25,7 +30,7 @@ class Executable:
         self.symbol = symbol.__copy__()
         self.interface = Interface(self.symbol, state.mode.np_shape)
         program = self.interface.program
-        self.is_dynamic = any(node.op.dynamic for node in program.graph.nodes)
+        self.is_dynamic = _is_dynamic(program)
         # Running the prediction again gives the same values and has no further effect.
         self.repeatable = not (program.seeds or program.updates or self.is_dynamic)
         # The positions of the inputs that are only labels of losses. Programs set them after they
@@ -44,6 +49,7 @@ class Executable:
             interface = self.interface
             mode = Mode(training, interface.np_shape)
             program = lower(self.symbol, mode) if training else interface.program
+            self.is_dynamic |= _is_dynamic(program)  # SyncBatchNorm is, in training only
             self._functions[training] = CompiledFunction(program, range(len(interface.variables)))
         return self._functions[training]
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from mxnet._operators.synchronized import in_graphs
 from mxnet.symbol.attributes import declared_type
 from mxnet.symbol.backends import check_environment
 from mxnet.symbol.nodes import SymbolNode, ordered
@@ -25,7 +26,8 @@ def lower(symbol: "Symbol", mode: Mode) -> Program:
             values[node] = (builder.input(node.name, declared_type(node, mode.np_shape)),)
         else:
             inputs = [values[source][index] for source, index in node.inputs]
-            values[node] = builder.call(_in_mode(node, node.op, mode), inputs, node.name)
+            op = in_graphs(_in_mode(node, node.op, mode))
+            values[node] = builder.call(op, inputs, node.name)
     return builder.finish([values[node][index] for node, index in symbol._heads])
 
 

@@ -66,8 +66,8 @@ class ShareOut(_AcrossRanks):
 class SyncBatchNorm(Op):
     """BatchNorm along axis 1. Once a distributed kvstore exists, its batch is that of all ranks.
 
-    `ndev` counts the contexts in one process. Batch statistics need ndev=1: a call finishes before
-    the next context's begins, so it cannot wait for theirs. `key` names the layer, so that ranks
+    `ndev` counts the contexts in one process. Several share their batch under the threaded engine,
+    where a result can wait for the next context's call. `key` names the layer, so that all
     can tell that they are in the same one. output_mean_var adds the mean and the variance as outputs.
     """
 
@@ -96,7 +96,7 @@ class SyncBatchNorm(Op):
     def _parse(cls, given: Mapping[str, Any], mode: Mode) -> "SyncBatchNorm":
         op = super()._parse(given, mode)
         # Alone, layers of one shape can share their compiled code.
-        return op.replace(layer=str(given.get("key", ""))) if has_peers() else op
+        return op.replace(layer=str(given.get("key", ""))) if has_peers() or op.ndev > 1 else op
 
     def __repr__(self) -> str:
         return f"{self.title()}(ndev={self.ndev})"
@@ -105,49 +105,60 @@ class SyncBatchNorm(Op):
         if self.ndev < 1:
             raise MXNetError("ndev must be at least 1")
 
-    def _plain(self) -> BatchNorm:
+    def plain(self) -> BatchNorm:
         shared = ("eps", "momentum", "fix_gamma", "use_global_stats", "training")
         return BatchNorm(**{name: getattr(self, name) for name in shared})
 
+    def spans_contexts(self) -> bool:
+        """If so, `mxnet._operators.synchronized` runs it, since only the API knows of contexts."""
+        return self.ndev > 1 and self.plain().uses_batch_statistics()
+
     def _spans_ranks(self) -> bool:
-        return self._plain().uses_batch_statistics() and has_peers()
+        return self.plain().uses_batch_statistics() and has_peers()
 
     def output_names(self) -> tuple[str, ...]:
-        return self._plain().output_names()
+        return self.plain().output_names()
 
     visible_outputs = BatchNorm.visible_outputs
 
     def updates(self) -> tuple[int, ...]:
-        return self._plain().updates()
+        return self.plain().updates()
 
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Mapping[str, Shape | None]:
-        return self._plain().implied_shapes(inputs, outputs)
+        return self.plain().implied_shapes(inputs, outputs)
 
     def shapes(self, data: Shape, *_: Shape) -> list[Shape]:
-        if self.ndev > 1 and self._plain().uses_batch_statistics():
+        if self.spans_contexts() and has_peers():
             raise MXNetError(
-                "remx cannot share batch statistics between contexts. Train on one context, which "
-                "uses all cores, or set num_devices=1 (ndev=1) to normalise each part by itself. "
-                "The ranks of an MPI job do share them, and do not count as devices"
+                "batch statistics are shared between ranks or between contexts, but not both. "
+                "Give each rank one context, and set num_devices=1 (ndev=1)"
+            )
+        if self.spans_contexts() and settings.engine == "NaiveEngine":
+            raise MXNetError(
+                "to share batch statistics, contexts must wait for each other: set the environment "
+                "variable MXNET_ENGINE_TYPE=ThreadedEngine. Or train on one context, which uses "
+                "all cores, or set num_devices=1 (ndev=1) to normalise each part by itself"
             )
         if self._spans_ranks() and settings.engine != "NaiveEngine":
             raise MXNetError(
                 "the ranks must reach their layers in the same order, which a threaded engine "
                 "does not promise; unset MXNET_ENGINE_TYPE"
             )
-        return self._plain().shapes(data)
+        return self.plain().shapes(data)
 
     def implied_dtypes(self, shared: DType) -> Mapping[str, DType]:
-        return self._plain().implied_dtypes(shared)
+        return self.plain().implied_dtypes(shared)
 
     def dtypes(self, shared: DType | None, *_: DType | None) -> list[DType | None]:
-        return self._plain().dtypes(shared)
+        return self.plain().dtypes(shared)
 
     def _across(self, kind: type[_AcrossRanks], data: Operand) -> Op:
         return kind(count=data.size // max(data.shape[1], 1), layer=self.layer)
 
     def expand(self, F: Emitter, *inputs: Operand) -> Any:
-        plain, (data, gamma, beta, *moving) = self._plain(), inputs
+        plain, (data, gamma, beta, *moving) = self.plain(), inputs
+        if self.spans_contexts():
+            raise MXNetError("over several contexts it takes no `out`")
         if not self._spans_ranks():
             result, mean, variance, moved = plain.normalize(F, *inputs)
             return [result, mean, variance, *moved]
@@ -160,7 +171,7 @@ class SyncBatchNorm(Op):
 
     def gradient(self, F: Emitter, grads: Any, outputs: Any, *inputs: Operand) -> Any:
         plain, (_, mean, variance, *_), (_, by_mean, by_variance, *_) = (
-            self._plain(),
+            self.plain(),
             outputs,
             grads,
         )

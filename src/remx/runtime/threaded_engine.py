@@ -23,6 +23,11 @@ from remx.core.tensor import Tensor
 
 # A caller that is this far ahead waits, or its queued inputs would fill the memory.
 _MOST_QUEUED = 1024
+# Seconds without progress until postponed work is given up, if another thread might yet release it.
+_PATIENCE = 60.0
+
+# Takes postponed work, and what it reads.
+Release = Callable[[Callable[[], None], Sequence[Tensor]], None]
 
 
 class _Failure:
@@ -78,13 +83,14 @@ class ThreadedEngine:
         self._workers = 0
         # From the oldest.
         self._unfinished: dict[_Task, None] = {}
+        self._postponed: dict[_Task, None] = {}
 
     def push(
         self, work: Callable[[], None], reads: Sequence[Tensor], writes: Sequence[Tensor]
     ) -> None:
         task = _Task(work, reads, writes)
         if len(self._unfinished) >= _MOST_QUEUED:
-            self._wait_until(lambda: len(self._unfinished) < _MOST_QUEUED)
+            self._wait_until(self._has_room)
         with forking.queueing, self._lock:
             if self._workers < self._worker_count:
                 self._start_workers()
@@ -97,6 +103,39 @@ class ThreadedEngine:
             except BaseException:
                 self._link(task, read, written, blockers)
                 raise
+
+    def _has_room(self) -> bool:
+        """The caller may have to run far ahead to release what is postponed."""
+        return len(self._unfinished) < _MOST_QUEUED or bool(self._postponed)
+
+    def postpone(self, writes: Sequence[Tensor], fail: Callable[[], None]) -> Release:
+        """Lets new tensors be used before the work that makes them is known.
+
+        If it is awaited and never comes, `fail` runs in its place, and raises.
+        """
+        task = _Task(fail, (), writes)
+        with forking.queueing, self._lock:
+            self._start_workers()
+            task.number, task.blockers = next(self._numbers), 1
+            self._postponed[task] = self._unfinished[task] = None
+            for tensor in writes:
+                _usage(tensor).writer = task
+        return lambda work, reads: self._release(task, work, reads)
+
+    def _release(self, task: _Task, work: Callable[[], None], reads: Sequence[Tensor]) -> None:
+        with self._lock:
+            if task in self._postponed:
+                read = [_usage(tensor) for tensor in reads]
+                blockers = {usage.writer for usage in read if usage.writer is not None}
+                task.work, task.reads, task.blockers = work, reads, len(blockers)
+                self._link(task, read, [], blockers)
+                del self._postponed[task]
+
+    def _give_up_if_stuck(self) -> None:
+        with self._lock:
+            if all(task.blockers for task in self._unfinished):
+                for task in list(self._postponed):
+                    self._release(task, task.work, ())
 
     def _link(
         self, task: _Task, read: list[_Usage], written: list[_Usage], blockers: set[_Task]
@@ -147,7 +186,9 @@ class ThreadedEngine:
                 sleeper = threading.Lock()
                 sleeper.acquire()
                 self._sleepers.append(sleeper)
-            sleeper.acquire()
+            is_alone = self._postponed and threading.active_count() <= self._workers + 1
+            if not sleeper.acquire(timeout=0.1 if is_alone else _PATIENCE):
+                self._give_up_if_stuck()
 
     def _drain(self) -> None:
         """Waits for what has been queued so far: other threads may never stop adding to it."""

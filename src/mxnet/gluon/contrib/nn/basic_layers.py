@@ -131,8 +131,9 @@ class SparseEmbedding(Block):
 class SyncBatchNorm(BatchNorm):
     """BatchNorm whose batch is spread over `num_devices` contexts: by default, all that hold it.
 
-    It predicts on any number. Training across several is refused, since contexts run one after
-    another; with `num_devices=1`, each uses its own part of the batch.
+    It predicts on any number. Training across several needs MXNET_ENGINE_TYPE=ThreadedEngine, and
+    each pass made on all of them before a result is read. With `num_devices=1`, each uses its
+    own part of the batch.
     """
 
     def __init__(
