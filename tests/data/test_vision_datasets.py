@@ -9,6 +9,7 @@ import pytest
 from layers.repository import serving
 from PIL import Image
 
+import mxnet as mx
 from mxnet.gluon.data import DataLoader, vision
 
 IMAGES, LABELS = (
@@ -48,6 +49,17 @@ def test_valid_files_are_taken_whatever_their_checksum(kind, tmp_path, requests)
     np.testing.assert_array_equal(images.asnumpy(), IMAGES[..., None])
     np.testing.assert_array_equal(labels.asnumpy(), LABELS)
     assert kind(str(tmp_path), False, lambda image, label: label + 1)[2] == 10
+
+
+@mx.util.use_np
+def test_labels_are_arrays_of_mx_np_under_its_rules(tmp_path):
+    write_mnist(tmp_path)
+    dataset = vision.MNIST(str(tmp_path), train=False)
+    assert dataset[2][1].asnumpy().shape == ()
+    batches = [next(iter(DataLoader(each, 3))) for each in (dataset, dataset.transform_first(abs))]
+    for _, labels in (dataset[:], *batches):
+        assert (type(labels), labels.dtype) == (mx.np.ndarray, np.int32)
+        np.testing.assert_array_equal(labels.asnumpy(), LABELS)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from mxnet import image, ndarray, recordio
 from mxnet.base import data_dir
 from mxnet.gluon import utils
 from mxnet.gluon.data.dataset import Dataset, RecordFileDataset, _DownloadedDataset
-from mxnet.util import _as_chosen
+from mxnet.util import _as_chosen, is_np_array
 from remx.core.errors import MXNetError, located
 from remx.formats.archives import unpack
 from remx.formats.byte_arrays import read_cifar, read_idx
@@ -42,10 +42,10 @@ class _Published(_DownloadedDataset):
     def _keep(self, images: np.ndarray, labels: np.ndarray) -> None:
         if len(images) != len(labels):
             raise ValueError(f"{self._root} has {len(images)} images, but {len(labels)} labels")
-        self._data, self._label = (
-            _as_chosen(ndarray.array(images, dtype=np.uint8)),
-            labels.astype(np.int32),
-        )
+        self._data = _as_chosen(ndarray.array(images, dtype=np.uint8))
+        self._label = labels.astype(np.int32)
+        if is_np_array():  # otherwise they stay NumPy's, as a classic array has no scalars
+            self._label = _as_chosen(ndarray.array(self._label, dtype=np.int32))
 
 
 class MNIST(_Published):
