@@ -24,6 +24,14 @@ from remx.graph.op import registry
 Record = dict[str, Any]
 # The rarest operator that is drawn at all comes far more often than once in so many graphs.
 _MOST_SKIPPED = 20_000
+# The fields of a Program, by the names that --without takes.
+_FEATURES = {
+    "hard-data": "kind",
+    "hard-heads": "heads",
+    "edits": "edits",
+    "sequences": "between",
+    "unused-outputs": "partial",
+}
 
 
 def _options(arguments: list[str] | None) -> argparse.Namespace:
@@ -36,13 +44,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     add("--graph", type=int, nargs="+", help="run only the graphs with these numbers")
     add("--operator", nargs="+", help="run only the graphs that have one of these")
     add("--configuration", choices=CONFIGURATIONS, help="run only the graphs that fall to it")
-    add(
-        "--without",
-        nargs="+",
-        default=(),
-        choices=("kind", "heads", "between"),
-        help="tame data, tame heads, or nothing before a backward pass",
-    )
+    add("--without", nargs="+", default=(), choices=_FEATURES, help="leave these out of programs")
     add("--shard", type=int, nargs=2, default=(0, 1), metavar=("I", "OF"), help="I counts from 0")
     add("--log", type=Path, help="resume from this file and add to it; shards may share one")
     add("--scripts", type=Path, default=Path("build/fuzzing"), help="the folder for failures")
@@ -79,7 +81,8 @@ def _run_graph(number: int, options: argparse.Namespace, workers: dict[str, Work
     started, name = time.process_time(), configuration_of(options.seed, number)
     configuration, worker = CONFIGURATIONS[name], workers[name]
     models = models_of(options.seed, number, options.per_graph, configuration.most_elements)
-    plain = {field: Program._field_defaults[field] for field in options.without}
+    fields = [_FEATURES[feature] for feature in options.without]
+    plain = {field: Program._field_defaults[field] for field in fields}
     models = [[program._replace(**plain) for program in model] for model in models]
     counts: Counter[str] = Counter()
     seconds, failures = 0.0, []

@@ -54,7 +54,7 @@ def heads_of(program: Program, types: Mapping[str, TensorType]) -> list[Values]:
     outputs = [types[name] for name in program.graph.outputs if program.backward]
     return [
         Values(program.seed + 40 + i, type_.shape, program.heads, 1.0, type_.dtype.name)
-        for i, type_ in enumerate(outputs)
+        for i, type_ in enumerate(outputs[: 1 if program.partial else None])
     ]
 
 

@@ -52,6 +52,7 @@ class Coverage:
         features = {
             "with several outputs": len(graph.outputs) > 1,
             "with empty arrays": any(not type_.size for type_ in types),
+            "with heads for one output only": program.backward and program.partial,
             "read through views": program.viewed,
             "with sparse arrays": graph.is_sparse,
             "with control flow": graph.has("scan", "iterate", "branch"),

@@ -1,7 +1,7 @@
 """What a graph must give: its NumPy kernels in float64, with no compiler, tape or engine."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Oracle:
         self.updated = list(updates)
         self._typed = F.finish([*(values[name] for name in graph.outputs), *updates.values()])
         self._forward = inline_compositions(self._typed)
+        self._backward = cache(self._with_gradients)
 
     @cached_property
     def dtypes(self) -> set[np.dtype]:
@@ -45,9 +46,9 @@ class Oracle:
         types = {f"output {i}": self.types[name] for i, name in enumerate(self.graph.outputs)}
         return types | self.types | {f"gradient {k}": v for k, v in self.types.items()}
 
-    @cached_property
-    def _with_gradients(self) -> ir.Graph:
-        F, graph, count = GraphBuilder(), self._typed, len(self.graph.outputs)
+    def _with_gradients(self, count: int) -> ir.Graph:
+        """Given the heads of the first `count` outputs."""
+        F, graph = GraphBuilder(), self._typed
         inputs = [F.input(value.type) for value in graph.inputs]
         heads = [F.input(value.type) for value in graph.outputs[:count]]
         operands, wanted = (
@@ -72,7 +73,9 @@ class Oracle:
                 return False
             varying.update(step.results if varying.intersection(step.operands) else ())
         try:
-            return varying.issuperset(self.graph.outputs) and bool(self._with_gradients)
+            return varying.issuperset(self.graph.outputs) and bool(
+                self._backward(len(self.graph.outputs))
+            )
         except MXNetError:
             return False
 
@@ -80,7 +83,7 @@ class Oracle:
         self, inputs: Sequence[Bounded], seed: int, heads: Sequence[Bounded]
     ) -> dict[str, Bounded]:
         """The outputs and the moved statistics by label; and if there are heads, the gradients."""
-        graph = self._with_gradients if heads else self._forward
+        graph = self._backward(len(heads)) if heads else self._forward
         labels = [f"output {i}" for i in range(len(self.graph.outputs))] + self.updated
         labels += [f"gradient {x.name}" for x in self.graph.inputs if x.is_differentiable]
         arrays = [*inputs, Bounded(np.array([seed, 0], uint64)), *heads]

@@ -74,6 +74,8 @@ class Program(NamedTuple):
     heads: str = "normal"
     training: bool = False
     backward: bool = False
+    # Only the first output has a head gradient, as when a loss leaves the others out.
+    partial: bool = False
     # Results are read through views.
     viewed: bool = False
     # Before the call.
@@ -194,6 +196,7 @@ def _draw_model(
     is_modal = graph.has("BatchNorm", "Dropout", "RNN")
     modes = [(False, False)] * 2 + [(True, True)] * 3 + [(True, False), (False, True)]
     modes = modes[: 5 if is_modal and rng.random() < 0.5 else None]
+    partial_share = rng.choice((0, 0, 0.4))
     lasting, model = graph.having("weight", "statistic"), []
     for number in range(count):
         training, backward = rng.choice(modes)
@@ -204,6 +207,7 @@ def _draw_model(
             heads=rng.choice(heads),
             training=training,
             backward=backward and bool(first.requests),
+            partial=len(graph.outputs) > 1 and rng.random() < partial_share,
             viewed=rng.random() < 0.3,
             edits=tuple(_hardened(rng, _edit(rng, x), x, weights) for x in edited),
         )

@@ -14,7 +14,7 @@ from fuzzing.programs import Edit, Model, Program
 from fuzzing.trial import Failure
 from fuzzing.ways import WAYS
 
-_OPTIONAL = ("between", "viewed", "backward", "training", "supply", "kind", "heads")
+_OPTIONAL = ("between", "viewed", "partial", "backward", "training", "supply", "kind", "heads")
 
 
 def shrink(failure: Failure, run: Callable[[Model], Failure | None], seconds: float) -> Failure:

@@ -124,7 +124,7 @@ class Trial:
         except Exception as error:
             cause = "".join(traceback.format_exception(error.__cause__ or error, limit=-4))
             return type(error).__name__, f"{error}\n{cause}"
-        if namespace.pop("gradients", None) == {}:
+        if namespace.pop("refused", False):
             self.coverage.counts[f"backward passes refused: {way}"] += 1
         mismatch = judge.mismatch(namespace["results"], namespace["storage"])
         return () if mismatch is None else ("wrong value", *mismatch)

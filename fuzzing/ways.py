@@ -81,7 +81,7 @@ class Way:
         if program.backward:
             lines += [f"results |= {{f'gradient {{k}}': {read} for k, x in gradients.items()}}"]
             for name in _stypes(program.graph):
-                lines += [f"if gradients and (x := g[{name!r}]).stype != 'default':"]
+                lines += [f"if {name!r} in gradients and (x := g[{name!r}]).stype != 'default':"]
                 lines += [f"    storage['rows of gradient {name}'] = x.indices.asnumpy().tolist()"]
         lines += ["results |= {name: x.asnumpy() for name, x in (a | data).items()}"]
         return lines + self._edits(program, program.repairs())
@@ -133,7 +133,12 @@ class Eager(Way):
         return [*lines, f"with {_scope(program, training)}: {self.call.format(data='other')}"]
 
     def backward(self, program: Program, retain: bool) -> list[str]:
-        return [f"mx.autograd.backward(outputs, heads, {retain})"]
+        lines = [f"mx.autograd.backward(outputs[: len(heads)], heads, {retain})"]
+        if program.partial:  # Whether the other gradients are zeroed or left is not defined.
+            first = program.graph._replace(outputs=program.graph.outputs[:1]).pruned()
+            names = [x.name for x in first.inputs]
+            lines += [f"gradients = {{name: g[name] for name in {names} if name in g}}"]
+        return lines
 
 
 class Hybridized(Eager):
@@ -209,12 +214,16 @@ class Bound(Way):
 
     def backward(self, program: Program, retain: bool) -> list[str]:
         """After a prediction or a backward pass, an executor may refuse if its inputs have changed."""
+        if program.partial:  # It would take ones for the missing heads.
+            return ["gradients = {}"]
         call = f"{self.runner}.backward(heads)"
         if not program.between or (program.training and "backward" not in program.between):
             return [call]
         return [
             f"try: {call}",
-            "except mx.MXNetError as error: gradients = {}; assert 'forward again' in str(error), error",
+            "except mx.MXNetError as error:",
+            "    assert 'call forward again' in str(error), error",
+            "    gradients, refused = {}, True",
         ]
 
 
