@@ -230,8 +230,6 @@ def _event(rng: random.Random, program: Program, modes: list[tuple[bool, bool]],
 
 def _hardened(rng: random.Random, edit: Edit, x: Input, kinds: list[str]) -> Edit:
     is_free = x.role == "weight" and x.kind == "normal" and edit.how not in UPDATES
-    # BatchNorm's gamma is folded into weights of both signs.
-    kinds = [kind for kind in kinds if kind != "not finite" or not x.stays_wide]
     return edit._replace(kind=rng.choice(kinds)) if is_free and rng.random() < 0.25 else edit
 
 
