@@ -92,3 +92,9 @@ def test_a_blank_among_ctc_labels_counts_as_a_symbol():
 def test_a_layers_refusal_is_caught_either_way(caught):
     with pytest.raises(caught, match="layout"):
         gluon.nn.Conv2D(1, 3, layout="HWNC")
+
+
+def test_an_operator_without_inputs_passes_over_one():
+    with pytest.warns(UserWarning, match="no input data"):
+        draws = mx.sym.random.uniform(2, 2, shape=3, data=mx.sym.var("x"))
+    assert draws.eval()[0].asnumpy().tolist() == [2, 2, 2]

@@ -150,3 +150,11 @@ def test_rows_pass_through_a_hybridized_block_of_dense_operators():
     result.backward(nd.array(HEAD))
     assert_array_equal(table.grad.indices, [1, 4])
     assert_array_equal(table.grad.asnumpy(), ROW_HEADS * 2)
+
+
+def test_storage_does_not_hide_an_infinite_slope():
+    x, head = (nd.array(rows).tostype("row_sparse") for rows in ([[0], [4]], [[0], [1]]))
+    executor = mx.sym.sqrt(mx.sym.var("x", stype="row_sparse")).simple_bind(mx.cpu(), x=(2, 1))
+    executor.forward(True, x=x)
+    executor.backward(head)
+    np.testing.assert_array_equal(executor.grad_arrays[0].asnumpy(), [[np.nan], [0.25]])

@@ -65,3 +65,8 @@ def test_multivariate_normal_beside_zero_and_nan_covariances():
     covariances = mx.np.array(np.multiply.outer([1, 0, NAN], np.eye(2)))
     usual, certain, unknown = NUMPY.multivariate_normal(mx.np.ones(2), covariances).asnumpy()
     assert np.isfinite(usual).all() and (certain == 1).all() and np.isnan(unknown).all()
+
+
+def test_a_lone_gamma_parameter_cannot_be_zero():
+    with pytest.raises(ValueError, match="cannot be 0"):
+        NUMPY.gamma(0, 1)

@@ -3,9 +3,9 @@
 # Where each name lives; "" stands for top-level modules. `ours=theirs` renames.
 HOMES = {
     "": """
-        bisect collections copy datetime functools inspect json logging math mx=mxnet np=numpy
-        numbers numpy os platform random re shutil struct sys tarfile threading time traceback
-        warnings zipfile
+        bisect collections copy ctypes datetime functools inspect json logging math mx=mxnet
+        np=numpy numbers numpy os platform random re shutil struct sys tarfile threading time
+        traceback warnings zipfile
     """,
     "collections": "defaultdict namedtuple OrderedDict",
     "math": "cos pi sqrt",
@@ -20,8 +20,9 @@ HOMES = {
     "mxnet.attribute": "AttrScope",
     "mxnet.autograd": "is_recording",
     "mxnet.base": """
-        integer_types mx_real_t MXNetError NotImplementedForSymbol NotSupportedForSparseNDArray
-        numeric_types string_types
+        c_array c_str c_str_array check_call integer_types mx_real_t mx_uint MXNetError
+        NDArrayHandle NotImplementedForSymbol NotSupportedForSparseNDArray numeric_types py_str
+        string_types SymbolHandle
     """,
     "mxnet.callback": "LogValidationMetricsCallback",
     "mxnet.context": "Context cpu current_context gpu num_gpus",
@@ -80,23 +81,27 @@ HOMES = {
     "mxnet.util": "is_np_array is_np_shape np_array np_shape set_module set_np",
     "numbers": "Number",
     "remx.core.dtypes": "bfloat16=_BFLOAT16_STRUCTURE",
-    "threading": "Lock",
     "scipy": "stats",
+    "threading": "Lock",
 }
 
 # What `from mxnet.<module> import *` supplies beyond the module's API. `name=path` overrides HOMES.
 STARRED = {
     "attribute": "defaultdict string_types threading warnings",
-    "autograd": "Lock string_types Symbol traceback",
+    "autograd": """
+        c_array check_call ctypes Lock mx_uint NDArrayHandle string_types Symbol SymbolHandle
+        traceback
+    """,
     "callback": "logging math save_checkpoint time",
-    "context": "warnings",
+    "context": "check_call ctypes warnings",
     "contrib": "nd quant sym",
-    "contrib.autograd": "functools string_types",
+    "contrib.autograd": "c_array check_call ctypes functools mx_uint NDArrayHandle string_types",
     "contrib.io": "DataDesc DataIter nd",
     "contrib.onnx": "export_model_ get_model_metadata_ import_model_ import_to_gluon_ onnx2mx",
     "contrib.quantization": """
-        Context cpu DataBatch DataDesc DataIter logging Module nd_load nd_save ndarray NDArray np os
-        shutil stats sym_load Symbol warnings
+        c_array c_str c_str_array check_call Context cpu ctypes DataBatch DataDesc DataIter logging
+        Module mx_uint nd_load nd_save ndarray NDArray NDArrayHandle np os py_str shutil stats
+        sym_load Symbol SymbolHandle warnings
     """,
     "contrib.svrg_optimization.svrg_module": "logging Module mx time",
     "contrib.svrg_optimization.svrg_optimizer": "mx",
@@ -104,7 +109,11 @@ STARRED = {
     "contrib.text.embedding": "base is_np_array logging nd tarfile vocab warnings zipfile",
     "contrib.text.utils": "collections",
     "contrib.text.vocab": "collections",
-    "executor": "copy ndarray NDArray np",
+    "engine": "check_call ctypes",
+    "executor": """
+        c_str_array check_call copy ctypes mx_uint ndarray NDArray NDArrayHandle np py_str
+        SymbolHandle
+    """,
     "executor_manager": "cpu DataDesc logging mx_real_t nd np",
     "gluon": "block parameter trainer",
     "gluon.contrib.data": "sampler text",
@@ -133,7 +142,10 @@ STARRED = {
         string_types warnings
     """,
     "io": "io",
-    "io.io": "array concat CSRNDArray logging mx_real_t namedtuple NDArray np sys threading tile",
+    "io.io": """
+        array c_str_array check_call concat CSRNDArray ctypes logging mx_real_t mx_uint namedtuple
+        NDArray NDArrayHandle np py_str sys threading tile
+    """,
     "libinfo": "logging os platform",
     "log": "logging warnings",
     "lr_scheduler": "cos logging pi",
@@ -159,17 +171,20 @@ STARRED = {
     """,
     "module.python_module": "BaseModule logging nd Uniform",
     "module.sequential_module": "BaseModule copy logging Uniform",
-    "monitor": "logging NDArray ndarray re sqrt",
+    "monitor": "ctypes logging NDArray ndarray NDArrayHandle py_str re sqrt",
     "name": "threading warnings",
     "notebook.callback": "datetime defaultdict time",
     "numpy_dispatch_protocol": "functools mx_np",
     "numpy_op_signature": "inspect mx_np mx_npx",
     "onnx": "mx2onnx",
-    "operator": "collections context is_np_array Lock NDArray symbol traceback warnings",
+    "operator": """
+        c_array c_str check_call collections context ctypes is_np_array Lock mx_uint NDArray
+        NDArrayHandle py_str symbol traceback warnings
+    """,
     "optimizer": "NDabs",
     "optimizer.optimizer": "NDabs",
-    "profiler": "warnings",
-    "recordio": "current_process namedtuple np numbers struct",
+    "profiler": "c_str c_str_array check_call ctypes py_str warnings",
+    "recordio": "c_str check_call ctypes current_process namedtuple np numbers struct",
     "registry": "string_types",
     "rnn": """
         bisect DataBatch DataDesc DataIter functools init io load_checkpoint ndarray np
@@ -178,9 +193,12 @@ STARRED = {
     "rnn.io": "bisect DataBatch DataDesc DataIter ndarray np random",
     "rnn.rnn": "BaseRNNCell load_checkpoint save_checkpoint warnings",
     "rnn.rnn_cell": "functools init ndarray numeric_types string_types symbol warnings",
-    "runtime": "collections",
-    "symbol.register": "adamw_update AttrScope mp_adamw_update NameManager",
+    "runtime": "check_call collections ctypes",
+    "symbol.register": """
+        adamw_update AttrScope check_call ctypes mp_adamw_update mx_uint NameManager py_str
+    """,
     "test_utils": "np_symbol=mxnet.symbol.numpy._Symbol",
+    "util": "c_str check_call ctypes py_str",
     "visualization": "copy json re Symbol warnings",
 }
 

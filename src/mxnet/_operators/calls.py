@@ -7,6 +7,7 @@ from typing import Any
 
 from mxnet.base import _Null
 from remx.core.errors import MXNetTypeError
+from remx.core.notices import warn_once
 from remx.graph.op import REQUIRED, Op
 
 
@@ -51,12 +52,13 @@ class CallForm:
                     f"{self.definition.title()}: the input {name} must have the type "
                     f"{self.kind.__name__}, not {type(value).__name__}"
                 )
-        for name, value in given.items():
-            if self._is_input(name, value) and name not in self.attributes:
-                raise ArgumentError(
-                    f"{self.definition.title()} has no input {name}; "
-                    f"it takes {', '.join(self.parameters)}"
-                )
+        for name in [n for n, x in given.items() if self._is_input(n, x)]:
+            if name not in self.attributes:
+                complaint = f"{self.definition.title()} has no input {name}"
+                if self.inputs:  # it may be one of them, misspelt
+                    raise ArgumentError(f"{complaint}; it takes {', '.join(self.parameters)}")
+                warn_once(f"{complaint}, so it has no effect")
+                del given[name]
         options = {n: x for n in self.options if (x := given.pop(n, None)) is not None}
         attributes = {
             name: str(value) if name == "ctx" else value

@@ -33,6 +33,11 @@ def _rule(names: str) -> Callable[[Rule], Rule]:
 
 _COMPARISONS = "equal not_equal greater greater_equal lesser lesser_equal"
 _LOGICAL = "logical_and logical_or logical_xor"
+# Their slope is not finite everywhere, so skipping rows would hide a NaN that dense arrays show.
+_STEEP = {
+    *("sqrt", "cbrt", "rsqrt", "rcbrt", "reciprocal", "log", "log2", "log10", "log1p"),
+    *("arcsin", "arccos", "arccosh", "arctanh", "erfinv", "gamma", "gammaln"),
+}
 
 
 @_rule("BlockGrad zeros_like ones_like shape_array size_array _contrib_arange_like argsort")
@@ -110,7 +115,7 @@ def _of_elementwise(op: Elementwise, inputs: Sequence[TensorType]) -> Callable[.
     rows: Rows
     if _passes_head_on(op):
         rows = "head"
-    elif all(type_.stype != ROW_SPARSE for type_ in inputs):
+    elif op.title() in _STEEP or all(type_.stype != ROW_SPARSE for type_ in inputs):
         return None
     elif gradient_rules.get(type(op)) is _like_both:
         rows = "head or data"
