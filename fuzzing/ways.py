@@ -133,12 +133,13 @@ class Eager(Way):
         return [*lines, f"with {_scope(program, training)}: {self.call.format(data='other')}"]
 
     def backward(self, program: Program, retain: bool) -> list[str]:
-        lines = [f"mx.autograd.backward(outputs[: len(heads)], heads, {retain})"]
-        if program.partial:  # Whether the other gradients are zeroed or left is not defined.
-            first = program.graph._replace(outputs=program.graph.outputs[:1]).pruned()
-            names = [x.name for x in first.inputs]
-            lines += [f"gradients = {{name: g[name] for name in {names} if name in g}}"]
-        return lines
+        call = f"mx.autograd.backward(outputs[: len(heads)], heads, {retain})"
+        if not program.partial:
+            return [call]
+        # Whether the gradients of other inputs are zeroed or left is not defined.
+        first = program.graph._replace(outputs=program.graph.outputs[:1]).pruned()
+        wanted = _wanted(program._replace(graph=first), "data", "weight")
+        return [call] * bool(wanted) + [f"gradients = {{name: g[name] for name in {wanted}}}"]
 
 
 class Hybridized(Eager):
