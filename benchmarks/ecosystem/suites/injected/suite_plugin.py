@@ -11,12 +11,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-PLAN = json.loads(Path(os.environ["SUITE_PLAN"]).read_text())
+PLAN_FILE = Path(os.environ["SUITE_PLAN"])
+PLAN = json.loads(PLAN_FILE.read_text())
+
+
+def _name(nodeid: str) -> str:
+    """Without the scratch folder, which differs between runs and may be in a test's parameters."""
+    return nodeid.replace(str(PLAN_FILE.parent), ".")
 
 
 def _log(test: str, outcome: str, detail: str = "") -> None:
     with open(PLAN["log"], "a") as log:
-        print(json.dumps([test, outcome, " ".join(detail.split())[:300]]), file=log)
+        print(json.dumps([_name(test), outcome, " ".join(detail.split())[:300]]), file=log)
 
 
 def pytest_configure() -> None:
@@ -32,7 +38,7 @@ def pytest_collectreport(report: pytest.CollectReport) -> None:
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
     settled = set(PLAN["settled"])
-    items[:] = [item for item in items if item.nodeid not in settled]
+    items[:] = [item for item in items if _name(item.nodeid) not in settled]
 
 
 def pytest_runtest_logstart(nodeid: str) -> None:
