@@ -130,9 +130,11 @@ def interruptions(action):
     for point in itertools.count():
         passed, raised = itertools.count(), []
 
-        def deliver(frame, event, _, point=point, passed=passed, raised=raised):
+        def deliver(frame, event, function, point=point, passed=passed, raised=raised):
             is_entry = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
-            if (is_entry or event == "c_return") and next(passed) == point:
+            # Since 3.14 the profiler sees `with` take a lock, where no signal may be handled.
+            is_return = event == "c_return" and function.__name__ != "__enter__"
+            if (is_entry or is_return) and next(passed) == point:
                 raised.append(frame.f_code)
                 raise KeyboardInterrupt
 
