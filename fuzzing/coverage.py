@@ -55,7 +55,7 @@ class Coverage:
             "with heads for one output only": program.backward and program.partial,
             "read through views": program.viewed,
             "with sparse arrays": graph.is_sparse,
-            "with control flow": graph.has("scan", "iterate", "branch"),
+            "with control flow": graph.has_control_flow,
             "with Custom": graph.has("custom"),
             "with a write through a view": graph.has("assign"),
             "with mx.np": any(step.numpy for step in graph.steps),

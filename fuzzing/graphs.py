@@ -84,6 +84,10 @@ class Graph(NamedTuple):
     def is_sparse(self) -> bool:
         return any(x.stype != DENSE for x in self.inputs) or self.has("stored")
 
+    @property
+    def has_control_flow(self) -> bool:
+        return self.has("scan", "iterate", "branch")
+
     def has(self, *operators: str) -> bool:
         return any(step.operator in operators for step in self.steps)
 
