@@ -129,7 +129,7 @@ ERRORS = [
     ("all_finite", [V], {"init_output": False}, "not supported"),
     ("SequenceLast", [M, [1, 2, 3, 4]], {"use_sequence_length": True}, "between 0 and 3"),
     ("SoftmaxOutput", [M, [0, 1]], {}, "label must have shape"),
-    ("CTCLoss", [X, [[4], [1], [1]]], {}, "labels must lie below 4"),
+    ("CTCLoss", [X, [[4], [1], [1]]], {}, "labels must lie from 0 to 3"),
     ("_random_normal", [], {"shape": 2, "scale": -1}, "negative"),
     ("_random_uniform", [], {"shape": 2, "dtype": "int32"}, "floating"),
     ("_random_randint", [], {"shape": 2, "low": 3, "high": 3}, "below high"),
