@@ -101,7 +101,12 @@ def draw_models(rng: random.Random, graph: Graph, count: int) -> list[Model]:
     requests = _requests(rng, graph)
     if max(x.type.size for x in graph.inputs) > _LONG:
         model = _draw_model(rng, graph, min(count, 3), requests, changes=False)
-        plain = {"heads": "constant", "backward": bool(requests), "training": True, "between": ()}
+        plain = {
+            "heads": "constant",
+            "backward": bool(model[0].requests),
+            "training": True,
+            "between": (),
+        }
         kinds = ("constant", "offset", "large mean")
         return [[program._replace(kind=kind, **plain) for program, kind in zip(model, kinds)]]
     other = _resized(rng, graph, ()) if rng.random() < 0.5 else _retyped(rng, graph)
