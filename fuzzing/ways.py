@@ -135,13 +135,17 @@ class Eager(Way):
         return [*lines, f"with {_scope(program, training)}: {self.call.format(data='other')}"]
 
     def backward(self, program: Program, retain: bool) -> list[str]:
-        call = f"mx.autograd.backward(outputs[: len(heads)], heads, {retain})"
-        if not program.partial:
-            return [call]
+        graph = program.graph
+        reached = [
+            _wanted(program._replace(graph=graph._replace(outputs=(x,)).pruned()), "data", "weight")
+            for x in graph.outputs[: 1 if program.partial else None]
+        ]
+        # As in MXNet, an output that leads to no wanted gradient may be refused.
+        chosen = [i for i, names in enumerate(reached) if names]
+        arguments = f"[outputs[i] for i in {chosen}], [heads[i] for i in {chosen}], {retain}"
         # Whether the gradients of other inputs are zeroed or left is not defined.
-        first = program.graph._replace(outputs=program.graph.outputs[:1]).pruned()
-        wanted = _wanted(program._replace(graph=first), "data", "weight")
-        return [call] * bool(wanted) + [f"gradients = {{name: g[name] for name in {wanted}}}"]
+        judged = f"gradients = {{name: g[name] for name in {sorted(set().union(*reached))}}}"
+        return [f"mx.autograd.backward({arguments})"] * bool(chosen) + [judged]
 
 
 class Hybridized(Eager):
