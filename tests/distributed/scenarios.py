@@ -331,7 +331,8 @@ SCENARIOS = {
 
 
 def outcome(name, job):
-    return [array.asnumpy() for array in SCENARIOS[name](job)]
+    with mx.name.NameManager():  # a Trainer orders its weights by name, and dense100 < dense99
+        return [array.asnumpy() for array in SCENARIOS[name](job)]
 
 
 def main(folder):
