@@ -19,6 +19,9 @@ from remx.backends.onednn.primitive import check_sum, kernel_of
 from remx.core.layout import Strides, channels_last, row_major
 
 _GIVEN_STATISTICS, _SCALE_AND_SHIFT = 1, 2 | 4
+# The mean's error is magnified by the mean over the deviation, so its sum must be shorter than others.
+# One across the other axes is serial, and one along the last is spread over a vector's lanes.
+_LONGEST_MEAN = {True: 128, False: 1024}
 
 
 class _Normalization:
@@ -53,7 +56,8 @@ def apply_statistics(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
 
 def standardize(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     problem = _Normalization(op.axis, op.across, inputs[0])
-    check_sum(inputs[0].type.size // outputs[1].type.size)
+    if inputs[0].type.size // outputs[1].type.size > _LONGEST_MEAN[op.across]:
+        raise DeclinedError("its mean of so many terms would lose accuracy")
     description = problem.forward(TRAINING, op.eps, _SCALE_AND_SHIFT)
     positions = _numbered(Arg.SRC, Arg.SCALE, Arg.SHIFT, Arg.DST, Arg.MEAN, Arg.VARIANCE)
     layouts = problem.layouts(inputs, 1), problem.layouts(outputs, 1)

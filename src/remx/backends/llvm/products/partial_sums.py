@@ -15,7 +15,7 @@ _PARTS_AT_ONCE = 64
 
 def parts_for(additions: int, least: int) -> int:
     """Into how many parts, a multiple of `least`, to cut so many additions to each total."""
-    return least * ceil_div(additions, least * LONGEST_SUM)
+    return least * max(1, ceil_div(additions, least * LONGEST_SUM))
 
 
 def gradient_tile(filters: int) -> TileShape:
