@@ -45,3 +45,22 @@ def test_an_infinite_scale_is_not_folded_into_the_weights():
     for gamma in (1, np.inf, 2):
         net[1].gamma.set_data([gamma])
         np.testing.assert_allclose(net(mx.nd.array([[3, -1]])).asnumpy(), [[2 * gamma]])
+
+
+def test_moving_statistics_start_no_gradient_in_a_split_graph():
+    class Net(mx.gluon.HybridBlock):
+        def __init__(self):
+            super().__init__()
+            self.norm = mx.gluon.nn.BatchNorm(in_channels=1)
+
+        def hybrid_forward(self, F, x):
+            return F.contrib.boolean_mask(F.sign(self.norm(x)) + x, F.ones((2,)))
+
+    net, x = Net(), mx.nd.array([[np.nan], [1]])
+    net.initialize()
+    net.hybridize()
+    x.attach_grad()
+    with mx.autograd.record():
+        result = net(x)
+    result.backward()
+    np.testing.assert_array_equal(x.grad.asnumpy(), [[1], [1]])

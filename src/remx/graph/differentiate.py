@@ -107,7 +107,9 @@ def backpropagate(
     for node in reversed(graph.nodes):
         arrived = [totals.pop(value, None) for value in node.outputs]
         needs = [value in varying for value in node.inputs]
-        if any(needs) and (node.op.loss_head or any(head is not None for head in arrived)):
+        # Updated states pass no gradient on.
+        results = arrived[: len(arrived) - len(node.op.updates())]
+        if any(needs) and (node.op.loss_head or any(head is not None for head in results)):
             if isinstance(F, GraphBuilder):
                 F.node_name = f"{node.name}_backward"
             inputs, outputs = ([operands[v] for v in vs] for vs in (node.inputs, node.outputs))
