@@ -158,6 +158,14 @@ class GuardWriter:
     def _outweighs(self, errors: Vector, column: Int, group: Int, lane: Int, staged: Any) -> Flag:
         k, mask = self.k, self.k.first_lanes(self.sums.filters - column)
         totals, done = [k.variable(k.vector(0)) for _ in range(9)], k.variable(k.integer(0))
+        width = self.sums.columns
+        for part in k.range(0, self.sums.parts):
+            cells = self.sums.at(part, column // width, (group + lane) * 9) + column % width
+            for tap, total in enumerate(totals):
+                total.value += (cells + tap * width).load()
+        # An element's terms are at least as large as itself, which settles most.
+        for total in totals:
+            total.value = (magnitude(total.value) >= errors).choose(math.inf, 0)
 
         def is_enough() -> Flag:
             return every_lane(smallest(*(total.value for total in totals)) >= errors)
