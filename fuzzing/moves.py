@@ -169,6 +169,7 @@ def control_flow(s: Sketch, x: str) -> str:
 
 
 def custom(s: Sketch, x: str) -> str:
+    s.require(not s.is_sparse())  # which this operator refuses
     return s.apply("custom", x, s.alike(x) if s.chance(0.5) else s.input(s.shape(x)))
 
 

@@ -201,7 +201,8 @@ def _moments(node: ir.Node, precision: Precision, x: Bounded) -> list[Bounded]:
     mean, variance = (np.reshape(y.value, average(x.value).shape) for y in _computed(node, None, x))
     size, share = finite_part(x.value), precision.of_sum(count)
     deviation, moved = finite_part(x.value - mean), x.error + precision.arithmetic * size
-    mean_error = average(moved + share * deviation) + 4 * precision.arithmetic * average(size)
+    rounding = 4 * precision.arithmetic + count * 2.0**-53  # the mean is summed in float64
+    mean_error = average(moved + share * deviation) + rounding * average(size)
     error = average(share * deviation**2 + 2 * deviation * moved + (moved + mean_error) ** 2)
     fits = count * average(deviation**2 + size) < precision.largest
     # Beside an infinity the variance is NaN, so the mean is only of use as something not finite.
