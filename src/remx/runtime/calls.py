@@ -57,6 +57,8 @@ class Call:
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.is_light = False
         self._latest_light: Any = None
+        # A None for each input and output, once its gradient is known to read none of them.
+        self.no_holds: tuple[None, ...] = ()
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
         if op.dynamic or self._is_sparse:
             self.run = self._run_now  # type: ignore[method-assign]
@@ -167,6 +169,8 @@ class Call:
     def _trace_light(self, op: Op, wanted: Sequence[bool]) -> LightPullback:
         graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
         count = len(self.input_types)
+        if all(wanted) and not self._has_scalars and all(i > count for i in operands):
+            self.no_holds = (None,) * (count + 1)
         run = Interpreted(graph).evaluator.run
         if not graph.nodes and len(operands) == 1:  # as for a sum, the head is every gradient
             run = functools.partial(operator.mul, len(positions))

@@ -89,7 +89,7 @@ class OpNode(TapeNode):
         self.call = call
         self.parents = parents
         self.values = values = (*inputs, *outputs)
-        self.holds = hold(values)
+        self.holds = call.no_holds or hold(values)
         self.output_count = len(outputs)
         self.number = next_number()
         self.loss_head = loss_head = call.loss_head
