@@ -24,19 +24,30 @@ class Squares:
     def arguments(shape: Shape, stride: int, before: Sequence[int]) -> list[Any]:
         return [np.zeros(shape[1] + 4 * WIDTH, np.float32), *shape[2:], stride, *before]
 
+    def _line(self, image: Int, y: Int) -> tuple[Flag, Pointer]:
+        y -= self.top
+        start = self.image + (image * self.height + y) * self.width * self.stride
+        return (y >= 0) & (y < self.height), start
+
+    def _column(self, x: Int) -> tuple[Flag, Int]:
+        x -= self.left
+        return (x >= 0) & (x < self.width), x * self.stride
+
+    def _at(self, line: tuple[Flag, Pointer], column: tuple[Flag, Int]) -> Pointer:
+        return (line[0] & column[0]).choose(line[1] + column[1], self.zeros)
+
     def holds(self, y: Int, x: Int) -> Flag:
         """Whether a position in the padded image is no padding."""
-        y, x = y - self.top, x - self.left
-        return ((y >= 0) & (y < self.height)) & ((x >= 0) & (x < self.width))
+        return self._line(self.k.integer(0), y)[0] & self._column(x)[0]
 
     def pixel(self, image: Int, y: Int, x: Int) -> Pointer:
         """At a position in the padded image."""
-        line = self.image + (image * self.height + y - self.top) * self.width * self.stride
-        return self.holds(y, x).choose(line + (x - self.left) * self.stride, self.zeros)
+        return self._at(self._line(image, y), self._column(x))
 
     def pixels(self, image: Int, down: Int, across: Int) -> list[list[Pointer]]:
-        ys, xs = ([index * self.size + i for i in range(self.side)] for index in (down, across))
-        return [[self.pixel(image, y, x) for x in xs] for y in ys]
+        lines = [self._line(image, down * self.size + i) for i in range(self.side)]
+        columns = [self._column(across * self.size + i) for i in range(self.side)]
+        return [[self._at(line, column) for column in columns] for line in lines]
 
 
 def load_channels(pixels: Any, channel: Int, mask: Mask | None) -> list[list[Vector]]:
