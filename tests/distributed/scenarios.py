@@ -46,8 +46,9 @@ class Job(NamedTuple):
 def perceptron(job, ctx=None):
     job.seed()
     net = nn.HybridSequential()
-    net.add(nn.Dense(6, "tanh", in_units=4), nn.Dense(6, "tanh", in_units=6))
-    net.add(nn.Dense(3, in_units=6))
+    with net.name_scope():  # a Trainer orders its weights by name, and dense10 < dense9
+        net.add(nn.Dense(6, "tanh", in_units=4), nn.Dense(6, "tanh", in_units=6))
+        net.add(nn.Dense(3, in_units=6))
     net.initialize(mx.init.Xavier(), ctx)
     return net
 
@@ -331,8 +332,7 @@ SCENARIOS = {
 
 
 def outcome(name, job):
-    with mx.name.NameManager():  # a Trainer orders its weights by name, and dense100 < dense99
-        return [array.asnumpy() for array in SCENARIOS[name](job)]
+    return [array.asnumpy() for array in SCENARIOS[name](job)]
 
 
 def main(folder):
