@@ -5,6 +5,7 @@ import pytest
 
 import mxnet as mx
 from mxnet import autograd, gluon, nd
+from mxnet.ndarray.dlpack import exported
 from remx.runtime import holding
 
 SHAPES = [(2, 3), (130, 128)]
@@ -96,7 +97,7 @@ WRITES = [
     lambda a: a.__setitem__((slice(None), 1), 5),
     lambda a: a[1].__imul__(3),
     lambda a: nd.exp(a, out=a),
-    lambda a: np.asarray(a.__array__(copy=False)).fill(5),
+    lambda a: exported(a, writable=True).fill(5),
     step,
 ]
 
@@ -135,7 +136,7 @@ def test_second_order_uses_the_values_of_the_forward_pass(way):
 
 def test_memory_that_numpy_writes_to_is_copied():
     w, data = variable(drawn(2, 3)), nd.ones((2, 3))
-    shared = data.__array__(copy=False)
+    shared = exported(data, writable=True)
     with autograd.record():
         y = w * data
     y.wait_to_read()
