@@ -35,6 +35,7 @@ def test_bfloat16_memory_is_shared(export):
     array = nd.array(VALUES).astype("bfloat16")
     shared = nd.from_dlpack(export(array))
     shared[0] = 7
+    shared.wait_to_read()  # the threaded engine cannot know that the two arrays are one
     assert shared.dtype == array.dtype
     assert array.astype("float32").asnumpy().tolist() == [7, *VALUES[1:]]
 

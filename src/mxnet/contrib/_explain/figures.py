@@ -1,16 +1,16 @@
 """What the page says, worked out from a measurement."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from mxnet._prefixes import common_prefix
 from remx.runtime.measuring import Measurement, TimedStep
 
 
 def shared_prefix(names: Sequence[str]) -> str:
     """The whole words with which several names all start."""
-    shared = os.path.commonprefix(list(names)) if len(names) > 1 else ""  # noqa: RUF071 (not paths)
+    shared = common_prefix(names) if len(names) > 1 else ""
     return shared[: shared.rfind("_") + 1]
 
 

@@ -1,13 +1,13 @@
 """SymbolBlock: a block around a ready-made graph."""
 
 import json
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from mxnet import symbol
+from mxnet._prefixes import common_prefix
 from mxnet.gluon.block.hybrid import HybridBlock, _context_of
 from mxnet.gluon.block.nesting import Format, _flatten, _regroup
 from mxnet.gluon.parameter import ParameterDict
@@ -62,7 +62,7 @@ class SymbolBlock(HybridBlock):
             else:
                 self._params.get(name)
         # These are the names in the files of `save_parameters`.
-        common = os.path.commonprefix(list(self._params))  # noqa: RUF071 (names, not paths)
+        common = common_prefix(self._params)
         self._reg_params = {name.removeprefix(common): p for name, p in self._params.items()}
 
     @staticmethod
