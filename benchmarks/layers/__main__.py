@@ -12,11 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import remx
 from benchmarks.environments import BenchmarkError, Environments
 from benchmarks.layers.generator import KINDS, Layer, layer
 from benchmarks.summary import lower_quartile
-from benchmarks.sweep.client import Worker
+from benchmarks.sweep.client import AVX2, SOURCE, Worker
 from remx.backends.threads import thread_count
 
 # A name, whether the block is hybridized, and whether backward runs too.
@@ -26,11 +25,6 @@ _MODES = (
     ("hybridized", True, False),
     ("hybridized+backward", True, True),
 )
-_AVX2 = {
-    "REMX_MAX_ISA": "AVX2",
-    "DNNL_MAX_CPU_ISA": "AVX2",
-    "OPENBLAS_CORETYPE": "Haswell",
-}
 
 
 class Timing(NamedTuple):
@@ -157,11 +151,10 @@ def main() -> None:
     options = _options()
     environments = Environments(1 if options.cpu_time else options.threads, options.mxnet_python)
     workers = [Worker(environments, name, "benchmarks.layers.worker") for name in ("remx", "mxnet")]
-    capped = _AVX2 if options.avx2 else {}
-    source = {"PYTHONPATH": str(Path(remx.__file__).parents[1])}
-    workers[0].variables |= capped | source
-    workers[1].variables |= capped
-    gflops = float(environments.run("remx", "-m", "benchmarks.peak", **capped, **source))
+    capped = AVX2 if options.avx2 else {}
+    for worker in workers:
+        worker.variables |= capped
+    gflops = float(environments.run("remx", "-m", "benchmarks.peak", **capped, **SOURCE))
     options.peaks = gflops * 1e9, _bytes_per_second() * environments.threads
     modes = [mode for mode in _MODES if not options.mode or mode[0] in options.mode]
     drawn = ((n, layer(options.seed, n)) for n in options.numbers or itertools.count())

@@ -10,12 +10,12 @@ import numpy as np
 
 from benchmarks.environments import BenchmarkError, Environments
 from benchmarks.summary import lower_quartile
-from benchmarks.sweep.client import Worker
+from benchmarks.sweep.client import AVX2, Worker
 from benchmarks.sweep.operators import cases
 from benchmarks.sweep.worker import LANGUAGE_MODEL
 from remx.backends.threads import thread_count
 
-_RANDOM = ("random.", "sample_", "Dropout")
+_RANDOM = ("random.", "sample_", "Dropout")  # whose outputs cannot be compared
 
 
 def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any) -> float | None:
@@ -33,7 +33,10 @@ def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any)
     ratio = geometric_mean(min(times[1:]) / times[0] for times in rounds)
     times = ", ".join(f"{median(column) * 1e3:.3g}" for column in zip(*rounds))
     remark = "" if agrees or name.startswith(_RANDOM) else " (outputs differ)"
-    print(f"| {name} | {'both' if backward else 'forward'} | {times} | {ratio:.2f}x{remark} |")
+    print(
+        f"| {name} | {'both' if backward else 'forward'} | {times} | {ratio:.2f}x{remark} |",
+        flush=True,
+    )
     return ratio
 
 
@@ -41,9 +44,8 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"operators, or {LANGUAGE_MODEL}; by default all")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--seconds", type=float, default=0.03, help="of a turn, of two calls or more"
-    )
+    parser.add_argument("--seconds", type=float, default=0.02, help="of a turn")
+    parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--scale", type=float, default=1, help="multiplies operators' dimensions")
     parser.add_argument(
         "--cpu-time",
@@ -60,19 +62,27 @@ def main() -> None:
     if unknown := set(options.names) - {*names}:
         parser.error(f"there is no case {min(unknown)}")
     environments = Environments(thread_count(), options.mxnet_python, options.peers_python)
-    workers, ratios = [Worker(environments, name) for name in ("remx", "mxnet")], []
+
+    def started(framework: str) -> Worker:
+        worker = Worker(environments, framework)
+        worker.variables |= AVX2 if options.avx2 else {}
+        return worker
+
+    workers, ratios, behind = [started("remx"), started("mxnet")], [], []
     print(
         "| Case | Passes | ms: remx, MXNet, PyTorch | vs fastest peer |\n| --- | --- | --- | ---: |"
     )
     for name in options.names or names:
-        extra = [Worker(environments, "torch")] if name == LANGUAGE_MODEL else []
+        extra = [started("torch")] if name == LANGUAGE_MODEL else []
         for backward in (False, True):
             try:
                 ratio = _measure(workers + extra, name, backward, options)
             except BenchmarkError as error:
                 print(f"| {name} | {'both' if backward else 'forward'} | {error} | |")
+                behind.append(f"{name} (failed)")
                 continue
             ratios += [ratio] if ratio and not extra else []
+            behind += [name + " with backward" * backward] if ratio and ratio < 1 else []
         for worker in extra:
             worker.close()
     for worker in workers:
@@ -81,7 +91,7 @@ def main() -> None:
         print(
             f"\n{len(ratios)} timings of operators: geometric mean {geometric_mean(ratios):.2f}x,"
         )
-        print(f"lowest {min(ratios):.2f}x, {sum(ratio < 1 for ratio in ratios)} behind.")
+        print(f"lowest {min(ratios):.2f}x. Behind: {', '.join(behind) or 'none'}.")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,23 @@
 
 import json
 import subprocess
+from pathlib import Path
 from typing import Any
 
+import remx
 from benchmarks.cases import ROOT
 from benchmarks.environments import BenchmarkError, Environments
+
+# What holds each side to AVX2. NumPy's names for its AVX-512 kernels differ between releases.
+AVX2 = {
+    "REMX_MAX_ISA": "AVX2",
+    "DNNL_MAX_CPU_ISA": "AVX2",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL "
+    "AVX512_ICL AVX512_SPR",
+}
+SOURCE = {"PYTHONPATH": str(Path(remx.__file__).parents[1])}
 
 
 class Worker:
@@ -13,7 +26,7 @@ class Worker:
         self, environments: Environments, framework: str, module: str = "benchmarks.sweep.worker"
     ) -> None:
         self.command = [environments.python(framework), "-m", module, framework]
-        self.variables = environments.variables()
+        self.variables = environments.variables() | (SOURCE if framework == "remx" else {})
         self.process: Any = None
 
     def ask(self, *request: Any) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """The operators that MXNet's libraries and examples use most, each at a realistic size."""
 
+import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +21,13 @@ def _random(shape: tuple[int, ...]) -> np.random.RandomState:
     return np.random.RandomState(len(shape))
 
 
+@lru_cache(8)
+def _numbers(low: float, high: float, shape: tuple[int, ...]) -> np.ndarray:
+    return _random(shape).uniform(low, high, shape).astype(np.float32)
+
+
 def _uniform(low: float, high: float, *shape: int) -> Callable[[], Any]:
-    return lambda: nd.array(_random(shape).uniform(low, high, shape))
+    return lambda: nd.array(_numbers(low, high, shape))
 
 
 def _indices(limit: int, *shape: int, first: int = 0, dtype: str = "float32") -> Callable[[], Any]:
@@ -42,6 +48,23 @@ def _csr(rows: int, columns: int, stored: int) -> Any:
     indices = np.random.RandomState(0).randint(band, size=(rows, stored)) + np.arange(stored) * band
     parts = np.full(indices.size, 0.5, np.float32), indices.ravel(), np.arange(rows + 1) * stored
     return nd.sparse.csr_matrix(parts, shape=(rows, columns))
+
+
+def _libsvm_batches(rows: int, columns: int, stored: int) -> Any:
+    indices = _csr(rows, columns, stored).indices.asnumpy().reshape(rows, stored)
+    values = _numbers(0, 1, indices.shape)
+    lines = (" ".join(map("{}:{:.4f}".format, *row)) for row in zip(indices, values))
+    file = tempfile.NamedTemporaryFile("w")  # noqa: SIM115
+    file.writelines(f"{number % 2} {line}\n" for number, line in enumerate(lines))
+    file.flush()
+    batches = mx.io.LibSVMIter(data_libsvm=file.name, data_shape=(columns,), batch_size=rows // 20)
+    batches.file = file  # which is deleted with it
+    return batches
+
+
+def _epoch(batches: Any) -> Any:
+    batches.reset()
+    return [batch.data[0].data for batch in batches][-1]
 
 
 def _call(path: str, attributes: dict[str, Any], *arrays: Any) -> Any:
@@ -71,12 +94,23 @@ def cases(scale: float = 1) -> dict[str, Case]:
     regions = partial(_boxes, steps, 12 * planes[3], 2, False)
     examples = partial(_csr, units, words, symbols)
 
+    def definite() -> Any:
+        return nd.array(np.tile(np.eye(symbols) + 0.1, (rows, 1, 1)))
+
+    def anchors() -> Any:
+        return _boxes(boxes, 1, 1, False)[:, 1:].reshape((1, boxes, 4))
+
+    def truths() -> Any:
+        return _boxes(batch * symbols, 1, 20, False).reshape((batch, symbols, 5))
+
     # fmt: off
     add("log relu sqrt sigmoid tanh square exp abs sign floor cos sin gammaln ones_like zeros_like "
-        "identity BlockGrad stop_gradient Flatten random.uniform_like", maps)
+        "identity BlockGrad stop_gradient Flatten random.uniform_like log1p expm1 erf reciprocal "
+        "gamma", maps)
+    add("erfinv", _uniform(-0.9, 0.9, *tokens))
     add("broadcast_mul broadcast_div broadcast_add broadcast_sub broadcast_equal broadcast_mod "
         "broadcast_greater broadcast_greater_equal broadcast_lesser broadcast_lesser_equal "
-        "broadcast_minimum broadcast_maximum", maps, biases)
+        "broadcast_minimum broadcast_maximum broadcast_logical_and", maps, biases)
     add("elemwise_add maximum minimum power greater reshape_like concat stack", maps, maps)
     add("add_n", maps, maps, maps)
     add("zeros ones random.uniform random.normal", shape=maps)
@@ -85,6 +119,10 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("eye", N=units)
     add("sum mean max min norm argmax", tokens, axis=-1)
     add("argmax/channels", maps, axis=1)
+    add("sum/rows max/rows argmin/rows cumsum/rows", logits, axis=0)
+    add("cumsum", tokens, axis=2)
+    add("softmax/channels", maps, axis=1)
+    add("softmax/heads", (heads[0], steps, steps))
     add("prod", scaled(4096, 64), axis=-1)
     add("softmax log_softmax SoftmaxActivation", logits)
     add("slice_axis", tokens, axis=2, begin=width // 3, end=2 * width // 3)
@@ -119,25 +157,46 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("argsort", (rows, units))
     add("argsort/short", (boxes, symbols), is_ascend=False)
     add("argsort/vector", (units * steps,))
+    add("sort", _uniform(0, 1, rows, units))
+    add("random.shuffle", _uniform(0, 1, *table))
+    add("scatter_nd", (2 * rows, width), _indices(batch, 2, 2 * rows), shape=tokens)
+    add("diag", (units, units))
+    add("depth_to_space", (images, 4 * channels, side // 2, side // 2), block_size=2)
+    add("contrib.boolean_mask", table, _indices(2, words))
+    add("cast_storage", lambda: _csr(units, units, symbols).tostype("default"), stype="csr")
     add("contrib.arange_like", tokens, axis=1)
-    add("SequenceMask", (steps, batch, width), _indices(steps, batch), use_sequence_length=True)
+    add("SequenceMask SequenceLast SequenceReverse", (steps, batch, width),
+        _indices(steps, batch, first=1), use_sequence_length=True)
     add("sample_multinomial", _uniform(1 / units, 1 / units, rows, units))
-    add("sample_gamma", _uniform(1, 3, draws), _uniform(1, 3, draws))
+    add("sample_multinomial/many", _uniform(1 / steps, 1 / steps, rows, steps), shape=symbols)
+    add("sample_gamma sample_normal", _uniform(1, 3, draws), _uniform(1, 3, draws))
+    add("random.poisson", lam=4, shape=(draws,))
+    add("random.randint", low=0, high=words, shape=logits)
     add("dot", (2 * rows, width), (width, width))
     add("dot/sparse", examples, (words, channels))
     add("dot/sparse_vector", examples, (words, 1))
     add("dot/sparse_transposed", examples, (units, channels), transpose_a=True)
     add("batch_dot linalg.gemm2", heads, (heads[0], heads[2], heads[1]))
+    add("linalg.syrk", heads)
+    add("linalg.potrf", definite)
+    add("linalg.trsm linalg.trmm", definite, (rows, symbols, symbols))
+    add("contrib.interleaved_matmul_selfatt_qk", (steps, batch, 12 * channels), heads=4)
     add("FullyConnected", (rows, units), (units, units), (units,), num_hidden=units)
     add("Convolution", maps, (channels, channels, 3, 3), (channels,), kernel=(3, 3),
         num_filter=channels, pad=(1, 1))
     add("Pooling", maps, kernel=(3, 3), stride=(2, 2), pad=(1, 1))
     add("BatchNorm", maps, (channels,), (channels,), _uniform(0, 0, channels),
         _uniform(1, 1, channels), fix_gamma=False)
+    add("LayerNorm", tokens, (width,), (width,))
+    add("InstanceNorm", maps, (channels,), (channels,))
+    add("GroupNorm", maps, (1,), (1,), num_groups=1)
     add("L2Normalization", scaled(256, 2048))
     add("LRN", maps, nsize=5)
     add("Activation", maps, act_type="relu")
+    add("Activation/softrelu", maps, act_type="softrelu")
     add("LeakyReLU Dropout", maps)
+    add("LeakyReLU/gelu", tokens, act_type="gelu")
+    add("BilinearSampler", planes, _uniform(-1, 1, planes[0], 2, *planes[2:]))
     add("UpSampling", planes, scale=2, sample_type="nearest")
     add("contrib.BilinearResize2D", planes, height=2 * planes[2], width=2 * planes[3])
     add("contrib.AdaptiveAvgPooling2D", planes, output_size=min(6, planes[2]))
@@ -150,6 +209,14 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("contrib.box_nms/batch", lambda: _boxes(batch * units, 1, 20, True).reshape((batch, -1, 6)),
         topk=steps, id_index=0)
     add("contrib.box_nms/all", partial(_boxes, units, 1, 1, True))
+    add("contrib.box_iou", anchors, lambda: truths()[0, :, 1:])
+    add("contrib.MultiBoxPrior", _uniform(0, 1, *planes), sizes=(0.2, 0.3), ratios=(1, 2, 0.5))
+    add("contrib.MultiBoxTarget", anchors, truths, _uniform(0, 1, batch, 21, boxes),
+        negative_mining_ratio=3)
+    add("contrib.MultiBoxDetection", _uniform(0, 0.1, batch, 21, boxes),
+        _uniform(-1, 1, batch, 4 * boxes), anchors, nms_topk=10 * symbols)
+    add("image.resize", _indices(255, *image, 3, dtype="uint8"), size=scaled(224, 224))
+    add("image.flip_left_right", _indices(255, *image, 3, dtype="uint8"))
     add("image.to_tensor", _indices(255, *image, 3, dtype="uint8"))
     add("image.normalize", (3, *image), mean=(0.5, 0.4, 0.4), std=(0.2, 0.2, 0.2))
     # fmt: on
@@ -157,6 +224,7 @@ def cases(scale: float = 1) -> dict[str, Case]:
     found["mlp"] = Case(
         _dense_layers, (_uniform(0, 1, channels, width), _indices(10, channels), *layers)
     )
+    found["LibSVMIter"] = Case(_epoch, (partial(_libsvm_batches, 20 * rows, words, symbols),))
     return found
 
 

@@ -14,6 +14,8 @@ from benchmarks.sweep import language_model
 from benchmarks.worker import peak_memory
 
 LANGUAGE_MODEL = "lstm"
+# A turn has two calls or more, unless one takes this many seconds.
+_LONG_CALL = 0.03
 
 
 def _prepare(framework: str, name: str, backward: bool, scale: float) -> Callable[[], Any] | None:
@@ -47,11 +49,13 @@ def serve(framework: str, prepare: Callable[..., Callable[[], Any] | None] = _pr
             first = {"bytes": peak_memory() - before, "sample": _sample(framework, result)}
         times: list[float] = []
         cpu_times, deadline = [], time.perf_counter() + seconds
-        while call is not None and (len(times) < 2 or time.perf_counter() < deadline):
+        while call is not None:
             cpu_start, start = time.process_time(), time.perf_counter()
             call()
             times.append(time.perf_counter() - start)
             cpu_times.append(time.process_time() - cpu_start)
+            if time.perf_counter() > deadline and (len(times) > 1 or times[0] > _LONG_CALL):
+                break
         if os.environ["OMP_NUM_THREADS"] != "1":
             time.sleep(0.01)  # until the pool's threads have stopped spinning
         print(json.dumps({"times": times, "cpu_times": cpu_times, **first}), file=answers)
