@@ -1,0 +1,1 @@
+"""Whole models of different kinds, beside MXNet."""
