@@ -3,7 +3,6 @@
 import pytest
 
 from remx.backends.contention import Throttle
-from remx.backends.threads import cpu_quota
 
 
 def test_crowding_halves_the_threads_for_a_while():
@@ -17,37 +16,18 @@ def test_crowding_halves_the_threads_for_a_while():
     assert own.limit.value >= 8
 
 
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, None),
-        ({"cpu.max": "max 100000\n"}, None),
-        ({"cpu.max": "250000 100000\n"}, 2),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu.max": ""}, None),
-        ({"cpu/cpu.cfs_quota_us": "400000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 4),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
-    ],
-)
-def test_cpu_quota(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert cpu_quota(tmp_path) == cores
-
-
 THIN_PRODUCT = """
     import ctypes
     import numpy as np
     from mxnet import nd
-    from remx.backends.threads import openmp
+    from remx.backends.onednn_library import load_onednn
 
     def check(_=None):
         x, w = np.random.default_rng(0).standard_normal((2, 512, 2048), "f4")
         found = nd.FullyConnected(nd.array(x[:8]), nd.array(w), num_hidden=512, no_bias=True)
         errors.append(abs(found.asnumpy() - x[:8].astype("f8") @ w.T).max())
 
-    errors, runtime = [], openmp()
+    errors, runtime = [], load_onednn()
     check()
     runtime.omp_set_num_threads(1)
     runtime.omp_set_dynamic(1)

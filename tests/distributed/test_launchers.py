@@ -30,9 +30,9 @@ SLURM = {"SLURM_STEP_TASKS_PER_NODE": "4(x2),2"}
 def test_ranks_divide_a_host_of_sixteen_cores(monkeypatch, variables, bound_to, expected):
     monkeypatch.setattr("os.environ", variables)
     monkeypatch.setattr(launcher, "cpus_of_launcher", lambda: set(range(16)))
-    monkeypatch.setattr(threads, "physical_cores", lambda cpus=(): len(cpus) or bound_to)
-    monkeypatch.setattr(threads, "cpu_quota", lambda _: None)
-    assert threads._configured_count.__wrapped__() == expected
+    monkeypatch.setattr(threads, "usable_cores", lambda cpus: len(cpus or ()) or bound_to)
+    monkeypatch.setattr(threads, "cpu_quota", lambda: None)
+    assert threads._default_count.__wrapped__() == expected
 
 
 def test_an_old_worker_is_told_how_to_start(monkeypatch):

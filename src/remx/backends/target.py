@@ -1,7 +1,6 @@
 """The machine that kernels are chosen and compiled for."""
 
 import functools
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,8 +30,6 @@ class Target(NamedTuple):
     # Whether it has instructions that multiply such numbers and sum them in 32 bits.
     multiplies_int8: bool
     multiplies_bfloat16: bool
-    # The physical cores that the process may use.
-    cores: int = 1
     # The bytes of the data caches. The defaults stand where the system does not say.
     l1: int = 48 << 10
     l2: int = 1 << 20
@@ -58,18 +55,6 @@ def targeting(other: Target) -> Iterator[None]:
     finally:
         _chosen.pop()
         clear_caches()
-
-
-def physical_cores(cpus: set[int] | None = None) -> int:
-    """Two hyper-threads share one set of arithmetic units, so they count once."""
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    allowed = cpus or os.sched_getaffinity(0)
-    try:
-        folders = (_CPUS / f"cpu{cpu}/topology" for cpu in allowed)
-        return len({(folder / "thread_siblings_list").read_text() for folder in folders})
-    except OSError:
-        return len(allowed)
 
 
 def cache_sizes(cpu: Path) -> dict[str, int]:
@@ -117,4 +102,4 @@ def host() -> Target:
     bfloat16 = width == 16 and features.get("avx512bf16", False)
     # Always the first processor's: where cores differ, results must not depend on which one we got.
     caches = cache_sizes(_CPUS / "cpu0")
-    return Target(triple, cpu, listed, width, registers, int8, bfloat16, physical_cores(), **caches)
+    return Target(triple, cpu, listed, width, registers, int8, bfloat16, **caches)

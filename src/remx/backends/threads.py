@@ -1,131 +1,132 @@
-"""The one thread pool: OpenMP's, which oneDNN and our own kernels share."""
+"""How many threads kernels are planned for, and how many of those they may use now."""
 
-import ctypes
 import functools
-import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, TypeVar
 
+from remx.backends import openmp
 from remx.backends.contention import throttle
-from remx.backends.onednn_library import load_onednn
-from remx.backends.target import physical_cores
+from remx.backends.cores import cpu_quota, usable_cores
 from remx.cluster import launcher
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError
 
 T = TypeVar("T")
 
-_SOFT_PAUSE = 1
-_forked = False
-_calling_thread = threading.local()
+MOST_THREADS = 1024
 
 
-@functools.cache
-def openmp() -> ctypes.CDLL | None:
-    """A library through which OpenMP's functions resolve: oneDNN's own runtime if there is one."""
-    library = load_onednn()
-    if library is not None and hasattr(library, "GOMP_parallel"):
-        return library
-    for name in ("libgomp.so.1", "libomp.dylib", "libomp.so"):
-        try:
-            return ctypes.CDLL(name)
-        except OSError:
-            continue
-    return None
+class _State:
+    # Zero until `set_thread_count` or a fork overrides the default.
+    chosen = 0
+    # Set by the program around us. Work is cut into the same parts under it, so no bit changes.
+    limit = MOST_THREADS
+    limit_readers: list[Callable[[], int]] = []
+    is_forked = False
+    has_used_openmp = False
+    # False when the pool has to catch up with a change here, before its next kernel.
+    is_settled = True
+    # Tells the pool's idle threads to leave the cores to oneDNN's.
+    rest_pool: Callable[[], object] = object
+
+
+class _CallingThread(threading.local):
+    def __init__(self) -> None:
+        self.limits: dict[int, int] = {}
+
+
+state, _calling_thread = _State(), _CallingThread()
 
 
 def thread_count() -> int:
-    return 1 if _forked or openmp() is None else _configured_count()
+    return state.chosen or _default_count()
+
+
+def threads_in_use() -> int:
+    return min(thread_count(), state.limit)
+
+
+def set_thread_count(count: int) -> None:
+    """Overrides the default, and any limit so far."""
+    if not 1 <= count <= MOST_THREADS:
+        raise MXNetError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
+    follow_limits()
+    earlier, state.chosen = thread_count(), count
+    set_limit(MOST_THREADS)
+    if count != earlier:
+        clear_caches()
+
+
+def set_limit(limit: int) -> None:
+    earlier, state.limit, state.is_settled = threads_in_use(), max(1, limit), False
+    if state.has_used_openmp and threads_in_use() != earlier:
+        clear_caches()  # a primitive keeps the team that it was made for
 
 
 @functools.cache
-def _configured_count() -> int:
-    """What was asked for, but no more than OpenMP will ever grant."""
-    runtime: Any = openmp()
-    limit = runtime.omp_get_thread_limit() if runtime.omp_get_max_active_levels() else 1
-    return min(_requested_count(), limit)
-
-
-def _requested_count() -> int:
+def _default_count() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if not requested:
-        return max(1, _share_of_cores())
-    if not requested.isdigit() or int(requested) < 1:
+    if requested and not (requested.isdecimal() and int(requested)):
         raise MXNetError(f"OMP_NUM_THREADS must be a positive whole number, not {requested!r}")
-    return int(requested)
+    limit = os.environ.get("OMP_THREAD_LIMIT", "").strip()
+    most = (limit.isdecimal() and int(limit)) or MOST_THREADS
+    if os.environ.get("OMP_MAX_ACTIVE_LEVELS", "").strip() == "0":
+        return 1
+    return min(int(requested or max(1, _share_of_cores())), most, MOST_THREADS)
 
 
 def _share_of_cores() -> int:
     """The ranks of a job divide their host between them."""
-    ranks, quota = launcher.ranks_on_host(), cpu_quota(Path("/sys/fs/cgroup")) or 1 << 30
+    ranks = launcher.ranks_on_host()
+    own, quota = usable_cores(openmp.allowed_cpus()), cpu_quota() or sys.maxsize
     if ranks == 1:
-        return min(physical_cores(), quota)
-    shared = min(physical_cores(launcher.cpus_of_launcher()), quota)
-    return min(physical_cores(), shared // ranks, launcher.cpus_granted() or shared)
-
-
-def cpu_quota(cgroup: Path) -> int | None:
-    """How many cores a container may keep busy. More threads than that would be throttled."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join((cgroup / n).read_text() for n in names).split())
-        except (OSError, ValueError):  # absent, or "max"
-            continue
-        if quota > 0 and period > 0:
-            return max(1, math.floor(quota / period))
-    return None
+        return min(own, quota)
+    shared = min(max(own, usable_cores(launcher.cpus_of_launcher())), quota)
+    return min(own, shared // ranks, launcher.cpus_granted() or shared)
 
 
 def use_pool() -> None:
-    """To be called before kernels run."""
-    _calling_thread.ready = True
+    """To be called before kernels are planned or run."""
     if time.monotonic() >= throttle.next_look:
-        throttle.look(thread_count())
+        throttle.look(threads_in_use())
+        state.limit_readers = openmp.find_limits()
+    if state.limit_readers:
+        _read_limits()
 
 
-def on_whole_pool(function: Callable[..., T], *arguments: Any) -> T:
-    """Calls a function whose parallel regions are sure to get `thread_count()` threads.
-
-    oneDNN shares out its work when a primitive is made, and skips or waits for the share of any
-    thread that it is not granted. Our own kernels take whatever they get.
-    """
-    runtime, count = openmp(), thread_count()
-    if runtime is None:
-        return function(*arguments)
-    if runtime.omp_in_parallel():
-        # We were called back from another library's region. A new thread is in none.
-        with ThreadPoolExecutor(1) as outside:
-            return outside.submit(lambda: on_whole_pool(function, *arguments)).result()
-    # These belong to the calling thread, and other libraries may set them at any time.
-    earlier, dynamic = runtime.omp_get_max_threads(), runtime.omp_get_dynamic()
-    if earlier == count and not dynamic:
-        return function(*arguments)
-    try:
-        runtime.omp_set_num_threads(count)
-        runtime.omp_set_dynamic(0)
-        return function(*arguments)
-    finally:
-        runtime.omp_set_num_threads(earlier)
-        runtime.omp_set_dynamic(dynamic)
+def follow_limits() -> None:
+    """Takes up what `torch.set_num_threads` or `omp_set_num_threads` has set."""
+    state.limit_readers = openmp.find_limits()
+    _read_limits()
 
 
-def _release_pool() -> None:
-    # A child would wait forever for pool threads that it did not inherit.
-    if getattr(_calling_thread, "ready", False) and hasattr(openmp(), "omp_pause_resource_all"):
-        openmp().omp_pause_resource_all(_SOFT_PAUSE)  # type: ignore[union-attr]
+def _read_limits() -> None:
+    # OpenMP has a limit for each thread, and we have one. The latest change counts.
+    for read in state.limit_readers:
+        limit, earlier = read(), _calling_thread.limits.get(id(read))
+        if limit != earlier:
+            _calling_thread.limits[id(read)] = limit
+            if earlier or limit < _default_count():
+                set_limit(limit)
+
+
+def on_openmp(count: int | None, function: Callable[..., T], *arguments: Any) -> T:
+    """Calls oneDNN with `count` threads, or with as many as it may have."""
+    if count is None:
+        count = 1 if state.is_forked else min(threads_in_use(), openmp.most_granted())
+    state.has_used_openmp = True
+    state.rest_pool()
+    return openmp.on_team(count, function, *arguments)
 
 
 def _become_single_threaded() -> None:
-    global _forked
-    _forked = True
-    _calling_thread.ready = False
+    state.is_forked, state.chosen, state.is_settled = True, 1, False
     clear_caches()  # kernels were planned for the parent's thread count
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_release_pool, after_in_child=_become_single_threaded)
+    os.register_at_fork(after_in_child=_become_single_threaded)

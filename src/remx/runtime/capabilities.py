@@ -6,7 +6,8 @@ from remx.backends import selection, threads
 def features() -> set[str]:
     """MXNet's build features that hold, and the instruction sets that kernels may use."""
     backends = selection.backends()
-    openmp = {"OPENMP"} if backends and threads.openmp() is not None else set()
+    # Programs take it to mean that operators use several threads, as OMP_NUM_THREADS says.
+    openmp = {"OPENMP"} if backends else set()
     return openmp.union(*(backend.features() for backend in backends))
 
 

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from remx.backends.llvm import disk_cache
 from remx.backends.target import target
-from remx.backends.threads import thread_count
+from remx.backends.threads import threads_in_use
 from remx.core import forking
 
 _MOST_THREADS = 8
@@ -63,7 +63,9 @@ def object_code(text: str) -> bytes:
         module.verify()
         _this_thread.is_apart = True
         try:
-            _simplify(module.get_function("body"), machine)
+            for function in module.functions:
+                if function.name == "body":  # the rest is quicker to leave as it is
+                    _simplify(function, machine)
             return machine.emit_object(module)
         finally:
             _this_thread.is_apart = False
@@ -95,7 +97,7 @@ class Compilation:
         self._text = text
         self._result: bytes | Exception | None = None
         _queue.append(self)
-        _add_helper(min(thread_count(), _MOST_THREADS) - 1)
+        _add_helper(min(threads_in_use(), _MOST_THREADS) - 1)
 
     def run(self) -> None:
         try:
@@ -145,7 +147,7 @@ def _help(busy: Any) -> None:
 def _finish_all() -> None:
     # A helper takes the caller's place: Ctrl-C amid llvmlite's objects would free some twice.
     if _queue:
-        _add_helper(min(thread_count(), _MOST_THREADS))
+        _add_helper(min(threads_in_use(), _MOST_THREADS))
     for helper, busy in _helpers:
         with busy:  # `join` alone, if interrupted, may take a running thread for ended
             pass

@@ -10,14 +10,15 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from remx.backends import costs
-from remx.backends.contention import throttle
 from remx.backends.interface import Kernel, Layout
 from remx.backends.llvm import disk_cache
 from remx.backends.llvm.compilation import Compilation, initialize, name_of
 from remx.backends.llvm.language.arguments import Arguments, Number, flattened
-from remx.backends.llvm.language.builder import OPENMP_FUNCTIONS, Builder
+from remx.backends.llvm.language.builder import Builder
+from remx.backends.llvm.pool import workers
+from remx.backends.llvm.pool.protocol import Protocol
 from remx.backends.llvm.signatures import signature_of
-from remx.backends.threads import openmp, thread_count
+from remx.backends.threads import state, thread_count
 from remx.core import forking
 from remx.core.cache import LRU, cached_property
 from remx.core.memory import address_of
@@ -81,10 +82,12 @@ class CompiledLaunch:
         self.argument = address_of(words)
 
     def __call__(self) -> None:
+        if not state.is_settled:
+            workers.settle()
         self.code.function(self.argument)
 
 
-def compiled(key: Hashable, write: Callable[[], Builder]) -> Compiled:
+def compiled(key: Hashable, write: Callable[[], Builder | Protocol]) -> Compiled:
     """`key` must determine all that `write` writes."""
     found = _loaded.get(key)
     if found is None:
@@ -94,7 +97,7 @@ def compiled(key: Hashable, write: Callable[[], Builder]) -> Compiled:
     return found
 
 
-def _code_for(key: Hashable, write: Callable[[], Builder]) -> bytes | Compilation:
+def _code_for(key: Hashable, write: Callable[[], Builder | Protocol]) -> bytes | Compilation:
     """Code is cached under its IR's name, which outlasts most changes to remx. That name is cached
     under the key's signature, which spares writing the IR.
     """
@@ -115,12 +118,6 @@ def threads_for(work: int) -> int:
     return thread_count() if typical(work) >= costs.WORTH_SHARING else 1
 
 
-@functools.cache
-def _openmp_addresses() -> list[int]:
-    functions = (getattr(openmp(), name, None) for name in OPENMP_FUNCTIONS)
-    return [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]  # type: ignore[arg-type]
-
-
 def kernel(
     name: str,
     code: Compiled,
@@ -137,6 +134,8 @@ def kernel(
             tables.append(value)  # kept alive by the launches
             value = address_of(value)
         words.append(value.word if isinstance(value, Number) else value)
-    constants = [threads, ctypes.addressof(throttle.limit), *_openmp_addresses(), *words]
+    if typical(threads) > 1 and not workers.is_wanted():
+        workers.want(compiled("pool", Protocol))
+    constants = [threads, workers.ADDRESS, *words]
     launcher = functools.partial(CompiledLaunch, code, tables)
     return Kernel(f"llvm:{name}", inputs, outputs, launcher, constants=constants, **options)

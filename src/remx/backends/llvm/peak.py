@@ -16,20 +16,23 @@ _SUMS = 12
 
 def _write(arguments: Arguments) -> Builder:
     k = Builder(1, arguments)
-    own = k.operands[0] + k.thread * (_SUMS * WIDTH)
-    sums = [k.variable((own + i * WIDTH).load()) for i in range(_SUMS)]
-    half = own.load()
-    for _ in k.range(0, k.read(k.arguments.steps)):
-        for total in sums:
-            total.value = total.value.multiply_add(half, half)
-    for i, total in enumerate(sums):
-        (own + i * WIDTH).store(total.value)
+    given = k.read(k.arguments)
+    for part in k.range(*k.share(given.parts)):
+        own = k.operands[0] + part * (_SUMS * WIDTH)
+        sums = [k.variable((own + i * WIDTH).load()) for i in range(_SUMS)]
+        half = own.load()
+        for _ in k.range(0, given.steps):
+            for total in sums:
+                total.value = total.value.multiply_add(half, half)
+        for i, total in enumerate(sums):
+            (own + i * WIDTH).store(total.value)
     return k
 
 
 def measure(steps: int, runs: int) -> float:
     use_pool()
-    threads, arguments = thread_count(), Arguments(steps=steps)
+    threads = thread_count()
+    arguments = Arguments(steps=steps, parts=threads)
     code = jit.compiled("peak", lambda: _write(arguments))
     kernel, times = jit.kernel("peak", code, [], [], threads, arguments), []
     for _ in range(runs):

@@ -26,8 +26,8 @@ class _ForeignError(Exception):
 
 def signature_of(key: Hashable) -> str | None:
     """Equal in two processes only if both would write the same kernel. None if that is unknown."""
-    # Cores and caches reach a kernel only through its key and its arguments.
-    source, processor = _own_source(), target()._replace(cores=0, l1=0, l2=0, l3=0)
+    # Caches reach a kernel only through its key and its arguments.
+    source, processor = _own_source(), target()._replace(l1=0, l2=0, l3=0)
     try:
         parts = source, sys.version, np.__version__, llvmlite.__version__, processor, _spelt(key)
     except _ForeignError:

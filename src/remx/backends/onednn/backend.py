@@ -8,7 +8,7 @@ from remx.backends.onednn import activations, normalization, pooling, products
 from remx.backends.onednn.binding import Descriptor
 from remx.backends.onednn.primitive import reorder
 from remx.backends.onednn_library import version_of
-from remx.backends.threads import on_whole_pool
+from remx.backends.threads import on_openmp
 from remx.core.dtypes import float32
 from remx.core.layout import Strides, is_gapless
 from remx.core.sizes.symbols import exact
@@ -74,7 +74,7 @@ class OneDnn(Backend):
         if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
             raise DeclinedError("an operand is too large for 32-bit offsets")
         # A primitive is made for one set of sizes.
-        return on_whole_pool(lowering, *exact((op, inputs, outputs)))
+        return on_openmp(None, lowering, *exact((op, inputs, outputs)))
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         # A reorder takes the gaps in its target for padding, which it may fill with zeros.
@@ -87,6 +87,6 @@ class OneDnn(Backend):
         type_, source, target = exact((type_, source, target))
         try:
             ends = (Descriptor.strided(type_.shape, strides) for strides in (source, target))
-            return on_whole_pool(reorder, *ends, (source, target))
+            return on_openmp(None, reorder, *ends, (source, target))
         except DeclinedError:
             return None

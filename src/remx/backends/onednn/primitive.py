@@ -21,7 +21,8 @@ from remx.backends.onednn.binding import (
     new_memory,
     new_stream,
 )
-from remx.backends.threads import on_whole_pool
+from remx.backends.openmp import team_size
+from remx.backends.threads import on_openmp
 from remx.core.layout import Strides, reshaped_strides
 from remx.core.memory import ALIGNMENT
 from remx.core.types import Shape, TensorType
@@ -55,7 +56,7 @@ def kernel_of(
     outputs, or to None for scratch memory, which stages share by argument number.
     """
     scratch_word, scratch, offsets = len(inputs) + len(outputs), 0, {}
-    bound = []
+    bound, threads = [], team_size()
     for number, (description, positions) in enumerate(stages):
         if description.implementation.startswith("ref") and description.kind != "reorder":
             raise DeclinedError("it has only a slow reference implementation for this")
@@ -73,7 +74,7 @@ def kernel_of(
         bound.append((Handle("primitive", "primitive_create", description), bindings))
 
     def launcher(words: np.ndarray) -> Launch:
-        calls: list[Launch] = [_Call(primitive, bindings, words) for primitive, bindings in bound]
+        calls: list[Launch] = [_Call(*stage, words, threads) for stage in bound]
         return calls[0] if len(calls) == 1 else lambda: [call() for call in calls]
 
     last = stages[-1][0]
@@ -84,8 +85,10 @@ def kernel_of(
 class _Call:
     """A primitive with memory objects of its own, pointed at whatever the words say."""
 
-    def __init__(self, primitive: Handle, bindings: Sequence[_Binding], words: np.ndarray) -> None:
-        self.words, self.seen = words, None
+    def __init__(
+        self, primitive: Handle, bindings: Sequence[_Binding], words: np.ndarray, threads: int
+    ) -> None:
+        self.words, self.threads, self.seen = words, threads, None
         memories = [new_memory(binding.descriptor) for binding in bindings]
         self.targets = [(m.address, b.word, b.offset) for m, b in zip(memories, bindings)]
         array_type: Any = ExecutionArgument * len(bindings)
@@ -102,7 +105,7 @@ class _Call:
             for memory, word, offset in self.targets:
                 _set_address(memory, addresses[word] + offset)
             self.seen = addresses
-        if status := on_whole_pool(_execute, *self.arguments):
+        if status := on_openmp(self.threads, _execute, *self.arguments):
             check(status, "primitive")
 
 
@@ -128,4 +131,4 @@ class Blocked:
         grouped = reshaped_strides(type_.shape, strides, self.shape)
         assert grouped is not None  # only ever splits an axis
         plain = Descriptor.strided(self.shape, grouped)
-        return on_whole_pool(reorder, plain, self.descriptor, (strides, self))
+        return on_openmp(None, reorder, plain, self.descriptor, (strides, self))

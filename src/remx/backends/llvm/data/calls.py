@@ -1,6 +1,5 @@
 """The words that data kernels are called with, for one image or for many."""
 
-import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,12 +8,10 @@ import numpy as np
 from remx.backends.llvm import sequence
 from remx.backends.llvm.jit import Compiled
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import OPENMP_FUNCTIONS
 from remx.core.memory import address_of
 
-_LIMIT = ctypes.c_int64(1)
 # The words about threads, for a kernel that stays on its caller's.
-ONE_THREAD = (1, ctypes.addressof(_LIMIT), *[0] * len(OPENMP_FUNCTIONS))
+ONE_THREAD = (1, 0)
 
 
 def declared(names: Sequence[str], *tables: str) -> Arguments:

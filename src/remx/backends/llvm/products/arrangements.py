@@ -9,7 +9,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from remx.backends.llvm.language.builder import Builder, Variable, ceil_div
+from remx.backends.llvm.language.builder import Builder, ceil_div
+from remx.backends.llvm.language.control import Variable
 from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.tiles import Tile, TileShape
