@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from remx.backends.selection import is_loadable
 from remx.compiler.passes.loops import CanLoop, loop_test
 from remx.core.dtypes import float32
+from remx.core.sizes.symbols import matches
 from remx.core.types import TensorType
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Operand
@@ -74,10 +75,10 @@ def _chain_after(
 
 def _joins_a_loop(graph: Graph, operand: Value, value: Value, tails: set[Value]) -> bool:
     """Such an operand would be stored just for the epilogue, while a loop keeps it in registers."""
-    if operand is value or operand in tails or operand.type.shape != value.type.shape:
-        return False
     producer = graph.producers.get(operand) if graph.only_consumer(operand) else None
-    return producer is not None and isinstance(producer.op, Elementwise)
+    if operand is value or operand in tails or producer is None:
+        return False
+    return isinstance(producer.op, Elementwise) and matches(operand.type.shape, value.type.shape)
 
 
 def _tails_of_products(graph: Graph) -> set[Value]:

@@ -9,15 +9,22 @@ from remx.compiler.passes.weights import Recipe
 from remx.compiler.plan.derived import Derived
 from remx.compiler.plan.steps import Buffer, Input, Place, Step
 from remx.compiler.schedule.concatenation import part_places, reserve_places
-from remx.compiler.schedule.views import hints_through_views, viewed
-from remx.core.layout import Strides, channels_last, is_gapless, row_major
+from remx.compiler.schedule.views import hints_through_views, may_leave_gaps, viewed
+from remx.core.layout import (
+    Strides,
+    axis_order,
+    channels_last,
+    dense_strides,
+    is_gapless,
+    row_major,
+)
 from remx.core.sizes.memo import Memo
 from remx.core.sizes.symbols import hashable, is_symbolic, symbols_in
 from remx.core.types import TensorType
 from remx.graph.builder import expansion
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
-from remx.ops.primitives.basic import Constant, Identity
+from remx.ops.primitives.basic import Constant, Identity, Transpose
 from remx.ops.primitives.fused import Subgraph, product_of
 from remx.ops.primitives.matmul import MatMul
 from remx.ops.tensor.joining import Concat
@@ -153,9 +160,15 @@ class Scheduler:
         found = self._answers.find((viewed, node.op.key, *asked), viewed, node.op, *asked)
         if found is None:
             source, found = self.converted(source, row_major(shape)), (0, row_major(type_.shape))
-        return Place(
-            source.buffer, source.offset + found[0] * type_.dtype.itemsize, type_, found[1]
-        )
+        offset = source.offset + found[0] * type_.dtype.itemsize
+        view = Place(source.buffer, offset, type_, found[1])
+        is_crop = not (node.op.view or isinstance(node.op, Transpose))
+        if not is_crop or not may_leave_gaps(shape, type_.shape):
+            return view
+        # Its readers would need a Plan for each mix of the crops that do and do not cut.
+        copy = new_place(type_, dense_strides(type_.shape, axis_order(view.layout)))
+        self.copy(view, copy)
+        return copy
 
     def _inline(self, node: Node, inputs: Sequence[Place]) -> Sequence[Place]:
         op, types = node.op, [place.type for place in inputs]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from remx.core.layout import Strides, reshaped_strides, row_major
+from remx.core.sizes.symbols import Size
 from remx.core.types import Shape
 from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
@@ -15,6 +16,12 @@ def viewed(op: Op, shape: Shape, strides: Strides, new_shape: Shape) -> tuple[in
         return None
     offset, strides = found
     return offset, tuple([0 if dim == 1 else stride for dim, stride in zip(new_shape, strides)])
+
+
+def may_leave_gaps(shape: Shape, new_shape: Shape) -> bool:
+    """Whether a crop cuts an inner axis at some sizes and not at others, as after upsampling."""
+    pairs = zip(shape[1:], new_shape[1:])
+    return any(type(old) is type(new) is type(old - new) is Size for old, new in pairs)
 
 
 def hints_through_views(graph: Graph, given: Mapping[Value, Strides]) -> dict[Value, Strides]:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from remx.backends.interface import Slot
 from remx.core.layout import Strides, axis_order, dense_strides
-from remx.core.sizes.symbols import typical
+from remx.core.sizes.symbols import hashable, matches, typical
 from remx.core.types import Shape
 from remx.ops.primitives.fused import Loop
 from remx.ops.tensor.reduce import Reduction, reduced_shape
+
+_LONG_ROW = 32
 
 
 class Dimension(NamedTuple):
@@ -96,11 +98,18 @@ def arrange(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest
     return Nest(input_layouts, output_layouts, _merged(dimensions, len(aligned)))
 
 
+def _continues(outer: Dimension, inner: Dimension) -> bool:
+    ends = tuple([stride * inner.length for stride in inner.strides])
+    # Joining long rows gains too little for a guard, which other sizes would fail.
+    alike = hashable if typical(inner.length) >= _LONG_ROW else tuple
+    return outer.reduced == inner.reduced and matches(alike(outer.strides), alike(ends))
+
+
 def _merged(dimensions: Sequence[Dimension], operands: int) -> list[Dimension]:
     merged: list[Dimension] = []
     for inner in dimensions:
         outer = merged[-1] if merged else None
-        if outer and outer[1:] == (inner.reduced, tuple(s * inner.length for s in inner.strides)):
+        if outer and _continues(outer, inner):
             merged[-1] = inner._replace(length=outer.length * inner.length)
         else:
             merged.append(inner)

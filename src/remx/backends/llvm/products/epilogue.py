@@ -11,6 +11,7 @@ from remx.backends.llvm.language.values import Mask, Vector
 from remx.backends.llvm.products.matrices import as_matrix, matrix_layout
 from remx.core.dtypes import DType
 from remx.core.layout import row_major
+from remx.core.sizes.symbols import matches
 from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.primitives.fused import WithEpilogue, product_of
@@ -37,14 +38,19 @@ class Epilogue:
         self.layouts = [row_major(inputs[2].type.shape)] if has_bias else []
         self.overwrites, strides, varies = {}, [], []
         for position, slot in list(enumerate(inputs))[2 + has_bias :]:
-            layout = matrix_layout(slot, axis)[0] if slot.type.shape == shape else slot.strides
+            is_whole = matches(slot.type.shape, shape)
+            layout = matrix_layout(slot, axis)[0] if is_whole else slot.strides
             matrix = as_matrix(shape, (0,) * (len(shape) - len(layout)) + layout, axis)
             if matrix is None:
                 raise DeclinedError("an operand of its epilogue is not evenly spaced")
             self.layouts.append(layout)
             strides.append(matrix[0])
             varies.append((matrix[0] != 0, matrix[1] != 0))
-            same = slot.type == output.type and slot.strides == layout == self.output_layout
+            same = (
+                is_whole
+                and slot.type == output.type
+                and slot.strides == layout == self.output_layout
+            )
             if same and slot.expendable:
                 self.overwrites = {0: position}
         formulas = Formulas.arguments(self.body)
