@@ -21,6 +21,7 @@ from remx.core.memory import empty
 from remx.core.observers import observed, observers
 from remx.core.quiet import quietly
 from remx.core.sizes.guarded import Guarded, GuardedByKey, formula, trace_of
+from remx.core.sizes.symbols import is_symbolic
 from remx.core.sizes.trace import Sizes, Trace
 from remx.core.tensor import Tensor
 from remx.core.types import Shape
@@ -41,7 +42,9 @@ class ByLayout(Generic[T]):
     def __init__(self, inputs: Sequence[Value], make: Callable[..., T], *arguments: Any) -> None:
         shapes = [value.type.shape for value in inputs]
         self._ambiguous = [
-            i for i, s in enumerate(shapes) if len(s) > 2 and channels_last(s) != row_major(s)
+            i
+            for i, s in enumerate(shapes)
+            if len(s) > 2 and (is_symbolic(s) or channels_last(s) != row_major(s))
         ]
 
         def for_layout(last: tuple[int, ...], shapes: Sequence[Shape], *arguments: Any) -> T:

@@ -13,6 +13,7 @@ from remx.core.sizes.trace import Sizes, Trace
 
 _MOST_BYTES = 4 << 20
 _MOST_BINDINGS = 128
+_LARGEST_SURPLUS = 64 << 20
 
 
 class Binding(NamedTuple):
@@ -25,6 +26,11 @@ class Binding(NamedTuple):
     outputs: list[Any]
     arena_bytes: int
     kept_bytes: int
+
+
+def _shared(nbytes: int) -> int:
+    """An amount that serves many sizes. New memory is slow to touch, and untouched memory is free."""
+    return nbytes + -nbytes % min(1 << nbytes.bit_length(), _LARGEST_SURPLUS)
 
 
 class Binder:
@@ -45,11 +51,13 @@ class Binder:
     def bind(self, sizes: Sizes) -> Binding:
         found = self._recent.get(sizes)
         if found is None:
-            numbers, tables, *amounts = self._formula(sizes)
+            numbers, tables, outputs, *amounts = self._formula(sizes)
             offsets = self._fixed.copy()
             words = np.array([*numbers, *map(address_of, tables)], np.int64)
             offsets[self._positions] = words[self._sources]
-            found = Binding(sizes, offsets, tables, *amounts)
+            found = Binding(
+                sizes, offsets, tables, outputs, *(map(_shared, amounts) if sizes else amounts)
+            )
             nbytes = _MOST_BYTES // _MOST_BINDINGS + sum([x.nbytes for x in (offsets, *tables)])
             # The latest is kept however large it is.
             self._recent.put(sizes, found, min(nbytes, _MOST_BYTES))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -79,22 +79,39 @@ _matrices: LRU[Any] = LRU(256)
 _tables: LRU[np.ndarray] = LRU(32 << 20)
 
 
-def weight_matrix(method: str, old: int, new: int, dtype: DType) -> Any:
-    """The (new, old) weights."""
-    key = (method, old, new, dtype)
-    matrix = _matrices.get(key)
-    if matrix is None:
-        import scipy.sparse
+class CompressedRows(NamedTuple):
+    weights: np.ndarray
+    columns: np.ndarray
+    starts: np.ndarray
 
+
+def compressed_weights(
+    method: str, old: int, new: int, dtype: DType, transposed: bool = False
+) -> CompressedRows:
+    """The (new, old) weights, or their transpose."""
+    key = (method, old, new, dtype, transposed)
+    if (found := _matrices.get(key)) is None:
         positions, weights = taps(method, old, new)
         weights = weights.astype(dtype)
         # A weight of 0 is left out, or an infinity next to it would become NaN.
         used = weights != 0
-        columns = positions.astype(np.intp)[used]
-        rows = np.concatenate([[0], used.sum(1).cumsum()])
-        matrix = scipy.sparse.csr_matrix((weights[used], columns, rows), (new, old))
-        _matrices.put(key, matrix)
-    return matrix
+        rows, columns, weights = used.nonzero()[0], positions[used].astype(np.int32), weights[used]
+        if transposed:
+            order = columns.argsort(kind="stable")
+            rows, columns, weights = columns[order], rows[order].astype(np.int32), weights[order]
+        starts = rows.searchsorted(np.arange((old if transposed else new) + 1)).astype(np.int32)
+        found = _matrices.put(key, CompressedRows(weights, columns, starts))
+    return found
+
+
+def _weight_matrix(method: str, old: int, new: int, dtype: DType) -> Any:
+    import scipy.sparse
+
+    key = (method, old, new, dtype)
+    if (found := _matrices.get(key)) is None:
+        matrix = scipy.sparse.csr_matrix(compressed_weights(*key), (new, old), copy=True)
+        found = _matrices.put(key, matrix)
+    return found
 
 
 def _repeated(matrix: Any, times: int) -> Any:
@@ -177,7 +194,7 @@ class Resample(Linear):
         grows = (shape[self.axis] if transposed else self.size[0]) > values.shape[self.axis]
         # Rounded results keep one order, so that they equal those of remx.imaging.
         for axis, new in reversed(steps) if grows and is_floating(dtype) else steps:
-            matrix = weight_matrix(self.method, shape[axis], new, precision)
+            matrix = _weight_matrix(self.method, shape[axis], new, precision)
             values = _applied(matrix.T if transposed else matrix, values, axis)
         return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)
 

@@ -15,7 +15,7 @@ from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_
 from remx.core.dtypes import DType, float32
 from remx.core.sizes.symbols import computed, table
 from remx.ops.primitives.linear import Adjoint
-from remx.ops.primitives.resampling import Resample, weight_matrix
+from remx.ops.primitives.resampling import CompressedRows, Resample, compressed_weights
 
 
 def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -42,17 +42,13 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     return jit.kernel("resampling:pixels", code, [source], [target], threads, arguments)
 
 
-def _matrix(method: str, old: int, new: int, transposed: bool) -> Any:
-    matrix = weight_matrix(method, old, new, float32)
-    return matrix.T.tocsr() if transposed else matrix
-
-
-def _part(name: str, *axis: Any) -> np.ndarray:
-    return getattr(_matrix(*axis), name).astype(float32 if name == "data" else np.int32)
+def _part(name: str, method: str, old: int, new: int, transposed: bool) -> np.ndarray:
+    return getattr(compressed_weights(method, old, new, float32, transposed), name)
 
 
 def _most_taps(*axis: Any) -> int:
-    return int(np.diff(_matrix(*axis).indptr).max())
+    starts = _part("starts", *axis)
+    return int((starts[1:] - starts[:-1]).max())
 
 
 class _Taps(Writer):
@@ -60,12 +56,11 @@ class _Taps(Writer):
 
     @staticmethod
     def arguments(*axis: Any) -> Arguments:
-        parts = {"starts": "indptr", "positions": "indices", "weights": "data"}
-        return Arguments(**{name: table(_part, part, *axis) for name, part in parts.items()})
+        return Arguments(**{name: table(_part, name, *axis) for name in CompressedRows._fields})
 
     def of(self, result: Int) -> Iterator[tuple[Int, Vector]]:
         for tap in self.k.range(*((self.starts + result + i).load_int32() for i in (0, 1))):
-            yield (self.positions + tap).load_int32(), (self.weights + tap).broadcast()
+            yield (self.columns + tap).load_int32(), (self.weights + tap).broadcast()
 
 
 def _write(arguments: Arguments, dtype: DType, long: bool, block: int, ragged: bool) -> Builder:
