@@ -127,4 +127,4 @@ def edit_source(edit: Edit, x: Input, setter: str) -> str:
         "view": f"{flat}[{start}:{stop}] = {values}",
         "held view": f"held.setdefault({x.name!r}, {flat})[{start}:{stop}] = {values}",
         "row": f"{array}[{row}:{row + 1}][:] = {values}",
-    }[edit.how if x.type.size else "copyto"]
+    }[edit.how]

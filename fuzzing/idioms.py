@@ -46,11 +46,9 @@ def assign(F: Any, x: Any, y: Any, how: str, buffered: bool) -> Any:
                 out.reshape((-1,))[: row.size] = row.reshape((-1,))
             elif how == "out":
                 F.identity(row, out=out[0:1])
-                # If that was all of it, x would get no term, but a slice gives 0, and 0 * NaN.
-                out[1:] = x[1:] * 2
             elif how == "twice":
                 view = out[0:1]
-                view[:] = x[0:1]
+                view[:] = F.sqrt(x[0:1] * 0)  # whose derivative is infinite
                 view[:] = row
             elif how == "whole":
                 F.concat(row, x[1:] * 2, dim=0, out=out)

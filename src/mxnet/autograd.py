@@ -90,12 +90,6 @@ def grad(
     with Scope(create_graph, train_mode):
         found = tape_walk.gradients(*checked_heads(heads, head_grads), wanted, retain, create_graph)
     forget_released_writes()
-    if create_graph:
-        for gradient in found:
-            gradient.tape_entry = gradient.tape_entry or (
-                _Constant([*map(live_entry, wanted)], 1),
-                0,
-            )
     return [x._placement.wrap_result(g.tensor, g.tape_entry) for x, g in zip(wanted, found)]
 
 
@@ -108,13 +102,6 @@ def get_symbol(x: NDArray) -> "Symbol":
 
     (array,) = checked_arrays([x], "the results to trace")
     return symbol_of(live_entry(array))
-
-
-class _Constant(TapeNode):
-    """The origin of a gradient that does not vary with its variables: the next order is zero."""
-
-    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        return [None] * len(wanted)
 
 
 class Function:

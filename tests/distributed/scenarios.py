@@ -90,6 +90,29 @@ def synchronized_norm(job, hybridized):
     return [*weights(net), net(nd.ones((1, 2, 5, 5)))]
 
 
+def norm_cut_off(job, hybridized):
+    """The first sample, which is all that rank 0 has, counts only in the batch's statistics."""
+    job.seed()
+    first, net = int(job.rank == 0), nn.HybridSequential()
+    net.add(nn.Dense(3, "tanh", in_units=4), SyncBatchNorm(3), nn.Activation("tanh"))
+    net.add(SyncBatchNorm(3))
+    net.initialize(mx.init.Xavier())
+    sliced = nn.HybridSequential()
+    sliced.add(net, nn.HybridLambda(lambda F, x: F.slice_axis(x, 0, first, None)))
+    for block in (net, sliced):
+        block.hybridize(hybridized)
+    trainer = gluon.Trainer(net.collect_params(), "sgd", SGD, job.store())
+    for step, (x, _) in enumerate(job.batches(4, uneven=True)):
+        with mx.np_shape(), autograd.record():
+            out = nd.zeros((len(x), 3))
+            out[:] = net(x)
+            out[:first] = 0
+            loss = (out if step % 2 else sliced(x)).sin()
+        loss.backward()
+        trainer.step(BATCH)
+    return weights(net)
+
+
 def deferred_shapes(job):
     """Rank 0 alone loads weights, after the Trainer is made; the first pass hands them round."""
     net = nn.Dense(3)
@@ -366,6 +389,8 @@ SCENARIOS = {
     "horovod": partial(plain, kind="horovod", optimizer="adam"),
     "eager_norm": partial(synchronized_norm, hybridized=False),
     "hybrid_norm": partial(synchronized_norm, hybridized=True),
+    "eager_norm_cut_off": partial(norm_cut_off, hybridized=False),
+    "hybrid_norm_cut_off": partial(norm_cut_off, hybridized=True),
     "sparse_gradient": partial(sparse_rows, sparse_weight=False),
     "sparse_weight": partial(sparse_rows, sparse_weight=True),
     "eager_set_late": partial(set_late, hybridized=False),

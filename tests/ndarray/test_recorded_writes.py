@@ -139,6 +139,85 @@ def test_a_write_without_effect_gives_a_gradient_of_zero(write, through_older_vi
     assert x.grad.asnumpy().tolist() == [[0, 0]]
 
 
+def through_a_flat_view(out, y):
+    out[0] = y
+    reshaped(out, (out.size,))[out.shape[1] :] = 5
+
+
+def beside_a_stopped_use(out, y):
+    out[0] = y
+    seen = nd.stop_gradient(out.as_nd_ndarray())
+    out[1] = seen[0]
+
+
+# Each leaves nothing of a buffer of two rows, and y in its first row.
+COVERINGS = {
+    "slice": lambda out, y: out.__setitem__(slice(None), y),
+    "rows": lambda out, y: [out.__setitem__(i, y) for i in (0, 1)],
+    "columns": lambda out, y: [out.__setitem__((slice(None), i), y[i]) for i in (0, 1)],
+    "indices": lambda out, y: out.__setitem__([1, 0], y),
+    "copyto": lambda out, y: [y.copyto(out[i]) for i in (0, 1)],
+    "flat view": through_a_flat_view,
+    "stopped use": beside_a_stopped_use,
+}
+
+
+@pytest.mark.parametrize("xp", [nd, mx.np], ids=["nd", "np"])
+@pytest.mark.parametrize("cover", COVERINGS.values(), ids=COVERINGS)
+def test_an_overwritten_value_is_cut_off(xp, cover):
+    x, y = variable([0, 0], xp.array), variable([1, 1], xp.array)
+    x.grad[:] = 7
+    with autograd.record():
+        out = xp.zeros((2, 2), dtype="float64")
+        out[:] = xp.sqrt(x)
+        cover(out, y * 2)
+        total = (out * xp.array([[1], [0]], dtype="float64")).sum()
+    del out
+    total.backward()
+    assert (x.grad.asnumpy().tolist(), y.grad.asnumpy().tolist()) == ([0, 0], [2, 2])
+
+
+@pytest.mark.parametrize("width", [2, 10_000])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        lambda out: out.__setitem__(0, 0) or out,
+        lambda out: reshaped(out, (out.size,)).__setitem__(slice(out.shape[1]), 0) or out,
+        lambda out: out[1],
+        lambda out: out.copy()[[1]],
+    ],
+)
+def test_each_value_in_a_buffer_is_cut_off_by_itself(rest, width):
+    x, y = variable(np.zeros(width)), variable(np.full(width, 4))
+    with autograd.record():
+        out = nd.zeros((2, width), dtype="float64")
+        out[0], out[1] = x.sqrt(), y.sqrt()
+        result = rest(out)
+    result.backward()
+    assert (set(x.grad.asnumpy()), set(y.grad.asnumpy())) == ({0}, {0.25})
+
+
+@pytest.mark.parametrize("hybridized", [False, True])
+def test_a_value_of_which_nothing_is_read_is_cut_off(hybridized):
+    net = gluon.nn.HybridLambda(lambda F, x: F.slice_axis(x.sqrt(), 0, 1, None).sum() + x.sum())
+    net.hybridize(hybridized)
+    for values, want in [([1, 4], [1, 1.25]), ([1, 4, 1], [1, 1.25, 1.5]), ([0], [1])]:
+        x = variable(values)
+        with mx.np_shape(), autograd.record():
+            total = net(x)
+        total.backward()
+        assert x.grad.asnumpy().tolist() == want
+
+
+def test_the_next_order_clears_a_leaf_that_was_cut_off():
+    x, w = variable([0]), variable([0])
+    w.grad[:] = 7
+    with mx.np_shape(), autograd.record():
+        (first,) = autograd.grad((x * w).sqrt()[1:], [x], create_graph=True)
+    first.backward()
+    assert (first.asscalar(), w.grad.asscalar()) == (0, 0)
+
+
 def test_a_write_to_an_empty_array_is_recorded():
     x, w = variable(np.ones((0, 2)), mx.np.array), variable([1], mx.np.array)
     w.grad[:] = 7

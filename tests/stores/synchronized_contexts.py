@@ -75,6 +75,25 @@ def blocks():
         agree(passes(net, GPUS, [5], in_threads), whole)
 
 
+def a_context_is_cut_off():
+    def gradient(norm, contexts, cuts, hybridized=False):
+        net = network(norm, contexts, hybridized)
+        xs = list(map(nd.array, np.split(X, cuts), contexts))
+        outs = list(map(nd.zeros_like, xs))
+        for x, out in zip(xs, outs):
+            x.attach_grad()
+            with autograd.record():
+                out[:] = net(x)
+        with autograd.record():
+            outs[0][:3] = 0
+        one_by_one(nd.NDArray.backward, zip(outs, map(nd.array, np.split(HEAD, cuts), contexts)))
+        return [np.concatenate([x.grad.asnumpy() for x in xs])]
+
+    whole = gradient(nn.BatchNorm, [mx.cpu()], [])
+    for hybridized in (False, True):
+        agree(gradient(SyncBatchNorm, GPUS, [3], hybridized), whole)
+
+
 def modules():
     def trained(norm, contexts, **options):
         net = norm(mx.sym.var("data"), fix_gamma=False, name="norm", **options).tanh()

@@ -159,6 +159,7 @@ def test_sync_batch_norm_trains_on_several_under_the_threaded_engine(fresh_pytho
     program = """
         from stores import synchronized_contexts as checks
         checks.blocks()
+        checks.a_context_is_cut_off()
         checks.modules()
         checks.a_context_runs_far_ahead()
         checks.a_context_stays_away()

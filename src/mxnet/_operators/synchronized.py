@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from mxnet.context import Context, current_context
 from remx.core.dtypes import DType, float64
-from remx.core.types import Shape
+from remx.core.types import Shape, TensorType
 from remx.graph.differentiate import Gradients
 from remx.graph.op import Op
 from remx.graph.rules import output_types
@@ -35,18 +35,23 @@ class _Pass(NamedTuple):
 class _Sum(TapeNode):
     """The gradient of a sum that every context gets is the sum of their gradients."""
 
-    def __init__(self, parent: Any, purpose: _Pass, ctx: Context) -> None:
+    # The others wait for this context, even if its results were cut off.
+    needs_no_head = True
+
+    def __init__(self, parent: Any, type_: TensorType, purpose: _Pass, ctx: Context) -> None:
         super().__init__([parent], 1)
-        self.purpose, self.ctx = purpose, ctx
+        self.type, self.purpose, self.ctx = type_, purpose, ctx
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        return [_summed(F, F._copy(heads[0]), self.purpose, self.ctx)]
+        term = F.constant(0, *self.type[:2]) if heads[0] is None else F._copy(heads[0])
+        return [_summed(F, term, self.purpose, self.ctx)]
 
 
 def _summed(F: Any, term: Any, purpose: _Pass, ctx: Context) -> Any:
     total, meeting = sum_over(purpose, purpose.size, ctx, term.payload.tensor)
     parent = live_entry(term.payload) if F.recording else None
-    return F.operand(total, parent and (_Sum(parent, purpose._replace(forward=meeting), ctx), 0))
+    backward = purpose._replace(forward=meeting)
+    return F.operand(total, parent and (_Sum(parent, total.type, backward, ctx), 0))
 
 
 class AcrossContexts(Procedure):

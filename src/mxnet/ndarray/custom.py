@@ -181,7 +181,7 @@ class _Call(TapeNode):
 
     def __init__(self, op: Custom, instance: Any, parents: list[Any]) -> None:
         super().__init__(parents, len(op.output_names()))
-        self.op, self.instance, self.loss_head = op, instance, op.loss_head
+        self.op, self.instance, self.needs_no_head = op, instance, op.loss_head
         self.ctx = current_context()
 
     def forward(self, inputs: Sequence[Array], results: Sequence[TensorType]) -> list[Any]:

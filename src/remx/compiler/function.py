@@ -31,6 +31,7 @@ class _Typed:
             weights = frozenset(i for i in weights if not symbols_in(graph.inputs[i].type.shape))
         self.is_accelerated = is_accelerated(graph)
         self.has_loss_head = any(node.op.loss_head for node in graph.nodes)
+        self.has_collective = any(node.op.collective for node in graph.nodes)
         self.output_types = formula(trace, [value.type for value in graph.outputs])
         self.inference = Guarded(trace, Planned, graph, weights, eager)
         self.training = GuardedByKey(trace, _planned_training, graph, differentiable)

@@ -60,7 +60,7 @@ def _silenced(backward: Graph, count: int, unused: Sequence[int]) -> set[Value]:
     silent = {heads[position] for position in unused}
     live = set(heads) - silent
     for node in backward.nodes:
-        if not live.isdisjoint(node.inputs):
+        if node.op.collective or not live.isdisjoint(node.inputs):
             live.update(node.outputs)
         elif not silent.isdisjoint(node.inputs):
             silent.update(node.outputs)

@@ -64,6 +64,10 @@ def input_gradients(
     wanted: Sequence[bool],
 ) -> Gradients:
     """The gradient of each wanted input of one operator; None stands for zero."""
+    # An empty head is none: the zeros that it gave would make NaN of an infinite derivative.
+    heads = [None if head is None or 0 in head.shape else head for head in heads]
+    if heads.count(None) == len(heads) and not op.needs_no_head:
+        return [None] * len(inputs)
     rule: Any = op.gradient
     if has_sparse(heads):
         types = [x.type for x in inputs]
@@ -128,9 +132,9 @@ def backpropagate(
 
 
 def is_reached(node: Node, heads: Sequence[Operand | None]) -> bool:
-    """A loss needs no head, and updated states pass no gradient on."""
+    """Updated states pass no gradient on."""
     results = heads[: len(heads) - len(node.op.updates())]
-    return node.op.loss_head or results.count(None) < len(results)
+    return node.op.needs_no_head or results.count(None) < len(results)
 
 
 class Pullback(NamedTuple):

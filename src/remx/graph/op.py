@@ -82,6 +82,8 @@ class Op:
     view: ClassVar[bool] = False
     # It ignores the gradient of its result, and yields its own even if none arrives.
     loss_head: ClassVar[bool] = False
+    # Other ranks wait for it, and for its gradient even if no head arrives on this one.
+    collective: ClassVar[bool] = False
     # It runs alone, outside any Plan: its shapes depend on the data, or it calls users' code.
     dynamic: ClassVar[bool] = False
     # Costly enough that a backend is worth asking even for small arrays.
@@ -348,6 +350,11 @@ class Op:
         Missing entries at the end are zero.
         """
         raise NotImplementedError
+
+    @property
+    def needs_no_head(self) -> bool:
+        """Whether its gradient is worked out even if none arrives for its results."""
+        return self.loss_head or self.collective
 
     def expand(self, *arguments: Any, **_: Any) -> Any:
         """`expand(F, *inputs)`: the outputs, written in terms of other operators."""

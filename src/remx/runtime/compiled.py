@@ -263,7 +263,7 @@ class CompiledNode(TapeNode):
         self.source = source
         self.variant, self.values, self.wanted = variant, inputs, wanted
         self.holds = hold(inputs)
-        self.loss_head = variant.typed.has_loss_head
+        self.needs_no_head = variant.typed.has_loss_head or variant.typed.has_collective
         self.training = variant.training(wanted)
         # Its buffer is what the forward Plan keeps for the backward one; the engine orders the two.
         self.saved: Any = Tensor(Storage(None), _OPAQUE)
@@ -278,14 +278,16 @@ class CompiledNode(TapeNode):
         engine.push(work, inputs, [*outputs, saved])
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        inputs = as_held(self.values, self.holds)
-        unused = tuple([i for i in self.variant.typed.headed_outputs if heads[i] is None])
+        inputs, typed = as_held(self.values, self.holds), self.variant.typed
+        unused = tuple([i for i in typed.headed_outputs if heads[i] is None])
+        if typed.has_loss_head and typed.has_collective:
+            unused = ()  # one rank alone cannot run the forward pass again
         # A gradient that is itself differentiated needs every step on the tape. A loss's gradient
         # comes from no head, so it cannot be told from the zeros of an unused output.
         if (
             F.recording
             or any(map(operator.gt, wanted, self.wanted))
-            or (unused and self.loss_head)
+            or (unused and typed.has_loss_head)
             or self._passes_rows_on(heads)
         ):
             graph = self.variant.graph

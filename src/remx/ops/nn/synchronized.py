@@ -21,6 +21,7 @@ class _AcrossRanks(Op):
     """Combines two vectors with those of the other ranks. It is a NumPy step inside a Plan."""
 
     inputs = ("first", "second")
+    collective = True
     # How many elements each channel has on this rank.
     count: int
     layer: str
@@ -100,6 +101,8 @@ class SyncBatchNorm(OverBatch):
 
     def _spans_ranks(self) -> bool:
         return self.uses_batch_statistics() and has_peers()
+
+    collective = property(_spans_ranks)
 
     def shapes(self, data: Shape, *_: Shape) -> list[Shape]:
         if self.spans_contexts() and has_peers():

@@ -217,8 +217,9 @@ class SliceAssign(ShapeOfFirstInput):
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand
     ) -> Any:
-        bounds = {"begin": self.begin, "end": self.end, "step": self.step}
-        return [lambda: F._slice_assign_scalar(grad, **bounds), lambda: F.slice(grad, **bounds)]
+        bounds: Any = {"begin": self.begin, "end": self.end, "step": self.step}
+        cleared = SliceAssignScalar(**bounds)
+        return [lambda: cleared.gradient(F, grad, output, lhs), lambda: F.slice(grad, **bounds)]
 
 
 class SliceAssignScalar(ShapeOfData):
@@ -242,5 +243,6 @@ class SliceAssignScalar(ShapeOfData):
         result[tuple(_slices(self))] = np.asarray(self.scalar).astype(data.dtype)
         return result
 
-    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
-        return F(self.with_scalars(0.0), grad)
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Any:
+        is_whole = _sliced(data.shape, _slices(self)).shape == data.shape
+        return None if is_whole else F(self.with_scalars(0.0), grad)

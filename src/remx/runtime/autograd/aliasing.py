@@ -3,14 +3,17 @@
 A storage lists the recorded writes to it. An array's tape entry catches up with them when it is
 next used, so nothing needs to know which views exist. It goes on depending on what was overwritten,
 and on a write of no elements, so that their variables get zeros and keep no older gradient.
+`liveness.py` sees to it that no gradient goes that way.
 """
 
 import math
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from remx.core.errors import MXNetError
 from remx.core.tensor import Tensor
@@ -18,7 +21,7 @@ from remx.core.types import Shape, TensorType
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.tensor.subscript import Overwrite
+from remx.ops.tensor.subscript import Overwrite, numpy_key
 from remx.runtime.array import Array
 from remx.runtime.autograd.tape import (
     Entry,
@@ -142,7 +145,7 @@ def _moved(
     return source.reshape(shape)
 
 
-class _Splice(OpNode):
+class Splice(OpNode):
     """An array's step from its old entry to that after a write."""
 
     def __init__(self, old: Entry | None, tensor: Tensor, write: _Write) -> None:
@@ -155,12 +158,31 @@ class _Splice(OpNode):
         inputs: list[Any] = [data, NotKept(TensorType(shape, tensor.type.dtype)), *indices]
         parents = [old, write.entry, *[None] * len(indices)]
         super().__init__(op, find_call(op, inputs), parents, inputs, [data])
+        self._span, self._write = span, replace(write, entry=None)
+
+    def sources_of(self, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which elements of the old contents and of the value became those of this flat mask."""
+        write, shared = self._write, _overlap(self._span, self._write.span)
+        here, there = (
+            slice(shared.start - run.start, shared.start - run.start + len(shared))
+            for run in (self._span, write.span)
+        )
+        target = np.zeros(write.shape, bool)
+        target.ravel()[there] = read[here]
+        key: Any = ...
+        if write.assignment is not None:
+            op, _, indices = write.assignment
+            key = numpy_key(op.pattern, [index.read() for index in indices])
+        value, size = target[key].flatten(), self.call.input_types[1].size
+        target[key] = False
+        read[here] = target.ravel()[there]
+        return read, value if value.size == size else np.full(size, value.any())
 
 
 class _WriteLog:
     def __init__(self) -> None:
         self.writes: list[_Write] = []
-        self.splices: list[weakref.ref[_Splice]] = []
+        self.splices: list[weakref.ref[Splice]] = []
 
     def entry_of(self, array: Array) -> Entry | None:
         """The array's live entry, with the writes that it has not seen yet."""
@@ -180,7 +202,7 @@ class _WriteLog:
             if write.entry is None and isinstance(_source_of(entry), Leaf):
                 continue  # a variable only gets a new value
             if entry or write.entry:
-                entry = (splice := _Splice(entry, array.tensor, write), 0)
+                entry = (splice := Splice(entry, array.tensor, write), 0)
                 self.splices.append(weakref.ref(splice))
         if entry is not None and not (own and isinstance(own[0], Leaf)):
             array.tape_entry = entry
@@ -237,7 +259,7 @@ def check_writable(target: Array, sources: Sequence[Array], what: object) -> Non
         node = _source_of(live_entry(origin))
         if isinstance(node, Leaf) and not any(map(live_entry, sources)):
             return
-    if node is not None and not isinstance(node, _Splice):
+    if node is not None and not isinstance(node, Splice):
         raise MXNetError(
             f"{what}: in-place operations (+=, x[:] = ..., out=) on an array that is being "
             "differentiated, or on one that shares its memory, are not supported while autograd is "

@@ -22,7 +22,8 @@ from remx.graph.emitter import Operand
 from remx.graph.evaluate import owned
 from remx.runtime.array import Array, store
 from remx.runtime.autograd.hooks import HookRunner, gradient_hooks
-from remx.runtime.autograd.tape import Entry, Leaf, OpNode, TapeNode, live_entry
+from remx.runtime.autograd.liveness import cutting_off_unread
+from remx.runtime.autograd.tape import ConstantGradient, Entry, Leaf, OpNode, TapeNode, live_entry
 from remx.runtime.eager.dispatch import EagerEmitter, Temporary
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import TapeBackward
@@ -86,10 +87,16 @@ def gradients(
         entries.append(entry)
     targets = {entry: x.tensor.type for entry, x in zip(entries, variables)}
     found = _propagate(F, nodes, heads, head_gradients, targets, retain_graph)
-    return [
-        F.constant(0, *x.tensor.type[:2]).payload if gradient is None else F._copy(gradient).payload
-        for x, gradient in zip(variables, map(found.get, entries))
-    ]
+    results = []
+    for x, gradient in zip(variables, map(found.get, entries)):
+        result = F.constant(0, *x.tensor.type[:2]) if gradient is None else F._copy(gradient)
+        if create_graph and result.payload.tape_entry is None:
+            # The next order must also clear the gradients of the leaves that were cut off.
+            leaves = [(node, 0) for node in nodes if gradient is None and isinstance(node, Leaf)]
+            parents = [*map(live_entry, variables), *leaves]
+            result.payload.tape_entry = (ConstantGradient(parents, 1), 0)
+        results.append(result.payload)
+    return results
 
 
 def _zeros(F: EagerEmitter, type_: TensorType) -> Operand:
@@ -167,7 +174,7 @@ def _walk_on_operators(
             heads = usable_heads(node.op, node.call.input_types, heads)
         if is_direct and node.has_numpy_pullback and type(node) is OpNode and _is_dense(heads[0]):
             yield from _step_on_numpy(F, node, heads[0], wanted)
-        elif node.loss_head or heads.count(None) < len(heads):
+        elif node.needs_no_head or heads.count(None) < len(heads):
             run = observed(TapeBackward(node), node.backward) if observers else node.backward
             yield from enumerate(run(F, heads, wanted))
         # The walk has added those to the totals by now.
@@ -177,7 +184,8 @@ def _walk_on_operators(
             node.release()  # so that earlier layers can use its memory
 
     wired = [(node, node.parents, [(node, i) for i in range(node.output_count)]) for node in nodes]
-    walk_backward(wired, seeds, targets, pullback, _accumulated, totals)
+    cutting = cutting_off_unread(pullback, nodes, seeds)
+    walk_backward(wired, seeds, targets, cutting, _accumulated, totals)
     return {entry: _summed(total) for entry, total in totals.items()}
 
 
@@ -226,6 +234,7 @@ def _walk_on_numpy(
     Making a tensor and pushing work for each step would take several times as long as the arithmetic.
     """
     reads = [start.payload.tensor for _, start in seeds]
+    pullback = cutting_off_unread(OpNode.backward_on_numpy, nodes, seeds)
     outputs = zip(zip(nodes, itertools.repeat(0)))  # one entry for each node
     if not isinstance(engine, ImmediateEngine):
         nodes = [node.snapshot() if isinstance(node, OpNode) else node for node in nodes]
@@ -235,7 +244,7 @@ def _walk_on_numpy(
 
     def work() -> None:
         starts = [(entry, start.payload.tensor.read()) for entry, start in seeds]
-        found = walk_backward(wired, starts, targets, OpNode.backward_on_numpy, _numpy_sum)
+        found = walk_backward(wired, starts, targets, pullback, _numpy_sum)
         for entry, tensor in results.items():
             total = found[entry] if entry in found else np.zeros(*tensor.type[:2])
             # A gradient may be a view of anything that it passed through.

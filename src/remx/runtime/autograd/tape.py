@@ -25,7 +25,7 @@ class TapeNode:
     """A recorded call. It refers to no array that it produced, so the tape has no cycles."""
 
     # Runs in a backward pass even if no gradient arrives.
-    loss_head = False
+    needs_no_head = False
     # Only a leaf can ask for no gradient.
     request: GradRequest = "write"
     # It is small enough for its gradient to be found on bare NumPy arrays.
@@ -70,6 +70,13 @@ class Leaf(TapeNode):
         """It outlives backward passes."""
 
 
+class ConstantGradient(TapeNode):
+    """The origin of a gradient that does not vary with its parents: the next order is zero."""
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        return [None] * len(wanted)
+
+
 class NotKept:
     """Stands on the tape for a value of which the gradient needs only the type."""
 
@@ -95,7 +102,7 @@ class OpNode(TapeNode):
         self.holds = call.no_holds or hold(values)
         self.output_count = len(outputs)
         self.number = next_number()
-        self.loss_head = call.loss_head
+        self.needs_no_head = call.needs_no_head
         self.has_numpy_pullback = call.has_numpy_pullback
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
@@ -134,6 +141,7 @@ class OpNode(TapeNode):
         """For `backward_on_numpy` in queued work, which may run after a release or a write."""
         twin = object.__new__(OpNode)
         twin.op, twin.call, twin.parents = self.op, self.call, self.parents
+        twin.number = self.number
         if self.holds is not self.call.no_holds:
             twin.values, twin.holds = as_held(self.values, self.holds), [None] * len(self.holds)
         return twin

@@ -55,7 +55,7 @@ class Call:
         self.updates = op.updates()
         self._has_scalars = bool(op.scalars)
         self.visible = op.visible_outputs()
-        self.loss_head = op.loss_head
+        self.needs_no_head = op.needs_no_head
         self.compiled = None
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.has_numpy_pullback = False
@@ -71,7 +71,7 @@ class Call:
         # It has the scalars of `op` bound into it, and those of later calls may differ.
         self._own_kernel = op.shortcut(types) if directly else None
         self._kernel = None if self._has_scalars else self._own_kernel
-        is_plain = not (planned or op.loss_head) and len(self.output_types) == 1
+        is_plain = not (planned or self.needs_no_head) and len(self.output_types) == 1
         self.has_numpy_pullback = is_plain and self._is_small()
         if planned or not (op.defines("compute") or self._kernel):
             self.compiled = SingleOperator(op, types, planned)
