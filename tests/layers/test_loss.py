@@ -176,3 +176,30 @@ def test_a_sample_of_weight_zero_may_hold_anything(kind, options, inputs, hybrid
     for position, value in itertools.product(range(2 - is_ctc), (np.nan, np.inf)):
         for found, expected in zip(outcome(position, value), clean):
             np.testing.assert_array_equal(found, expected)
+
+
+# A loss, its inputs and their dtype; then its costs and the first input's gradient.
+LEFT_OUT = [
+    (loss.CosineEmbeddingLoss, ([[np.nan, 1]], [[1, 2]], [0]), "float32", [[0]], [[0, 0]]),
+    (loss.CosineEmbeddingLoss, ([[1, 1]], [[np.inf, 2]], [2], [[3]]), "float32", [[0]], [[0, 0]]),
+    (loss.HingeLoss, ([[np.nan, 0]], [[0, 1]]), "float32", [1], [[0, -0.5]]),
+    (loss.SquaredHingeLoss, ([[np.inf, 0]], [[0, 1]]), "float32", [1], [[0, -1]]),
+    (loss.TripletLoss, ([[1, 2]], [[1, 1]], [[np.inf, 0]]), "float32", [0], [[0, 0]]),
+    (loss.SigmoidBCELoss, ([[np.nan]], [[1]], None, [[0]]), "float32", [0], [[0]]),
+    (lambda: loss.SigmoidBCELoss(True), ([[1, 0]], [[1, 0]]), "float16", [0], [[-0.5, 0.5]]),
+    (lambda: loss.PoissonNLLLoss(from_logits=False), ([[0]], [[0]]), "float16", [0], [[1]]),
+    (lambda: loss.SDMLLoss(0), ([[0], [1e20]], [[0], [1e20]]), "float32", [0, 0], [[0], [0]]),
+]
+
+
+@pytest.mark.parametrize("hybrid", [False, True])
+@pytest.mark.parametrize(("make", "inputs", "dtype", "costs", "gradient"), LEFT_OUT)
+def test_a_term_that_is_left_out_gives_no_nan(make, inputs, dtype, costs, gradient, hybrid):
+    block = make()
+    block.hybridize(hybrid)
+    arrays = [None if each is None else mx.nd.array(each, dtype=dtype) for each in inputs]
+    arrays[0].attach_grad()
+    with mx.autograd.record():
+        found = block(*arrays)
+    found.backward()
+    assert (found.asnumpy().tolist(), arrays[0].grad.asnumpy().tolist()) == (costs, gradient)

@@ -16,11 +16,6 @@ def _one_of(what: str, value: str, *options: str) -> str:
     return value
 
 
-def _surprises(F: Any, logit: Any) -> tuple[Any, Any]:
-    """`-log(p)` and `-log(1 - p)` for `p = sigmoid(logit)`."""
-    return softplus(F, -logit), softplus(F, logit)
-
-
 class SigmoidBinaryCrossEntropyLoss(Loss):
     """The mean of `-(pos_weight * label * log(p) + (1 - label) * log(1 - p))`.
 
@@ -41,10 +36,15 @@ class SigmoidBinaryCrossEntropyLoss(Loss):
         self, F: Any, pred: Any, label: Any, sample_weight: Any = None, pos_weight: Any = None
     ) -> Any:
         pred, truth = paired(F, pred, label, sample_weight)
+        yes = no = pred
+        # The derivative of a term that is left out need not be finite.
+        if self._from_sigmoid or pos_weight is not None:
+            yes = stop_where_zero(F, stop_where_zero(F, pred, truth), pos_weight)
+            no = stop_where_zero(F, pred, 1 - truth)
         if self._from_sigmoid:
-            if_true, if_false = -F.log(pred + _TINY), -F.log(1 - pred + _TINY)
+            if_true, if_false = -F.log(yes + _TINY), -F.log(1 - no + _TINY)
         else:
-            if_true, if_false = _surprises(F, pred)
+            if_true, if_false = softplus(F, -yes), softplus(F, no)
         positive = _apply_weighting(F, masked(F, if_true, truth), sample_weight=pos_weight)
         return self._per_sample(F, positive + masked(F, if_false, 1 - truth), sample_weight)
 
@@ -65,7 +65,7 @@ class LogisticLoss(Loss):
     def hybrid_forward(self, F: Any, pred: Any, label: Any, sample_weight: Any = None) -> Any:
         pred, given = paired(F, pred, label, sample_weight)
         truth = given if self._label_format == "binary" else (given + 1) / 2
-        if_true, if_false = _surprises(F, pred)
+        if_true, if_false = softplus(F, -pred), softplus(F, pred)
         costs = masked(F, if_true, truth) + masked(F, if_false, 1 - truth)
         return self._per_sample(F, costs, sample_weight)
 
@@ -178,7 +178,7 @@ class _MarginLoss(Loss):
 
     def _shortfall(self, F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
         pred, label = paired(F, pred, label, sample_weight)
-        return F.relu(self._margin - F.broadcast_mul(pred, label))
+        return F.relu(self._margin - masked(F, pred, label))
 
 
 class HingeLoss(_MarginLoss):

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from mxnet.gluon.loss.base import Loss, _apply_weighting, paired
-from mxnet.gluon.loss.masking import masked
+from mxnet.gluon.loss.masking import masked, stop_where_zero
 
 
 def _error(F: Any, pred: Any, label: Any, sample_weight: Any) -> Any:
@@ -73,7 +73,10 @@ class PoissonNLLLoss(Loss):
         self, F: Any, pred: Any, target: Any, sample_weight: Any = None, epsilon: float = 1e-08
     ) -> Any:
         pred, count = paired(F, pred, target, sample_weight)
-        rate, log_rate = (F.exp(pred), pred) if self._from_logits else (pred, F.log(pred + epsilon))
+        if self._from_logits:
+            rate, log_rate = F.exp(pred), pred
+        else:
+            rate, log_rate = pred, F.log(stop_where_zero(F, pred, count) + epsilon)
         costs = rate - masked(F, log_rate, count)
         if self._compute_full:
             n = F.maximum(count, 1)  # a count of 0 would give NaN, which no mask removes
