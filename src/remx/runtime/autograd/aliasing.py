@@ -9,7 +9,7 @@ and on a write of no elements, so that their variables get zeros and keep no old
 import math
 import weakref
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -100,6 +100,11 @@ def _overlap(first: range, second: range) -> range:
     return range(max(first.start, second.start), min(first.stop, second.stop))
 
 
+def _within(part: range, whole: range) -> slice:
+    start = part.start - whole.start
+    return slice(start, start + len(part))
+
+
 class _Spliced(Op):
     """A run of memory after a write to another run.
 
@@ -134,7 +139,8 @@ def _moved(
     F, shared = source.F, _overlap(span, new_span)
 
     def within(whole: range) -> dict[str, tuple[int]]:
-        return {"begin": (shared.start - whole.start,), "end": (shared.stop - whole.start,)}
+        part = _within(shared, whole)
+        return {"begin": (part.start,), "end": (part.stop,)}
 
     if shared != span:
         source = F.slice(source.reshape((len(span),)), **within(span))
@@ -158,24 +164,25 @@ class Splice(OpNode):
         inputs: list[Any] = [data, NotKept(TensorType(shape, tensor.type.dtype)), *indices]
         parents = [old, write.entry, *[None] * len(indices)]
         super().__init__(op, find_call(op, inputs), parents, inputs, [data])
-        self._span, self._write = span, replace(write, entry=None)
+        # Without the value's entry, which a release must let go of.
+        self._span, self._write = span, _Write(0, write.span, write.shape, None, write.assignment)
 
     def sources_of(self, read: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Which elements of the old contents and of the value became those of this flat mask."""
-        write, shared = self._write, _overlap(self._span, self._write.span)
-        here, there = (
-            slice(shared.start - run.start, shared.start - run.start + len(shared))
-            for run in (self._span, write.span)
-        )
-        target = np.zeros(write.shape, bool)
-        target.ravel()[there] = read[here]
+        write, written = self._write, read
+        if write.span != self._span:
+            written, shared = np.zeros(len(write.span), bool), _overlap(self._span, write.span)
+            here, there = (_within(shared, run) for run in (self._span, write.span))
+            written[there] = read[here]
         key: Any = ...
         if write.assignment is not None:
             op, _, indices = write.assignment
-            key = numpy_key(op.pattern, [index.read() for index in indices])
+            key = numpy_key(op.pattern, map(Tensor.read, indices))
+        target = written.reshape(write.shape)
         value, size = target[key].flatten(), self.call.input_types[1].size
         target[key] = False
-        read[here] = target.ravel()[there]
+        if written is not read:
+            read[here] = written[there]
         return read, value if value.size == size else np.full(size, value.any())
 
 

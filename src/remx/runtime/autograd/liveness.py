@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.core.tensor import Tensor
 from remx.ops.primitives.basic import View
 from remx.ops.tensor.subscript import Subscript, numpy_key
 from remx.runtime.autograd.aliasing import Splice
@@ -37,7 +38,7 @@ def cutting_off_unread(
             if mask is None:
                 mask = np.ones(node.call.output_types[0].size, bool)
             read = dict(enumerate(routes[node.number](mask)))
-            wanted = [x and (i not in read or bool(read[i].any())) for i, x in enumerate(wanted)]
+            wanted = [x and (i not in read or _has_any(read[i])) for i, x in enumerate(wanted)]
         for position, gradient in pullback(node, arrived, wanted):
             if gradient is not None and wanted[position]:
                 if (source := parents[position][0].number) in routes:
@@ -46,6 +47,10 @@ def cutting_off_unread(
                 yield position, gradient
 
     return cutting
+
+
+def _has_any(mask: np.ndarray) -> bool:
+    return mask.size > 0 and bool(mask[mask.argmax()])  # several times quicker than `any`
 
 
 def _union(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
@@ -70,6 +75,6 @@ def _routes(nodes: Sequence[TapeNode]) -> dict[int, _Route]:
 def _selected_from(op: Subscript, shape: Any, indices: Any, mask: np.ndarray) -> list[np.ndarray]:
     whole = np.zeros(shape, bool)
     # An element that an index array repeats may be read in any of its places.
-    key = numpy_key(op.pattern, [index.read() for index in indices])
+    key = numpy_key(op.pattern, map(Tensor.read, indices))
     whole[key] = True if indices else mask.reshape(op.selected)
     return [whole.ravel()]
