@@ -220,5 +220,5 @@ def _shape(name: str, given: Any) -> tuple[int, ...]:
 
 def _as_ndarray(value: np.ndarray | Compressed) -> NDArray:
     if isinstance(value, Compressed):
-        return wrapper_for(cpu())(SparseTensor(value), None)
+        return wrapper_for(cpu())(SparseTensor(value, copy=False), None)
     return wrapper_for(cpu())(Tensor.adopt(np.ascontiguousarray(value)), None)

@@ -11,12 +11,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from remx.core.errors import MXNetError
+from remx.core.quiet import quietly
 from remx.core.sparse import Compressed
-from remx.formats.files.text_lines import KEEP_BYTES, numbered_lines
+from remx.formats.files.text_lines import KEEP_BYTES, numbered_lines, plain_numbers
 
 T = TypeVar("T")
 # What a spreadsheet writes for an empty row. A pair of quotes is a missing value instead.
 _EMPTY_CELLS = ",;\t "
+_STRAY_COLON = "a colon must stand between an index and its value"
 
 
 # A file, a line's number and its text. Making a named tuple takes longer than reading the line.
@@ -68,13 +70,17 @@ def _integer(word: str) -> int:
     return int(number)
 
 
+def _needs_integers(numbers: np.ndarray, dtype: np.dtype) -> bool:
+    return dtype.kind in "iu" and bool((abs(numbers) >= 2**53).any())
+
+
 def _table(texts: list[str], dtype: np.dtype, delimiter: str | None) -> np.ndarray:
     """The numbers on the lines, in a type that holds those of `dtype` exactly."""
     quote = '"' if delimiter else None
     read = partial(np.loadtxt, texts, comments=None, delimiter=delimiter, ndmin=2, quotechar=quote)
     try:
         numbers = read(np.float64)
-        if dtype.kind in "iu" and (abs(numbers) >= 2**53).any():
+        if _needs_integers(numbers, dtype):
             return read(np.int64, converters=_integer, encoding=None)
         return numbers
     except ValueError as error:  # its rows and columns are not the file's
@@ -82,8 +88,7 @@ def _table(texts: list[str], dtype: np.dtype, delimiter: str | None) -> np.ndarr
 
 
 def _narrowed(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        narrow = values.astype(dtype)
+    narrow = quietly(values.astype, dtype)
     if dtype.kind in "iu" and (unfit := values[narrow != values]).size:
         raise ValueError(f"{unfit[0]:.16g} is not an integer that fits {dtype}")
     return narrow
@@ -91,8 +96,14 @@ def _narrowed(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 
 def csv_rows(texts: list[str], width: int, dtype: np.dtype, delimiter: str) -> np.ndarray:
     """A row for each line. Empty cells may follow its values."""
+    texts = [text.rstrip(f"{delimiter} ") for text in texts]
+    if plain := plain_numbers(texts, delimiter):
+        numbers, before = plain
+        is_table = before.tobytes() == "\n".ljust(width, delimiter).encode() * len(texts)
+        if is_table and not _needs_integers(numbers, dtype):
+            return _narrowed(numbers, dtype).reshape(-1, width)
     try:
-        rows = _table([text.rstrip(f"{delimiter} ") for text in texts], dtype, delimiter)
+        rows = _table(texts, dtype, delimiter)
     except ValueError as error:
         rule = f"a line holds only numbers, with delimiter={delimiter!r} between them"
         raise ValueError(f"{error}; {rule}") from None
@@ -101,44 +112,54 @@ def csv_rows(texts: list[str], width: int, dtype: np.dtype, delimiter: str) -> n
     return _narrowed(rows, dtype)
 
 
-def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarray, Compressed]:
-    """The label that starts each line, and a csr matrix of the `index:value` pairs after it."""
+def _libsvm_numbers(texts: list[str], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """All the numbers, and the code of the character before each."""
+    texts = [re.sub(r"[ \t]qid:\S+", "", text) if "q" in text else text for text in texts]
+    if (plain := plain_numbers(texts, ":")) and not _needs_integers(plain[0], dtype):
+        return plain
     text = "\n".join(["", *texts, ""])
-    if "q" in text:
-        text = re.sub(r"[ \t]qid:\S+", "", text)
     if not text.isascii():
         raise ValueError(f"{next(x for x in text if not x.isascii())!r} is not part of a number")
     numbers = _table([text.replace(":", " ").replace("\n", " ")], dtype, None)[0]
-    # The character before a number says whether it is a label, a value or an index.
     codes = np.frombuffer(text.encode(), np.uint8)
     is_colon = codes == ord(":")
     is_gap = is_colon | (codes <= ord(" "))
-    before = codes[np.flatnonzero(is_gap[:-1] & ~is_gap[1:])]
+    if (is_colon[1:-1] & (is_gap[:-2] | is_gap[2:])).any():
+        raise ValueError(_STRAY_COLON)
+    return numbers, codes[np.flatnonzero(is_gap[:-1] & ~is_gap[1:])]
+
+
+def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarray, Compressed]:
+    """The label that starts each line, and a csr matrix of the `index:value` pairs after it."""
+    numbers, before = _libsvm_numbers(texts, dtype)
     is_label, is_value = before == ord("\n"), before == ord(":")
-    is_astray = is_colon[1:-1] & (is_gap[:-2] | is_gap[2:])
-    if is_astray.any() or (is_value[:-1] & is_value[1:]).any():
-        raise ValueError("a colon must stand between an index and its value")
+    (labels,), (at,) = is_label.nonzero(), (~(is_label | is_value)).nonzero()
+    if (is_value[:-1] & is_value[1:]).any():
+        raise ValueError(_STRAY_COLON)
     if (is_label[:-1] & is_value[1:]).any():
         raise ValueError("it must start with a label, such as 0, and not with a pair or a weight")
-    at = np.flatnonzero(~(is_label | is_value))
-    indices = numbers[at]
-    if (outside := indices[(indices < 0) | (indices >= width) | (indices != indices.round())]).size:
+    indices = numbers.take(at)
+    columns = quietly(indices.astype, np.int64)
+    if (outside := indices[(columns != indices) | (columns.view(np.uint64) >= width)]).size:
         raise ValueError(f"the index {outside[0]:.16g} is not among the shape's 0 to {width - 1}")
     # An index without a value stands for a 1.
-    values = np.where(np.append(is_value, False)[at + 1], numbers.take(at + 1, mode="clip"), 1)
-    indptr = np.append(np.searchsorted(at, np.flatnonzero(is_label)), len(at)).astype(np.int64)
-    columns, values = _sorted_by_row(indices.astype(np.int64), _narrowed(values, dtype), indptr)
+    values = numbers.take(at + 1, mode="clip")
+    if np.count_nonzero(is_value) < len(at):
+        values[~is_value.take(at + 1, mode="clip")] = 1
+    indptr = at.searchsorted(np.append(labels, len(numbers))).astype(np.int64, copy=False)
+    columns, values = _sorted_by_row(columns, _narrowed(values, dtype), indptr)
     matrix = Compressed((len(texts), width), values, columns, indptr)
-    return _narrowed(numbers[is_label], dtype), matrix
+    return _narrowed(numbers[labels], dtype), matrix
 
 
 def _sorted_by_row(
     columns: np.ndarray, values: np.ndarray, indptr: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
-    same_row = np.diff(rows) == 0
-    if (same_row & (np.diff(columns) <= 0)).any():
-        order = np.lexsort((columns, rows))
+    same_row = np.ones(len(columns) + 1, bool)
+    same_row[indptr] = False
+    same_row = same_row[1:-1]
+    if (same_row & (columns[1:] <= columns[:-1])).any():
+        order = np.lexsort((columns, np.cumsum(np.append(False, ~same_row))))
         columns, values = columns[order], values[order]
         if (repeated := columns[1:][same_row & (np.diff(columns) == 0)]).size:
             raise ValueError(f"the index {repeated[0]} occurs twice")

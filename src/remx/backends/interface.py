@@ -104,6 +104,9 @@ class DataKernels(Protocol):
     ) -> tuple[bytes, list[int]]:
         """`length` bytes from each offset, end to end, and how many of each were read, or -1."""
 
+    def read_decimals(self, text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """What `formats.files.text_lines.plain_numbers` gives, for a text between two newlines."""
+
     def render(
         self,
         source: np.ndarray,

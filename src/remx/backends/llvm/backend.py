@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm import disk_cache, peak
-from remx.backends.llvm.data import pixel_programs, pixels, reading, stack
+from remx.backends.llvm.data import decimals, pixel_programs, pixels, reading, stack
 from remx.backends.llvm.indexing import sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, pooling, recurrence, resampling
@@ -60,6 +60,7 @@ def _lowering(op: Op) -> Lowering | None:
 class _DataKernels(DataKernels):
     read_many, render = staticmethod(reading.read_many), staticmethod(pixels.render)
     run_program, stack = staticmethod(pixel_programs.run), staticmethod(stack.stack_of)
+    read_decimals = staticmethod(decimals.read_decimals)
 
 
 class Llvm(Backend):

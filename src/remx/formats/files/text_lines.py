@@ -1,8 +1,11 @@
-"""The one place where a text file's bytes become lines."""
+"""The one place where a text file's bytes become lines, and a quick way to their numbers."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from remx.backends import selection
 from remx.core.errors import MXNetValueError
 
 # For files of numbers and paths: a path that is not UTF-8 still names its file.
@@ -32,3 +35,15 @@ def numbered_lines(
         except UnicodeDecodeError as error:
             number += 1 + error.object.count(b"\n", 0, error.start)  # decoding runs ahead
             raise EncodingError(f"{path}, line {number}: {advice}") from None
+
+
+def plain_numbers(lines: Sequence[str], separator: str) -> tuple[np.ndarray, np.ndarray] | None:
+    """The numbers on the lines in float64, and the code of the character before each.
+
+    They must be plain decimals, with either white space or one separator between them. For anything
+    else, or without a kernel, it is None, and a general parser has to say what the lines mean.
+    """
+    text, kernels = "\n".join(["", *lines, ""]), selection.data_kernels()
+    if kernels is None or not (text.isascii() and separator.isascii()):
+        return None
+    return kernels.read_decimals(text.encode(), ord(separator))

@@ -1,0 +1,151 @@
+"""Reads the plain decimal numbers of a text, each to the nearest float64."""
+
+import functools
+import struct
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from remx.backends.llvm.data.calls import ONE_THREAD, declared
+from remx.backends.llvm.jit import compiled
+from remx.backends.llvm.language.builder import Builder, Writer
+from remx.backends.llvm.language.values import Expression, Flag, Int
+from remx.core.dtypes import float64, uint8
+from remx.core.memory import address_of, empty
+
+# Below this, a number has room for another digit in 64 bits.
+_ROOM = 10**18
+# The greatest power of ten in the table.
+_POWER = 80
+# Far above the relative error of a product of two pairs of doubles.
+_DOUBT = 2.0**-96
+
+
+class _Text(NamedTuple):
+    length: int
+    separator: int
+    powers: int
+
+
+class _Byte(Expression):
+    TYPE = "i8"
+
+
+class _Double(Expression):
+    TYPE = "double"
+
+
+@functools.cache
+def _powers() -> np.ndarray:
+    """Each power of ten as the sum of two doubles."""
+    exact = [Fraction(10) ** power for power in range(-_POWER, _POWER + 1)]
+    return np.array([(float(x), float(x - Fraction(float(x)))) for x in exact])
+
+
+class _Scanner(Writer):
+    def __init__(self) -> None:
+        k = Builder(4, declared(_Text._fields, "powers"))
+        super().__init__(k, k.arguments)
+        self.place, self.is_plain = k.variable(k.integer(0)), k.variable(Flag.of(k, True))
+
+    def write(self) -> Builder:
+        k, (_, numbers, before, answer) = self.k, self.k.operands
+        count = k.variable(k.integer(0))
+        for _ in k.while_(lambda: (self.place.value < self.length) & self.is_plain.value):
+            for is_space in k.either(self._is_space()):
+                if is_space:
+                    self.place.value += 1
+                    continue
+                previous = k.emit(_Byte, f"trunc {self._code(-1)} to i8")
+                k.lines.append(f"store {previous}, {before.plus_bytes(count.value)}")
+                numbers.store_word(count.value, self._number())
+                count.value += 1
+                is_joined = self._code().equals(self.separator)
+                self.is_plain.value &= is_joined | self._is_space()
+                self.place.value += 1
+                self.is_plain.value &= ~(is_joined & self._is_space())
+        answer.store_word(0, self.is_plain.value.choose(count.value, -1))
+        return k
+
+    def _code(self, offset: int = 0) -> Int:
+        k = self.k
+        byte = k.emit(_Byte, f"load i8, {k.operands[0].plus_bytes(self.place.value + offset)}")
+        return k.emit(Int, f"zext {byte} to i64")
+
+    def _is_space(self) -> Flag:
+        code = self._code()
+        is_blank = code.equals(ord(" ")) | code.equals(ord("\t")) | code.equals(ord("\n"))
+        return is_blank & ~code.equals(self.separator)
+
+    def _is_negative(self) -> Flag:
+        is_minus = self._code().equals(ord("-"))
+        with self.k.when(is_minus | self._code().equals(ord("+"))):
+            self.place.value += 1
+        return is_minus
+
+    def _digits(self) -> Iterator[Int]:
+        for _ in self.k.while_(lambda: (self._code() >= ord("0")) & (self._code() <= ord("9"))):
+            yield self._code() - ord("0")
+            self.place.value += 1
+
+    def _number(self) -> Expression:
+        k, is_negative = self.k, self._is_negative()
+        whole, power = k.variable(k.integer(0)), k.variable(k.integer(0))
+
+        def read_digits() -> Int:
+            start = self.place.value
+            for digit in self._digits():  # unsigned, so without Int's arithmetic
+                self.is_plain.value &= k.emit(Flag, f"icmp ult {whole.value}, {_ROOM}")
+                tens = k.emit(Int, f"mul {whole.value}, 10")
+                whole.value = k.emit(Int, f"add {tens}, {digit.name}")
+            return self.place.value - start
+
+        leading = read_digits()
+        with k.when(self._code().equals(ord("."))):
+            self.place.value += 1
+            power.value = 0 - read_digits()
+        self.is_plain.value &= leading > power.value
+        with k.when(self._code().equals(ord("e")) | self._code().equals(ord("E"))):
+            self.place.value += 1
+            is_down, start = self._is_negative(), self.place.value
+            exponent = k.variable(k.integer(0))
+            for digit in self._digits():
+                exponent.value = (exponent.value * 10 + digit).min(1 << 50)
+            power.value += is_down.choose(0 - exponent.value, exponent.value)
+            self.is_plain.value &= self.place.value > start
+        size = k.variable(k.emit(_Double, f"uitofp {whole.value} to double"))
+        with k.when(~power.value.equals(0)):
+            size.value = self._scaled(whole.value, size.value, power.value)
+        return is_negative.choose(k.emit(_Double, f"fneg {size.value}"), size.value)
+
+    def _scaled(self, whole: Int, high: _Double, power: Int) -> _Double:
+        """whole * 10**power, found in twice the precision. Too near a tie, it is not plain."""
+        k, row = self.k, (power + _POWER).max(0).min(2 * _POWER)
+
+        def fma(*operands: Any) -> _Double:
+            return k.call(_Double, "llvm.fma.f64", *operands)
+
+        factor, rest = (self.powers.load_word(2 * row + i, _Double) for i in (0, 1))
+        lost = k.emit(Int, f"sub {whole}, {k.emit(Int, f'fptoui {high} to i64').name}")
+        head = k.emit(_Double, f"fmul {high}, {factor.name}")
+        tail = fma(high, factor, k.emit(_Double, f"fneg {head}"))
+        tail = fma(k.emit(_Double, f"sitofp {lost} to double"), factor, fma(high, rest, tail))
+        below, above = (
+            k.emit(_Double, f"fadd {fma(head, f'double {doubt:.20e}', tail)}, {head.name}")
+            for doubt in (-_DOUBT, _DOUBT)
+        )
+        self.is_plain.value &= k.emit(Flag, f"fcmp oeq {below}, {above.name}")
+        self.is_plain.value &= row.equals(power + _POWER)
+        return above
+
+
+def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] | None:
+    codes, count = np.frombuffer(text, np.uint8), np.empty(1, np.int64)
+    numbers, before = (empty((len(text) // 2,), dtype) for dtype in (float64, uint8))
+    words = *map(address_of, (codes, numbers, before, count)), 0, *ONE_THREAD
+    words += _Text(len(text), separator, powers=address_of(_powers()))
+    code = compiled("decimals", lambda: _Scanner().write())  # which must outlive the call
+    code.function(struct.pack(f"{len(words)}q", *words))
+    return None if count[0] < 0 else (numbers[: count[0]], before[: count[0]])
