@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mxnet import _reexports  # noqa: F401  (first, since it watches the modules load)
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
+from remx.core.collector import loading_modules as _loading_modules
 from remx.core.settings import settings as _settings
 
 # The version of the API, which libraries built on MXNet check. remx.__version__ is the release.
@@ -20,19 +21,13 @@ if _settings.debug or _settings.verbose:
     importlib.import_module("remx.diagnostics.startup")
 
 # MXNet loads these, so programs name them after importing only the package above them.
-for _submodule in (
-    "html.entities",
-    "http.cookiejar",
-    "http.cookies",
-    "importlib.abc",
-    "importlib.metadata",
-    "importlib.resources",
-    "multiprocessing.pool",
-    "multiprocessing.queues",
-    "urllib.request",
-    "xml.parsers.expat",
-):
-    importlib.import_module(_submodule)
+_ASSUMED = """
+    html.entities http.cookiejar http.cookies importlib.abc importlib.metadata importlib.resources
+    multiprocessing.pool multiprocessing.queues urllib.request xml.parsers.expat
+"""
+with _loading_modules():
+    for _submodule in _ASSUMED.split():
+        importlib.import_module(_submodule)
 
 _ALIASES = {
     "img": "image",
@@ -68,7 +63,8 @@ def _find(name: str) -> Any:
     path = f"{__name__}.{_HOMES.get(name) or _ALIASES.get(name, name)}"
     if name.startswith("__") or not name.isidentifier() or not importlib.util.find_spec(path):
         raise AttributeError(f"remx does not have mxnet.{name}")
-    module = importlib.import_module(path)
+    with _loading_modules():
+        module = importlib.import_module(path)
     return globals().setdefault(name, getattr(module, name) if name in _HOMES else module)
 
 

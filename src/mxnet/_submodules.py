@@ -29,7 +29,10 @@ def public_names(module: ModuleType) -> list[str]:
 def load_on_use(
     package: dict[str, Any], **aliases: str
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """The `__getattr__` and `__dir__` of a package, given by its `globals()`."""
+    """The `__getattr__` and `__dir__` of a package, given by its `globals()`.
+
+    An alias stands for a module of the package, or for a "module.member".
+    """
 
     def names() -> list[str]:
         found = pkgutil.iter_modules(package["__path__"])
@@ -38,12 +41,13 @@ def load_on_use(
     def find(name: str) -> Any:
         if name == "__all__":
             return names()
-        name = aliases.get(name, name)
+        name, _, member = aliases.get(name, name).partition(".")
         if name not in names():
             raise AttributeError(f"remx does not have {package['__name__']}.{name}")
-        return importlib.import_module(f"{package['__name__']}.{name}")
+        module = importlib.import_module(f"{package['__name__']}.{name}")
+        return package.setdefault(member, getattr(module, member)) if member else module
 
-    return find, lambda: sorted({*package, *names()})
+    return find, lambda: sorted({*package, *package.get("__all__", ()), *names()})
 
 
 def include_topics(module: dict[str, Any]) -> None:

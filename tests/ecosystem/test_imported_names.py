@@ -93,3 +93,16 @@ def test_adamw_in_a_graph_takes_a_number_as_its_scale():
     arrays = {name: mx.nd.ones(1) for name in "wgmv"}
     assert graph.eval(**arrays)[0].asscalar() == pytest.approx(0.5)
     assert arrays["m"].asscalar() == 2
+
+
+def test_rare_operators_load_when_they_are_first_named(fresh_python):
+    fresh_python("""
+        import gc, sys
+        import mxnet as mx
+        gc.freeze()
+        mx.gluon.nn.Dense, mx.sym.relu, mx.nd.ones(2).sum()
+        assert not {"remx.ops.linalg.matrices", "mxnet.optimizer"} & set(sys.modules)
+        assert gc.isenabled() and gc.get_freeze_count() > 1000
+        assert mx.nd.linalg.det(2 * mx.nd.eye(3)).asscalar() == 8
+        assert "Trainer" in dir(mx.gluon) and mx.gluon.Trainer is mx.gluon.trainer.Trainer
+    """)

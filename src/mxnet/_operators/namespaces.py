@@ -36,14 +36,19 @@ def _homes(name: str) -> dict[str, str]:
     return {"_internal" if name.startswith("_") else "op": name}
 
 
+def operator_named(namespace: str, name: str) -> type[Op] | None:
+    """In "op", "_internal", "contrib", "image", "linalg", "random" or "sparse"."""
+    if name.startswith("__"):  # Python's own questions load no further operators
+        return None
+    for full in (name, f"_{namespace}_{name}"):
+        if _homes(full).get(namespace) == name and full in registry:
+            return None if registry[full].internal else registry[full]
+    return registry.get(name) if namespace == "sparse" and name in _ALSO_IN_SPARSE.split() else None
+
+
 def operators_in(namespace: str) -> dict[str, type[Op]]:
-    """The operators of "op", "_internal", "contrib", "image", "linalg", "random" or "sparse"."""
-    shared = _ALSO_IN_SPARSE.split() if namespace == "sparse" else []
-    found = {name: registry[name] for name in shared if name in registry}
-    for name, definition in registry.items():
-        if not definition.internal and (published := _homes(name).get(namespace)):
-            found[published] = definition
-    return found
+    names = (_homes(full).get(namespace, full) for full in registry)
+    return {name: found for name in names if (found := operator_named(namespace, name))}
 
 
 def publish(
@@ -55,15 +60,15 @@ def publish(
     a list of that name that the module has by now is extended with the operators.
     """
     own = module.pop("__all__", [])
-    operators = operators_in(namespace)
+    operators = functools.cache(lambda: operators_in(namespace))
 
     def find(name: str) -> Any:
         if name == "__all__":
-            return sorted({*own, *operators})
-        if name not in operators:
+            return sorted({*own, *operators()})
+        if (definition := operator_named(namespace, name)) is None:
             raise AttributeError(f"remx does not have {module['__name__']}.{name}")
-        function = make(name, operators[name])
+        function = make(name, definition)
         function.__module__ = module["__name__"]
         return module.setdefault(name, function)
 
-    return find, lambda: sorted({*module, *operators})
+    return find, lambda: sorted({*module, *operators()})

@@ -14,6 +14,7 @@ from typing import Any
 
 from mxnet._reexports.tables import HOMES, NAMED, STARRED
 from mxnet._submodules import public_names
+from remx.core.collector import loading_modules
 
 # For each package that is loading, the modules that are to get their names when it is done.
 _loading: dict[str, list[ModuleType]] = {}
@@ -55,7 +56,8 @@ def _load(execute: Callable[[ModuleType], None], module: ModuleType) -> None:
     """A package's modules wait for it, so that its own star imports take only their API."""
     loaded = _loading[module.__name__] = [module]
     try:
-        execute(module)
+        with loading_modules():
+            execute(module)
     finally:
         _loading.pop(module.__name__, None)
     package = module.__name__.rpartition(".")[0]

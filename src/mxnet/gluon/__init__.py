@@ -11,10 +11,10 @@ from mxnet.gluon.parameter import (
     ParameterDict,
     tensor_types,
 )
-from mxnet.gluon.trainer import Trainer
 
 if TYPE_CHECKING:
     from mxnet.gluon import contrib, data, loss, model_zoo, nn, rnn, utils
+    from mxnet.gluon.trainer import Trainer
 
 __all__ = [
     "Block",
@@ -28,4 +28,4 @@ __all__ = [
     "tensor_types",
 ]
 __all__ += ["contrib", "data", "loss", "model_zoo", "nn", "rnn", "utils"]
-__getattr__, __dir__ = load_on_use(globals())
+__getattr__, __dir__ = load_on_use(globals(), Trainer="trainer.Trainer")

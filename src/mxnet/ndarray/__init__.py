@@ -4,6 +4,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from mxnet._operators.namespaces import operator_named
 from mxnet._submodules import NUMPY_MODULES, numpy_module, public_names
 
 # The class comes first: the operators' modules make functions for it.
@@ -25,7 +26,7 @@ def _find(name: str) -> Any:
         return sorted({*_OWN, *op.__all__})
     if name in NUMPY_MODULES:
         return globals().setdefault(name, numpy_module(__name__, name))
-    if name not in op.__all__:
+    if name != "Custom" and not operator_named("op", name):
         raise AttributeError(f"remx does not have {__name__}.{name}")
     return globals().setdefault(name, getattr(op, name))
 

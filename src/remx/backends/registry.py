@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from remx.backends.interface import Backend
 from remx.core import forking
 from remx.core.cache import cached_property, clear_caches
+from remx.core.collector import loading_modules
 from remx.core.settings import settings
 
 
@@ -33,11 +34,15 @@ class Registration:
     def _loaded(self) -> Backend | str:
         try:
             # A child would wait forever for a module that another thread was importing.
-            with forking.loading:
+            with forking.loading, loading_modules():
                 return self.load()
         except UnavailableError as error:
             warnings.warn(str(error), stacklevel=2)
             return str(error)
+
+    @property
+    def is_loaded(self) -> bool:
+        return "_loaded" in vars(self)
 
     def backend(self) -> Backend | None:
         """None if it is switched off or unavailable."""

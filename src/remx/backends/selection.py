@@ -1,6 +1,8 @@
 """Puts the engine's questions to the backends in use, in their order."""
 
-from collections.abc import Sequence, Set
+import itertools
+from collections.abc import Iterable, Iterator, Sequence, Set
+from typing import Any
 
 import numpy as np
 
@@ -19,50 +21,62 @@ from remx.ops.sparse import products
 
 
 def backends() -> list[Backend]:
-    return [backend for entry in registered if (backend := entry.backend()) is not None]
+    return list(_in_turn())
+
+
+def _in_turn() -> Iterator[Backend]:
+    """Each is loaded only when the question reaches it."""
+    return filter(None, (entry.backend() for entry in registered))
+
+
+def _first() -> Iterator[Backend]:
+    return itertools.islice(_in_turn(), 1)
+
+
+def has_backend() -> bool:
+    return any(_in_turn())
 
 
 def whole_operators() -> Set[type[Op]]:
-    return {kind for first in backends()[:1] for kind in first.whole_operators}
+    return {kind for first in _first() for kind in first.whole_operators}
 
 
 def fuses_in_loop(op: Op) -> bool:
-    return any(first.fuses_in_loop(op) for first in backends()[:1])
+    return any(first.fuses_in_loop(op) for first in _first())
 
 
 def fuses_in_epilogue(op: Op) -> bool:
-    return any(first.fuses_in_epilogue(op) for first in backends()[:1])
+    return any(first.fuses_in_epilogue(op) for first in _first())
 
 
 def has_kernels_for(kind: type[Op]) -> bool:
-    return any(backend.has_kernels_for(kind) for backend in backends())
+    return any(backend.has_kernels_for(kind) for backend in _in_turn())
 
 
 def updater(op: Op) -> Backend | None:
-    return next((backend for backend in backends() if backend.updates(op)), None)
+    return next((backend for backend in _in_turn() if backend.updates(op)), None)
 
 
 def _csr_product(matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
-    return next((first.csr_product(matrix, factor) for first in backends()[:1]), None)
+    return next((first.csr_product(matrix, factor) for first in _first()), None)
 
 
 products.accelerators.append(_csr_product)
 
 
 def data_kernels() -> DataKernels | None:
-    # One by one, so that reading data loads no further backend.
-    loaded = filter(None, (entry.backend() for entry in registered))
-    return next(filter(None, (backend.data_kernels() for backend in loaded)), None)
+    return next(filter(None, (backend.data_kernels() for backend in _in_turn())), None)
 
 
 def joined(launches: Sequence[Launch]) -> list[Launch]:
-    for backend in backends():
-        launches = backend.joined(launches)
+    for entry in registered:
+        if entry.is_loaded and (backend := entry.backend()):  # or none of the launches is its own
+            launches = backend.joined(launches)
     return list(launches)
 
 
 def peak_gflops(steps: int, runs: int) -> float | None:
-    return next(filter(None, (backend.peak_gflops(steps, runs) for backend in backends())), None)
+    return next(filter(None, (backend.peak_gflops(steps, runs) for backend in _in_turn())), None)
 
 
 def is_acceleratable(type_: TensorType) -> bool:
@@ -76,7 +90,7 @@ def is_loadable(type_: TensorType) -> bool:
 
 
 def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
-    return any(backend.takes_narrow(op, inputs) for backend in backends())
+    return any(backend.takes_narrow(op, inputs) for backend in _in_turn())
 
 
 def why_unacceleratable(types: Sequence[TensorType]) -> str:
@@ -101,12 +115,10 @@ def lower(
         refusals.append(why_unacceleratable(unfit))
         return None
     use_pool()
-    asked = [(entry.title, entry.backend()) for entry in registered]
+    asked: Iterable[Any] = ((entry.title, entry.backend()) for entry in registered)
     if any(type_.dtype != float32 for type_ in types):
-        asked = [(title, b) for title, b in asked if b and b.takes_narrow(op, types[: len(inputs)])]
-    if not asked:
-        names = " and ".join(dict.fromkeys(type_.dtype.name for type_ in types))
-        refusals.append(f"no kernel for {op.title()} takes {names}")
+        asked = ((title, b) for title, b in asked if b and b.takes_narrow(op, types[: len(inputs)]))
+    title = None
     for title, backend in asked:
         if backend is None:
             refusals.append(f"{title}: switched off or not installed")
@@ -115,6 +127,9 @@ def lower(
             return backend.lower(op, inputs, outputs)
         except DeclinedError as error:
             refusals.append(f"{title}: {error}")
+    if title is None:
+        names = " and ".join(dict.fromkeys(type_.dtype.name for type_ in types))
+        refusals.append(f"no kernel for {op.title()} takes {names}")
     return None
 
 
@@ -123,4 +138,4 @@ def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None
     if not is_loadable(type_) or type_.dtype == int32:
         return None
     use_pool()
-    return next(filter(None, (b.copier(type_, source, target) for b in backends())), None)
+    return next(filter(None, (b.copier(type_, source, target) for b in _in_turn())), None)

@@ -1,4 +1,4 @@
-"""Pauses Python's cycle collector while large graphs are made."""
+"""Pauses Python's cycle collector while large graphs are made, and while modules load."""
 
 import contextlib
 import gc
@@ -22,6 +22,17 @@ def collector_paused() -> Iterator[None]:
     finally:
         _is_paused = False
         gc.enable()
+
+
+@contextlib.contextmanager
+def loading_modules() -> Iterator[None]:
+    """What modules define lives to the end, so it goes straight to the oldest generation."""
+    is_outermost = gc.isenabled()
+    with collector_paused():
+        yield
+        if is_outermost and not gc.get_freeze_count():  # what the program froze must stay so
+            gc.freeze()
+            gc.unfreeze()
 
 
 def _resume_child() -> None:

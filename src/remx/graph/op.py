@@ -12,6 +12,7 @@ from remx.core.notices import warn_once
 from remx.core.sizes.symbols import changed
 from remx.core.types import DENSE, Implied, Shape, Shapes, TensorType
 from remx.graph.attributes import Parser, Scalar, holds_floats, is_disguised, parser_for
+from remx.graph.registry import Registry
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -24,7 +25,7 @@ else:
 OpT = TypeVar("OpT", bound="Op")
 REQUIRED: Any = inspect.Parameter.empty
 
-registry: dict[str, type["Op"]] = {}
+registry: Registry[type["Op"]] = Registry()
 
 
 class Mode(NamedTuple):
@@ -114,9 +115,7 @@ class Op:
 
     def __init_subclass__(cls) -> None:
         for name in vars(cls).get("names", ()):
-            if name in registry:
-                raise TypeError(f"the operator {name} is defined twice")
-            registry[name] = cls
+            registry.define(name, cls)
 
     def __init__(self, np_shape: bool = True, **values: Any) -> None:
         vars(self).update(values)

@@ -1,11 +1,13 @@
-"""Operator definitions. Importing this package registers them all."""
+"""Operator definitions. Once this package is imported, the registry finds them all."""
 
-import importlib
 import pkgutil
 
-# The other families build on these, and look their operators up by name.
-_FIRST = ("primitives", "tensor", "nn")
+from remx.graph.op import registry
+from remx.graph.registry import import_modules_of
 
-_names = [module.name for module in pkgutil.walk_packages(__path__, f"{__name__}.")]
-for _name in sorted(_names, key=lambda name: name.split(".")[2] not in _FIRST):
-    importlib.import_module(_name)
+# The other families look these operators up by name, and `sparse` gives them further rules.
+_FIRST = [f"{__name__}.{family}" for family in ("primitives", "tensor", "nn", "sparse")]
+
+import_modules_of(_FIRST)
+_found = pkgutil.iter_modules(__path__, f"{__name__}.")
+registry.postponed = [family.name for family in _found if family.ispkg]

@@ -6,6 +6,7 @@ import hashlib
 import os
 import sys
 from collections.abc import Hashable
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -13,6 +14,7 @@ import llvmlite
 import numpy as np
 
 import remx
+from remx.backends.llvm import disk_cache
 from remx.backends.target import target
 from remx.graph.op import Op, registry
 
@@ -54,29 +56,50 @@ def _path_of(item: Any) -> str:
     """Only for what remx's own source defines, and gives a name that nothing else has."""
     module, name = item.__module__, item.__name__
     homes = module, getattr(getattr(item, "formula", item), "__module__", None)
-    is_named = item in (getattr(sys.modules.get(module), name, None), registry.get(name))
+    is_named = item is getattr(sys.modules.get(module), name, None) or item is registry.get(name)
     if not is_named or not all(str(home).startswith("remx.") for home in homes):
         raise _ForeignError
     return f"{module}.{name}"
 
 
-@functools.cache
 def _own_source() -> str | None:
+    return _source_with(len(sys.modules))
+
+
+@functools.lru_cache(1)
+def _source_with(modules: int) -> str | None:
+    """It is looked at again after each import, which may have read a changed file."""
     return digest_of_source(remx.__path__[0], remx.IMPORTED_AT - _COARSEST_CLOCK)
 
 
 def digest_of_source(package: str, unchanged_since: float) -> str | None:
     """None if there is no source, or if it may not be what was imported."""
-    digests = []
     try:
-        for folder, below, names in os.walk(package):
-            below[:] = sorted(set(below) - {"__pycache__"})
-            for name in sorted(name for name in names if name.endswith(".py")):
-                with open(os.path.join(folder, name), "rb", buffering=0) as file:
-                    digests.append(name + hashlib.sha256(file.read()).hexdigest())
-                    status = os.fstat(file.fileno())
-                if max(status.st_mtime, status.st_ctime) >= unchanged_since:
-                    return None
+        stamps = _stamps(package)
+        if not stamps or max([max(stamp[-2:]) for stamp in stamps]) >= unchanged_since:
+            return None
+        # The same files need not be read again.
+        key = hashlib.sha256(repr(stamps).encode()).hexdigest()
+        if known := disk_cache.load(key):
+            return known.decode()
+        files = [(path.removeprefix(package), Path(path).read_bytes()) for path, *_ in stamps]
+        if _stamps(package) != stamps:
+            return None
     except OSError:
         return None
-    return hashlib.sha256(repr(digests).encode()).hexdigest() if digests else None
+    digests = [(name, hashlib.sha256(text).digest()) for name, text in files]
+    digest = hashlib.sha256(repr(digests).encode()).hexdigest()
+    disk_cache.store(key, digest.encode())
+    return digest
+
+
+def _stamps(folder: str) -> list[tuple[Any, ...]]:
+    """The path, the size, the inode and the two times of change of each source file."""
+    stamps: list[tuple[Any, ...]] = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.endswith(".py"):
+            x = entry.stat()
+            stamps.append((entry.path, x.st_size, x.st_ino, x.st_mtime, x.st_ctime))
+        elif entry.name != "__pycache__" and entry.is_dir():
+            stamps += _stamps(entry.path)
+    return stamps

@@ -63,7 +63,7 @@ class Axis(NamedTuple):
         terms = int(np.diff(ends, axis=0).sum())
         if self.transposed:
             ends += shifts // self.stride + shifts % self.stride * (self.results + 1)
-        cuts = np.unique(ends)
+        cuts = sorted(set(ends.flat))  # np.unique would import numpy.ma
         visits = int(np.diff(np.searchsorted(cuts, ends), axis=0).sum())
         return Census(terms / self.results, visits / max(terms, 1), len(cuts) - 1)
 
