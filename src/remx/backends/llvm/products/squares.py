@@ -15,6 +15,7 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, unravel
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.winograd_transforms import both_ways
+from remx.core.sizes.symbols import computed
 from remx.core.types import Shape
 
 
@@ -22,6 +23,21 @@ def sheets(shape: Shape, dilations: Sequence[int]) -> Shape:
     """The shape with its sheets as images. Some may lack the last line or column."""
     count = shape[0] * math.prod(shape[2:-2]) * math.prod(dilations[-2:])
     return count, shape[1], *map(ceil_div, shape[-2:], dilations[-2:])
+
+
+def tile_grid(shape: Shape, dilations: Sequence[int], size: int) -> list[int]:
+    """How many images there are, and how many tiles down and across all their sheets."""
+    counts = [
+        computed(_tiles_along, length, step, size) if step > 1 else ceil_div(length, size)
+        for length, step in zip(shape[-2:], dilations[-2:])
+    ]
+    return [shape[0] * math.prod(shape[2:-2]), *counts]
+
+
+def _tiles_along(length: int, dilation: int, size: int) -> int:
+    """The sheets take turns, so those that need a tile less are simply left out at the end."""
+    rounds, rest = divmod(length, size * dilation)
+    return rounds * dilation + min(rest, dilation)
 
 
 class Squares(Writer):
@@ -55,6 +71,14 @@ class Squares(Writer):
         image, y, x = unravel(sheet, [sheet, down, across])
         sides = ceil_div(height - y, down), ceil_div(width - x, across)
         return (image * height + y) * width + x, (down * width, across), sides
+
+    def tile(self, number: Int, grid: Sequence[Int]) -> Sequence[Int]:
+        """The sheet of a tile of a `tile_grid`, and how many tiles down and across it lies there."""
+        image, y, x = unravel(number, grid)
+        if self.dilated is None:
+            return image, y, x
+        down, across = self.dilated[0]
+        return (image * down + y % down) * across + x % across, y // down, x // across
 
     def sides(self, sheet: Int) -> Sequence[Int]:
         return self._sheet(sheet)[2]

@@ -14,11 +14,11 @@ from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of, unravel
+from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
-from remx.backends.llvm.products.squares import Squares, load_channels, sheets, transformed
+from remx.backends.llvm.products.squares import Squares, load_channels, tile_grid, transformed
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import (
     Readahead,
@@ -55,11 +55,11 @@ def best_size(
     It is an estimate and not a timing, so that every run gives the same numbers. `direct` is
     the multiplications of direct convolution for each tap: it may skip padding, or be narrow.
     """
-    read, (batch, filters, *sizes) = costs.READ_COST, sheets(result, dilations)
+    read, filters = costs.READ_COST, result[1]
     pairs, packing = channels * filters, 0 if is_weight else 2 * read
     times = {0: pairs * 9 * (max(math.prod(result) // filters, read) + packing) * direct}
     for size in (2, 4):
-        points, tiles = (size + 2) ** 2, batch * ceil_div(sizes[0], size) * ceil_div(sizes[1], size)
+        points, tiles = (size + 2) ** 2, math.prod(tile_grid(result, dilations, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         times[size] = 1.1 * points * (pairs * (max(tiles, read) + packing) + transforms)
     return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
@@ -90,8 +90,7 @@ def convolve(
 ) -> Kernel:
     stack = Stack(windows, data, flipped)
     dilations, channels, points = windows.dilations, stack.shape[1], (size + 2) ** 2
-    batch, filters, *sizes = sheets(result, dilations)
-    grid = [batch, *(ceil_div(length, size) for length in sizes)]
+    filters, grid = result[1], tile_grid(result, dilations, size)
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
     weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size)
@@ -185,7 +184,7 @@ class _Writer(Writer):
         k, size, ragged = self.k, self.form.size, self.form.ragged_channels
         even, scales = k.variable(k.integer(0)), self._weights(self.panels, 0)
         for number in k.range(first, last):
-            image, down, across = unravel(number, self.grid)
+            image, down, across = self.squares.tile(number, self.grid)
             pixels, place = self.squares.pixels(image, down, across), even.value
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel) if ragged else None
@@ -201,6 +200,9 @@ class _Writer(Writer):
             self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
             even.value = place + accepted
         return even.value
+
+    def _listed(self, place: Int) -> Sequence[Int]:
+        return self.squares.tile(self.numbers.load_word(place, Int), self.grid)
 
     def _multiply(self, panel: Int, panels: tuple[Int, Int], count: Int) -> None:
         k, shape = self.k, self.form.tile
@@ -238,7 +240,7 @@ class _Writer(Writer):
     def _transform_results(self, panel: Int, count: Int) -> None:
         k, size = self.k, self.form.size
         for place in k.range(0, count):
-            image, down, across = unravel(self.numbers.load_word(place, Int), self.grid)
+            image, down, across = self._listed(place)
             for lane, column, mask in self._lanes(panel):
                 start = self.products + place * self.form.tile.columns + lane
                 square = load_square(start, size + 2, self.product_plane)
@@ -251,7 +253,7 @@ class _Writer(Writer):
     def _convolve_directly(self, panel: Int, first: Int, last: Int) -> None:
         k, size, shape = self.k, self.form.size, self.form.tile
         for place in k.range(first, last):
-            image, down, across = unravel(self.numbers.load_word(place, Int), self.grid)
+            image, down, across = self._listed(place)
             left, bottom = across * size, (down * size + size).min(self.results.height)
             for top in k.range(down * size, bottom, _DIRECT_ROWS // size):
                 outputs = [(top + i // size, left + i % size) for i in range(_DIRECT_ROWS)]

@@ -13,12 +13,18 @@ import numpy as np
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of, unravel
+from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
 from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
-from remx.backends.llvm.products.squares import Squares, load_channels, sheets, transformed
+from remx.backends.llvm.products.squares import (
+    Squares,
+    load_channels,
+    sheets,
+    tile_grid,
+    transformed,
+)
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, thread_grid
 from remx.backends.llvm.products.winograd_gradient_guard import GuardWriter, Samples
@@ -45,7 +51,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     filters, channels, points = weight[0], stack.shape[1], (size + 2) ** 2
     dilations = windows.dilations
     batch, _, *sizes = sheets(maps.type.shape, dilations)
-    grid = [batch, *(ceil_div(length, size) for length in sizes)]
+    grid = tile_grid(maps.type.shape, dilations, size)
     tile, tiles, spaced = gradient_tile(filters), math.prod(grid), ceil_div(channels, WIDTH) * WIDTH
     threads = jit.threads_for(data.type.size * filters)
     parts, panel_parts = thread_grid(
@@ -65,6 +71,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
         stack=stack.arguments,
         data=Squares.arguments(stack.shape, stack.stride, windows.before, dilations),
         grid=grid,
+        sheets=batch,
         channels=channels,
         panel_parts=panel_parts,
         staging=staging,
@@ -102,7 +109,7 @@ class _Writer(Writer):
         self.data = self.maps + self.points * _SLICE_TILES * columns
         end = self.sums.end + k.threads * self.staging
         images = self.map_squares, self.data_squares
-        sizes, block = (self.grid[0], self.channels, self.panel_parts), block_columns(form.tile)
+        sizes, block = (self.sheets, self.channels, self.panel_parts), block_columns(form.tile)
         self.direct = SparseWriter(k, end, self.sums, images, self.channels, block)
         self.guard = GuardWriter(k, self.direct.end, self.sums, images, sizes, block)
 
@@ -148,7 +155,7 @@ class _Writer(Writer):
     def _transform_data(self, task: Int, first: Int, last: Int) -> None:
         k = self.k
         for number in k.range(first, last):
-            pixels = self.data_squares.pixels(*unravel(number, self.grid))
+            pixels = self.data_squares.pixels(*self.map_squares.tile(number, self.grid))
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel)
                 target = self.data + channel * self.points * _SLICE_TILES + (number - first) * WIDTH
@@ -160,7 +167,7 @@ class _Writer(Writer):
     def _transform_maps(self, task: Int, panel: Int, first: Int, last: Int) -> None:
         k, width = self.k, self.form.tile.columns
         for number in k.range(first, last):
-            pixels = self.map_squares.pixels(*unravel(number, self.grid))
+            pixels = self.map_squares.pixels(*self.map_squares.tile(number, self.grid))
             for lane in k.range(0, width, WIDTH):
                 column = panel * width + lane
                 mask = k.first_lanes(self.sums.filters - column)
