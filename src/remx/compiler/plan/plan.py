@@ -225,7 +225,7 @@ def _launch_for(plan: Plan, frame: _Frame, step: Step, words: np.ndarray) -> Lau
         return _NumpyLaunch(plan, frame, step)
     native = step.kernel.launcher(words)
     if step.kernel.finite_only:
-        return _NumpyLaunch(plan, frame, step).unless_finite(step.kernel.finite_only, native)
+        return _NumpyLaunch(plan, frame, step).unless_finite(step, native)
     return native
 
 
@@ -262,11 +262,21 @@ class _NumpyLaunch:
             else:
                 quietly(target.__setitem__, ..., result)
 
-    def unless_finite(self, positions: Sequence[int], native: Launch) -> Launch:
+    def unless_finite(self, step: Step, native: Launch) -> Launch:
+        positions = step.kernel.finite_only if step.kernel else ()
+        are_weights = all(isinstance(step.inputs[i].buffer.region, Derived) for i in positions)
+        checked, is_finite = None, False
+
         def launch() -> None:
-            inputs, _ = self._views()
-            extremes = [(inputs[position].min(), inputs[position].max()) for position in positions]
-            (native if np.isfinite(extremes).all() else self)()
+            nonlocal checked, is_finite
+            # A plan makes a new list of addresses whenever any weight has changed.
+            if not are_weights or checked is not self._frame.derived_addresses:
+                inputs, _ = self._views()
+                is_finite = np.isfinite(
+                    [(inputs[i].min(), inputs[i].max()) for i in positions]
+                ).all()
+                checked = self._frame.derived_addresses
+            (native if is_finite else self)()
 
         return launch
 
