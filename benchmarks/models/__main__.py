@@ -35,11 +35,11 @@ def _compare(workers: Sequence[Worker], name: str, options: Any) -> float:
     modes = _modes(entry, model)
     sides = list(zip(["remx", *modes], workers))
     runs: dict[str, dict[str, Any]] = {side: {"rounds": []} for side, _ in sides}
-    for number in range(options.rounds):
+    for number in range(options.rounds + 1):
         for side, worker in sides[:: -1 if number % 2 else 1]:
             answer = worker.ask(name, options.seed, side, options.seconds)
             times = answer["cpu_times" if options.cpu_time else "times"]
-            runs[side]["rounds"].append(lower_quartile(times))
+            runs[side]["rounds"] += [lower_quartile(times)] if number else []  # the first warms up
             runs[side]["sample"] = np.array(answer["sample"])
     errors = {mode: relative_error(runs["remx"]["sample"], runs[mode]["sample"]) for mode in modes}
     agreeing = [mode for mode in modes if errors[mode] <= TOLERANCES["float32"]]
