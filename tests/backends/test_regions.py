@@ -15,7 +15,8 @@ CASES = {
     "phases without taps": ((3, 64, 7, 8), (5, 64, 1, 2), 3, 1, 0, ["by filters"]),
     "stride shares a factor with dilation": ((2, 32, 50), (3, 32, 5), 4, 6, 9, ["by filters"]),
     "to an image": ((4, 3, 29, 28), (48, 3, 4, 4), 2, 1, 1, ["by terms"]),
-    "as wide as the data": ((3, 1, 6, 70), (20, 1, 3, 70), 1, 1, 0, ["scattering"]),
+    "as wide as the data": ((3, 1, 6, 70), (20, 1, 3, 70), 1, 1, 0, ["direct"]),
+    "nearly as wide": ((3, 1, 6, 71), (20, 1, 3, 70), 1, 1, 0, ["scattering"]),
     "wide in groups": ((2, 6, 9, 40), (120, 2, 5, 35), 2, 1, 1, ["scattering"]),
     "small groups": ((2, 36, 7, 9), (36, 4, 3, 3), 2, 1, 1, ["by groups", "linewise"]),
     "multiplier": ((1, 7, 4, 5, 6), (21, 1, 2, 3, 3), 1, 2, 2, ["by groups", "linewise"]),
@@ -23,6 +24,7 @@ CASES = {
     "large groups": ((2, 40, 30), (64, 20, 3), 1, 1, 4, ["by filters"]),
     "pictures": ((2, 4, 5, 40), (6, 2, 3, 5), 1, 2, 3, ["planar"]),
     "dilated": ((2, 33, 23, 15), (40, 33, 3, 3), 1, 2, 2, ["winograd4", "winograd4 weight"]),
+    "uneven sheets": ((2, 32, 25, 13), (32, 32, 3, 3), 1, 3, 3, ["winograd4", "winograd4 weight"]),
     "volume": ((1, 32, 5, 12, 16), (32, 32, 3, 3, 3), 1, 1, 1, ["winograd4", "winograd4 weight"]),
     "deep": ((1, 6, 5), (1800, 3, 3), 2, 1, 1, ["by terms"]),
 }

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler.ways import check, kernel_names, normal
+from compiler.ways import Function, check, kernel_names, normal
 
 import mxnet as mx
 from mxnet.symbol.lowering import lower
@@ -79,6 +79,56 @@ def test_bias_residual_and_activation_join_the_product(steps_of, llvm, activatio
         (step,) = steps_of(function, normal(data, data, weight, (16,)), given=2)
     assert isinstance(step.op, WithEpilogue)
     assert not step.kernel_name.startswith("numpy")
+
+
+@WITH_LLVM
+@pytest.mark.parametrize(("shown", "count"), [(0, 1), (1, 2), (2, 2)])
+def test_an_activation_that_forks_joins_the_product(steps_of, shown, count):
+    """Unless one of its values is needed elsewhere."""
+
+    def function(F, x, w):
+        y = convolve(F, x, w)
+        gate = F.sigmoid(y)
+        return [y * gate, *[y, gate][:shown][-1:]]
+
+    assert len(computing(steps_of(function, normal(MAPS, POINTWISE)))) == count
+
+
+@WITH_LLVM
+def test_the_products_in_a_sum_add_themselves(steps_of):
+    def function(F, x, *weights):
+        return [F.add_n(*[convolve(F, x, w) for w in weights])]
+
+    steps = steps_of(function, normal(MAPS, *[POINTWISE] * 3))
+    assert [isinstance(step.op, WithEpilogue) for step in steps] == [False, True, True]
+
+
+@WITH_LLVM
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect"])
+def test_padding_copies_only_its_borders(steps_of, mode):
+    def function(F, x, w):
+        options = {"mode": mode, "pad_width": (0, 0, 0, 0, 2, 0, 1, 3), "constant_value": 1.5}
+        return [convolve(F, F.Pad(F.tanh(x), **options), w)]
+
+    steps = steps_of(function, normal(MAPS, POINTWISE))
+    assert all(step.kernel_name.startswith("llvm") for step in steps)
+    copied = [step.outputs[0].type.size for step in steps if isinstance(step.op, Identity)]
+    assert sum(copied) == 2 * 16 * (8 * 10 - 6 * 6)
+
+
+@WITH_LLVM
+def test_a_weight_that_turns_infinite_is_noticed():
+    """The kernel for groups skips the padding, where such a weight makes NaN."""
+
+    def function(F, x, w):
+        return F.Convolution(x, w, kernel=(3,), pad=(1,), num_filter=8, num_group=2, no_bias=True)
+
+    arrays = [mx.nd.ones(shape) for shape in [(1, 8, 5), (8, 4, 3)]]
+    block = Function(function, arrays)
+    for first, expected in [(1, 8), (np.inf, np.nan), (2, 8)]:
+        block.weights[0].data()[0, 0, 0] = first
+        for _ in range(2):
+            np.testing.assert_equal(block(arrays[0])[0, 0, 0].asscalar(), expected)
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "LayerNorm"])

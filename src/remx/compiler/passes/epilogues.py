@@ -1,6 +1,6 @@
 """Attaches the elementwise operators after a product to it, to run while its result is in registers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from remx.backends.selection import is_loadable
 from remx.compiler.passes.loops import CanLoop, loop_test
@@ -22,10 +22,11 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
     chains: dict[int, list[Node]] = {}
     taken: set[int] = set()
     can_loop, tails = loop_test(compiles), _tails_of_products(graph)
+    order = {id(node): position for position, node in enumerate(graph.nodes)}
     # Of two products that meet in a sum, the later takes it, and the earlier is its residual.
     for node in reversed(graph.nodes):
         if node.op.takes_epilogue:
-            chain = _chain_after(graph, node, can_loop, taken, tails)
+            chain = _chain_after(graph, node, can_loop, taken, tails, order)
             if (
                 chain
                 and node.outputs[0].type.dtype == float32
@@ -46,37 +47,47 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
 
 
 def _chain_after(
-    graph: Graph, product: Node, can_loop: CanLoop, taken: set[int], tails: set[Value]
+    graph: Graph,
+    product: Node,
+    can_loop: CanLoop,
+    taken: set[int],
+    tails: set[Value],
+    order: Mapping[int, int],
 ) -> list[Node]:
-    """Nodes that each take the one before, which nothing else uses. Reshapes are looked through."""
+    """Nodes that follow from the product, of whose values only the last is used elsewhere. They may
+    fork and meet again, as in x * sigmoid(x). Reshapes are looked through."""
     chain: list[Node] = []
-    value, space = product.outputs[0], product.outputs[0].type.shape
-    while len(chain) < _LONGEST_CHAIN and (node := graph.only_consumer(value)) is not None:
+    value, space, length = product.outputs[0], product.outputs[0].type.shape, 0
+    own, readers = {value}, list(graph.consumers[value])
+    while readers and len(chain) < _LONGEST_CHAIN and value not in graph.output_set:
+        node = min(readers, key=lambda reader: order[id(reader)])
+        readers = [reader for reader in readers if reader is not node]
+        others = [operand for operand in node.inputs if operand not in own]
         if id(node) in taken or len(node.outputs) > 1:
             break
         if node.op.view:
-            fits = node.inputs[0] is value
+            fits = node.inputs[0] is value and not readers
         else:
             fits = (
                 isinstance(node.op, Elementwise)
                 and can_loop(node)
                 and node.outputs[0].type.shape == value.type.shape
-                and not any(_joins_a_loop(graph, other, value, tails) for other in node.inputs)
-                and all(_follows_reshape(other, value, space) for other in node.inputs)
+                and not any(_joins_a_loop(graph, other, value, tails) for other in others)
+                and all(_follows_reshape(other, value, space) for other in others)
             )
         if not fits:
             break
         chain.append(node)
-        value = node.outputs[0]
-    while chain and chain[-1].op.view:
-        chain.pop()
-    return chain
+        length = length if readers or node.op.view else len(chain)
+        own.add(value := node.outputs[0])
+        readers += graph.consumers[value]
+    return chain[:length]
 
 
 def _joins_a_loop(graph: Graph, operand: Value, value: Value, tails: set[Value]) -> bool:
     """Such an operand would be stored just for the epilogue, while a loop keeps it in registers."""
     producer = graph.producers.get(operand) if graph.only_consumer(operand) else None
-    if operand is value or operand in tails or producer is None:
+    if operand in tails or producer is None:
         return False
     return isinstance(producer.op, Elementwise) and matches(operand.type.shape, value.type.shape)
 
@@ -113,21 +124,22 @@ def _with_epilogue(F: GraphBuilder, nodes: Sequence[Node]) -> list[Operand]:
     extras: list[Operand] = []
     tail, tail_inputs, previous = [], [Value(type_)], product.outputs[0]
     result = tail_inputs[0]
+    made = {previous: result}
     for node in chain:
         if not node.op.view:
             operands = []
             for value in node.inputs:
-                if value is not previous:
+                if value not in made:
                     extra = F.operand(value)
                     if previous.type.shape != type_.shape:
                         is_whole = value.type.shape == previous.type.shape
                         extra = extra.reshape(type_.shape if is_whole else ())
                     extras.append(extra)
                     tail_inputs.append(Value(extra.type))
-                operands.append(result if value is previous else tail_inputs[-1])
+                operands.append(made.get(value, tail_inputs[-1]))
             result = Value(TensorType(type_.shape, node.outputs[0].type.dtype))
             tail.append(Node(node.op, tuple(operands), (result,)))
-        previous = node.outputs[0]
+        made[previous := node.outputs[0]] = result
     loop = Loop(body=Graph(tail_inputs, tail, [result]), space=type_.shape)
     inputs = list(map(F.operand, product.inputs)) + extras
     inner, count = tuple([Value(operand.type) for operand in inputs]), len(product.inputs)

@@ -61,11 +61,17 @@ def simplify(graph: Graph) -> Graph:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if isinstance(op, _Power) and op.scalars == (2,):
             return [F.square(F[node.inputs[0]])]
-        if isinstance(op, AddN) and op.num_args > _MOST_TERMS and type_.dtype == "float32":
+        if isinstance(op, AddN) and type_.dtype == "float32" and _adds_in_pairs(graph, node):
             return [sum((F[term] for term in node.inputs[1:]), F[node.inputs[0]])]
         return None
 
     return rewrite(graph, rule)
+
+
+def _adds_in_pairs(graph: Graph, node: Node) -> bool:
+    """Then each product among the terms adds itself to the total, and is never stored."""
+    producers = filter(None, map(graph.producers.get, node.inputs))
+    return len(node.inputs) > _MOST_TERMS or any(x.op.takes_epilogue for x in producers)
 
 
 def share_common(graph: Graph, is_cheap: Callable[[Op], bool]) -> Graph:

@@ -21,6 +21,8 @@ from remx.ops.primitives.windows import (
 Layout = Literal["NCW", "NCHW", "NCDHW", "NWC", "NHWC", "NDHWC"]
 Tuning = Literal["off", "limited_workspace", "fastest"]
 
+_LONG_LINE = 16
+
 
 class Sliding(Op):
     """The attributes that place a convolution's windows."""
@@ -128,8 +130,19 @@ class Convolution(_Filtering):
         last = self.channels_last()
         data, weight = to_channels_first(data, last), to_channels_first(weight, last)
         windows = self.windows(data.shape[2:])
+        if weight.shape[1] == self.num_group == 1 and _spans_lines(windows):
+            # As over word vectors. The kernels are at their best with many channels.
+            order = 0, data.ndim - 1, *range(2, data.ndim - 1), 1
+            data, weight = data.transpose(order), weight.transpose(order)
+            windows = Windows(*((*x[:-1], one) for x, one in zip(windows, (1, 1, 1, 1, 1, 0))))
         op = Conv(windows=windows, groups=self.num_group, has_bias=bool(bias))
         return to_layout(F(op, data, weight, *bias), last)
+
+
+def _spans_lines(windows: Windows) -> bool:
+    """Whether each window covers whole, long lines, which can then serve as channels."""
+    size, _, kernel, _, _, before = (values[-1] for values in windows)
+    return kernel >= _LONG_LINE and before == 0 and size == kernel
 
 
 class _Enlarging(Sliding):

@@ -14,7 +14,7 @@ from remx.graph.op import Op
 from remx.ops.primitives.basic import Transpose
 from remx.ops.primitives.linear import Linear
 from remx.ops.primitives.summation import summing_dtype
-from remx.ops.tensor.reshaping import exact_quotient
+from remx.ops.tensor.reshaping import exact_quotient, with_dim
 from remx.ops.tensor.slicing import Window
 
 
@@ -187,6 +187,26 @@ class Pad(Linear):
         result = np.full(self.shapes(data.shape), value)
         result[self._interior(data.shape).index()] = data
         return result
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        """As joins, so that whatever makes the data can write it straight into the middle."""
+        for axis, widths in reversed(list(enumerate(self.widths()))):
+            if max(widths) > 0:
+                before, after = (self._border(F, data, axis, *end) for end in enumerate(widths))
+                data = F.Concat(*before, data, *after, dim=axis)
+        return data
+
+    def _border(self, F: Emitter, data: Operand, axis: int, end: int, width: int) -> list[Operand]:
+        """`end` is 0 for the border before the data, and 1 for that after it."""
+        shape, last = with_dim(data.shape, axis, width), data.shape[axis] - 1
+        if not width:
+            return []
+        if self.mode == "constant":
+            return [F.constant(self.constant_value, shape, data.dtype)]
+        if self.mode == "edge":
+            return [F(Window.along(shape, axis, end * last, 1), data).broadcast_to(shape)]
+        window = Window.along(shape, axis, last - 1 if end else width, width)
+        return [F(window.replace(steps=with_dim(window.steps, axis, -1)), data)]
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         total = grad.astype(working_dtype(grad.dtype))
