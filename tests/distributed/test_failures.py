@@ -77,3 +77,22 @@ def test_ranks_that_mpi_did_not_join_are_refused():
     program = "from remx.cluster.world import join; join()"
     done = run([sys.executable, "-c", program], SLURM_STEP_NUM_TASKS="4")
     assert "4 processes were started, but MPI sees only this one" in done.stderr
+
+
+def test_arrays_too_long_for_one_message_go_in_several():
+    done = two_ranks("""
+        import numpy as np
+        from remx.cluster import messages, world
+
+        messages._MOST_BYTES, job = 24, world.join()
+        values = np.arange(14.0).reshape(2, 7)
+        assert (job.broadcast(values * (1 + job.rank)) == values).all()
+        assert (job.add_up(values * (1 + job.rank)) == 3 * values).all()
+        assert job.concatenate(np.arange(4 + job.rank)).tolist() == [*range(4), *range(5)]
+        if job.rank == 0:
+            job.handouts.offer("values", values)
+        else:
+            assert job.handouts.take("values").tobytes() == values.tobytes()
+        job.meet("the end")
+    """)
+    assert done.returncode == 0, done.stderr

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.cluster.messages import start_broadcast
 from remx.cluster.progress import Progress
 
 
@@ -30,8 +31,9 @@ class Handouts:
         """On rank 0. The caller gives up the array, which is row-major."""
         parts = np.frombuffer(label.encode(), np.uint8).copy(), values.reshape(-1).view(np.uint8)
         for message in (np.array([part.size for part in parts], np.int64), *parts):
-            self._sending.append(self._communicator.Ibcast(message))
-            self._progress.in_background(self._sending[-1])
+            for request in start_broadcast(self._communicator, message):
+                self._sending.append(request)
+                self._progress.in_background(request)
 
     def take(self, label: str) -> np.ndarray | None:
         """On the other ranks: the value's bytes, or None if rank 0 has not offered it."""
@@ -61,5 +63,5 @@ class Handouts:
 
     def _next(self, size: int) -> np.ndarray:
         message = np.empty(size, np.uint8)
-        self._wait([self._communicator.Ibcast(message)])
+        self._wait(start_broadcast(self._communicator, message))
         return message

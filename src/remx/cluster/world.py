@@ -17,6 +17,7 @@ import numpy as np
 
 from remx.cluster import launcher
 from remx.cluster.handouts import Handouts
+from remx.cluster.messages import pieces, start_broadcast
 from remx.cluster.progress import Progress
 from remx.cluster.start import say_last, start_mpi
 from remx.core.cache import LRU, clear_caches
@@ -92,19 +93,25 @@ class World:
 
     def add_up(self, values: np.ndarray) -> np.ndarray:
         """Overwrites a row-major array with the sum over the ranks, and returns it."""
-        self.wait([self.communicator.Iallreduce(self.mpi.IN_PLACE, values.reshape(-1))])
+        self.wait([self.communicator.Iallreduce(self.mpi.IN_PLACE, x) for x in pieces(values)])
         return values
 
     def broadcast(self, values: np.ndarray) -> np.ndarray:
         """Overwrites a row-major array with rank 0's, and returns it."""
-        self.wait([self.communicator.Ibcast(values.reshape(-1).view(np.uint8))])
+        self.wait(start_broadcast(self.communicator, values))
         return values
 
     def concatenate(self, own: np.ndarray) -> np.ndarray:
         """The ranks' vectors, which may differ in length, end to end."""
         counts = self._each(np.array([own.size], np.int64)).ravel().tolist()
         joined = np.empty(sum(counts), own.dtype)
-        self.wait([self.communicator.Iallgatherv(np.ascontiguousarray(own), (joined, counts))])
+        if len(pieces(joined)) == 1:
+            self.wait([self.communicator.Iallgatherv(np.ascontiguousarray(own), (joined, counts))])
+            return joined
+        parts = np.split(joined, np.cumsum(counts[:-1]))
+        parts[self.rank][...] = own
+        for rank, part in enumerate(parts):
+            self.wait(start_broadcast(self.communicator, part, rank))
         return joined
 
     # --- ending ---
