@@ -7,7 +7,7 @@ PYTEST = -m pytest -q -n auto
 # Test processes share the cores, so their threads must not spin.
 TEST_ENV = OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-ecosystem benchmark
+.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-windows check-wheels test-ecosystem benchmark
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/train_mobilenet.py $(ARGS)
@@ -47,6 +47,18 @@ test-configurations: $(VENV)/ready .venv-without-onednn-cpu-gomp/ready .venv-wit
 	REMX_MAX_ISA=AVX2 $(TEST_ENV) $(VENV)/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-onednn-cpu-gomp/bin/python $(PYTEST) $(KERNEL_TESTS)
 	$(TEST_ENV) .venv-without-llvmlite/bin/python $(PYTEST) $(KERNEL_TESTS)
+
+# Too long for CI. docs/platforms.md says what these need. NUMPY= takes the newest.
+NUMPY ?= 1.23
+PLATFORM_TESTS ?= tests/backends tests/compiler tests/core tests/data tests/formats
+PROGRAMS ?= 2000
+
+test-windows: test-%: $(VENV)/ready
+	$(TEST_ENV) $(VENV)/bin/python -m scripts.platforms --numpy=$(NUMPY) $* -m pytest -q $(PLATFORM_TESTS)
+	$(VENV)/bin/python -m scripts.platforms --numpy=$(NUMPY) $* -m fuzzing --seed 1 --programs $(PROGRAMS) --per-graph 30
+
+check-wheels: $(VENV)/ready
+	$(VENV)/bin/python -m scripts.platforms resolve
 
 # Too long for CI. docs/ecosystem.md says what PROJECTS takes.
 PROJECTS ?= gluonts

@@ -52,10 +52,17 @@ def initialize() -> None:
 
 def object_code(text: str) -> bytes:
     triple, cpu, features, *_ = target()
+    reloc, codemodel = "pic", "small"
+    if "-windows-" in triple:
+        # llvmlite has only LLVM's older linker there, which reads ELF best, and may put a kernel's
+        # constants too far from its code for 32-bit offsets.
+        triple, reloc, codemodel = f"{triple}-elf", "static", "large"
     kind = llvm.Target.from_triple(triple)
     # A context keeps every type and constant that it has seen, so none is used twice.
     with (
-        kind.create_target_machine(cpu, features, opt=2, reloc="pic", codemodel="small") as machine,
+        kind.create_target_machine(
+            cpu, features, opt=2, reloc=reloc, codemodel=codemodel
+        ) as machine,
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,
     ):

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -17,9 +18,13 @@ _stores = 0
 def folder() -> Path:
     if settings.cache_folder:
         return Path(settings.cache_folder)
-    return Path(
-        os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "remx", "kernels"
-    )
+    return Path(os.environ.get("XDG_CACHE_HOME") or _user_caches(), "remx", "kernels")
+
+
+def _user_caches() -> str:
+    if sys.platform == "win32":
+        return os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/AppData/Local")
+    return os.path.expanduser("~/Library/Caches" if sys.platform == "darwin" else "~/.cache")
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -37,7 +38,7 @@ _unused: list[Any] = []
 
 @functools.lru_cache(1)
 def _linker(generation: int) -> Any:
-    return llvm.create_lljit_compiler(use_jit_link=True)
+    return llvm.create_lljit_compiler(use_jit_link=sys.platform != "win32")
 
 
 class _Library(Owner):
