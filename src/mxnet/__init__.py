@@ -6,7 +6,7 @@ import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from mxnet import _reexports  # noqa: F401  (first, since it watches the modules load)
+from mxnet import _reexports, _thread_limits  # noqa: F401  (first, since they watch modules load)
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from remx.core.collector import loading_modules as _loading_modules

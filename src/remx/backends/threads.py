@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import remx
 from remx.backends import openmp
 from remx.backends.contention import throttle
 from remx.backends.cores import cpu_quota, usable_cores
@@ -18,15 +19,18 @@ from remx.core.errors import MXNetError
 T = TypeVar("T")
 
 MOST_THREADS = 1024
+# Seconds between searches for newly loaded libraries that have a limit.
+_SEARCH_INTERVAL = 0.1
 
 
 class _State:
-    # Zero until `set_thread_count` or a fork overrides the default.
-    chosen = 0
+    is_forked = os.getpid() != remx.IMPORTED_IN
+    # Zero unless `set_thread_count` or a fork has overridden the default.
+    chosen = int(is_forked)
     # Set by the program around us. Work is cut into the same parts under it, so no bit changes.
     limit = MOST_THREADS
     limit_readers: list[Callable[[], int]] = []
-    is_forked = False
+    next_search = 0.0
     has_used_openmp = False
     # False when the pool has to catch up with a change here, before its next kernel.
     is_settled = True
@@ -54,7 +58,7 @@ def set_thread_count(count: int) -> None:
     """Overrides the default, and any limit so far."""
     if not 1 <= count <= MOST_THREADS:
         raise MXNetError(f"the number of threads must be from 1 to {MOST_THREADS}, not {count}")
-    follow_limits()
+    follow_limits(at_once=True)
     earlier, state.chosen = thread_count(), count
     set_limit(MOST_THREADS)
     if count != earlier:
@@ -93,25 +97,26 @@ def use_pool() -> None:
     """To be called before kernels are planned or run."""
     if time.monotonic() >= throttle.next_look:
         throttle.look(threads_in_use())
+    follow_limits()
+
+
+def follow_limits(at_once: bool = False) -> None:
+    """Takes up what `torch.set_num_threads` or `omp_set_num_threads` has set.
+
+    OpenMP has a limit for each thread, and we have one, so the latest change counts. A thread that
+    has set none shows OpenMP's default, which is never below ours.
+    """
+    if at_once or time.monotonic() >= state.next_search:
         state.limit_readers = openmp.find_limits()
-    if state.limit_readers:
-        _read_limits()
-
-
-def follow_limits() -> None:
-    """Takes up what `torch.set_num_threads` or `omp_set_num_threads` has set."""
-    state.limit_readers = openmp.find_limits()
-    _read_limits()
-
-
-def _read_limits() -> None:
-    # OpenMP has a limit for each thread, and we have one. The latest change counts.
+        state.next_search = time.monotonic() + _SEARCH_INTERVAL
     for read in state.limit_readers:
         limit, earlier = read(), _calling_thread.limits.get(id(read))
         if limit != earlier:
             _calling_thread.limits[id(read)] = limit
-            if earlier or limit < _default_count():
+            if limit < _default_count():
                 set_limit(limit)
+            elif earlier:
+                set_limit(MOST_THREADS)
 
 
 def on_openmp(count: int | None, function: Callable[..., T], *arguments: Any) -> T:

@@ -1,6 +1,6 @@
 """What accelerates this process."""
 
-from remx.backends import selection, threads
+from remx.backends import selection
 
 
 def features() -> set[str]:
@@ -9,10 +9,6 @@ def features() -> set[str]:
     # Programs take it to mean that operators use several threads, as OMP_NUM_THREADS says.
     openmp = {"OPENMP"} if backends else set()
     return openmp.union(*(backend.features() for backend in backends))
-
-
-def thread_count() -> int:
-    return threads.thread_count()
 
 
 def multiplies_bfloat16() -> bool:

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from remx.runtime.capabilities import thread_count
+from remx.runtime.thread_control import thread_count
 from remx_cli.helpers.arguments import count, seconds
 from remx_cli.helpers.model import add_model_arguments, load_model
 from remx_cli.helpers.output import Report, progress, shapes_text

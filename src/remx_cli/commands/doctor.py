@@ -72,7 +72,7 @@ def _processor() -> dict[str, Any]:
 
 
 def _threads() -> int:
-    from remx.backends.threads import thread_count
+    from remx.runtime.thread_control import thread_count
 
     return thread_count()
 

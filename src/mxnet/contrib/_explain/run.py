@@ -14,7 +14,7 @@ from remx.diagnostics.explain.figures import Figures
 from remx.diagnostics.explain.page import page
 from remx.diagnostics.measuring import measure, peak_gflops
 from remx.formats.files.atomic import atomic_write
-from remx.runtime.capabilities import thread_count
+from remx.runtime.thread_control import thread_count
 
 _MOST_CALLS = 200
 

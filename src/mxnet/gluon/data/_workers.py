@@ -12,6 +12,7 @@ import pickle
 import queue
 import signal
 import socket
+import sys
 import threading
 import traceback
 import weakref
@@ -23,6 +24,7 @@ from typing import Any
 from mxnet.gluon.data import _channel
 from mxnet.gluon.data._seeding import BatchSeed, reseed
 from remx.runtime.state import state
+from remx.runtime.thread_control import set_thread_count
 
 Load = Callable[[Sequence[Any]], Any]
 # The parts of a worker's answer. It is empty until they have come.
@@ -71,6 +73,7 @@ def _serve(channel: socket.socket, load: Load, mode: Any) -> None:
     """A worker process's life: answer requests in order until the channel ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    set_thread_count(1)  # the workers share the cores
     _enter_worker(mode)
     # A thread does the sending, so that the next batch is made while this one waits to be read.
     outbox: queue.SimpleQueue[list[bytes]] = queue.SimpleQueue()
@@ -94,16 +97,29 @@ def _serve(channel: socket.socket, load: Load, mode: Any) -> None:
             outbox.put(_channel.encode((_portable(error), traceback.format_exc())))
 
 
+def _started(*arguments: Any) -> Any:
+    """Forking lets data sets and transforms be lambdas and closures, which cannot be pickled. On
+    macOS it may crash system libraries, so it is the last resort there, unless it was asked for."""
+
+    def start(method: str) -> Any:
+        context: Any = multiprocessing.get_context(method)
+        process = context.Process(target=_serve, args=arguments, daemon=True)
+        process.start()
+        return process
+
+    if sys.platform == "darwin" and multiprocessing.get_start_method(allow_none=True) != "fork":
+        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
+            return start("spawn")
+    return start("fork" if hasattr(os, "fork") else "spawn")
+
+
 class _Worker:
     def __init__(self, load: Load) -> None:
-        # Forking lets data sets and transforms be lambdas and closures, which cannot be pickled.
-        context: Any = multiprocessing.get_context("fork" if hasattr(os, "fork") else "spawn")
         self.channel, theirs = socket.socketpair()
         _worker_sides[threading.get_ident()] = theirs
         _parent_sides.add(self.channel)
-        self.process = context.Process(target=_serve, args=(theirs, load, state.mode), daemon=True)
         with theirs:
-            self.process.start()
+            self.process = _started(theirs, load, state.mode)
         del _worker_sides[threading.get_ident()]
         # The pool's finalizer holds the workers, so nothing here may lead back to the pool.
         self.awaited: deque[Reply] = deque()

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.backends.threads import follow_limits
 from remx.core import forking
 from remx.core.errors import MXNetError, MXNetMemoryError, located
 from remx.core.memory import empty
@@ -88,6 +89,7 @@ class ThreadedEngine:
     def push(
         self, work: Callable[[], None], reads: Sequence[Tensor], writes: Sequence[Tensor]
     ) -> None:
+        follow_limits()  # which are the caller's, and not the workers'
         task = _Task(work, reads, writes)
         if len(self._unfinished) >= _MOST_QUEUED:
             self._wait_until(self._has_room)
