@@ -7,7 +7,7 @@ from pathlib import Path
 
 from scripts.platforms import wheels, windows
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = wheels.PROJECT.parent
 # Each has `prepare(home)`, which puts a Python there, and `run(home, import_path, arguments)`.
 EMULATORS = {"windows": windows}
 
@@ -24,7 +24,7 @@ def emulate(name: str, home: Path, numpy: str, arguments: list[str]) -> int:
     if not (home / "ready").exists():
         EMULATORS[name].prepare(home)
         (home / "ready").touch()
-    site, changed = home / f"site-{numpy or 'newest'}", (ROOT / "pyproject.toml").stat().st_mtime
+    site, changed = home / f"site-{numpy or 'newest'}", wheels.PROJECT.stat().st_mtime
     if not (site / "ready").exists() or (site / "ready").stat().st_mtime < changed:
         pin = [f"numpy=={numpy}.*"] if numpy else []
         wheels.install(wheels.PLATFORMS[name], ["--upgrade", "--target", site, *pin], "test")

@@ -3,12 +3,13 @@
 import subprocess
 import sys
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
+import tomllib
 from packaging.requirements import Requirement
 
+PROJECT = Path(__file__).resolve().parents[2] / "pyproject.toml"
 # The last that NumPy 1.23 has wheels for.
 PYTHON = "3.11"
 
@@ -34,11 +35,12 @@ def install(platform: Platform, options: Sequence[str | Path], extra: str = "") 
         "sys_platform": platform.sys_platform,
         "platform_machine": platform.platform_machine,
         "python_version": PYTHON,
-        "extra": extra,
     }
+    project = tomllib.loads(PROJECT.read_text("utf-8"))["project"]
+    needs = project["dependencies"] + project["optional-dependencies"].get(extra, [])
     wanted = [
         f"{need.name}{need.specifier}"
-        for need in map(Requirement, metadata.requires("remx") or ())
+        for need in map(Requirement, needs)
         if need.marker is None or need.marker.evaluate(facts)
     ]
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--no-compile"]
