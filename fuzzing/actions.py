@@ -76,12 +76,10 @@ def supplied(values: Values, supply: str) -> str:
 def _extent(edit: Edit, x: Input) -> tuple[int, int, Values]:
     """The run of row-major elements that an edit changes, and the values that it uses."""
     size, x = math.prod(x.shape), x._replace(kind=edit.kind or x.kind)
-    if not size:
-        return 0, 0, Values.like(x, edit.seed)
     if edit.how == "row":
-        row = size // x.shape[0]
-        start = edit.seed % x.shape[0] * row
-        return start, start + row, Values.like(x, edit.seed, (1, *x.shape[1:]))
+        shape = (min(x.shape[0], 1), *x.shape[1:])
+        start = edit.seed % (x.shape[0] or 1) * math.prod(shape)
+        return start, start + math.prod(shape), Values.like(x, edit.seed, shape)
     if edit.how.endswith("view"):
         start, length = edit.seed % (size // 2 + 1), (size + 1) // 2
         return start, start + length, Values.like(x, edit.seed, (length,))
