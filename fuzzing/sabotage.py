@@ -42,7 +42,7 @@ SABOTAGES = [
         "3",
         "oneDNN's primitives run on NaN and infinity",
         "compiler/plan/plan.py",
-        "native if np.isfinite(extremes).all() else self",
+        "native if is_finite else self",
         "native",
     ),
     Sabotage(

@@ -278,7 +278,8 @@ class CompiledNode(TapeNode):
         engine.push(work, inputs, [*outputs, saved])
 
     def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        inputs, typed = as_held(self.values, self.holds), self.variant.typed
+        inputs = as_held(self.values, self.holds)
+        typed = self.variant.typed
         unused = tuple([i for i in typed.headed_outputs if heads[i] is None])
         if typed.has_loss_head and typed.has_collective:
             unused = ()  # one rank alone cannot run the forward pass again
