@@ -73,31 +73,55 @@ def test_files_of_any_kind_decode_together(flag):
     tags[0x0112] = 6
     others = [saved(9, 5, exif=tags), saved(mode="CMYK"), saved(format="BMP")]
     for first in (*others, JPEGS[0]):
-        assert_decodes_as_singly([first, first, *JPEGS * 2, *PNGS, *others], flag)
+        assert_decodes_as_singly([first, first, *JPEGS * 4, *PNGS, *others], flag)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (21, 35), (32, 32)])
+@pytest.mark.parametrize("size", [(2, 1), (21, 35), (32, 32)])
 @pytest.mark.parametrize("options", [{"mode": "L"}, *({"subsampling": n} for n in range(3))])
-def test_jpegs_that_are_alike_take_one_call(size, options, caplog):
-    files = [saved(*size, start=start, **options) for start in range(3)]
-    with mock.patch.object(thumbnails, "decode", wraps=codecs.decode) as singly:
-        thumbnails.decode_many(files, codecs.COLOR, 1 << 16)
-    assert singly.call_count == 1  # the first, as a check
+def test_jpegs_of_one_size_take_one_call(size, options, caplog):
+    tables = {"quality": 1}, {"optimize": True}, {"progressive": True}, {"comment": "a note"}, {}
+    files = [saved(*size, start=start, **options, **more) for start, more in enumerate(tables)]
     for flag in (codecs.COLOR, codecs.GREY):
         assert_decodes_as_singly(files, flag)
+    with mock.patch.object(codecs, "_decode_jpeg", None):
+        thumbnails.decode_many(files[1:], codecs.COLOR, 1 << 16)
     assert not caplog.records
     with pytest.raises(mx.MXNetError, match="limit"):
-        thumbnails.decode_many([saved(), saved()], codecs.COLOR, 400)
+        thumbnails.decode_many([saved()] * 5, codecs.COLOR, 400)
+
+
+@pytest.mark.parametrize("flag", [codecs.COLOR, codecs.GREY])
+@pytest.mark.parametrize("options", [{"mode": "L"}, {}, {"progressive": True}, {"format": "PNG"}])
+def test_plain_files_of_mixed_sizes_go_straight_to_the_decoder(options, flag):
+    if "format" in options and flag == codecs.GREY:
+        options = options | {"mode": "L"}
+    sizes = [(21, 35), (35, 21), (32, 32)] * 5 + [(1, 1), (40, 33)]
+    files = [saved(*size, start=start, **options) for start, size in enumerate(sizes)]
+    assert_decodes_as_singly(files, flag)
+    with mock.patch.object(codecs, "decode", None):
+        thumbnails.decode_many(files, flag, 1 << 16)
+
+
+def test_tags_after_the_pixels_of_a_png_turn_it():
+    tags = Image.Exif()
+    tags[0x0112] = 6
+    plain = saved(5, 9, format="PNG")
+    turned = plain[:-12] + chunk(b"eXIf", tags.tobytes()[6:]) + plain[-12:]
+    sizes = thumbnails.decode_many([plain, turned], codecs.COLOR, 1 << 16).sizes
+    assert sizes.tolist() == [[9, 5], [5, 9]]
 
 
 def test_a_file_never_gets_the_tables_of_the_one_before():
-    assert_decodes_as_singly([JPEGS[2], without(b"\xff\xc4", JPEGS[0])])
-    with pytest.raises(mx.MXNetError, match="cannot read"):
-        thumbnails.decode_many([JPEGS[0], without(b"\xff\xdb", JPEGS[0])], codecs.COLOR, 1 << 16)
+    before = [saved(optimize=True)] * 4
+    assert_decodes_as_singly([*before, without(b"\xff\xc4", JPEGS[0])])
+    at = JPEGS[0].index(b"\xff\xc4") + 5
+    for bad in (without(b"\xff\xdb", JPEGS[0]), JPEGS[0][:at] + b"\x09" + JPEGS[0][at + 1 :]):
+        with pytest.raises(mx.MXNetError, match="cannot read"):
+            thumbnails.decode_many([*before, bad, *before], codecs.COLOR, 1 << 16)
 
 
 @pytest.mark.filterwarnings("ignore:a JPEG file ends early")
-@pytest.mark.parametrize("good", [JPEGS, JPEGS[:2], PNGS])
+@pytest.mark.parametrize("good", [JPEGS, JPEGS[:2], JPEGS[3:4], [saved(format="PNG"), *PNGS]])
 def test_corrupt_files_give_what_they_give_singly(good, count=200):
     chance = random.Random(0)
     for _ in range(count):
@@ -107,7 +131,7 @@ def test_corrupt_files_give_what_they_give_singly(good, count=200):
         files = [
             chance.choice(good),
             bytes(data[: chance.choice([None, None, -9, 640])]),
-            good[0],
+            *good[:1] * 3,
         ]
         try:
             image = codecs.decode(files[1])

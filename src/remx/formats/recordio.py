@@ -7,7 +7,7 @@ aligned, always starts a part.
 import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from remx.core.errors import MXNetError
@@ -152,19 +152,24 @@ class RecordReader(_OpenFile):
         return found[0]
 
     def payloads(self, offsets: list[int], likely_longest: int) -> list[bytes]:
-        """As `payload` for each. Those within the given length are read at once, by a kernel."""
+        """As `payload` for each. Those within the given length are read at once."""
         from remx.backends import selection
 
-        kernels = selection.data_kernels()
-        if not (kernels and hasattr(os, "pread")):
+        reach, first, kernels = 8 + likely_longest, min(offsets), selection.data_kernels()
+        if (span := max(offsets) + reach - first) <= 2 * reach * len(offsets):
+            block = _read_at(self._file.fileno(), span, first)
+            starts: Sequence[int] = [offset - first for offset in offsets]
+            counts = [len(block) - start for start in starts]
+        elif kernels and hasattr(os, "pread"):
+            block, counts = kernels.read_many(self._file.fileno(), reach, offsets)
+            starts = range(0, len(block), reach)
+        else:
             return list(map(self.payload, offsets))
-        reach = 8 + likely_longest
-        block, counts = kernels.read_many(self._file.fileno(), reach, offsets)
         found = []
-        for offset, count, start in zip(offsets, counts, range(8, len(block) + 8, reach)):
-            magic, length = _HEAD.unpack_from(block, start - 8)
+        for offset, count, at in zip(offsets, counts, starts):
+            magic, length = _HEAD.unpack_from(block, at) if count >= 8 else (b"", 0)
             is_whole = magic == MAGIC and 8 + length <= count
-            found.append(block[start : start + length] if is_whole else self.payload(offset))
+            found.append(block[at + 8 : at + 8 + length] if is_whole else self.payload(offset))
         return found
 
     def __iter__(self) -> Iterator[Record]:

@@ -6,9 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remx.backends import selection
-from remx.core.dtypes import uint8
 from remx.core.errors import MXNetValueError
-from remx.core.memory import empty
 from remx.imaging import colours, programs
 from remx.imaging.picture import Picture
 
@@ -21,15 +19,6 @@ class Packed(NamedTuple):
     channels: int
     # Three channels may have an unused byte after them.
     pixel_bytes: int
-
-    @staticmethod
-    def of(images: list[np.ndarray], channels: int) -> "Packed":
-        shapes = np.array([image.shape for image in images])
-        if (shapes[:, 2] != channels).any():
-            raise MXNetValueError(f"not every image has {channels} channels")
-        memory = empty((int(shapes.prod(1).sum()),), uint8)
-        np.concatenate([image.ravel() for image in images], out=memory)
-        return Packed(memory, shapes[:, 1::-1], channels, channels)
 
     def pictures(self) -> Iterator[Picture]:
         start = 0

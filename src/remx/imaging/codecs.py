@@ -1,13 +1,17 @@
 """Between image files and arrays of (height, width, channels), with OpenCV's conventions.
 
-JPEG and PNG are imagecodecs' work: it holds the GIL far less than Pillow, and keeps 16-bit colour.
-It reads no PPM and only some kinds of BMP and TIFF, so the rare formats are Pillow's.
+JPEG and PNG are imagecodecs' work: Pillow takes three times as long over a thumbnail, and has no
+16-bit colour. imagecodecs reads no PPM and only some kinds of BMP and TIFF, so the rare formats are
+Pillow's. OpenCV reads them all, but refuses a JPEG that is cut short, and its wheels overwrite each
+other.
 """
 
+import functools
 import io
 import logging
 import struct
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import imagecodecs
@@ -18,7 +22,7 @@ from remx.core.dtypes import uint8
 from remx.core.errors import MXNetError
 from remx.core.memory import empty
 from remx.imaging import headers
-from remx.imaging.headers import BASELINE, JPEG_END, JPEG_START, PNG_START, Header
+from remx.imaging.headers import BASELINE, JPEG_END, JPEG_START, PNG_START, Header, Kind
 
 # How to decode: the values of OpenCV's flags.
 UNCHANGED, GREY, COLOR = -1, 0, 1
@@ -26,9 +30,9 @@ CHANNELS = {GREY: 1, COLOR: 3, UNCHANGED: 4}
 
 # Raster formats only: Pillow would hand some others to outside programs.
 _RARE_FORMATS = ("BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
-_FAILURES = (
+FAILURES = (
     *(OSError, ValueError, SyntaxError, EOFError, struct.error),
-    *(Image.DecompressionBombError, imagecodecs.JpegError),
+    *(Image.DecompressionBombError, imagecodecs.JpegError, imagecodecs.PngError),
 )
 # Even a blank JPEG spends a bit on each block of 8 by 8, and deflate a byte on 1032 of a PNG's.
 _JPEG_PIXELS_PER_BYTE, _PNG_PIXELS_PER_BYTE = 8 * 64, 8 * 1032
@@ -70,14 +74,28 @@ def decode(
     read = _jpeg if data.startswith(JPEG_START) else _png if data.startswith(PNG_START) else _rare
     try:
         pixels, exif = read(data, flag, most_pixels)
-    except _FAILURES as error:
+    except FAILURES as error:
         why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
         source = what or f"these {len(data)} bytes"
         raise MXNetError(f"cannot read an image from {source}: {why}") from error
     if pixels.itemsize == 2 and not (keep_depth and flag == UNCHANGED):
         pixels = (pixels >> 8).astype(np.uint8)
-    pixels = _with_channels(pixels[:, :, None] if pixels.ndim == 2 else pixels, flag)
+    pixels = with_channels(pixels[:, :, None] if pixels.ndim == 2 else pixels, flag)
     return _upright(pixels, exif) if exif and upright and flag != UNCHANGED else pixels
+
+
+def plain_decoder(kind: Kind, channels: int) -> Callable[..., np.ndarray]:
+    """The library's own function for a plain file. It takes the file, and an array as `out`."""
+    if not kind.sampling:
+        return imagecodecs.png_decode
+    if kind.components == channels:
+        return _decode_jpeg
+    return functools.partial(_decode_jpeg, outcolorspace="GRAY" if channels == 1 else "RGB")
+
+
+def room_for(length: int) -> np.ndarray:
+    """Bytes to decode into. libjpeg-turbo is slow at aligned rows, which it writes past the cache."""
+    return empty((length + 4,), uint8)[4:]
 
 
 def _check_size(header: Header, most_pixels: int | None, room: int) -> None:
@@ -139,7 +157,7 @@ def _rare(data: bytes, flag: int, most_pixels: int | None) -> tuple[np.ndarray, 
         return np.array(picture.convert(mode)), exif
 
 
-def _with_channels(pixels: np.ndarray, flag: int) -> np.ndarray:
+def with_channels(pixels: np.ndarray, flag: int) -> np.ndarray:
     """From grey or RGB, either with or without alpha."""
     has = pixels.shape[2]
     wanted = 3 if flag == COLOR else 1 if flag == GREY else 4 if has == 2 else has
@@ -165,7 +183,7 @@ def _upright(pixels: np.ndarray, exif: bytes) -> np.ndarray:
     try:
         tags.load(exif)
         transposed, down, across = _TURNS[tags[_ORIENTATION]]
-    except (KeyError, TypeError, *_FAILURES):  # broken tags do not spoil the picture
+    except (KeyError, TypeError, *FAILURES):  # broken tags do not spoil the picture
         return pixels
     return (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across].copy()
 

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from collections import defaultdict
 from typing import NamedTuple
 
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
@@ -17,6 +18,26 @@ _EXIF_MARKER, _SCAN = 0xE1, b"\xff\xda"
 BASELINE = 0xC0
 _NO_PIXELS = "the JPEG file ends before its pixels start"
 _FRAME, _CHUNK, _IHDR = struct.Struct(">BHHB"), struct.Struct(">I4s"), struct.Struct(">4sIIxB")
+# A whole JPEG file in YCbCr or grey, of under 256 by 256 pixels, that has its own quantization tables
+# and no Exif tags. The last group is its height, width, number of components and first component.
+_PLAIN_JPEG = re.compile(
+    rb"""\xff\xd8 \xff\xe0\0\x10JFIF\0.{9}
+    (?: \xff[\xe2-\xef\xfe]\0(?:%s) )*  # short comments
+    \xff\xdb\0 (?:
+        (?: \x43\0.{64} \xff\xdb\0\x43 | \x84\0.{64} ) \x01.{64}
+        \xff[\xc0\xc2]\0\x11\x08 (\0[^\0]\0[^\0]\x03\x01[\x11\x21\x22]) \0\x02\x11\x01\x03\x11\x01
+      | \x43\0.{64}
+        \xff[\xc0\xc2]\0\x0b\x08 (\0[^\0]\0[^\0]\x01\x01\x11) \0
+    ) .* \xff\xd9"""
+    % b"|".join(rb"\x%02x.{%d}" % (length, length - 2) for length in range(2, 128)),
+    re.DOTALL | re.VERBOSE,
+)
+# A PNG file of such a size, with 8 bits to a value, in which the pixels follow the header.
+_PLAIN_PNG = re.compile(
+    re.escape(PNG_START) + rb"\0\0\0\rIHDR(\0\0\0[^\0]\0\0\0[^\0]\x08[\0\2\6]).{7}(....)IDAT",
+    re.DOTALL,
+)
+_PNG_COMPONENTS = {0: 1, 2: 3, 6: 4}
 
 
 class Header(NamedTuple):
@@ -32,6 +53,44 @@ class JpegFrame(NamedTuple):
     marker: int
     # Where the three bytes for each component start.
     components_at: int
+
+
+class Kind(NamedTuple):
+    height: int
+    width: int
+    components: int
+    # A JPEG file's first sampling factors, across and down in a byte; 0 for a PNG file.
+    sampling: int
+
+
+def grouped(
+    files: list[bytes], channels: int, most_pixels: int
+) -> tuple[list[tuple[Kind, list[int]]], list[int]]:
+    """The numbers of the plain files of each kind, and those of the others.
+
+    A plain file is small, and its decoder gives `channels` with no step before or after.
+    """
+    by_header = defaultdict(list)
+    for number, data in enumerate(files):
+        if found := _PLAIN_JPEG.fullmatch(data):
+            by_header[found[1] or found[2]].append(number)
+            continue
+        found = _PLAIN_PNG.match(data)
+        # Exif tags could follow the pixels, unless only their checksum and the file's end do.
+        is_plain = found and found.end() + int.from_bytes(found[2], "big") + 16 == len(data)
+        by_header[found[1] if found and is_plain else b""].append(number)
+    groups, others = [], by_header.pop(b"", [])
+    for header, rows in by_header.items():
+        if len(header) == 7:
+            kind, fits = Kind(header[1], header[3], header[4], header[6]), channels != 4
+        else:
+            kind = Kind(header[7], header[3], _PNG_COMPONENTS[header[9]], 0)
+            fits = kind.components == channels
+        if fits and kind.height * kind.width <= most_pixels:
+            groups.append((kind, rows))
+        else:
+            others += rows
+    return groups, others
 
 
 def jpeg_frame(data: bytes) -> JpegFrame:
