@@ -1,7 +1,7 @@
 """An import-linter contract: no module imports itself through others.
 
-The built-in `acyclic_siblings` compares whole packages. MXNet's module paths rule that out at the
-top, where for instance `mxnet.ndarray.numpy` is built on what is built on `mxnet.ndarray`.
+The built-in `acyclic_siblings` compares whole packages, and MXNet's module paths force exceptions on
+it: for instance `mxnet.ndarray.numpy` is built on what is built on `mxnet.ndarray`. This has none.
 """
 
 import graphlib

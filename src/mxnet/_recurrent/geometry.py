@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from mxnet.gluon.nn._arguments import Sizes, checked_layout, per_axis
+from mxnet._layer_arguments import Sizes, checked_layout, per_axis
 
 
 class Geometry:

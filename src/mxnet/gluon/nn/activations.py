@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from mxnet._layer_arguments import describe
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import describe
 from mxnet.initializer import Constant
 from remx.core.errors import SettingError
 

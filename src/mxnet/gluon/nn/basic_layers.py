@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray, symbol
+from mxnet._layer_arguments import describe
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn._affine import AffineLayer
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.nn.activations import Activation as Activation
 from mxnet.gluon.nn.containers import HybridSequential, Sequential
 from mxnet.gluon.nn.norm_layers import BatchNorm, BatchNormReLU, GroupNorm, InstanceNorm, LayerNorm

@@ -3,9 +3,9 @@
 from numbers import Integral
 from typing import Any
 
+from mxnet._layer_arguments import Sizes, checked_layout, describe, per_axis
 from mxnet.gluon.block import HybridBlock
 from mxnet.gluon.nn._affine import AffineLayer
-from mxnet.gluon.nn._arguments import Sizes, checked_layout, describe, per_axis
 from mxnet.gluon.nn.pool_layers import (
     AvgPool1D,
     AvgPool2D,

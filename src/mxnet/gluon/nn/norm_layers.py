@@ -6,8 +6,8 @@ without `center`, beta is not. An `in_channels` of 0 is taken from the first inp
 
 from typing import Any
 
+from mxnet._layer_arguments import describe
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import describe
 from remx.core.dtypes import as_dtype
 
 

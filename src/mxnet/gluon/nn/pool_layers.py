@@ -5,8 +5,8 @@
 
 from typing import Any
 
+from mxnet._layer_arguments import Sizes, checked_layout, describe, per_axis
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import Sizes, checked_layout, describe, per_axis
 
 
 class _Pooling(HybridBlock):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from mxnet._layer_arguments import describe
 from mxnet._recurrent import unrolling
 from mxnet._recurrent.series import Series
 from mxnet._recurrent.states import StateInfo, shared_out, step_through
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.rnn.base import HybridRecurrentCell, RecurrentCell
 
 

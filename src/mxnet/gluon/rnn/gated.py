@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Any
 
+from mxnet._layer_arguments import describe
 from mxnet._recurrent import equations
 from mxnet._recurrent.equations import CellSettings, Kind
 from mxnet._recurrent.states import StateInfo, counted
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.parameter import Parameter, ParameterDict
 from mxnet.gluon.rnn.base import HybridRecurrentCell
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mxnet import symbol
+from mxnet._layer_arguments import describe
 from mxnet._recurrent import unrolling
 from mxnet._recurrent.equations import checked_rate, zone_out
 from mxnet._recurrent.series import Series, namespace_of
 from mxnet._recurrent.states import StateInfo
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.gluon.rnn.base import HybridRecurrentCell, RecurrentCell
 from mxnet.gluon.rnn.containers import require_steps

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from mxnet import ndarray
+from mxnet._layer_arguments import describe
 from mxnet._recurrent.equations import checked_rate
 from mxnet._recurrent.packing import Packing
 from mxnet._recurrent.series import namespace_of, unknown_size
 from mxnet._recurrent.states import StateInfo, counted, new_state
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.parameter import Parameter
 from mxnet.gluon.rnn import rnn_cell
 from mxnet.ndarray import NDArray

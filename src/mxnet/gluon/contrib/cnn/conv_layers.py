@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
+from mxnet._layer_arguments import Sizes, describe, per_axis
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import Sizes, describe, per_axis
 from mxnet.gluon.nn.activations import Activation
 from remx.core.errors import SettingError
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from mxnet import ndarray
+from mxnet._layer_arguments import Sizes, describe, per_axis
 from mxnet.gluon.block import HybridBlock
-from mxnet.gluon.nn._arguments import Sizes, describe, per_axis
 from mxnet.gluon.nn.basic_layers import _Lookup
 from mxnet.gluon.nn.containers import HybridSequential, Sequential
 from mxnet.gluon.nn.norm_layers import BatchNorm

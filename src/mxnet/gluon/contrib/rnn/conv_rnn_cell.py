@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mxnet._layer_arguments import Sizes, describe
 from mxnet._recurrent import equations
 from mxnet._recurrent.geometry import Geometry
 from mxnet._recurrent.states import StateInfo
-from mxnet.gluon.nn._arguments import Sizes, describe
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.gluon.rnn.gated import GatedCell
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from mxnet._layer_arguments import describe
 from mxnet._recurrent import equations, unrolling
 from mxnet._recurrent.equations import checked_rate
 from mxnet._recurrent.series import Series
 from mxnet._recurrent.states import StateInfo
-from mxnet.gluon.nn._arguments import describe
 from mxnet.gluon.parameter import ParameterDict
 from mxnet.gluon.rnn.base import RecurrentCell
 from mxnet.gluon.rnn.containers import require_steps

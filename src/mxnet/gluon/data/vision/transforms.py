@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mxnet import image
+from mxnet._layer_arguments import Sizes, per_axis
 from mxnet.gluon.block import Block, HybridBlock
 from mxnet.gluon.nn import Sequential
-from mxnet.gluon.nn._arguments import Sizes, per_axis
 from mxnet.image.arrays import as_picture
 
 
