@@ -23,6 +23,10 @@ class _Set(NamedTuple):
     batches: int
     extension: str = ".jpg"
     label: Any = 7
+    # The sides exceed the given ones by less than this.
+    spread: int = 1
+    # The number of distinct images.
+    scenes: int = 8
 
 
 # The lengths of the header and of an object, then each object's class and corners.
@@ -34,6 +38,8 @@ _SETS = {
     "faces": _Set(112, 112, 48),
     "thumbnails": _Set(32, 32, 160),
     "PNG thumbnails": _Set(32, 32, 160, ".png"),
+    "mixed thumbnails": _Set(32, 32, 160, spread=8, scenes=256),
+    "mixed PNG thumbnails": _Set(32, 32, 160, ".png", spread=8, scenes=256),
 }
 _MEMORY_CASES = ("read in order, photos", "ImageRecordIter, random crop", "ImageIter, random crop")
 _WORKER = "benchmarks.records.worker"
@@ -50,7 +56,8 @@ def _scene(height: int, width: int, rng: np.random.Generator) -> np.ndarray:
 
 def _write(stem: Path, kind: _Set) -> str:
     rng, quality = np.random.default_rng(0), 95 if kind.extension == ".jpg" else 3
-    scenes = (_scene(kind.height, kind.width, rng) for _ in range(8))
+    sizes = rng.integers(kind.spread, size=(kind.scenes, 2)).tolist()
+    scenes = (_scene(kind.height + down, kind.width + across, rng) for down, across in sizes)
     packed = [recordio.pack_img((0, 0, 0, 0), x, quality, kind.extension) for x in scenes]
     with recordio.MXIndexedRecordIO(f"{stem}.idx", f"{stem}.rec", "w") as writer:
         for key in range(kind.batches * BATCH):

@@ -134,6 +134,11 @@ CASES: dict[str, tuple[str, Callable[[str, int], Epoch]]] = {
         _thumbnails(**_RANDOM, **_WARPING),
     ),
     "ImageRecordIter, PNG thumbnails": ("PNG thumbnails", _thumbnails(pad=4, **_PLACED)),
+    "ImageRecordIter, thumbnails of mixed sizes": ("mixed thumbnails", _thumbnails(**_PLACED)),
+    "ImageRecordIter, PNG thumbnails of mixed sizes": (
+        "mixed PNG thumbnails",
+        _thumbnails(**_PLACED),
+    ),
     "ImageDetRecordIter, as for SSD": (
         "photos with boxes",
         _record_iter((3, 300, 300), "ImageDetRecordIter", shuffle=True, **_SSD),
