@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from remx.backends import selection
 from remx.core.errors import MXNetValueError
 
 # For files of numbers and paths: a path that is not UTF-8 still names its file.
@@ -43,6 +42,8 @@ def plain_numbers(lines: Sequence[str], separator: str) -> tuple[np.ndarray, np.
     They must be plain decimals, with either white space or one separator between them. For anything
     else, or without a kernel, it is None, and a general parser has to say what the lines mean.
     """
+    from remx.backends import selection
+
     text, kernels = "\n".join(["", *lines, ""]), selection.data_kernels()
     if kernels is None or not (text.isascii() and separator.isascii()):
         return None
