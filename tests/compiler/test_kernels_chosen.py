@@ -117,6 +117,18 @@ def test_padding_copies_only_its_borders(steps_of, mode):
 
 
 @WITH_LLVM
+@pytest.mark.parametrize("axis", [0, 1])
+def test_the_gradient_of_pick_joins_a_loop(plans, axis):
+    labels = np.array([0, 6, 7, 1e30, -1, -0.5, 2.9], "f4")
+
+    def function(F, x, labels):
+        return [F.pick(F.log_softmax(x, axis=axis), labels, axis=axis)]
+
+    check(function, [*normal((7, 7)), labels], ["hybridized"], [True], given=2)
+    assert "numpy:_adjoint" not in kernel_names(plans)
+
+
+@WITH_LLVM
 def test_a_weight_that_turns_infinite_is_noticed():
     """The kernel for groups skips the padding, where such a weight makes NaN."""
 

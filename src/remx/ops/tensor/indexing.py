@@ -13,9 +13,10 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import GivenShape
-from remx.ops.primitives.linear import Linear, scatter_add
+from remx.ops.primitives.linear import Adjoint, Linear, scatter_add
 from remx.ops.tensor.pointwise import Select
 from remx.ops.tensor.reshaping import with_dim, without_axis
+from remx.ops.tensor.slicing import Window
 
 
 def valid_positions(indices: np.ndarray, size: int, mode: str) -> np.ndarray:
@@ -174,6 +175,31 @@ class Pick(Gather):
         return positions_along(
             data, self.axis, valid_positions(indices, data[self.axis], self.mode)
         )
+
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, data: Operand, index: Operand
+    ) -> Any:
+        is_exact = index.dtype == float32 or index.dtype.kind in "iu"
+        if self.mode == "clip" and is_exact and 0 < data.shape[self.axis] <= 1 << 24:
+            return [lambda: F(_PickGradient(op=self, shape=data.shape), grad, index)]
+        return super().gradient(F, grad, output, data, index)
+
+
+class _PickGradient(Adjoint):
+    """As a comparison of positions it joins the loop that reads it, as softmax's gradient does."""
+
+    op: Pick
+
+    def expand(self, F: Emitter, grad: Operand, index: Operand) -> Operand:
+        axis = normalize_axis(self.op.axis, len(self.shape))
+        length, lines = self.shape[axis], with_dim(self.shape, axis, 1)
+        places, index = F._iota(length=length, dtype=float32), index.astype(float32).reshape(lines)
+        last = F(Window.along((length,), 0, length - 1, 1), places)
+        clipped = F.broadcast_minimum(F.trunc(index), last.reshape((1,) * len(lines)))
+        chosen = F._select(index > 0, clipped, F.constant(0, (), float32))
+        places = places.reshape(with_dim((1,) * len(lines), axis, length))
+        zero = F.constant(0, (), grad.dtype)
+        return F._select(F.broadcast_equal(places, chosen), grad.reshape(lines), zero)
 
 
 class BatchTake(Gather):

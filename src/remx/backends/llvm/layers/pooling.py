@@ -1,6 +1,8 @@
 """Pooling over channels-last data. Unlike oneDNN's, the maximum keeps NaN."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +12,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot
 from remx.backends.llvm.language.lanes import beats, greater
-from remx.backends.llvm.language.values import WIDTH, Doubles, Int, Vector
+from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
 from remx.backends.llvm.layers import pooling_lines
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.layers.pooling_lines import windows_over
@@ -141,10 +143,19 @@ def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot])
 
 
 def _write_maximum_gradient(
-    arguments: Arguments, rank: int, dtype: DType, block: int, ragged: bool
+    arguments: Arguments, rank: int, dtype: DType, abut: bool, block: int, ragged: bool
 ) -> Builder:
     p = _Pooler(dtype, arguments)
     k = p.k
+    if abut:
+        # Each cell is written once. Windows of no gradient take those that are left at the ends.
+        dims = [p.batch, *map(ceil_div, map(operator.add, p.sizes, p.before), p.strides)]
+        for image, *window in k.positions(dims, *k.share(math.prod(dims))):
+            exists = functools.reduce(operator.and_, map(operator.lt, window, p.counts))
+            bounds = p.bounds(window, [0] * rank)
+            for lanes in channel_blocks(k, p.channels, block, ragged):
+                _route_to_maximum(p, image, window, bounds, lanes, exists)
+        return k
     # Windows overlap, so each image is one thread's.
     for image in k.range(*k.share(p.batch)):
         cleared = k.variable(k.integer(0))
@@ -166,7 +177,10 @@ def _clear(p: _Pooler, image: Int, cleared: Any, stop: Int, ragged: bool) -> Non
     cleared.value = stop.max(cleared.value)
 
 
-def _route_to_maximum(p: _Pooler, image: Int, window: Any, bounds: Any, lanes: Any) -> None:
+def _route_to_maximum(
+    p: _Pooler, image: Int, window: Any, bounds: Any, lanes: Any, exists: Flag | None = None
+) -> None:
+    """Adds to the cells; or, if told whether the window `exists`, overwrites them."""
     k = p.k
     best = [k.variable(k.vector(-math.inf)) for _ in lanes]
     winners = [k.variable(k.vector(0)) for _ in lanes]
@@ -177,14 +191,15 @@ def _route_to_maximum(p: _Pooler, image: Int, window: Any, bounds: Any, lanes: A
             wins = beats(new, old)
             top.value, winner.value = wins.choose(new, old), wins.choose(number.value, winner.value)
         number.value += 1
-    gradients = [(p.at(0, image, window) + channel).load(mask) for channel, mask in lanes]
+    maps = p.at(0, image, window if exists is None else [exists.choose(i, 0) for i in window])
+    gradients = [(maps + channel).load(mask) for channel, mask in lanes]
+    gradients = gradients if exists is None else [exists.choose(x, 0) for x in gradients]
     number.value = 0
     for cell in k.cells(bounds):
         for gradient, winner, (channel, mask) in zip(gradients, winners, lanes):
             target = p.at(2, image, cell) + channel
-            target.store(
-                target.load(mask) + (winner.value == number.value).choose(gradient, 0), mask
-            )
+            share = (winner.value == number.value).choose(gradient, 0)
+            target.store(target.load(mask) + share if exists is None else share, mask)
         number.value += 1
 
 
@@ -195,7 +210,8 @@ def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
     if kernel := _by_lines(op, shape, [*inputs, *outputs]):
         return kernel
     layouts = [*map(pixel_strides, inputs), channels_last(shape)]
-    form = (len(shape) - 2, inputs[0].type.dtype, *block_for(shape[1]))
+    abut = op.windows.kernel == op.windows.strides
+    form = (len(shape) - 2, inputs[0].type.dtype, abut, *block_for(shape[1]))
     threads, arguments = jit.threads_for(inputs[1].type.size), _arguments(op, shape, *layouts)
     code = jit.compiled(("max gradient", form), lambda: _write_maximum_gradient(arguments, *form))
     return jit.kernel("pooling:max gradient", code, layouts[:2], layouts[2:], threads, arguments)

@@ -1,4 +1,4 @@
-"""A layout for images of few channels: channels-last inside a border of zeros.
+"""A layout for images: channels-last inside a border of zeros.
 
 A whole row of a window is then one run of memory, instead of a tap for each pixel.
 """
@@ -41,29 +41,35 @@ class Bordered:
 
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         stored = 4 * self.pixel_words // self.dtype.itemsize
-        form = len(self.before), self.shape[1], stored, strides[-1] == 1, self.dtype
+        is_deep = stored == self.shape[1] > WIDTH // 2
+        form = (0, 0, strides[1] == 1) if is_deep else (self.shape[1], stored, strides[-1] == 1)
         arguments = Arguments(
             batch=self.shape[0],
+            channels=stored,
             sizes=self.shape[2:],
             padded=self.sizes,
             before=self.before,
             strides=strides,
         )
-        code = jit.compiled(("border", form), lambda: _write(arguments, *form[1:]))
+        code = jit.compiled(
+            ("border", len(self.before), form, self.dtype),
+            lambda: _write(arguments, *form, self.dtype),
+        )
         return jit.kernel(
             "pack:border", code, [strides], [self], jit.threads_for(type_.size), arguments
         )
 
 
 def _write(
-    arguments: Arguments, present: int, channels: int, planar: bool, dtype: DType
+    arguments: Arguments, present: int, channels: int, adjacent: bool, dtype: DType
 ) -> Builder:
+    """Vectors run along the lines of so many channels; or with none given, along the channels."""
     k = Builder([dtype, dtype], arguments)
     source, target = k.operands
     given = k.read(k.arguments)
     sizes, padded, before = given.sizes, given.padded, given.before
     image_stride, channel_stride, *strides = given.strides
-    dims, length = [given.batch, *padded[:-1]], padded[-1] * channels
+    dims, length = [given.batch, *padded[:-1]], padded[-1] * given.channels
     for image, *position in k.positions(dims, *k.share(math.prod(dims))):
         line, pixels = image, sizes[-1]
         for index, size, extent, border in zip(position, sizes, padded, before):
@@ -73,11 +79,20 @@ def _write(
             (target + line * length + cell).store(k.vector(0), mask)
         inside = [index - border for index, border in zip(position, before)]
         row = source + image * image_stride + dot(inside, strides[:-1])
-        offsets = k.lane_numbers() * strides[-1].in_all_lanes()
+        offsets = k.lane_numbers() * (strides[-1] if present else channel_stride).in_all_lanes()
+        if not present:
+            for x in k.range(0, pixels):
+                pixel = target + line * length + (before[-1] + x) * given.channels
+                for c, mask in k.vectors(0, given.channels, ragged=True):
+                    start = row + x * strides[-1] + c * channel_stride
+                    lanes = k.first_lanes(given.channels - c)
+                    vector = start.load(mask) if adjacent else start.gather(offsets, lanes)
+                    (pixel + c).store(vector, mask)
+            continue
         for x in k.range(0, pixels, WIDTH):
             mask = k.first_lanes(pixels - x)
             starts = [row + c * channel_stride + x * strides[-1] for c in range(present)]
-            planes = [s.load(mask) if planar else s.gather(offsets, mask) for s in starts]
+            planes = [s.load(mask) if adjacent else s.gather(offsets, mask) for s in starts]
             planes += [k.vector(0)] * (channels - present)
             for number, vector in enumerate(interleaved(planes)):
                 cell = (before[-1] + x) * channels + number * WIDTH
