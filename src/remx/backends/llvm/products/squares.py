@@ -18,6 +18,9 @@ from remx.backends.llvm.products.winograd_transforms import both_ways
 from remx.core.sizes.symbols import computed
 from remx.core.types import Shape
 
+# So many squares ahead, pixels are asked for.
+_AHEAD = 2
+
 
 def sheets(shape: Shape, dilations: Sequence[int]) -> Shape:
     """The shape with its sheets as images. Some may lack the last line or column."""
@@ -104,9 +107,13 @@ class Squares(Writer):
         columns = [((x >= 0) & (x < width), x * steps[1] * self.stride) for x in xs]
         return [[(a & b).choose(line + x, self.zeros) for b, x in columns] for a, line in lines]
 
-
-def load_channels(pixels: Any, channel: Int, mask: Mask | None) -> list[list[Vector]]:
-    return [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
+    def load(self, pixels: Any, channel: Int, mask: Mask | None) -> list[list[Vector]]:
+        """Also asks for what is new in a later square. The processor does not follow so many lines."""
+        ahead = self.stride * self.size * _AHEAD + channel
+        for row in pixels:
+            for pixel in row[-self.size :]:
+                (pixel + ahead).prefetch(level=2)
+        return [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
 
 
 def transformed(k: Builder, square: Any, transform: Any) -> list[Vector]:

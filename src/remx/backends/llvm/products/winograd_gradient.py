@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
@@ -20,7 +21,6 @@ from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_
 from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
 from remx.backends.llvm.products.squares import (
     Squares,
-    load_channels,
     sheets,
     tile_grid,
     transformed,
@@ -60,7 +60,8 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     # Direct sums add to the totals about four times as often as the slices do.
     parts = parts_for(4 * ceil_div(tiles, _SLICE_TILES), parts)
     sums = Sums(parts, filters, tile.columns, spaced * 9, np.arange(channels * 9))
-    staging = points * (_SLICE_TILES * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
+    slice_tiles = _slice_tiles(points, typical(sums.size // parts))
+    staging = points * (slice_tiles * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
     pixels, columns = batch * math.prod(sizes), sums.panels * tile.columns
     patches = Patches(sheets(stack.shape, dilations), filters, block_columns(tile), threads)
     samples = Samples(size, pixels, spaced, columns, parts * panel_parts, threads)
@@ -75,6 +76,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
         channels=channels,
         panel_parts=panel_parts,
         staging=staging,
+        slice_tiles=slice_tiles,
         patches=patches.arguments,
         samples=samples.arguments,
     )
@@ -92,6 +94,13 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     )
 
 
+def _slice_tiles(points: int, sums: int) -> int:
+    """Every slice adds to all the sums. If those leave the cache, a panel's maps may fill it."""
+    if 4 * sums <= 2 * costs.chunk_bytes():
+        return _SLICE_TILES
+    return max(2 * costs.chunk_bytes() // (4 * 64 * points) | 1, _SLICE_TILES)
+
+
 class _Writer(Writer):
     def __init__(self, form: _Form, arguments: Arguments) -> None:
         self.form, k = form, Builder(form.dtypes, arguments)
@@ -106,7 +115,7 @@ class _Writer(Writer):
         self.product_plane = WIDTH * columns + 16
         self.products = self.sums.end + k.thread * self.staging
         self.maps = self.products + self.points * self.product_plane
-        self.data = self.maps + self.points * _SLICE_TILES * columns
+        self.data = self.maps + self.points * self.slice_tiles * columns
         end = self.sums.end + k.threads * self.staging
         images = self.map_squares, self.data_squares
         sizes, block = (self.sheets, self.channels, self.panel_parts), block_columns(form.tile)
@@ -142,7 +151,7 @@ class _Writer(Writer):
         start, stop = part_of(math.prod(self.grid), part, sums.parts)
         sums.clear(part, panels)
         self.guard.clear(task)
-        slices = ceil_div(stop - start, _SLICE_TILES)
+        slices = ceil_div(stop - start, self.slice_tiles)
         for piece in k.range(0, slices):
             first, last = (start + bound for bound in part_of(stop - start, piece, slices))
             self._transform_data(task, first, last)
@@ -158,11 +167,13 @@ class _Writer(Writer):
             pixels = self.data_squares.pixels(*self.map_squares.tile(number, self.grid))
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel)
-                target = self.data + channel * self.points * _SLICE_TILES + (number - first) * WIDTH
-                square = load_channels(pixels, channel, mask)
+                target = (
+                    self.data + channel * self.points * self.slice_tiles + (number - first) * WIDTH
+                )
+                square = self.data_squares.load(pixels, channel, mask)
                 self.guard.note(task, channel, square, of_maps=False)
                 for point, vector in enumerate(transformed(k, square, self.transforms.data)):
-                    (target + point * _SLICE_TILES * WIDTH).store(vector)
+                    (target + point * self.slice_tiles * WIDTH).store(vector)
 
     def _transform_maps(self, task: Int, panel: Int, first: Int, last: Int) -> None:
         k, width = self.k, self.form.tile.columns
@@ -171,19 +182,19 @@ class _Writer(Writer):
             for lane in k.range(0, width, WIDTH):
                 column = panel * width + lane
                 mask = k.first_lanes(self.sums.filters - column)
-                square = load_channels(pixels, column, mask)
+                square = self.map_squares.load(pixels, column, mask)
                 self.guard.note(task, column, square, of_maps=True)
                 vectors = transformed(k, square, self.transforms.result_adjoint)
                 for point, vector in enumerate(vectors):
-                    (self.maps + (number - first + point * _SLICE_TILES) * width + lane).store(
+                    (self.maps + (number - first + point * self.slice_tiles) * width + lane).store(
                         vector
                     )
 
     def _multiply(self, channel: Int, depth: Int, totals: Any) -> None:
         k, shape = self.k, self.form.tile
         for point in k.range(0, self.points):
-            data = self.data + (channel * self.points + point * WIDTH) * _SLICE_TILES
-            maps = self.maps + point * _SLICE_TILES * shape.columns
+            data = self.data + (channel * self.points + point * WIDTH) * self.slice_tiles
+            maps = self.maps + point * self.slice_tiles * shape.columns
             # The totals are needed next, and may have left the cache since the last slice.
             for cell in range(0, ceil_div(9 * WIDTH * shape.columns, self.points), LINE_FLOATS):
                 (totals + point * (9 * WIDTH * shape.columns // self.points) + cell).prefetch(
