@@ -4,7 +4,7 @@ import random
 from typing import NamedTuple
 
 # With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
-# what it must, kernels use all threads, batches run in parts, and Winograd is worthwhile.
+# what it must, kernels use all threads, batches run in parts, and Winograd and skipping zeros pay.
 _LOWERED = """\
 import remx.compiler.single, remx.runtime.eager.calls
 from remx.backends import costs
@@ -15,7 +15,9 @@ costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8
 costs.READ_COST //= 16
 costs.TRANSFORM_COST /= 4
-costs.resident_bytes = lambda: 5 << 10"""
+costs.resident_bytes = lambda: 5 << 10
+costs.is_worth_skipping = lambda run, columns: run > 1
+costs.densest_skipped = lambda vectors, filled: 0.7"""
 
 
 class Configuration(NamedTuple):

@@ -16,6 +16,8 @@ READ_COST, TRANSFORM_COST = 20, 7
 MOVING_CYCLES, TRANSPOSING_CYCLES, STEP_CYCLES = 0.15, 0.6, 500
 # A transposed axis up to this long is interleaved or picked apart, rather than padded to a square.
 SHORT_AXIS = 4
+# As shares of a dense product's time: finding the zeros, and a load for every multiplication.
+_SKIPPING_BASE, _SKIPPING_SLOPE = 0.19, 1.25
 
 
 def _last_level() -> int:
@@ -41,6 +43,27 @@ def chunk_bytes() -> int:
 def slice_depth() -> int:
     """How many steps of a panel of 64 columns stay in the second-level cache, beside a chunk."""
     return min(max(target().l2 * 3 // 16 // (4 * 64), 256), 1024)
+
+
+def is_worth_skipping(run: int, columns: int) -> bool:
+    """Whether a product of these sizes could gain by skipping zeros. Only x86 was measured."""
+    return target().width >= 8 and run >= 32 and columns >= 4 * target().width
+
+
+def skipping_block(columns: int) -> int:
+    """How many steps of so many columns stay in the first-level cache. A word has a bit for each."""
+    return min(max(target().l1 * 3 // 4 // (4 * columns) // 16 * 16, 16), 64)
+
+
+def skipping_cost(density: float) -> float:
+    """Of a product that skips zeros where that pays, as a share of a dense one's."""
+    return min(_SKIPPING_SLOPE * density + _SKIPPING_BASE, 1)
+
+
+def densest_skipped(vectors: int, filled: float) -> float:
+    """The share of nonzero numbers up to which a row of so many vectors, that much of which is in
+    use, is quicker than dense tiles. A short row waits for its sums."""
+    return (filled - _SKIPPING_BASE) / max(_SKIPPING_SLOPE, 8 / vectors)
 
 
 def gradient_slice_steps() -> int:

@@ -28,6 +28,8 @@ class Slot(NamedTuple):
     expendable: bool = False
     # A weight: converting it to another layout is paid once, not at every call.
     is_weight: bool = False
+    # A guess at how many of its elements are zero, as after a ReLU.
+    zero_share: float = 0
 
 
 class Packed(Protocol):

@@ -108,6 +108,9 @@ class Op:
     takes_epilogue: ClassVar[bool] = False
     # Its kernel writes its result channels-last.
     prefers_channels_last: ClassVar[bool] = False
+    # Many of its results are zero; or are if many of its first input's elements are.
+    makes_zeros: ClassVar[bool] = False
+    keeps_zeros: ClassVar[bool] = False
     # If no kernel takes it in bfloat16, it runs in float32, and its results are rounded.
     widens: ClassVar[bool] = False
 

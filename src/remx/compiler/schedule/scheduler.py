@@ -10,6 +10,7 @@ from remx.compiler.plan.derived import Derived
 from remx.compiler.plan.steps import Buffer, Input, Place, Step
 from remx.compiler.schedule.concatenation import part_places, reserve_places
 from remx.compiler.schedule.views import hints_through_views, may_leave_gaps, viewed
+from remx.compiler.schedule.zeros import zero_share
 from remx.core.layout import (
     Strides,
     axis_order,
@@ -85,7 +86,7 @@ class Scheduler:
         for node in graph.nodes:
             self._node_name = node.name or self._node_name
             operands = [places[value] for value in node.inputs]
-            results = self._schedule_node(node, operands, reserved, hints)
+            results = self._schedule_node(graph, node, operands, reserved, hints)
             for value, place in zip(node.outputs, results):
                 places[value] = place
                 place.buffer.reads_left += reads(value, 0)
@@ -95,6 +96,7 @@ class Scheduler:
 
     def _schedule_node(
         self,
+        graph: Graph,
         node: Node,
         inputs: Sequence[Place],
         reserved: Mapping[Value, Place],
@@ -113,8 +115,9 @@ class Scheduler:
             return [reserved[node.outputs[0]]]
         targets = [reserved.get(value) for value in node.outputs]
         layouts = [x.layout if x else hints.get(v) for v, x in zip(node.outputs, targets)]
-        key = op.meaning, *map(_circumstances, inputs), *layouts
-        wanted, kernel, refusals = self._answers.find(key, self._lowered, node, inputs, layouts)
+        zeros = zero_share(graph, node.inputs[0]) if product_of(op).takes_epilogue else 0
+        key, asked = (op.meaning, *map(_circumstances, inputs), *layouts, zeros), (inputs, layouts)
+        wanted, kernel, refusals = self._answers.find(key, self._lowered, node, *asked, zeros)
         if kernel is not None:
             return self._call(node, kernel, inputs, targets, wanted, refusals)
         if not op.defines("compute"):
@@ -124,7 +127,7 @@ class Scheduler:
         return outputs
 
     def _lowered(
-        self, node: Node, inputs: Sequence[Place], layouts: Sequence[Strides | None]
+        self, node: Node, inputs: Sequence[Place], layouts: Sequence[Strides | None], zeros: float
     ) -> tuple[list[Slot], Kernel | None, Sequence[str]]:
         """The slots that would suit the results, the kernel, and why earlier backends declined."""
         wanted = [
@@ -132,7 +135,10 @@ class Scheduler:
             for value, layout in zip(node.outputs, layouts)
         ]
         refusals: list[str] = []
-        kernel = selection.lower(node.op, list(map(self._slot, inputs)), wanted, refusals)
+        slots = list(map(self._slot, inputs))
+        if zeros:
+            slots[0] = slots[0]._replace(zero_share=zeros)
+        kernel = selection.lower(node.op, slots, wanted, refusals)
         return wanted, kernel, tuple(refusals)
 
     def _natural(self, op: Op, type_: TensorType, inputs: Sequence[Place]) -> Strides:

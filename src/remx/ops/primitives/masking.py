@@ -29,7 +29,7 @@ class Masked(Elementwise):
     names = ("_masked",)
     internal = True
     inputs = ("data", "mask")
-    broadcasts = True
+    broadcasts = makes_zeros = True
 
     def formula(self, m: Math, data: Number, mask: Number) -> Number:
         product = data * mask

@@ -78,6 +78,8 @@ class SumPoolGradient(SumPool):
 class MaxPool(_OverWindows):
     """Each window's maximum, or NaN if it holds one. Padding is ignored."""
 
+    keeps_zeros = True
+
     def compute(self, data: np.ndarray) -> np.ndarray:
         result = np.empty(self.shapes(data.shape), working_dtype(data.dtype))
         if is_floating(data.dtype):

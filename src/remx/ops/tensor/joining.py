@@ -34,7 +34,7 @@ class Concat(_Join):
     """Joins arrays along the axis `dim`."""
 
     names = ("Concat", "concat")
-    memory_bound = hoistable = True
+    memory_bound = hoistable = keeps_zeros = True
     precision = "widest"
     num_args: int
     dim: int = 1

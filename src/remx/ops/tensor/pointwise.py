@@ -32,7 +32,7 @@ class Clip(Elementwise):
     """Limits every element to the range from a_min to a_max."""
 
     names = ("clip",)
-    keeps_sparse = True
+    keeps_sparse = makes_zeros = True
     precision = "any"
     exact_attributes = ("a_min", "a_max")
     a_min: Scalar

@@ -139,6 +139,8 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     if is_dense:
         is_hollow = max(windows.dilations) > 1 or len(windows.kernel) > 2
         share = _real_share(windows) if is_hollow and not is_narrow else 1
+        if not is_hollow and _may_skip_zeros(data, data.type.shape[1], result[1]):
+            share = costs.skipping_cost(1 - data.zero_share)
         if size := _winograd_size(windows, data, result[1], weight.is_weight, share):
             kernel = winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
             return _for_finite_weights(kernel) if flipped and planes_to_stack(windows) else kernel
@@ -154,9 +156,15 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     rows = window_rows(windows, data, arithmetic.per_word)
     tile = tile_shape(rows.length, result[1])
     axes = int(flipped), 1 - flipped
-    weights = Panels(weight.type.shape, *axes, tile.columns, flipped, arithmetic=arithmetic)
+    skips = _may_skip_zeros(data, rows.run, result[1])
+    weights = Panels(weight.type.shape, *axes, tile.columns, flipped, 0, arithmetic, skips)
     kernel = gemm("convolution:direct", rows, weights, result[1], tile, epilogue)
     return _for_finite_weights(kernel) if flipped and windows.is_padded else kernel
+
+
+def _may_skip_zeros(data: Slot, run: int, columns: int) -> bool:
+    has_zeros = data.zero_share > 0 and data.type.dtype == float32
+    return has_zeros and costs.is_worth_skipping(*typical((run, columns)))
 
 
 def _for_finite_weights(kernel: Kernel) -> Kernel:
@@ -199,6 +207,7 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     rows = Rows(layout, count, layout[-2] // per_word, depth // per_word)
     rows = rows._replace(matrices=math.prod(batch), starts=starts)
     tile = tile_shape(count, columns)
-    weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, arithmetic=arithmetic)
+    skips = not batch and _may_skip_zeros(lhs, rows.run, columns)
+    weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, False, 0, arithmetic, skips)
     epilogue = Epilogue(op, inputs, outputs[0], axis=rank - 1)
     return gemm("matmul:packed", rows, weights, columns, tile, epilogue)

@@ -20,6 +20,7 @@ from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.rows import Rows
+from remx.backends.llvm.products.skipping import Skipping, SkippingWriter
 from remx.backends.llvm.products.tiles import (
     LINE_FLOATS,
     Readahead,
@@ -30,7 +31,7 @@ from remx.backends.llvm.products.tiles import (
     thread_grid,
 )
 from remx.backends.target import target
-from remx.core.sizes.symbols import computed, may_be_ragged, table, typical
+from remx.core.sizes.symbols import computed, largest, may_be_ragged, table, typical
 
 _MOST_CHUNK_TILES = 96
 
@@ -45,6 +46,7 @@ class _Form(NamedTuple):
     # How many lines of the next weights each step asks for.
     lines: int
     arithmetic: Arithmetic
+    skipping: Skipping | None
 
 
 def gemm(
@@ -68,8 +70,12 @@ def gemm(
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
     sliced = weights.arithmetic == FLOAT32 or slices > 1
-    form = _Form(tile, ragged, gathers, sliced, streams, lines, weights.arithmetic)
-    partial = chunk_tiles * tile.rows * tile.columns * ceil_div(weights.count, panel_parts)
+    own_panels, skipping = ceil_div(weights.count, panel_parts), None
+    partial = chunk_tiles * tile.rows * tile.columns * own_panels * (slices > 1)
+    if weights.for_skipping:
+        skipping = Skipping.of(tile, *typical((rows.length, own_panels)))
+        partial = largest([partial, 2 * chunk_tiles * tile.rows * skipping.columns])
+    form = _Form(tile, ragged, gathers, sliced, streams, lines, weights.arithmetic, skipping)
     arguments = Arguments(
         epilogue=epilogue.arguments,
         matrix_offsets=rows.starts,
@@ -85,19 +91,20 @@ def gemm(
         chunks=chunks,
         slices=slices,
         partial_size=partial,
+        skipping=skipping and skipping.arguments(chunk_tiles * tile.rows, typical(own_panels)),
     )
     if rows.table is not None:
         arguments.table, arguments.zeros = rows.table, table(np.zeros, rows.run, np.float32)
         arguments.pixels, arguments.taps = rows.pixels, rows.taps
     key = "gemm", form, epilogue.form
     return jit.kernel(
-        name,
+        name if skipping is None else f"{name} or skipping zeros",
         jit.compiled(key, lambda: _GemmWriter(form, epilogue, arguments).write()),
         [rows.layout, weights, *epilogue.layouts],
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * threads * partial * (slices > 1),
+        scratch=4 * threads * partial,
         overwrites=epilogue.overwrites,
     )
 
@@ -127,8 +134,21 @@ class _GemmWriter(Writer):
             for chunk in k.range(0, self.chunks):
                 own = part_of(tiles, chunk, self.chunks)
                 with k.when(own[0] < own[1]):
-                    self._chunk(matrix, panels, own, (top, bottom - top, tiles))
+                    self._dense_or_skipping(matrix, panels, own, (top, bottom - top, tiles))
         return k
+
+    def _dense_or_skipping(self, matrix: Int, panels: Any, tiles: Any, spread: Any) -> None:
+        k, (top, rows, all_tiles) = self.k, spread
+        if self.form.skipping is None:
+            self._chunk(matrix, panels, tiles, spread)
+            return
+        skipping = SkippingWriter(k, self.form.skipping, self, self.finisher)
+        first, end = (top + x * (rows // all_tiles) + x.min(rows % all_tiles) for x in tiles)
+        for skips in k.either(skipping.pays((first, end), panels)):
+            if skips:
+                skipping.write((first, end), panels, k.scratch + k.thread * self.partial_size)
+            else:
+                self._chunk(matrix, panels, tiles, spread)
 
     def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: tuple[Int, Int, Int]) -> None:
         k, shape, (top, rows, all_tiles) = self.k, self.form.tile, spread

@@ -40,8 +40,8 @@ class Panels:
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
     with outputs of `winograd` pixels a side, the taps are those of the transformed filter and
     then the nine plain ones, and the channels' scales follow; a volume's planes count as depth.
-    A step of depth is a word, which may hold several numbers. If the arithmetic shifts, the
-    initial sums follow, as [matrix][panel][columns].
+    A step of depth is a word, which may hold several numbers. If the arithmetic shifts, or zeros
+    may be skipped, the sums for data of zeros follow, negated, as [matrix][panel][columns].
     """
 
     shape: Shape
@@ -51,6 +51,7 @@ class Panels:
     flipped: bool = False
     winograd: int = 0
     arithmetic: Arithmetic = FLOAT32
+    for_skipping: bool = False
 
     takes_any_strides: ClassVar[bool] = True
 
@@ -67,6 +68,10 @@ class Panels:
         return math.prod(self.shape[2:-2]) if self.winograd else 1
 
     @property
+    def _has_zero_sums(self) -> bool:
+        return self.arithmetic.shifts or self.for_skipping
+
+    @property
     def count(self) -> int:
         return ceil_div(self.shape[self.column_axis], self.columns)
 
@@ -76,7 +81,7 @@ class Panels:
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
-        return 4 * (panels * (taps * words + self.arithmetic.shifts) * self.columns + scales)
+        return 4 * (panels * (taps * words + self._has_zero_sums) * self.columns + scales)
 
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         return self.scaling_converter(type_, strides, np.empty(0, np.float32))
@@ -107,6 +112,7 @@ class Panels:
             factors=factors,
             is_scaled=int(factors.size > 0),
             vectors=self.columns // WIDTH,
+            has_zero_sums=int(self._has_zero_sums),
             streams=int(self.winograd > 0 and self.nbytes > costs.streamed_bytes()),
         )
         threads = jit.threads_for(type_.size)
@@ -170,8 +176,9 @@ class _Packer(Writer):
             k.fence()
             end = k.operands[1] + self.panels * packed_taps * self.depth * columns
             self.scales.write(end, self.width)
-        if self.arithmetic.shifts:
-            self._write_initial_sums()
+        else:
+            with k.when(self.has_zero_sums > 0):
+                self._write_zero_sums()
         return k
 
     def _scale(self, column: Int, steps: Int, staged: Pointer) -> None:
@@ -180,8 +187,8 @@ class _Packer(Writer):
             cell = staged + step * self.columns
             cell.store(cell.load() * factors)
 
-    def _write_initial_sums(self) -> None:
-        """They cancel what data of all zeros would give."""
+    def _write_zero_sums(self) -> None:
+        """Of integers, they cancel the data's shift. Of floats, they are 0 if all weights are finite."""
         k, length, panels = self.k, self.taps * self.words, self.matrices * self.panels
         zeros = self.arithmetic.preparation(k)(k.vector(0))
         k.barrier()

@@ -1,0 +1,55 @@
+"""Products after a ReLU, which leave out the steps where their data is zero."""
+
+import numpy as np
+import pytest
+from backends.terms import assert_within_terms
+from compiler.ways import kernel_names, normal
+from numpy.lib.stride_tricks import sliding_window_view
+
+import mxnet as mx
+from remx.backends.target import target
+
+pytestmark = [
+    pytest.mark.needs("llvm"),
+    pytest.mark.skipif(target().width < 8, reason="only x86 skips zeros"),
+]
+
+
+def convolved(data, weight, stride):
+    reach = weight.shape[-1] // 2
+    padded = np.pad(data.astype("f8"), [(0, 0)] * 2 + [(reach, reach)] * 2)
+    windows = sliding_window_view(padded, weight.shape[2:], (2, 3))[:, :, ::stride, ::stride]
+    return np.einsum("ncyxij,fcij->nfyx", windows, weight)
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "side", "stride"),
+    [((2, 70, 9, 7), 200, 1, 1), ((2, 100, 7, 6), 130, 3, 2), ((1, 900, 3, 1), 128, 1, 2)],
+)
+def test_a_convolution_has_all_its_terms(shape, filters, side, stride, plans):
+    data, weight = normal(shape, (filters, shape[1], side, side))
+    data = np.maximum(data - 0.7, 0)
+    options = {"kernel": (side,) * 2, "stride": (stride,) * 2, "pad": (side // 2,) * 2}
+    for in_data, in_weight in [(1, 1), (np.nan, 1), (np.inf, 1), (0, np.inf), (0, np.nan)]:
+        data[-1, -1, 0, 0], weight[-1, -1, side // 2, side // 2] = in_data, in_weight
+        arrays = map(mx.nd.array, (data, weight))
+        found = mx.nd.Convolution(*arrays, num_filter=filters, no_bias=True, **options).asnumpy()
+        with np.errstate(invalid="ignore"):
+            expected, terms = convolved(data, weight, stride), convolved(data, abs(weight), stride)
+        assert_within_terms(found, expected, terms, str((in_data, in_weight)), 1e-5)
+    assert any(name.endswith("skipping zeros") for name in kernel_names(plans))
+
+
+def test_a_row_keeps_its_bits_however_sparse_the_others_are(plans):
+    net = mx.gluon.nn.HybridSequential()
+    net.add(mx.gluon.nn.Activation("relu"), mx.gluon.nn.Dense(300, "tanh"))
+    net.initialize()
+    net.hybridize()
+    (data,) = normal((40, 1700))
+    data[0] -= 1
+    others = (np.arange(40) > 0)[:, None]
+    sparse, dense = (net(mx.nd.array(data + shift * others)).asnumpy() for shift in (-1, 9))
+    weight = net[1].weight.data().asnumpy().astype("f8")
+    np.testing.assert_allclose(sparse[0], np.tanh(weight @ np.maximum(data[0], 0)), atol=1e-6)
+    np.testing.assert_array_equal(sparse[0], dense[0])
+    assert any(name.endswith("skipping zeros") for name in kernel_names(plans))
