@@ -64,9 +64,9 @@ def load(case: Case) -> HybridBlock:
     net = define(str(case.network))
     with np.load(case.folder / "weights.npz") as weights:
         for name, parameter in net.collect_params().items():
-            value = weights[name]
+            value = mx.nd.array(weights[name])
             parameter.shape = value.shape
             parameter.initialize(mx.init.Zero())
-            parameter.set_data(mx.nd.array(value))
+            parameter.set_data(value)
     mx.nd.waitall()
     return net

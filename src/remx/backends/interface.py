@@ -61,6 +61,11 @@ class PackedInColumns(Protocol):
         self, type_: TensorType, strides: Strides, factors: np.ndarray
     ) -> "Kernel": ...
 
+    def is_exact(self, type_: TensorType) -> bool:
+        """Whether `unpack` can give back every bit of such an array."""
+
+    def unpack(self, packed: np.ndarray, target: np.ndarray) -> None: ...
+
 
 Layout = Strides | Packed
 
@@ -143,6 +148,8 @@ class Backend(Protocol):
 
     # Compositions that it has kernels for, and so wants not to be written out.
     whole_operators: Set[type[Op]] = frozenset()
+    # Its packed weights can be unpacked, so a large one that nothing is folded into is held once.
+    unpacks: bool = False
 
     def describe(self) -> str:
         """A line for `remx doctor`."""

@@ -113,23 +113,28 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: setattr(_pool, "lock", threading.Lock()))
 
 
-def allocate(nbytes: int) -> np.ndarray:
-    """At least `nbytes` of aligned, uninitialised memory."""
+def allocate(nbytes: int, exact: bool = False) -> np.ndarray:
+    """At least `nbytes` of aligned, uninitialised memory. Unless `exact`, near sizes share blocks."""
     try:
-        return _allocate(nbytes)
+        return _allocate(nbytes, exact)
     except (MemoryError, ValueError):  # NumPy gives the latter for sizes beyond 64 bits
-        _pool.release_idle()
+        release_idle()
     try:
-        return _allocate(nbytes)
+        return _allocate(nbytes, exact)
     except (MemoryError, ValueError):
         raise MXNetMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes") from None
 
 
-def _allocate(nbytes: int) -> np.ndarray:
+def release_idle() -> None:
+    """Gives the system back what is kept for reuse."""
+    _pool.release_idle()
+
+
+def _allocate(nbytes: int, exact: bool) -> np.ndarray:
     if not SMALLEST_POOLED <= nbytes <= _IDLE_LIMIT:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
-    step = 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
+    step = 1 if exact else 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
     return np.asarray(_pool.take(-(-nbytes // step) * step))
 
 

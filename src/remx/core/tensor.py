@@ -3,7 +3,9 @@
 import itertools
 import operator
 import os
+import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,17 @@ from remx.core.cache import LRU
 from remx.core.memory import row_major_copy
 from remx.core.types import Shape, TensorType
 
+_LARGE_WEIGHT_BYTES = 512 << 10
+# Stands for a row-major buffer that was not asked for, since that might unpack it.
+UNREAD = np.empty(0, np.uint8)
+
 _clock = itertools.count()
-_layout_lock = threading.Lock()
+_layout_lock = threading.RLock()
 
 
 def _renew_lock() -> None:
     global _layout_lock
-    _layout_lock = threading.Lock()
+    _layout_lock = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
@@ -46,6 +52,8 @@ class Storage:
     watched = False
     # Packed and folded forms of the contents; they die with the storage.
     derived: LRU[Any] | None = None
+    # It had to be unpacked once, so from then on it keeps its buffer.
+    was_unpacked = False
     # The threaded engine's record of the work that uses the storage.
     queue: Any = None
     # The tape's holds on the whole and on views, and a count of writes; see runtime/copy_on_write.py.
@@ -82,6 +90,68 @@ class _ExportedStorage(Storage):
     version = property(lambda self: next(_clock), lambda self, _: None)
 
 
+class _PackedStorage(Storage):
+    """Its contents are held only as a packed weight. Any use of `buffer` makes it plain again."""
+
+    unpack: Callable[[], np.ndarray]
+
+    @property
+    def buffer(self) -> np.ndarray:
+        with _layout_lock:
+            if "buffer" not in vars(self):
+                vars(self).update(buffer=self.unpack(), was_unpacked=True)
+            _make_plain(self)
+            return self.buffer
+
+    @buffer.setter
+    def buffer(self, buffer: np.ndarray) -> None:
+        with _layout_lock:
+            self.note_change()  # first, in case of Ctrl-C
+            vars(self)["buffer"] = buffer
+            _make_plain(self)
+
+
+def _make_plain(storage: Storage) -> None:
+    if type(storage) is _PackedStorage:
+        storage.__class__ = Storage  # type: ignore[assignment]
+        vars(storage).pop("unpack", None)
+
+
+def _references(storage: Storage) -> tuple[int, int]:
+    """To the buffer, and to the array that its views refer to."""
+    buffer = vars(storage)["buffer"]
+    return sys.getrefcount(buffer), 0 if buffer.base is None else sys.getrefcount(buffer.base)
+
+
+_UNSHARED = _references(Storage(np.empty(1))), _references(Storage(np.empty(1)[:]))
+
+
+def is_large_weight(nbytes: int) -> bool:
+    """Whether it is worth holding in one form only."""
+    return nbytes >= _LARGE_WEIGHT_BYTES
+
+
+def pack_away(
+    storage: Storage,
+    pack: Callable[[np.ndarray], np.ndarray],
+    unpack: Callable[[np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Gives `pack(buffer)`, and drops the buffer if nothing needs it. `unpack` must be exact."""
+    with _layout_lock:
+        is_needed = storage.was_unpacked or storage.pinned
+        is_needed |= not storage.buffer.flags.c_contiguous
+        if not is_needed:
+            # From here on other threads wait, but one that has the buffer may be writing to it.
+            storage.was_unpacked, storage.__class__ = False, _PackedStorage
+            if _references(storage) in _UNSHARED:
+                packed = pack(vars(storage)["buffer"])
+                if type(storage) is _PackedStorage:  # or a signal's handler has used it
+                    storage.unpack = lambda: unpack(packed)
+                    del vars(storage)["buffer"]
+                return packed
+    return pack(storage.buffer)
+
+
 class Tensor:
     """A whole storage, or with an `offset` a row-major view of a run of its elements."""
 
@@ -114,6 +184,12 @@ class Tensor:
         elements = self.storage.flat()[self.offset : self.offset + self.type.size]
         return elements.reshape(self.type.shape)
 
+    def peek(self) -> np.ndarray:
+        """As `read`, but UNREAD for what is packed away or could be."""
+        buffer = vars(self.storage).get("buffer", UNREAD)
+        is_large = self.offset is None and is_large_weight(self.type.nbytes)
+        return UNREAD if is_large and buffer.flags.c_contiguous else self.read()
+
     def modify(self) -> np.ndarray:
         """The elements, for the caller to change in place."""
         self.storage.note_change()
@@ -136,17 +212,18 @@ class Tensor:
     def export(self, writable: bool) -> np.ndarray:
         """The elements, row-major and at an address that stays valid, for foreign code."""
         self.storage.pinned = True
-        if writable:
-            self.storage.note_change()
-            self.storage.__class__ = _ExportedStorage
-        self.storage.flat()
+        with _layout_lock:
+            self.storage.flat()
+            if writable:
+                self.storage.note_change()
+                self.storage.__class__ = _ExportedStorage
         return self.read()
 
 
 def watch(tensor: Tensor) -> bool:
     """Has `watched_changes` follow the tensor; False if foreign code can change it unseen."""
     tensor.storage.watched = True
-    return type(tensor.storage) is Storage
+    return type(tensor.storage) is not _ExportedStorage
 
 
 # Equal stamps mean equal contents.

@@ -7,7 +7,9 @@ from mxnet import symbol
 from mxnet.context import Context
 from mxnet.gluon.block.hybrid import HybridBlock
 from mxnet.gluon.block.symbolic import SymbolBlock
+from mxnet.gluon.parameter import Parameter
 from mxnet.symbol import Symbol
+from remx.core.types import DENSE
 
 
 class Traced(NamedTuple):
@@ -17,12 +19,17 @@ class Traced(NamedTuple):
     states: dict[str, Any]
 
 
+def _values(param: Parameter) -> Any:
+    is_single = param._stype == DENSE and len(param.list_ctx()) == 1
+    return param.list_data()[0] if is_single else param._reduce()
+
+
 def traced(block: HybridBlock) -> Traced:
-    """The block must have been traced already."""
+    """The block must have been traced already. The arrays may be its own, and are only to be read."""
     inputs, output = block._get_graph()
     params = block.collect_params()
     arguments, states = (
-        {name: params[name]._reduce().as_nd_ndarray() for name in names if name in params}
+        {name: _values(params[name]).as_nd_ndarray() for name in names if name in params}
         for names in (output.list_arguments(), output.list_auxiliary_states())
     )
     return Traced(output, [str(x.name) for x in inputs], arguments, states)

@@ -1,6 +1,6 @@
 """Folded and packed weights, kept for as long as all of their sources are unchanged."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,9 @@ from remx.compiler.plan.steps import Input, Place
 from remx.core.cache import LRU
 from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
-from remx.core.memory import allocate
-from remx.core.tensor import Tensor, stamp_of
+from remx.core.memory import allocate, empty, release_idle
+from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
+from remx.core.types import TensorType
 from remx.graph.evaluate import evaluate
 from remx.graph.ir import Graph
 from remx.graph.op import find_op
@@ -60,13 +61,36 @@ class Derived:
             return self._constant
         stamps = [stamp_of(tensors[position]) for position in self.sources]
         storage = tensors[self.sources[0]].storage
+        is_first = storage.derived is None
         if storage.derived is None:
             storage.derived = LRU(_FORMS_OF_ONE_WEIGHT)
         found = storage.derived.get(self.key)
         if found is None or found.stamps != stamps:
-            memory = self._make([arrays[position] for position in self.sources])
+            is_only_packed = arrays[self.sources[0]] is UNREAD
+            if is_only_packed and (unpack := self._unpacker(tensors[self.sources[0]].type)):
+                memory = pack_away(storage, lambda weight: self._make([weight]), unpack)
+            else:
+                given = [(arrays[position], tensors[position]) for position in self.sources]
+                memory = self._make([x.read() if array is UNREAD else array for array, x in given])
             found = storage.derived.put(self.key, Prepared(memory, stamps))
+            if is_only_packed and is_first:
+                release_idle()  # what loading the network has left would never be used again
         return found
+
+    def _unpacker(self, whole: TensorType) -> Callable[[np.ndarray], np.ndarray] | None:
+        """What gives the weight back from the packed bytes, if they hold every bit of it."""
+        _, offset, type_, strides = self.place
+        layout = self.layout
+        is_whole = self.recipe is None and self._is_gapless and type_.nbytes == whole.nbytes
+        if not is_whole or not isinstance(layout, PackedInColumns) or not layout.is_exact(type_):
+            return None
+
+        def unpack(packed: np.ndarray) -> np.ndarray:
+            weight = empty(whole.shape, whole.dtype)
+            layout.unpack(packed, view_of(weight, offset, type_, strides))
+            return weight
+
+        return unpack
 
     def _factors(self, layout: PackedInColumns) -> Graph | None:
         """The recipe up to its last step, if that only scales the columns of the whole value."""
@@ -86,7 +110,7 @@ class Derived:
         if isinstance(self.layout, PackedInColumns) and (factors := self._factors(self.layout)):
             # As when BatchNorm is folded. The product is then never written out unpacked.
             weight, scale = map(np.ascontiguousarray, evaluate(factors, sources))
-            memory = allocate(self.layout.nbytes)
+            memory = allocate(self.layout.nbytes, exact=True)
             self.layout.scaling_converter(type_, strides, scale).run_once(weight, memory)
             return memory
         whole = sources[0] if self.recipe is None else evaluate(self.recipe, sources)[0]
@@ -98,6 +122,6 @@ class Derived:
             np.copyto(view_of(memory, 0, type_, self.layout), source)
             return memory
         assert self._packer is not None
-        memory = allocate(self.layout.nbytes)
+        memory = allocate(self.layout.nbytes, exact=True)
         self._packer.run_once(source if self._is_gapless else np.ascontiguousarray(source), memory)
         return memory

@@ -20,7 +20,7 @@ from remx.backends.threads import follow_limits
 from remx.core import forking
 from remx.core.errors import MXNetError, MXNetMemoryError, located
 from remx.core.memory import empty
-from remx.core.tensor import Tensor
+from remx.core.tensor import UNREAD, Tensor
 
 # A caller that is this far ahead waits, or its queued inputs would fill the memory.
 _MOST_QUEUED = 1024
@@ -253,7 +253,7 @@ class ThreadedEngine:
 
 def _check_memory(tensors: Sequence[Tensor]) -> None:
     for tensor in tensors:
-        if tensor.storage.buffer is None:
+        if vars(tensor.storage).get("buffer", UNREAD) is None:  # which unpacks nothing
             raise MXNetMemoryError(
                 f"an array of {tensor.type} has no values, since there was no memory for them"
             )

@@ -83,6 +83,20 @@ class Panels:
         scales = scales_size(words) if self.winograd else 0
         return 4 * (panels * (taps * words + self._has_zero_sums) * self.columns + scales)
 
+    def is_exact(self, type_: TensorType) -> bool:
+        return type_.dtype == np.float32 and self.arithmetic == FLOAT32
+
+    def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
+        batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
+        depth = self.shape[self.depth_axis] * self._planes
+        shape = math.prod(batch), self.count, _points(self.winograd) + taps, depth, self.columns
+        panels = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
+        columns = np.moveaxis(target, self.column_axis, 0)
+        for number in range(self.count):
+            own = columns[number * self.columns :][: self.columns]
+            panel = panels[:, number, :: -1 if self.flipped else 1, :, : len(own)]
+            own[...] = panel.transpose(3, 0, 2, 1).reshape(own.shape)
+
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         return self.scaling_converter(type_, strides, np.empty(0, np.float32))
 
