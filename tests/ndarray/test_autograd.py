@@ -140,3 +140,27 @@ def test_a_function_may_return_its_input_and_write_to_its_gradients():
     z.backward()
     assert x.grad.asnumpy().tolist() == [-1] * 3
     assert y.grad.asnumpy().tolist() == [1] * 3
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_repeated_tape_keeps_what_its_gradient_reads(frozen):
+    """From the second pass on, small calls know what they may let go of."""
+    values = np.arange(12.0).reshape(3, 4) / 10
+    for _ in range(3):
+        x, gate = mx.nd.array(values), mx.nd.array(values + 1)
+        x.attach_grad()
+        gate.attach_grad("null" if frozen else "write")
+        with mx.autograd.record():
+            squashed = mx.nd.tanh(x)
+            total = (squashed * gate + x).sum(axis=0)
+        squashed[:], gate[:], x[:] = 7, 7, 7
+        total.backward()
+        expected = (1 - np.tanh(values) ** 2) * (values + 1) + 1
+        np.testing.assert_allclose(x.grad.asnumpy(), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 1, 1), (1, 1, 3), (3, 1, 3), (2, 2, 2)])
+def test_a_small_product_of_zero_and_nan_is_nan(shape):
+    zeros, nans = mx.nd.zeros(shape[:2]), mx.nd.full(shape[1:], np.nan)
+    for product in (mx.nd.dot(zeros, nans), mx.nd.dot(nans.T, zeros.T)):
+        assert np.isnan(product.asnumpy()).all()

@@ -295,7 +295,7 @@ class NDArray(ArrayMethods, Arithmetic):
     @property
     def T(self) -> "NDArray":
         """A copy with the axes reversed; with fewer than two, the array itself."""
-        return self if self.ndim < 2 else self.transpose()
+        return self if len(self.tensor.type.shape) < 2 else self.transpose()
 
     def broadcast_to(self, shape: Any) -> "NDArray":
         """A copy repeated to `shape`, which may have more axes. A 0 keeps an axis as it is."""

@@ -1,5 +1,6 @@
 """Makes the function that applies an operator to NDArrays."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,10 @@ from remx.runtime.state import state
 def make_function(name: str, definition: type[Op]) -> Callable[..., Any]:
     dense = array_classes["default"]
     form = CallForm(definition, dense, ("out", "name"))
-    parse, most_inputs = definition.parse, len(form.inputs)
+    parse, counter = definition.parse, definition.variadic
+    # The updates of many weights count them in a way of their own.
+    takes_any = counter and not hasattr(definition, "count_for")
+    most_inputs = sys.maxsize if takes_any else len(form.inputs)
     only_attributes = frozenset(form.attributes).issuperset
     without_attributes: dict[Mode, Op] = {}
     run = synchronized.invoke if definition is SyncBatchNorm else invoke
@@ -30,7 +34,10 @@ def make_function(name: str, definition: type[Op]) -> Callable[..., Any]:
             else:
                 op, mode = None, state.mode
                 try:
-                    if not kwargs:
+                    if counter:
+                        if only_attributes(kwargs):
+                            op = parse({counter: len(args), **kwargs}, mode)
+                    elif not kwargs:
                         op = without_attributes.get(mode)
                         op = op or without_attributes.setdefault(mode, parse(kwargs, mode))
                     elif only_attributes(kwargs):

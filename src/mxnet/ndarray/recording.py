@@ -20,7 +20,8 @@ def set_recording(is_recording: bool) -> bool:
 def set_training(train_mode: bool) -> bool:
     """Choose between training and predicting; returns the earlier setting."""
     before = state.mode
-    state.mode = Mode(bool(train_mode), before.np_shape)
+    if before.training is not train_mode:
+        state.mode = Mode(bool(train_mode), before.np_shape)
     return before.training
 
 
@@ -28,19 +29,20 @@ class Scope:
     """Changes the settings that are not None, and puts them back."""
 
     def __init__(self, recording: bool | None, training: bool | None) -> None:
-        self._changes = [
-            (setter, value)
-            for setter, value in ((set_recording, recording), (set_training, training))
-            if value is not None
-        ]
+        self._recording, self._training = recording, training
         self._earlier: list[bool] = []
 
     def __enter__(self) -> None:
-        self._earlier += [setter(value) for setter, value in self._changes]
+        if self._recording is not None:
+            self._earlier.append(set_recording(self._recording))
+        if self._training is not None:
+            self._earlier.append(set_training(self._training))
 
     def __exit__(self, *_: object) -> None:
-        for setter, _value in reversed(self._changes):
-            setter(self._earlier.pop())
+        if self._training is not None:
+            set_training(self._earlier.pop())
+        if self._recording is not None:
+            set_recording(self._earlier.pop())
 
 
 def checked_arrays(
@@ -49,7 +51,7 @@ def checked_arrays(
     arrays = list(_as_list(given))
     for array in arrays:
         if not (isinstance(array, PlacedArray) or (optional and array is None)):
-            raise ArgumentError(f"{what} must be NDAny, not {type(array).__name__}")
+            raise ArgumentError(f"{what} must be NDArrays, not {type(array).__name__}")
     if count not in (None, len(arrays)):
         raise ArgumentError(f"{what} must be {count} arrays, not {len(arrays)}")
     return arrays

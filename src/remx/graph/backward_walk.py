@@ -35,11 +35,24 @@ def walk_backward(
         if True in wanted:
             varying.update(outputs)
             active.append((node, inputs, outputs, wanted))
+    seeds = [(value, gradient) for value, gradient in seeds if value in varying]
+    return pass_back(reversed(active), seeds, targets, pullback, add, totals)
+
+
+def pass_back(
+    active: Iterable[tuple[N, Sequence[V | None], Sequence[V], Sequence[Any]]],
+    seeds: Iterable[tuple[V, G | None]],
+    targets: Collection[V],
+    pullback: Callable[[N, list[Any], Any], Iterable[tuple[int, G | None]]],
+    add: Callable[[G, G], G],
+    totals: dict[V, G] | None = None,
+) -> dict[V, G]:
+    """The walk's second half. The nodes come last first, and say which inputs want a gradient."""
     sums: dict[Any, G] = {} if totals is None else totals
     for value, gradient in seeds:
-        if gradient is not None and value in varying:
+        if gradient is not None:
             sums[value] = add(sums[value], gradient) if value in sums else gradient
-    for node, inputs, outputs, wanted in reversed(active):
+    for node, inputs, outputs, wanted in active:
         heads = []
         for value in outputs:
             heads.append(sums.get(value) if value in targets else sums.pop(value, None))

@@ -92,32 +92,28 @@ class Evaluator:
                 node
             )
             kernel = kernel if wrap is None else wrap(node, kernel)
-            type_ = node.outputs[0].type if len(node.outputs) == 1 else None
+            shape, dtype, _ = node.outputs[0].type if len(node.outputs) == 1 else (None,) * 3
             inputs = _getter([numbers[v] for v in node.inputs])
-            self._steps.append((kernel, inputs, type_, freed, node))
+            self._steps.append((kernel, inputs, shape, dtype, freed, node))
 
-    def run(self, arrays: list[Any]) -> list[np.ndarray]:
+    def run(self, arrays: list[Any]) -> Sequence[np.ndarray]:
         """The outputs, which may be views. It uses up the list, and is to be called `quietly`."""
-        for kernel, inputs, type_, freed, node in self._steps:
+        for kernel, inputs, shape, dtype, freed, node in self._steps:
             try:
                 result = kernel(*inputs(arrays))
             except Exception as error:
                 raise located(
                     error, place(node.op, [v.type for v in node.inputs], node.name)
                 ) from error
-            if (
-                type(result) is _ndarray
-                and type_
-                and result.dtype is type_[1]
-                and result.shape == type_[0]
-            ):
+            if type(result) is _ndarray and result.dtype is dtype and result.shape == shape:
                 arrays.append(result)
             else:
                 results = result if type(result) in (list, tuple) else (result,)
                 arrays += [conform(x, v.type) for x, v in zip(results, node.outputs, strict=True)]
-            for position in freed:
-                arrays[position] = None
-        return [*self._outputs(arrays)]
+            if freed:
+                for position in freed:
+                    arrays[position] = None
+        return self._outputs(arrays)
 
 
 def _getter(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
@@ -136,4 +132,4 @@ def _general_kernel(node: Node) -> Kernel:
 
 def evaluate(graph: Graph, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """A typed graph's outputs, which may be views of the inputs or of each other."""
-    return quietly(Evaluator(graph).run, list(inputs))
+    return list(quietly(Evaluator(graph).run, list(inputs)))

@@ -31,26 +31,22 @@ Holds = list[Hold | None]
 
 
 def hold(values: Iterable[Any]) -> Holds:
-    """A hold for each dense or sparse tensor, and None for anything else."""
-    holds: Holds = []
-    for value in values:
-        if type(value) is Tensor and value.offset is None and type(value.storage) is Storage:
-            own = value.storage.hold
-            if own is None:
-                own = value.storage.hold = Hold()
-                own.type = value.type
-            holds.append(own)
-        else:
-            holds.append(_hold_other(value))
-    return holds
+    return list(map(hold_on, values))
 
 
-def _hold_other(value: Any) -> Hold | None:
-    if type(value) is SparseTensor:  # only its stored values are ever written to
-        return hold(value.parts[:1])[0]
+def hold_on(value: Any) -> Hold | None:
+    """A hold for a dense or a sparse tensor, and None for anything else."""
     if type(value) is not Tensor:
-        return None
-    own, storage = Hold(), value.storage
+        # Of a sparse one, only the stored values are ever written to.
+        return hold_on(value.parts[0]) if type(value) is SparseTensor else None
+    storage = value.storage
+    if value.offset is None and type(storage) is Storage:
+        own = storage.hold
+        if own is None:
+            own = storage.hold = Hold()
+            own.type = value.type
+        return own
+    own = Hold()
     if type(storage) is not Storage:  # foreign code gives no notice of its writes
         engine.wait_to_read(value)
         own.old = Tensor.adopt(row_major_copy(value.read()))

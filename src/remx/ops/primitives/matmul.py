@@ -1,22 +1,34 @@
 """The matrix product that backends implement, and what it shares with convolutions."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, working_dtype
+from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.types import (
     Shape,
+    TensorType,
     same_dim,
     same_shape,
 )
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.primitives.summation import matrix_product
+from remx.ops.primitives.summation import VECTOR_RUN, matrix_product
 
 
 def swap_last(x: Operand) -> Operand:
     return x.transpose((*range(x.ndim - 2), x.ndim - 1, x.ndim - 2))
+
+
+def plain_product(types: Sequence[TensorType]) -> Callable[..., Any] | None:
+    """NumPy's quickest call for two matrices of floats, if that is what these are."""
+    if not all(len(t.shape) == 2 and t.dtype in (float32, float64) for t in types):
+        return None
+    if types[0].shape[1] > VECTOR_RUN:
+        return matrix_product
+    # `dot` starts sooner, but it skips the NaN that a single zero meets.
+    return np.ndarray.dot if min(*types[0].shape, *types[1].shape) > 1 else np.matmul
 
 
 class Product(Op):
@@ -54,6 +66,9 @@ class MatMul(Product):
         if lhs.itemsize <= 2:
             lhs, rhs = (x.astype(self._working(x.dtype), copy=False) for x in (lhs, rhs))
         return matrix_product(lhs, rhs)
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        return plain_product(types)
 
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand

@@ -1,13 +1,14 @@
 """Functions of two arrays. One row gives the broadcasting, same-shape and scalar operators."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from remx.core.dtypes import float32, float64
 from remx.core.sizes.symbols import computed
-from remx.core.types import CSR, DENSE, ROW_SPARSE
+from remx.core.types import CSR, DENSE, ROW_SPARSE, TensorType
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.scalars import RoundsScalars
@@ -40,6 +41,13 @@ class WithScalar(Elementwise, RoundsScalars):
     # The operator on two arrays, and whether the scalar is its left argument.
     pairwise: ClassVar[Binary]
     reflected: ClassVar[bool]
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        dtype = types[0].dtype
+        if dtype not in (float32, float64) or not 1e-30 < abs(self.scalar) < 2**53:
+            return super().shortcut(types)
+        # NumPy would convert a Python number at every call, which takes as long as the rest.
+        return partial(self.with_scalars(np.array(self.scalar, dtype)).formula, NUMPY_MATH)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         if data.dtype is float32 or data.dtype is float64:

@@ -4,9 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import numpy as np
-
-from remx.core.dtypes import float32, float64
 from remx.core.errors import MXNetError
 from remx.core.sparse import Stored, densified
 from remx.core.types import (
@@ -23,8 +20,7 @@ from remx.core.types import (
 )
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.primitives.matmul import MatMul, swap_last
-from remx.ops.primitives.summation import VECTOR_RUN, matrix_product
+from remx.ops.primitives.matmul import MatMul, plain_product, swap_last
 from remx.ops.sparse.products import is_csr, product
 
 
@@ -118,10 +114,7 @@ class Dot(_Product):
         return left, same_dim(depth, other, "the lengths that are summed over"), right
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
-        is_plain = all(len(t.shape) == 2 and t.dtype in (float32, float64) for t in types)
-        if not is_plain or self.transpose_a or self.transpose_b:
-            return None
-        return np.matmul if types[0].shape[1] <= VECTOR_RUN else matrix_product
+        return None if self.transpose_a or self.transpose_b else plain_product(types)
 
     def shapes(self, lhs: Shape, rhs: Shape) -> Shape:
         left, _, right = self._outer_axes(lhs, rhs)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, ClassVar
 
 import numpy as np
@@ -85,9 +86,12 @@ class Sum(AxisReduction):
         # So few terms need no wider accumulator.
         if dtype not in (float32, float64) or count > 128 or self.reducer is None:
             return None
-        if self.reducer == "sum":
-            return lambda data: add(data, axes, None, None, keep)
-        return lambda data: add(data, axes, None, None, keep) / count
+        total: Any = lambda data: add(data, axes, None, None, keep)  # noqa: E731
+        if len(shape) == 2 and len(axes) == 1 and min(shape) > 1:  # BLAS starts sooner
+            ones = np.ones(((1, count), (count, 1))[axes[0]] if keep else count, dtype)
+            total = ones.dot if axes == (0,) else methodcaller("dot", ones)
+        divisor = np.array(count, dtype)
+        return total if self.reducer == "sum" else lambda data: total(data) / divisor
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return self.restored(grad, data).broadcast_to(data.shape)

@@ -26,14 +26,13 @@ from remx.runtime.array import Array
 from remx.runtime.autograd.tape import (
     Entry,
     Leaf,
-    NotKept,
     OpNode,
     TapeNode,
     live_entry,
     logged_storages,
     next_number,
 )
-from remx.runtime.eager.calls import find_call
+from remx.runtime.eager.calls import NotKept, find_call
 
 _number = attrgetter("number")
 
@@ -163,7 +162,7 @@ class Splice(OpNode):
         data = NotKept(tensor.type)
         inputs: list[Any] = [data, NotKept(TensorType(shape, tensor.type.dtype)), *indices]
         parents = [old, write.entry, *[None] * len(indices)]
-        super().__init__(op, find_call(op, inputs), parents, inputs, [data])
+        super().__init__(op, find_call(op, inputs), parents, [*inputs, data], range(2, len(inputs)))
         # Without the value's entry, which a release must let go of.
         self._span, self._write = span, _Write(0, write.span, write.shape, None, write.assignment)
 

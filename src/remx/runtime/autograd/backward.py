@@ -16,7 +16,7 @@ from remx.core.quiet import quietly
 from remx.core.sparse import SparseTensor
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import CSR, DENSE, ROW_SPARSE, TensorType
-from remx.graph.backward_walk import walk_backward
+from remx.graph.backward_walk import pass_back, walk_backward
 from remx.graph.differentiate import Gradients, add_gradients, has_sparse, usable_heads
 from remx.graph.emitter import Operand
 from remx.graph.evaluate import owned
@@ -30,7 +30,7 @@ from remx.runtime.events import TapeBackward
 
 # A list has row_sparse terms, which are added at the end: each sum would copy all earlier rows.
 _Total = Operand | list[Operand]
-_has_numpy_pullback = attrgetter("has_numpy_pullback")
+_has_numpy_pullback, _parents = attrgetter("has_numpy_pullback"), attrgetter("parents")
 
 
 def backward(
@@ -50,7 +50,7 @@ def backward(
     }
     found = _propagate(F, nodes, heads, head_gradients, targets, retain_graph, hooks)
     # One value can be the gradient of several leaves, and then none may take its memory.
-    uses = Counter(found.values())
+    uses = Counter(found.values()) if len(found) > 1 else None
     for leaf in leaves:
         assert leaf.gradient is not None
         gradient, type_ = found.get((leaf, 0)), leaf.gradient.tensor.type
@@ -59,7 +59,7 @@ def backward(
         elif leaf.request == "write" and gradient is None:
             gradient = _zeros(F, type_)
         if gradient is not None:
-            give = isinstance(gradient.payload, Temporary) and uses[gradient] <= 1
+            give = isinstance(gradient.payload, Temporary) and (uses is None or uses[gradient] <= 1)
             store(leaf.gradient, gradient.payload.tensor, give=give)
         leaf.fresh = True
     if hooks is not None:
@@ -107,7 +107,7 @@ def _zeros(F: EagerEmitter, type_: TensorType) -> Operand:
 
 def _history(heads: Sequence[Array]) -> list[TapeNode]:
     """The nodes that the heads depend on, in the order in which they ran."""
-    nodes: set[TapeNode] = set()
+    reached: set[TapeNode] = set()
     for head in heads:
         entry = live_entry(head)
         if entry is None:
@@ -115,18 +115,18 @@ def _history(heads: Sequence[Array]) -> list[TapeNode]:
                 "cannot differentiate an array that is not in a recorded graph: compute it under "
                 "autograd.record(), and to go backward twice pass retain_graph=True the first time"
             )
-        nodes.add(entry[0])
-    unvisited = list(nodes)
-    while unvisited:
-        for parent in unvisited.pop().parents:
-            if parent is not None and (node := parent[0]) not in nodes:
+        reached.add(entry[0])
+    nodes = list(reached)
+    for child in nodes:  # the list grows
+        for parent in child.parents:
+            if parent is not None and (node := parent[0]) not in reached:
                 if node.released:
                     raise MXNetError(
                         "part of this graph was released by an earlier backward pass; "
                         "pass retain_graph=True to that one"
                     )
-                nodes.add(node)
-                unvisited.append(node)
+                reached.add(node)
+                nodes.append(node)
     return sorted(nodes, key=attrgetter("number"))
 
 
@@ -235,16 +235,23 @@ def _walk_on_numpy(
     """
     reads = [start.payload.tensor for _, start in seeds]
     pullback = cutting_off_unread(OpNode.backward_on_numpy, nodes, seeds)
-    outputs = zip(zip(nodes, itertools.repeat(0)))  # one entry for each node
+    steps: list[Any] = list(itertools.compress(nodes, map(any, map(_parents, nodes))))
+    # If the targets are just the tape's origins, every parent wants a gradient.
+    is_whole = len(steps) + len(targets) == len(nodes) and not any(n.parents for n, _ in targets)
+    if is_whole:
+        steps.reverse()
+    parents = list(map(_parents, steps))
+    outputs = zip(zip(steps, itertools.repeat(0)))  # one entry for each node
     if not isinstance(engine, ImmediateEngine):
-        nodes = [node.snapshot() if isinstance(node, OpNode) else node for node in nodes]
-        reads += [x for node in nodes for x in node.values if type(x) is Tensor]
-    wired: Any = zip(nodes, map(attrgetter("parents"), nodes), outputs)
+        steps = [node.snapshot() for node in steps]
+        reads += {x for node in steps for x in node.values if type(x) is Tensor}
+    walk: Any = pass_back if is_whole else walk_backward
+    wired = zip(steps, parents, outputs, parents) if is_whole else zip(steps, parents, outputs)
     results = {entry: Tensor(Storage(None), type_) for entry, type_ in targets.items()}
 
     def work() -> None:
         starts = [(entry, start.payload.tensor.read()) for entry, start in seeds]
-        found = walk_backward(wired, starts, targets, pullback, _numpy_sum)
+        found = walk(wired, starts, targets, pullback, _numpy_sum)
         for entry, tensor in results.items():
             total = found[entry] if entry in found else np.zeros(*tensor.type[:2])
             # A gradient may be a view of anything that it passed through.

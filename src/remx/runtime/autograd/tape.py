@@ -6,12 +6,11 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
 from remx.core.tensor import Storage, Tensor
-from remx.core.types import TensorType
 from remx.graph.differentiate import Gradients, has_sparse, input_gradients
 from remx.graph.op import Op
 from remx.runtime.array import AnyTensor, Array
-from remx.runtime.copy_on_write import Hold, as_held, hold
-from remx.runtime.eager.calls import Call
+from remx.runtime.copy_on_write import Hold, as_held, hold_on
+from remx.runtime.eager.calls import Call, NotKept
 
 Entry = tuple["TapeNode", int]
 GradRequest = Literal["write", "add", "null"]
@@ -77,30 +76,26 @@ class ConstantGradient(TapeNode):
         return [None] * len(wanted)
 
 
-class NotKept:
-    """Stands on the tape for a value of which the gradient needs only the type."""
-
-    __slots__ = ("type",)
-
-    def __init__(self, type_: TensorType) -> None:
-        self.type = type_
-
-
 class OpNode(TapeNode):
     def __init__(
         self,
         op: Op,
         call: Call,
         parents: Sequence[Entry | None],
-        inputs: Sequence[AnyTensor | NotKept],
-        outputs: Sequence[AnyTensor | NotKept],
+        values: Sequence[AnyTensor | NotKept],
+        kept: Sequence[int],
     ) -> None:
+        """`values` are the inputs and the outputs. The gradient reads those at the `kept` positions."""
         self.op = op
         self.call = call
         self.parents = parents
-        self.values = values = (*inputs, *outputs)
-        self.holds = call.no_holds or hold(values)
-        self.output_count = len(outputs)
+        self.values = values
+        self.holds = call.no_holds
+        if kept:
+            self.holds = holds = [*self.holds]
+            for position in kept:
+                holds[position] = hold_on(values[position])
+        self.output_count = len(values) - len(parents)
         self.number = next_number()
         self.needs_no_head = call.needs_no_head
         self.has_numpy_pullback = call.has_numpy_pullback
@@ -123,7 +118,7 @@ class OpNode(TapeNode):
             gradients[position] = gradient
         return gradients
 
-    def backward_on_numpy(self, heads: list[Any], wanted: list[bool]) -> Iterable[tuple[int, Any]]:
+    def backward_on_numpy(self, heads: list[Any], wanted: Any) -> Iterable[tuple[int, Any]]:
         """The same on bare arrays, giving each gradient with its parent's position."""
         if heads[0] is None:
             return ()
@@ -141,9 +136,9 @@ class OpNode(TapeNode):
         """For `backward_on_numpy` in queued work, which may run after a release or a write."""
         twin = object.__new__(OpNode)
         twin.op, twin.call, twin.parents = self.op, self.call, self.parents
-        twin.number = self.number
-        if self.holds is not self.call.no_holds:
-            twin.values, twin.holds = as_held(self.values, self.holds), [None] * len(self.holds)
+        twin.number, twin.holds = self.number, self.call.no_holds
+        if self.holds is not twin.holds:
+            twin.values = as_held(self.values, self.holds)
         return twin
 
 

@@ -15,7 +15,7 @@ from remx.core.dtypes import DType
 from remx.core.errors import located
 from remx.core.memory import SMALLEST_POOLED
 from remx.core.observers import observed, observers
-from remx.core.quiet import quietly
+from remx.core.quiet import quiet_context, quietly
 from remx.core.sparse import Compressed, SparseTensor, Stored, densified
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import CSR, DENSE, TensorType
@@ -27,19 +27,28 @@ from remx.runtime.array import AnyTensor, read_ordered
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import EagerCall
 
-# Below this many bytes, finding out what a gradient reads costs more than keeping everything.
+# For arrays below this many bytes, asking what a gradient reads costs more than keeping them all.
 _WORTH_RELEASING = 1 << 16
 
-_SEVERAL = (list, tuple)
+_ndarray = np.ndarray
 
 # In units of about 20 KiB; see Call.weight.
 _calls: LRU["Call"] = LRU(16384)
 
 
+class NotKept:
+    """Stands on the tape for a value of which the gradient needs only the type."""
+
+    __slots__ = ("type",)
+
+    def __init__(self, type_: TensorType) -> None:
+        self.type = type_
+
+
 class NumpyPullback(NamedTuple):
     """A small call's gradient, on bare NumPy arrays."""
 
-    run: Callable[[list[Any]], list[np.ndarray]]
+    run: Callable[[list[Any]], Sequence[np.ndarray]]
     # What it takes: positions among the inputs and the output, and then the output's gradient.
     operands: list[int]
     takes_head: bool
@@ -59,9 +68,13 @@ class Call:
         self.compiled = None
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.has_numpy_pullback = False
-        self._latest_pullback: Any = None
-        # A None for each input and output, once its gradient is known to read none of them.
-        self.no_holds: tuple[None, ...] = ()
+        self._all_wanted = [True] * len(types)
+        self._latest_pullback: tuple[Any, Any, Any] = None, None, None
+        # What the tape has for the inputs and outputs that it does not keep.
+        self.stand_ins = tuple(map(NotKept, (*types, *self.output_types)))
+        self.no_holds = (None,) * len(self.stand_ins)
+        # What `kept` would say, if a small call's backward pass has already found that out.
+        self.known_kept: Sequence[int] | None = None
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
         if op.dynamic or self._is_sparse:
             self.run = self._run_now  # type: ignore[method-assign]
@@ -94,10 +107,12 @@ class Call:
             arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
         kernel = self._kernel or (op is self.op and self._own_kernel) or op.compute
         try:
-            result = quietly(observed(EagerCall(op), kernel) if observers else kernel, *arrays)
+            if observers:
+                kernel = observed(EagerCall(op), kernel)
+            result = quiet_context().run(kernel, *arrays)
         except Exception as error:
             raise located(error, place(op, self.input_types)) from error
-        if type(result) in _SEVERAL:
+        if type(result) is not _ndarray and isinstance(result, list | tuple):
             (result,) = result
         return (Tensor(Storage(owned(result, type_, arrays)), type_),)
 
@@ -133,7 +148,7 @@ class Call:
         return 16 + (math.prod(self.output_types[0].shape[2:]) // 512 if self.op.heavy else 0)
 
     def _is_small(self) -> bool:
-        return sum(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
+        return max(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
 
     @cached_property
     def keeps_all(self) -> bool:
@@ -145,11 +160,8 @@ class Call:
 
     def kept(self, op: Op) -> Sequence[int]:
         """The positions of the inputs and outputs that the gradient reads. Scalars may decide it."""
-        return self.pullback(op, *self._everything).operands
-
-    @cached_property
-    def _everything(self) -> tuple[list[bool], list[bool]]:
-        return [True] * len(self.input_types), [True] * len(self.output_types)
+        operands = self.pullback(op, self._all_wanted, [True] * len(self.output_types)).operands
+        return [position for position in operands if position < len(self.stand_ins)]
 
     def pullback(self, op: Op, wanted: Sequence[bool], arrived: Sequence[bool]) -> SingleGradient:
         key = (op.scalars if self._has_scalars else (), *wanted, *arrived)
@@ -157,33 +169,29 @@ class Call:
             key, SingleGradient(op, self.input_types, wanted, arrived)
         )
 
-    def numpy_pullback(self, op: Op, wanted: list[bool]) -> NumpyPullback:
-        scalars = op.scalars if self._has_scalars else ()
-        latest = self._latest_pullback
-        if latest is None or latest[0] != wanted or latest[1] != scalars:
-            key = (scalars, *wanted)
+    def numpy_pullback(self, op: Op, wanted: Sequence[Any]) -> NumpyPullback:
+        wanted = self._all_wanted if all(wanted) else list(map(bool, wanted))
+        latest, earlier_wanted, found = self._latest_pullback
+        if wanted != earlier_wanted or (op is not latest and self._has_scalars):
+            key = (op.scalars, *wanted)
             found = self._pullbacks.get(key) or self._pullbacks.put(
                 key, self._trace_numpy_pullback(op, wanted)
             )
-            latest = self._latest_pullback = (wanted, scalars, found)
+            self._latest_pullback = op, wanted, found
         if observers:
-            return latest[2]._replace(run=observed(EagerCall(op, is_gradient=True), latest[2].run))
-        return latest[2]
+            return found._replace(run=observed(EagerCall(op, is_gradient=True), found.run))
+        return found
 
     def _trace_numpy_pullback(self, op: Op, wanted: Sequence[bool]) -> NumpyPullback:
         graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
         count = len(self.input_types)
-        if all(wanted) and not self._has_scalars and all(i > count for i in operands):
-            self.no_holds = (None,) * (count + 1)
+        kept = [position for position in operands if position <= count]
+        if all(wanted) and not self._has_scalars:
+            self.known_kept = kept
         run = Interpreted(graph).evaluator.run
         if not graph.nodes and len(operands) == 1:  # as for a sum, the head is every gradient
             run = functools.partial(operator.mul, len(positions))
-        return NumpyPullback(
-            run,
-            [i for i in operands if i <= count],
-            count + 1 in operands,
-            positions,
-        )
+        return NumpyPullback(run, kept, count + 1 in operands, positions)
 
     @cached_property
     def _pullbacks(self) -> LRU[Any]:

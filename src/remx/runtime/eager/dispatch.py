@@ -13,8 +13,8 @@ from remx.graph.op import Op
 from remx.ops.primitives.basic import Cast
 from remx.runtime.array import AnyTensor, Array, store
 from remx.runtime.autograd.aliasing import check_writable, record_write, unrecorded_view_entry
-from remx.runtime.autograd.tape import Entry, NotKept, OpNode, live_entry, logged_storages
-from remx.runtime.eager.calls import Call, find_call, run_gradient
+from remx.runtime.autograd.tape import Entry, OpNode, live_entry, logged_storages
+from remx.runtime.eager.calls import Call, NotKept, find_call, run_gradient
 from remx.runtime.eager.sparse_updates import update_rows
 from remx.runtime.seeds import seeds
 from remx.runtime.state import state
@@ -106,23 +106,29 @@ def _record(
 ) -> Any:
     """The new tape node, or None if no input is being differentiated."""
     parents: list[Entry | None] = []
-    is_live = False
+    constants = 0
     for array in inputs:  # live_entry, written out for speed
         entry = live_entry(array) if logged_storages else array.tape_entry
         if entry is None or entry[0].released:
-            parents.append(None)
-        else:
-            parents.append(entry)
-            is_live = True
-    if not is_live:
+            entry = None
+            constants += 1
+        parents.append(entry)
+    if constants == len(parents):
         return None
     if len(tensors) > len(parents):
         parents.append(None)  # the seed
-    if not call.keeps_all:
-        kept = call.kept(op)
-        values = [x if i in kept else NotKept(x.type) for i, x in enumerate((*tensors, *results))]
-        tensors, results = values[: len(tensors)], values[len(tensors) :]
-    return OpNode(op, call, parents, tensors, results)
+    kept = call.known_kept
+    if kept == [] and not constants:
+        return OpNode(op, call, parents, call.stand_ins, kept)
+    values = (*tensors, *results)
+    if call.keeps_all and (kept is None or constants):
+        return OpNode(op, call, parents, values, range(len(values)) if kept is None else kept)
+    kept = call.kept(op) if kept is None else kept
+    # A Symbol that is made from the tape tells constants apart by their values.
+    own: list[Any] = [NotKept(x.type) for x in values] if constants else [*call.stand_ins]
+    for position in kept:
+        own[position] = values[position]
+    return OpNode(op, call, parents, own, kept)
 
 
 class Temporary(Array):
