@@ -6,6 +6,7 @@ from compiler.ways import kernel_names
 
 import mxnet as mx
 from mxnet import nd
+from remx.core.settings import settings
 
 pytestmark = pytest.mark.needs("llvm")
 random = np.random.default_rng(0)
@@ -22,7 +23,9 @@ def both_passes(function, data, dtype):
 
 def assert_as_in_float64(function, data, tolerance=1e-5):
     data = data.astype(np.float32)
-    for found, wanted in zip(*(both_passes(function, data, dtype) for dtype in ("f4", "f8"))):
+    with settings.override(accelerate=False):
+        expected = both_passes(function, data, "f8")
+    for found, wanted in zip(both_passes(function, data, "f4"), expected):
         np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance)
 
 

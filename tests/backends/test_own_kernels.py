@@ -102,16 +102,19 @@ def test_transposition(shape, axes, plans):
 def test_one_kernel_updates_all_weights_like_separate_calls(name):
     shapes = [(1,), (33,), (70, 9, 3, 3), (40000,)]
     options = {"wd": 0.1, "clip_gradient": 1.0} | ({} if name == "adam" else {"momentum": 0.9})
-    results = []
-    for dtype in ("float32", "float64"):
+
+    def trained(dtype):
         weights = [as_array(x, dtype) for x in normal(*shapes)]
         updater = mx.optimizer.get_updater(mx.optimizer.create(name, **options))
         for step in range(3):
             gradients = [as_array(x, dtype, last=True) for x in normal(*shapes, seed=step + 1)]
             updater(list(range(len(shapes))), gradients, weights)
-        results.append([weight.asnumpy() for weight in weights])
-    for found, expected in zip(*results):
-        assert_close(found, expected)
+        return np.concatenate([weight.asnumpy().ravel() for weight in weights])
+
+    with settings.override(accelerate=False):
+        expected = trained("float64")
+    assert_close(trained("float32"), expected)
+    np.testing.assert_allclose(trained("float64"), expected, 0, 1e-14)
 
 
 @pytest.mark.parametrize("channels", [3, 64, 70])

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from compiler.ways import assert_close, check, normal, run
+from compiler.ways import assert_close, check, normal, reference, run
 
 WAYS = ("eager", "hybridized")
 
@@ -68,7 +68,7 @@ def test_the_reference_convolution_against_plain_sums():
     x, w = normal((2, 3, 7, 6), (4, 3, 3, 2))
     patches = np.lib.stride_tricks.sliding_window_view(x.astype("f8"), (3, 2), (2, 3))[:, :, ::2]
     function = operator("Convolution", num_filter=4, kernel=(3, 2), stride=(2, 1), no_bias=True)
-    (found,) = run(function, [x, w], "eager", "float64")
+    (found,) = reference(function, [x, w])
     assert_close(found, np.einsum("nchwij,kcij->nkhw", patches, w))
 
 

@@ -4,7 +4,7 @@ import ctypes
 
 import numpy as np
 import pytest
-from compiler.ways import assert_close, kernel_names, normal, run
+from compiler.ways import assert_close, kernel_names, normal, reference, run
 
 from remx.backends.interface import Backend, DeclinedError, Kernel
 from remx.backends.registry import Registration, register, unregister
@@ -70,7 +70,7 @@ def test_it_runs_a_network_alone_or_ahead_of_the_others(toy, plans, others):
 
 def test_it_trains(toy, plans):
     values = normal((32, 12), (24, 12), (5, 24))
-    expected = run(network, values, "eager", "float64", training=True)
+    expected = reference(network, values, training=True)
     for pair in zip(run(network, values, "hybridized", training=True), expected, strict=True):
         assert_close(*pair)
     assert kernel_names(plans).count("toy:matmul:plain") == 6

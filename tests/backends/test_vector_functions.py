@@ -1,4 +1,4 @@
-"""The compiled exponentials, logarithms, erf and gammaln, over all of float32."""
+"""The compiled exponentials, logarithms, erf and gammaln, over all of float32 and float64."""
 
 import numpy as np
 import pytest
@@ -32,3 +32,17 @@ def test_gammaln(plans):
         expected = special.gammaln(x.astype("f8")).astype("f4")
     np.testing.assert_allclose(found[~(x < 0)], expected[~(x < 0)], rtol=1e-6)
     np.testing.assert_allclose(found[x < 0], expected[x < 0], rtol=1e-6, atol=3e-6)
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+@pytest.mark.needs("llvm")
+def test_the_whole_range_of_float64(name, plans):
+    every_exponent = (np.arange(100_003, dtype=np.uint64) * np.uint64(2**64 // 100_003)).view("f8")
+    dense = [np.linspace(-reach, reach, 20_001) for reach in (1, 7, 750)]
+    x = np.concatenate([SPECIAL, [5e-324, 709.78, 709.79], every_exponent, *dense])
+    (found,) = run(lambda F, x: getattr(F, name)(x), [x], "hybridized", "float64")
+    assert kernel_names(plans) == [f"llvm:loop:{name}"]
+    with np.errstate(all="ignore"):
+        expected = getattr(special if name == "erf" else np, name)(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-15, atol=1e-323)
+    np.testing.assert_array_equal(np.signbit(found[:2]), np.signbit(expected[:2]))

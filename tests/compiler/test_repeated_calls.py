@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler.ways import Function, as_array, assert_close, normal, run
+from compiler.ways import Function, as_array, assert_close, normal, reference, run
 
 import mxnet as mx
 
@@ -29,7 +29,7 @@ def test_a_batch_runs_in_parts_only_if_samples_are_independent(finish, calls, pl
 
     (found,) = run(function, values, "hybridized")
     assert len(plans) == calls
-    assert_close(found, run(function, values, "eager", "float64")[0])
+    assert_close(found, reference(function, values)[0])
 
 
 @pytest.mark.parametrize("change", ["view", "in place", "export", "trainer"])

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from compiler.ways import Function, assert_close, heads_for, normal, run
+from compiler.ways import Function, assert_close, heads_for, normal, reference
 from numpy.lib.stride_tricks import sliding_window_view
 
 import mxnet as mx
@@ -108,7 +108,7 @@ def test_each_backward_pass_has_the_sizes_of_its_forward_pass(plans):
         found.append([array.asnumpy() for array in (y, x.grad, block.w0.data().grad)])
     assert len(set(plans)) <= 16
     for x, own in zip(values, found):
-        for pair in zip(own, run(attention, [x, MATRIX], "eager", "float64", training=True)):
+        for pair in zip(own, reference(attention, [x, MATRIX], training=True)):
             assert_close(*pair, str(x.shape))
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import mxnet as mx
 from remx.core.layout import channels_last
 from remx.core.memory import empty
+from remx.core.settings import settings
 from remx.core.tensor import Tensor
 
 WAYS = ("eager", "eager channels-last", "hybridized", "hybridized channels-last", "bound")
@@ -63,6 +64,12 @@ def run(function, values, way, dtype="float32", training=False, given=1):
     return [y.asnumpy() for y in outputs]
 
 
+def reference(function, values, dtype="float64", training=False):
+    """What the NumPy kernels give."""
+    with settings.override(accelerate=False):
+        return run(function, values, "eager", dtype, training)
+
+
 def _run_bound(function, arrays, training):
     named = {f"x{i}": array for i, array in enumerate(arrays)}
     symbol = mx.sym.Group(function(mx.sym, *map(mx.sym.var, named)))
@@ -92,7 +99,7 @@ def assert_close(found, expected, what="", slack=0.0):
 def check(function, values, ways=WAYS, modes=(False, True), given=1):
     """Holds float32 to the NumPy kernels in float64."""
     for training in modes:
-        expected = run(function, values, "eager", "float64", training)
+        expected = reference(function, values, training=training)
         for way in ways:
             found = run(function, values, way, "float32", training, given)
             for number, pair in enumerate(zip(found, expected, strict=True)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler.ways import assert_close, check, kernel_names, normal, run
+from compiler.ways import assert_close, check, kernel_names, normal, reference, run
 from scipy.special import expit
 
 import mxnet as mx
@@ -149,7 +149,7 @@ def test_nan_stays_in_its_sequence_unless_it_is_clipped():
         values[2][0, 1, 0] = np.nan
         found = run(function, values, "eager")[0]
         assert np.isnan(found).any(axis=(0, 2)).tolist() == [False, not clips, False]
-        assert_close(found, run(function, values, "eager", "float64")[0])
+        assert_close(found, reference(function, values)[0])
 
 
 def test_dropout_acts_between_layers_and_only_in_training():

@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from compiler.ways import kernel_names, normal, run
+from compiler.ways import kernel_names, normal, reference, run
 from ml_dtypes import bfloat16
 
 import mxnet as mx
 from remx.backends.target import target
+from remx.core.settings import settings
 from remx.runtime.capabilities import features
 
 # The data's shape, the weight's, and the attributes.
@@ -37,7 +38,8 @@ def check_extreme_codes(case, dtype):
     rng = np.random.default_rng(0)
     data = rng.choice([0, 255, 254] if dtype == "uint8" else [-127, 127, 3], LAYERS[case][0])
     weight = rng.choice([-127, 127, 126], LAYERS[case][1])
-    expected = layer(mx.nd, case, *(mx.nd.array(x, dtype="float64") for x in (data, weight)))
+    with settings.override(accelerate=False):
+        expected = layer(mx.nd, case, *(mx.nd.array(x, dtype="float64") for x in (data, weight)))
     codes = mx.nd.array(data, dtype=dtype), mx.nd.array(weight, dtype="int8")
     ends = [mx.nd.array([end]) for end in (-1, 1)]
     found = layer(mx.nd, case, *codes, None, *ends, *ends, quantized=True)[0]
@@ -59,7 +61,7 @@ def check_bfloat16(case):
         return [F.tanh(layer(F, case, x, w) * 0.03125)]
 
     values = [x.astype(bfloat16).astype("f4") for x in normal(*LAYERS[case][:2])]
-    expected = run(function, values, "eager", "float64", training=True)
+    expected = reference(function, values, training=True)
     for found, exact in zip(run(function, values, "hybridized", bfloat16, True), expected):
         assert found.dtype == bfloat16
         np.testing.assert_allclose(found.astype("f8"), exact, 0, np.abs(exact).max() / 50)

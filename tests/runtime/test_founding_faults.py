@@ -5,6 +5,7 @@ import pytest
 from compiler.ways import assert_close, check, normal, run
 
 import mxnet as mx
+from remx.core.settings import settings
 
 
 @pytest.mark.parametrize("channels", [45, 64])
@@ -71,5 +72,7 @@ def train_and_validate(dtype):
 
 
 def test_validation_between_training_steps_sees_the_trained_network(backend_mix):
-    for found, expected in zip(train_and_validate("float32"), train_and_validate("float64")):
+    with settings.override(accelerate=False):
+        plain = train_and_validate("float64")
+    for found, expected in zip(train_and_validate("float32"), plain):
         assert_close(found, expected)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from compiler.ways import Function, as_array, assert_close, normal, run
+from compiler.ways import Function, as_array, assert_close, normal, reference
 
 import mxnet as mx
 from remx.runtime.array import export
@@ -28,7 +28,7 @@ class Model:
 
     def expected(self, x, training=False):
         values = [x.asnumpy(), *(weight.data().asnumpy() for weight in self.block.weights)]
-        return run(network, values, "eager", "float64", training)
+        return reference(network, values, training=training)
 
     def assert_current(self):
         assert_close(self.block(self.x).asnumpy(), self.expected(self.x)[0])

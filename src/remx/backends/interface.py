@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from remx.core.dtypes import DType
 from remx.core.layout import Strides
 from remx.core.memory import address_of, allocate
 from remx.core.sparse import Compressed
@@ -156,7 +157,7 @@ class Backend(Protocol):
 
     def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         """A kernel for operands that are not empty, or DeclinedError. They are float32, unless
-        `takes_narrow` has accepted others."""
+        `takes_dtypes` has accepted others."""
 
     def features(self) -> Set[str]:
         """What it brings to `mxnet.runtime`: MXNet's build features, and instruction sets."""
@@ -166,15 +167,15 @@ class Backend(Protocol):
         """Whether a rewrite can count on it for operators of this kind."""
         return kind in self.whole_operators
 
-    def fuses_in_loop(self, op: Op) -> bool:
-        """Whether an operator can be part of a Loop."""
+    def fuses_in_loop(self, op: Op, dtypes: Sequence[DType]) -> bool:
+        """Whether an operator can be part of a Loop. The dtypes are its inputs' and outputs'."""
         return False
 
-    def fuses_in_epilogue(self, op: Op) -> bool:
+    def fuses_in_epilogue(self, op: Op, dtypes: Sequence[DType]) -> bool:
         """Whether an elementwise operator can follow a product, in a WithEpilogue."""
         return False
 
-    def takes_narrow(self, op: Op, inputs: Sequence[TensorType]) -> bool:
+    def takes_dtypes(self, op: Op, inputs: Sequence[TensorType]) -> bool:
         """Whether the operator's kernel works on these types, which are not float32 throughout."""
         return False
 
@@ -193,7 +194,8 @@ class Backend(Protocol):
     def update_many(
         self, op: Op, rows: Sequence[Sequence[np.ndarray]], scalars: Sequence[Sequence[float]]
     ) -> None:
-        """Each row holds the row-major inputs of one call. The result replaces the first of them."""
+        """Each row holds the row-major inputs of one call. The result replaces the first of them.
+        All are of one floating-point dtype."""
         raise DeclinedError(f"no kernel updates with {op.title()}")
 
     def csr_product(self, matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:

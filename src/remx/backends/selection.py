@@ -11,13 +11,26 @@ import remx.backends.llvm
 import remx.backends.onednn  # noqa: F401
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Launch, Slot
 from remx.backends.registry import registered
+from remx.backends.target import target
 from remx.backends.threads import use_pool
-from remx.core.dtypes import float32, int8, int32, int64, is_bfloat16, uint8
+from remx.core.dtypes import (
+    DType,
+    bool_,
+    float16,
+    float32,
+    int8,
+    int32,
+    int64,
+    is_floating,
+    uint8,
+)
 from remx.core.layout import Strides
 from remx.core.sparse import Compressed
 from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.sparse import products
+
+_INTEGERS = bool_, int8, uint8, int32, int64
 
 
 def backends() -> list[Backend]:
@@ -41,12 +54,12 @@ def whole_operators() -> Set[type[Op]]:
     return {kind for first in _first() for kind in first.whole_operators}
 
 
-def fuses_in_loop(op: Op) -> bool:
-    return any(first.fuses_in_loop(op) for first in _first())
+def fuses_in_loop(op: Op, dtypes: Sequence[DType]) -> bool:
+    return any(first.fuses_in_loop(op, dtypes) for first in _first())
 
 
-def fuses_in_epilogue(op: Op) -> bool:
-    return any(first.fuses_in_epilogue(op) for first in _first())
+def fuses_in_epilogue(op: Op, dtypes: Sequence[DType]) -> bool:
+    return any(first.fuses_in_epilogue(op, dtypes) for first in _first())
 
 
 def has_kernels_for(kind: type[Op]) -> bool:
@@ -80,17 +93,19 @@ def peak_gflops(steps: int, runs: int) -> float | None:
 
 
 def is_acceleratable(type_: TensorType) -> bool:
-    """Whether any kernel could compute with it."""
-    return (type_.dtype == float32 or is_bfloat16(type_.dtype)) and 0 not in type_.shape
+    """Whether it has floats that kernels compute with."""
+    if type_.dtype == float16 and "-f16c" in target().features:  # x86's conversions
+        return False
+    return is_floating(type_.dtype) and 0 not in type_.shape
 
 
 def is_loadable(type_: TensorType) -> bool:
-    """Whether a kernel could at least convert it to float32."""
-    return is_acceleratable(type_) or (type_.dtype in (int8, uint8, int32) and 0 not in type_.shape)
+    """Whether a loop, at least, could read and write it."""
+    return is_acceleratable(type_) or (type_.dtype in _INTEGERS and 0 not in type_.shape)
 
 
-def takes_narrow(op: Op, inputs: Sequence[TensorType]) -> bool:
-    return any(backend.takes_narrow(op, inputs) for backend in _in_turn())
+def takes_dtypes(op: Op, inputs: Sequence[TensorType]) -> bool:
+    return any(backend.takes_dtypes(op, inputs) for backend in _in_turn())
 
 
 def why_unacceleratable(types: Sequence[TensorType]) -> str:
@@ -98,7 +113,8 @@ def why_unacceleratable(types: Sequence[TensorType]) -> str:
     if any(0 in type_.shape for type_ in types):
         return "an operand is empty"
     others = sorted({type_.dtype.name for type_ in types if not is_acceleratable(type_)})
-    return f"no kernel computes in {' or '.join(others)}" if others else ""
+    which = "only large loops compute" if all(map(is_loadable, types)) else "no kernel computes"
+    return f"{which} in {' or '.join(others)}" if others else ""
 
 
 def lower(
@@ -109,15 +125,13 @@ def lower(
     Each backend that declines adds its reason to `refusals`.
     """
     types = [slot.type for slot in (*(inputs[:-1] if op.is_random() else inputs), *outputs)]
-    # Indices are only read, so they need not fit in float32.
-    indices = [t for name, t in zip(op.input_names(), types) if name in op.own_dtype and t.size]
-    if unfit := [t for t in types if not (is_loadable(t) or (t.dtype == int64 and t in indices))]:
+    if unfit := [type_ for type_ in types if not is_loadable(type_)]:
         refusals.append(why_unacceleratable(unfit))
         return None
     use_pool()
     asked: Iterable[Any] = ((entry.title, entry.backend()) for entry in registered)
     if any(type_.dtype != float32 for type_ in types):
-        asked = ((title, b) for title, b in asked if b and b.takes_narrow(op, types[: len(inputs)]))
+        asked = ((title, b) for title, b in asked if b and b.takes_dtypes(op, types[: len(inputs)]))
     title = None
     for title, backend in asked:
         if backend is None:
@@ -134,8 +148,7 @@ def lower(
 
 
 def copier(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-    # Most int32 values would not survive the way through float32.
-    if not is_loadable(type_) or type_.dtype == int32:
+    if not is_loadable(type_):
         return None
     use_pool()
     return next(filter(None, (b.copier(type_, source, target) for b in _in_turn())), None)

@@ -172,4 +172,4 @@ class Planned:
 
 def is_accelerated(graph: Graph) -> bool:
     values = (value for node in graph.nodes for value in node.inputs + node.outputs)
-    return any(selection.is_acceleratable(v.type) for v in values) and selection.has_backend()
+    return any(selection.is_loadable(v.type) for v in values) and selection.has_backend()

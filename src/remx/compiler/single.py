@@ -9,7 +9,7 @@ from remx.backends.selection import fuses_in_loop, is_acceleratable, is_loadable
 from remx.compiler.executable import Interpreted, Planned
 from remx.compiler.function import Specialization, Specializer, signature
 from remx.core.cache import LRU
-from remx.core.dtypes import float32
+from remx.core.dtypes import float32, float64
 from remx.core.quiet import quietly
 from remx.core.settings import settings
 from remx.core.sizes.symbols import symbols_in
@@ -36,15 +36,20 @@ _NOTHING = np.empty((0, 0), float32)
 
 def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
     sizes = [type_.size for type_ in types if is_acceleratable(type_)]
-    if not settings.accelerate or not sizes:
+    if not settings.accelerate:
         return False
+    if not sizes:
+        is_large = any(type_.nbytes >= 4 * _LARGE for type_ in types)
+        return is_large and _is_loop(op, types)
     if op.heavy or max(sizes) < _LARGE:
         return op.heavy and (max(sizes) > _TINY or not op.one_numpy_call)
-    if isinstance(op, Elementwise) and op.scalars:
-        return fuses_in_loop(op) and len(sizes) == len(types)
-    if isinstance(op, Cast):
-        return is_loadable(types[0]) and is_acceleratable(types[1])
+    if isinstance(op, Cast) or (isinstance(op, Elementwise) and op.scalars):
+        return _is_loop(op, types)
     return op.defines("expand") or op.memory_bound or op.strided
+
+
+def _is_loop(op: Op, types: Sequence[TensorType]) -> bool:
+    return all(map(is_loadable, types)) and fuses_in_loop(op, [type_.dtype for type_ in types])
 
 
 class _Compiled(NamedTuple):
@@ -67,7 +72,7 @@ class SingleOperator:
             planned
             and self._has_scalars
             and isinstance(op, Elementwise)
-            and all(type_.dtype == float32 for type_ in types)
+            and {type_.dtype for type_ in types} in ({float32}, {float64})
         )
 
     def run(self, op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray]:
@@ -85,7 +90,7 @@ class SingleOperator:
         found = self._by_scalars.get(key) or self._by_scalars.put(key, self._compile(op))
         if not self._passes_scalars:
             return found
-        row = quietly(np.array, scalars, float32)
+        row = quietly(np.array, scalars, self._types[0].dtype)
         return _Compiled(found.executable, found.sizes, [row[i, ...] for i in range(len(row))])
 
     def _compile(self, op: Op) -> _Compiled:
@@ -94,7 +99,7 @@ class SingleOperator:
             return _Compiled(Interpreted(_one_node(op, types)))
         if self._passes_scalars:
             assert isinstance(op, Elementwise)
-            types += [TensorType((), float32)] * len(op.scalars)
+            types += [TensorType((), types[0].dtype)] * len(op.scalars)
             op = ScalarsAsInputs(op=op.with_scalars(*[None] * len(op.scalars)))
         # A few rows gain nothing from a packed copy of a dense layer's weight.
         is_thin = isinstance(op, FullyConnected) and types[0].size < 16 * types[1].shape[1]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from remx.core.dtypes import float32, is_floating
+from remx.core.dtypes import float32, float64, is_floating
 
 Arrays = Sequence[np.ndarray]
 
@@ -61,17 +61,20 @@ def _distance(found: np.ndarray, expected: np.ndarray) -> np.ndarray:
 
 
 def nudged(inputs: Arrays, size: float) -> Iterator[list[np.ndarray]]:
-    """Variants of the inputs, with float32 values moved by up to `size` of themselves.
+    """Variants of the inputs, with float32 and float64 values moved by up to `size` of themselves.
 
     Equal values move alike, so ties stay ties. Whole numbers may be indices, and stay. Each variant
     is followed by its opposite, so that one of the two crosses any threshold that is near.
     """
 
     def moved(array: np.ndarray, multiplier: int, step: float) -> np.ndarray:
-        if array.dtype != float32:
+        if array.dtype not in (float32, float64):
             return array
-        shares = (array.view(np.uint32) * np.uint32(multiplier)) / 2.0**31 - 1
-        return np.where(array == np.rint(array), array, array * (1 + step * shares)).astype(float32)
+        bits = array.astype(float32, copy=False).view(np.uint32)
+        shares = (bits * np.uint32(multiplier)) / 2.0**31 - 1
+        return np.where(array == np.rint(array), array, array * (1 + step * shares)).astype(
+            array.dtype
+        )
 
     for multiplier in _HASHES:
         for step in (size, -size):

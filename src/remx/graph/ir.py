@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from remx.core.cache import cached_property
+from remx.core.dtypes import DType
 from remx.graph.op import Op
 
 
@@ -36,6 +37,11 @@ class Node(NamedTuple):
     name: str = ""
     # In a graph that goes back to the user: the attributes, as they are spelt in files.
     attrs: Mapping[str, str] = {}
+
+    @property
+    def dtypes(self) -> list[DType]:
+        """Of its inputs, and then of its outputs."""
+        return [value.type.dtype for value in self.inputs + self.outputs]
 
     def reading(self, inputs: Iterable[Value]) -> "Node":
         return Node(self.op, tuple(inputs), self.outputs, self.name, self.attrs)

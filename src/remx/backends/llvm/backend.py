@@ -13,7 +13,7 @@ from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice
 from remx.backends.llvm.sequence import joined
 from remx.backends.target import target
-from remx.core.dtypes import float32, int8, int32, is_bfloat16, uint8
+from remx.core.dtypes import float32, float64, int8, int32, int64, is_bfloat16, is_floating, uint8
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 from remx.graph.op import Op
@@ -49,6 +49,9 @@ _LOWERINGS: dict[type[Op], Lowering] = {
     Align: alignment.align,
     Survivors: suppression.survivors,
 }
+_IN_FLOAT64 = MaxPool, SumPool, MaxPoolGradient, Recur, RecurGradient
+# Copies move bits, whatever they mean.
+_COPIED_AS = {int32: float32, int64: float64}
 # By the operator that is transposed.
 _ADJOINTS: dict[type[Op], Lowering] = {Resample: resampling.resample, Take: take.take}
 
@@ -64,7 +67,7 @@ class _DataKernels(DataKernels):
 
 
 class Llvm(Backend):
-    fuses_in_loop = fuses_in_epilogue = updates = staticmethod(compiles)
+    fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
     csr_product = staticmethod(sparse.csr_product)
 
@@ -85,29 +88,40 @@ class Llvm(Backend):
     def has_kernels_for(self, kind: type[Op]) -> bool:
         return kind in _LOWERINGS
 
-    def takes_narrow(self, op: Op, inputs: Sequence[TensorType]) -> bool:
+    def updates(self, op: Op) -> bool:
+        return compiles(op, [float32] * len(op.input_names() + op.output_names()))
+
+    def takes_dtypes(self, op: Op, inputs: Sequence[TensorType]) -> bool:
+        if not inputs:
+            return False
+        dtype = inputs[0].dtype
         # A loop or an epilogue was gathered with its dtypes in view.
-        if isinstance(op, Loop) or (isinstance(op, WithEpilogue) and inputs[0].dtype == float32):
+        if isinstance(op, Loop) or (isinstance(op, WithEpilogue) and dtype == float32):
             return True
         op = product_of(op)
         if _lowering(op) is take.take:
             return take.reads(op, inputs)
         if isinstance(op, Align | Survivors):
-            return inputs[0].dtype == float32 and inputs[1].dtype == int32
+            return dtype == float32 and inputs[1].dtype == int32
         if isinstance(op, Product):
-            return op.narrow and choice.takes_narrow(op, inputs)
-        if isinstance(op, MaxPool):
-            return inputs[0].dtype in (int8, uint8) or is_bfloat16(inputs[0].dtype)
-        takes_bfloat16 = type(op) in (SumPool, MaxPoolGradient, Resample, Adjoint)
-        return takes_bfloat16 and is_bfloat16(inputs[0].dtype)
+            return choice.takes_narrow(op, inputs) if op.narrow else dtype == float64
+        if isinstance(op, KeepMask) or _lowering(op) is resampling.resample:
+            return is_floating(dtype)
+        if isinstance(op, MaxPool) and dtype in (int8, uint8):
+            return True
+        if type(op) in (MaxPool, SumPool, MaxPoolGradient) and is_bfloat16(dtype):
+            return True
+        return isinstance(op, _IN_FLOAT64) and dtype == float64
 
     def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         lowering = _lowering(product_of(op))
         if lowering is None:
-            lacks_form = isinstance(op, Elementwise) and not compiles(op)
+            dtypes = [slot.type.dtype for slot in (*inputs, *outputs)]
+            lacks_form = isinstance(op, Elementwise) and not compiles(op, dtypes)
             what = "vector form of the formula of" if lacks_form else "kernel for"
             raise DeclinedError(f"no {what} {op.title()}")
         return lowering(op, inputs, outputs)
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
+        type_ = type_._replace(dtype=_COPIED_AS.get(type_.dtype, type_.dtype))
         return fused.copy(type_, source, target) or transposition.copy(type_, source, target)

@@ -9,7 +9,7 @@ from remx.backends.onednn.binding import Descriptor
 from remx.backends.onednn.primitive import reorder
 from remx.backends.onednn_library import version_of
 from remx.backends.threads import on_openmp
-from remx.core.dtypes import float32
+from remx.core.dtypes import DType, float32
 from remx.core.layout import Strides, is_gapless
 from remx.core.sizes.symbols import exact
 from remx.core.types import TensorType
@@ -64,8 +64,8 @@ class OneDnn(Backend):
     def features(self) -> set[str]:
         return {"MKLDNN"}
 
-    def fuses_in_epilogue(self, op: Op) -> bool:
-        return not isinstance(op, Cast)
+    def fuses_in_epilogue(self, op: Op, dtypes: Sequence[DType]) -> bool:
+        return not isinstance(op, Cast) and set(dtypes) == {float32}
 
     def lower(self, op: Op, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         lowering = _lowering_for(op)

@@ -1,16 +1,15 @@
 """Attaches the elementwise operators after a product to it, to run while its result is in registers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from remx.backends.selection import is_loadable
-from remx.compiler.passes.loops import CanLoop, loop_test
-from remx.core.dtypes import float32
+from remx.compiler.passes.loops import CanLoop, Compiles, loop_test
+from remx.core.dtypes import float32, float64
 from remx.core.sizes.symbols import matches
 from remx.core.types import TensorType
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value, subgraph
-from remx.graph.op import Op
 from remx.graph.rewrite import checked
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.fused import Loop, WithEpilogue
@@ -18,7 +17,7 @@ from remx.ops.primitives.fused import Loop, WithEpilogue
 _LONGEST_CHAIN = 12
 
 
-def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
+def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
     chains: dict[int, list[Node]] = {}
     taken: set[int] = set()
     can_loop, tails = loop_test(compiles), _tails_of_products(graph)
@@ -29,7 +28,7 @@ def fuse_epilogues(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
             chain = _chain_after(graph, node, can_loop, taken, tails, order)
             if (
                 chain
-                and node.outputs[0].type.dtype == float32
+                and node.outputs[0].type.dtype in (float32, float64)
                 and all(is_loadable(v.type) for v in node.inputs)
             ):
                 taken.update(map(id, chain))

@@ -1,9 +1,10 @@
 """Gathers elementwise operators and reductions into Loops, each one pass over memory."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from remx.backends.selection import is_acceleratable, is_loadable
+from remx.backends.selection import is_loadable
 from remx.compiler.passes.precision import is_widening
+from remx.core.dtypes import DType
 from remx.core.sizes.memo import Memo
 from remx.core.types import Shape
 from remx.graph.ir import Graph, Node, Value, cut_out
@@ -17,6 +18,8 @@ from remx.ops.tensor.reduce import Reduction
 _MOST_NODES = 48
 
 CanLoop = Callable[[Node], bool]
+# Takes an operator, and the dtypes of its inputs and outputs.
+Compiles = Callable[[Op, Sequence[DType]], bool]
 
 
 class _Group:
@@ -128,7 +131,7 @@ class _Fuser:
         self.emitted.append(Node(loop, body.inputs, body.outputs, group.nodes[0].name))
 
 
-def loop_test(compiles: Callable[[Op], bool]) -> CanLoop:
+def loop_test(compiles: Compiles) -> CanLoop:
     """Tells whether a node can be part of a Loop. It serves one pass."""
     memo: Memo[bool] = Memo()
 
@@ -141,13 +144,10 @@ def loop_test(compiles: Callable[[Op], bool]) -> CanLoop:
     return can_loop
 
 
-def _can_loop(node: Node, compiles: Callable[[Op], bool]) -> bool:
-    op = node.op
-    reads = is_loadable if isinstance(op, Elementwise) and op.reads_as_float else is_acceleratable
-    writes = is_loadable if isinstance(op, Elementwise) and op.saturates else is_acceleratable
-    if not all(reads(v.type) for v in node.inputs) or not all(writes(v.type) for v in node.outputs):
+def _can_loop(node: Node, compiles: Compiles) -> bool:
+    if not all(is_loadable(value.type) for value in node.inputs + node.outputs):
         return False
-    if not compiles(op):
+    if not compiles(node.op, node.dtypes):
         return False
     if isinstance(node.op, Reduction):
         return node.outputs[0].type.size < node.inputs[0].type.size
@@ -187,7 +187,7 @@ def _with_own_widenings(graph: Graph, can_loop: CanLoop) -> tuple[Graph, dict[Va
     return Graph(graph.inputs, nodes, graph.outputs).pruned(), widenings
 
 
-def fuse_loops(graph: Graph, compiles: Callable[[Op], bool]) -> Graph:
+def fuse_loops(graph: Graph, compiles: Compiles) -> Graph:
     """A value that anything outside its Loop uses stays an output of it."""
     can_loop = loop_test(compiles)
     graph, widenings = _with_own_widenings(graph, can_loop)

@@ -1,13 +1,13 @@
 """Gives products of narrow numbers a float32 result, and widens operands that no kernel would read.
 
-So a bfloat16 or int8 layer meets the same rewrites as any other, and on a processor without
+So a 16-bit or int8 layer meets the same rewrites as any other, and on a processor without
 instructions for it, it runs on the float32 kernels.
 """
 
 from collections.abc import Sequence
 
-from remx.backends.selection import is_acceleratable, takes_narrow
-from remx.core.dtypes import float32, is_bfloat16
+from remx.backends.selection import is_acceleratable, takes_dtypes
+from remx.core.dtypes import float16, float32, is_bfloat16, working_dtype
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import Rewriter, rewrite
@@ -40,7 +40,7 @@ def widen(graph: Graph) -> Graph:
     def product(F: Rewriter, op: Product, inputs: Sequence[Value]) -> Operand:
         data, op = [F[value] for value in inputs[: op.data_count]], op.replace(narrow=True)
         weights = [as_weight(F, value) for value in inputs[op.data_count :]]
-        if takes_narrow(op, [operand.type for operand in data + weights]):
+        if takes_dtypes(op, [operand.type for operand in data + weights]):
             return F(op, *data, *weights)
         return F(op.replace(narrow=False), *[x.astype(float32) for x in data], *weights)
 
@@ -59,12 +59,13 @@ def widen(graph: Graph) -> Graph:
             return None
         if isinstance(op, Product):
             wide = product(F, op, node.inputs)
-            if graph.only_consumer(result):
+            # Rounding to float16 may overflow, so it is never skipped.
+            if graph.only_consumer(result) and result.type.dtype != float16:
                 unrounded[result] = wide
             return [wide.astype(result.type.dtype)]
-        if takes_narrow(op, [value.type for value in node.inputs]):
+        if takes_dtypes(op, [value.type for value in node.inputs]):
             return None
-        inputs = [F[v].astype(float32) if is_bfloat16(v.type.dtype) else F[v] for v in node.inputs]
+        inputs = [F[v].astype(working_dtype(v.type.dtype)) for v in node.inputs]
         return [x.astype(v.type.dtype) for x, v in zip(F.all(op, *inputs), node.outputs)]
 
     return rewrite(graph, rule)
@@ -80,4 +81,4 @@ def _has_whole_condition(node: Node) -> bool:
 def _is_narrow(node: Node) -> bool:
     if isinstance(node.op, Product) and node.op.narrow:
         return True
-    return node.op.widens and is_bfloat16(node.inputs[0].type.dtype)
+    return node.op.widens and working_dtype(node.inputs[0].type.dtype) != node.inputs[0].type.dtype

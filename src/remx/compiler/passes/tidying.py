@@ -61,7 +61,7 @@ def simplify(graph: Graph) -> Graph:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if isinstance(op, _Power) and op.scalars == (2,):
             return [F.square(F[node.inputs[0]])]
-        if isinstance(op, AddN) and type_.dtype == "float32" and _adds_in_pairs(graph, node):
+        if isinstance(op, AddN) and type_.dtype.itemsize != 2 and _adds_in_pairs(graph, node):
             return [sum((F[term] for term in node.inputs[1:]), F[node.inputs[0]])]
         return None
 

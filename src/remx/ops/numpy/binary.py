@@ -11,13 +11,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64, is_floating, working_dtype
+from remx.core.dtypes import DType, float32, float64, int64, is_floating, working_dtype
 from remx.core.quiet import quietly
 from remx.core.sizes.symbols import computed
 from remx.core.types import TensorType
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import find_op
+from remx.graph.scalars import RoundsScalars
 from remx.ops.common_rules import BoolResult, NoGradient
 from remx.ops.numpy.promotion import NumpyOp, fractional, promoted, promoted_by_scalar
 from remx.ops.numpy.unary import check_bits
@@ -186,7 +187,14 @@ class Comparison(_Comparing, _OfTwo):
         return self.relation(lhs, rhs)
 
 
-class ScalarComparison(_Comparing, _WithNumber):
+class ScalarComparison(_Comparing, _WithNumber, RoundsScalars):
+    rounds_out_of_range = True
+
+    def integer_formula(self, m: Math, data: Number) -> Number:  # type: ignore[override]
+        if data.dtype == int64:  # the number's value decides what they are compared as
+            raise NotImplementedError
+        return self.formula(m, data)
+
     def formula(self, m: Math, data: Number) -> Number:
         return self.relation(data, self.scalar)
 

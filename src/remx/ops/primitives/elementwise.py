@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import float32, float64, working_dtype
+from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, Stored, all_keys, densified
 from remx.core.types import DENSE, Implied, Shape, Shapes, TensorType, broadcast_shapes, same_shape
@@ -41,6 +41,8 @@ class Elementwise(Op):
     reads_as_float: ClassVar[bool] = False
     # Its formula gives only values that an integer result can hold.
     saturates: ClassVar[bool] = False
+    # It takes integers as int64.
+    widens_integers: ClassVar[bool] = False
     # Inputs of one sparse storage type give that type, whenever the formula takes zeros to zero.
     keeps_sparse: ClassVar[bool] = False
     # Inputs' storage types for which it is computed only where the first sparse one has values.
@@ -52,6 +54,14 @@ class Elementwise(Op):
         It may not branch on inputs or Scalar attributes, since they may be symbolic: use `m.where`.
         """
         raise NotImplementedError
+
+    def integer_formula(self, m: Math, *inputs: Number) -> Any:
+        """For integers, with `integer_scalars`. A backend compiles it if it stays within them."""
+        return self.formula(m, *inputs)
+
+    def integer_scalars(self, dtype: DType) -> Sequence[int] | None:
+        """What the scalars become beside integers of this dtype, unless they stay floats."""
+        return None
 
     def shapes(self, *inputs: Shape) -> Any:
         shape: Any = inputs[0]

@@ -93,6 +93,9 @@ class ScalarsAsInputs(Elementwise):
     def output_names(self) -> tuple[str, ...]:
         return self.op.output_names()
 
+    def dtypes(self, shared: Any, *inputs: Any) -> Any:
+        return self.op.dtypes(shared, *inputs[: len(self.op.input_names())])
+
     def formula(self, m: Math, *arguments: Number) -> Number:
         count = len(self.op.input_names())
         return self.op.with_scalars(*arguments[count:]).formula(m, *arguments[:count])

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import float32, float64
+from remx.core.dtypes import DType, float32, float64
+from remx.core.quiet import quietly
 from remx.core.sizes.symbols import computed
 from remx.core.types import CSR, DENSE, ROW_SPARSE, TensorType
 from remx.graph.attributes import Scalar
@@ -25,11 +26,14 @@ class Binary(Elementwise):
     # The formula for integers, where it differs.
     on_integers: ClassVar[Callable[..., Any] | None] = None
 
+    def integer_formula(self, m: Math, lhs: Number, rhs: Number) -> Number:  # type: ignore[override]
+        return (self.on_integers or self.formula)(m, lhs, rhs)
+
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         if lhs.dtype.kind == "b":
             lhs, rhs = lhs.astype(np.int32), rhs.astype(np.int32)
-        if lhs.dtype.kind in "iu" and self.on_integers:
-            return self.on_integers(lhs, rhs)
+        if lhs.dtype.kind in "iu":
+            return self.integer_formula(NUMPY_MATH, lhs, rhs)
         return super().compute(lhs, rhs)
 
 
@@ -54,14 +58,30 @@ class WithScalar(Elementwise, RoundsScalars):
             return self.formula(NUMPY_MATH, data)
         if data.dtype.kind not in "iub":
             return Elementwise.compute(self.for_dtype(data.dtype), data)
-        # As in MXNet, the scalar takes the array's dtype first: an integer array times 0.5 is 0.
-        whole = np.asarray(self.scalar).astype(np.int64)
-        other = whole.astype(np.int32 if data.dtype.kind == "b" else data.dtype)
+        other = _as_integer(self.scalar, data.dtype.name)
         return self.pairwise.compute(*((other, data) if self.reflected else (data, other)))
+
+    def integer_scalars(self, dtype: DType) -> Any:
+        return [computed(_integer_word, self.scalar, dtype.name)]
+
+    def integer_formula(self, m: Math, data: Number) -> Number:  # type: ignore[override]
+        pair = (self.scalar, data) if self.reflected else (data, self.scalar)
+        return self.pairwise.integer_formula(m, *pair)
+
+
+def _as_integer(scalar: float, dtype: str) -> np.ndarray:
+    """As in MXNet, a scalar takes the array's dtype first: an integer array times 0.5 is 0."""
+    return np.asarray(scalar).astype(np.int64).astype(np.int32 if dtype == "bool" else dtype)
+
+
+def _integer_word(scalar: float, dtype: str) -> int:
+    return int(quietly(_as_integer, scalar, dtype))
 
 
 class ScalarComparison(WithScalar):
     rounds_out_of_range = True
+    integer_scalars = Elementwise.integer_scalars
+    integer_formula = Elementwise.integer_formula
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return Elementwise.compute(self.for_dtype(data.dtype), data)
@@ -126,13 +146,13 @@ def row(
         scalar_form(reflected, left=True)
 
 
-def _divide_towards_zero(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (a - np.fmod(a, b)) // b
+def _divide_towards_zero(m: Math, a: Number, b: Number) -> Number:
+    return (a - m.fmod(a, b)) // b
 
 
-def _integer_power(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _integer_power(m: Math, a: Number, b: Number) -> Number:
     # NumPy refuses negative exponents; their results are fractions, which truncate to 0.
-    return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b)))
+    return m.where((b < 0) & (m.abs(a) != 1), 0, m.power(a, m.abs(b)))
 
 
 def _log(F: Emitter, base: Any) -> Any:

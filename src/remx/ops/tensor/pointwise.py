@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from remx.core.dtypes import DType
+from remx.core.sizes.symbols import computed
 from remx.core.types import DENSE, ROW_SPARSE
 from remx.graph.attributes import Scalar
 from remx.graph.emitter import Emitter, Operand
@@ -28,11 +30,15 @@ class AddN(AtLeastOneInput, Elementwise):
         return [grad] * len(terms)
 
 
+def _nearest_int64(bound: float) -> int:
+    return int(max(min(bound, 2**63 - 1), -(2**63)))
+
+
 class Clip(Elementwise):
     """Limits every element to the range from a_min to a_max."""
 
     names = ("clip",)
-    keeps_sparse = makes_zeros = True
+    keeps_sparse = makes_zeros = widens_integers = True
     precision = "any"
     exact_attributes = ("a_min", "a_max")
     a_min: Scalar
@@ -46,9 +52,11 @@ class Clip(Elementwise):
 
     def compute(self, data: Any) -> Any:
         if data.dtype.kind in "iub":  # floating bounds would take large integers through a double
-            low, high = (int(max(min(b, 2**63 - 1), -(2**63))) for b in (self.a_min, self.a_max))
-            return data.astype("int64").clip(low, high)
+            return data.astype("int64").clip(*self.integer_scalars(data.dtype))
         return super().compute(data)
+
+    def integer_scalars(self, dtype: DType) -> list[int]:
+        return [computed(_nearest_int64, bound) for bound in (self.a_min, self.a_max)]
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return F(ClipGradient(low=self.a_min, high=self.a_max).for_dtype(data.dtype), grad, data)

@@ -5,7 +5,6 @@ from typing import Any
 
 from remx.backends import selection
 from remx.backends.threads import use_pool
-from remx.core.dtypes import float32
 from remx.core.observers import observed
 from remx.core.tensor import Tensor
 from remx.graph.op import Op
@@ -25,7 +24,7 @@ def update_weights(op: Op, calls: Sequence[tuple[Sequence[float], Sequence[Array
     storages = [x.storage if type(x) is Tensor else x for tensors in every for x in tensors]
     is_fused = backend is not None and len(set(storages)) == len(storages)
     for (own, inputs), tensors in zip(calls, every):
-        if is_fused and _are_alike(tensors):
+        if is_fused and _are_alike(tensors) and tensors[0].type.dtype == every[0][0].type.dtype:
             rows.append(tensors)
             scalars.append(own)
         else:
@@ -64,4 +63,4 @@ def _are_alike(tensors: Sequence[Tensor]) -> bool:
     for tensor in tensors:
         if tensor.type != type_:
             return False
-    return type(tensors[0]) is Tensor and type_.dtype == float32
+    return type(tensors[0]) is Tensor and selection.is_acceleratable(type_)

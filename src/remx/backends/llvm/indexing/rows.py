@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from remx.backends.llvm.language.builder import Builder
-from remx.backends.llvm.language.values import Doubles, Int, Pointer, Vector, Words
+from remx.backends.llvm.language.values import Doubles, Int, Pointer, Words
 from remx.backends.llvm.layers.channels import channel_blocks
 
 # Each is the address of a row, and its weight or None.
@@ -26,4 +26,4 @@ def sum_rows(
                 term = (row + column).load(mask).to(Doubles)
                 total.value = term.multiply_add(1 if weight is None else weight, total.value)
         for total, (column, mask) in zip(totals, lanes):
-            (target + column).store(total.value.to(Vector), mask)
+            (target + column).store(k.vector(total.value), mask)

@@ -9,18 +9,19 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.indexing.rows import first_integer, sum_rows
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
+from remx.backends.llvm.language.integers import Int32s
+from remx.backends.llvm.language.narrow import as_kind, pointer_to
 from remx.backends.llvm.language.values import (
     WIDTH,
     Doubles,
     Int,
-    Lanes,
     Mask,
     Pointer,
-    Vector,
     Words,
+    converted,
 )
 from remx.backends.llvm.layers.channels import block_for
-from remx.core.dtypes import DType, float32, int32, int64
+from remx.core.dtypes import DType, is_floating
 from remx.core.layout import row_major
 from remx.core.types import TensorType
 from remx.graph.op import Op
@@ -31,13 +32,8 @@ from remx.ops.tensor.indexing import Embedding, around
 _LAST_POSITION = 2**31 - 128
 
 
-class _Longs(Lanes):
-    ELEMENT, SUFFIX, TYPE = "i64", f"v{WIDTH}i64", f"<{WIDTH} x i64>"
-
-
 def reads(op: Op, inputs: Sequence[TensorType]) -> bool:
-    values, indices = inputs[::-1] if isinstance(op, Embedding) else inputs
-    return values.dtype == float32 and indices.dtype in (int32, int64)
+    return is_floating(inputs[isinstance(op, Embedding)].dtype)
 
 
 def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -52,7 +48,7 @@ def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         raise DeclinedError("the positions need more than 32 bits")
     arguments = Arguments(outer=outer, length=length, inner=inner, count=indices.size)
     way = ("scatter " if transposed else "gather ") + ("elements" if inner == 1 else "rows")
-    form = indices.dtype, swapped, *block_for(inner)
+    form = source.dtype, indices.dtype, swapped, *block_for(inner)
     code = jit.compiled(("take", way, form), lambda: _Take(arguments, *form).write(way))
     threads = jit.threads_for(outer * inner * (indices.size + length * transposed))
     scratch = {
@@ -67,10 +63,16 @@ class _Take(Writer):
     """Between (outer, length, inner) elements and (outer, count, inner) ones."""
 
     def __init__(
-        self, arguments: Arguments, dtype: DType, swapped: bool, block: int, ragged: bool
+        self,
+        arguments: Arguments,
+        values: DType,
+        dtype: DType,
+        swapped: bool,
+        block: int,
+        ragged: bool,
     ) -> None:
         order = -1 if swapped else 1
-        k = Builder(3, arguments)
+        k = Builder([values] * 3, arguments)
         super().__init__(k, k.arguments)
         (self.source, self.indices), self.target = k.operands[:2][::order], k.operands[2]
         self.dtype, self.block, self.ragged = dtype, block, ragged
@@ -81,17 +83,15 @@ class _Take(Writer):
 
     def _clipped(self, read: str, number: Int, *mask: Mask | None) -> Words:
         """The positions that a Pointer's method of this name reads."""
-        k, kind = self.k, {float32: Vector, int32: Words, int64: _Longs}[self.dtype]
-        value = getattr(self.indices.plus_bytes(number * self.dtype.itemsize), read)(*mask, kind)
-        if kind is Vector:
-            value = (value > 0).choose(value, 0)
-            value = (value < _LAST_POSITION).choose(value, _LAST_POSITION)
-            words = k.emit(Words, f"fptosi {value} to {Words.TYPE}")
+        pointer = pointer_to(self.dtype)
+        value = getattr(pointer.of(self.k, self.indices) + number, read)(*mask)
+        value = value if is_floating(self.dtype) else as_kind(value, self.dtype, pointer.WHOLE)
+        value = (value > 0).choose(value, 0)
+        value = (value < _LAST_POSITION).choose(value, _LAST_POSITION)
+        if is_floating(self.dtype):
+            words = converted("fptosi", value, Words)
         else:
-            for name, bound in (("smax", 0), ("smin", _LAST_POSITION)):
-                bounds = kind(k, f"splat ({kind.ELEMENT} {bound})")
-                value = k.call(kind, f"llvm.{name}.{kind.SUFFIX}", value, bounds)
-            words = value if kind is Words else k.emit(Words, f"trunc {value} to {Words.TYPE}")
+            words = value.to(Int32s).reinterpret(Words)
         last = (self.length - 1).in_all_lanes()
         return (words < last).choose(words, last)
 
@@ -149,7 +149,7 @@ class _Take(Writer):
 
     def _scatter_elements(self) -> None:
         k = self.k
-        totals = k.scratch + 2 * (self.length + WIDTH) * k.thread
+        totals = Pointer.of(k, k.scratch) + 2 * (self.length + WIDTH) * k.thread
         for line in k.range(*k.share(self.outer)):
             for position in k.range(0, self.length, WIDTH):
                 (totals + 2 * position).store(Doubles.of(k, 0))
@@ -158,5 +158,5 @@ class _Take(Writer):
                 term = (self.source + line * self.count + number).broadcast().to(Doubles)
                 total.store_first(total.broadcast(Doubles) + term)
             for position, mask in k.vectors(0, self.length, ragged=True):
-                sums = (totals + 2 * position).load(kind=Doubles).to(Vector)
+                sums = k.vector((totals + 2 * position).load(kind=Doubles))
                 (self.target + line * self.length + position).store(sums, mask)

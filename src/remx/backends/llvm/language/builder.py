@@ -7,7 +7,7 @@ from typing import Any
 
 from remx.backends.llvm.language.arguments import Arguments, Word, as_words, mapped
 from remx.backends.llvm.language.control import Function
-from remx.backends.llvm.language.narrow import pointer_to
+from remx.backends.llvm.language.narrow import computing_dtype, pointer_to
 from remx.backends.llvm.language.values import (
     WIDTH,
     Doubles,
@@ -32,7 +32,8 @@ class Builder(Function):
 
     def __init__(self, operands: int | Sequence[DType], arguments: Arguments | None = None) -> None:
         """Takes the dtypes of the inputs and outputs, or their number if all are float32. The
-        scratch memory's address follows theirs."""
+        scratch memory's address follows theirs. If the first is float64, so are the kernel's
+        numbers and the scratch memory's; otherwise they are float32."""
         super().__init__()
         dtypes = [float32] * operands if isinstance(operands, int) else operands
         self._has_barrier = False
@@ -41,7 +42,9 @@ class Builder(Function):
         self.operands: list[Pointer] = [
             self._load(position, pointer_to(dtype), "ptr") for position, dtype in enumerate(dtypes)
         ]
-        self.scratch: Pointer = self._load(len(dtypes), Pointer, "ptr")
+        own = pointer_to(computing_dtype(dtypes[0]) if dtypes else float32)
+        self.scratch: Pointer = self._load(len(dtypes), own, "ptr")
+        self.real = own.VALUE
         first = self._header + _THREAD_WORDS
         self.arguments = as_words(arguments or Arguments(), first)
 
@@ -64,7 +67,11 @@ class Builder(Function):
     # --- values ---
 
     def vector(self, value: Any) -> Vector:
-        return Vector.of(self, value)
+        return self.real.of(self, value)
+
+    def numbers(self, address: Pointer) -> Pointer:
+        """The same address, as that of the numbers which the kernel computes in."""
+        return type(self.scratch).of(self, address)
 
     def lane_numbers(self) -> Words:
         return Words(self, "<" + ", ".join(f"i32 {lane}" for lane in range(WIDTH)) + ">")

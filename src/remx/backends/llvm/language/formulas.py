@@ -6,10 +6,11 @@ from typing import Any
 from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.functions import VectorMath
-from remx.backends.llvm.language.narrow import rounded_to_bfloat16
-from remx.backends.llvm.language.values import Vector
+from remx.backends.llvm.language.integers import Int32s, Int64s, IntegerMath, Integers
+from remx.backends.llvm.language.narrow import as_kind, as_loaded
+from remx.backends.llvm.language.values import Doubles, Vector
 from remx.core.cache import LRU
-from remx.core.dtypes import is_bfloat16
+from remx.core.dtypes import DType, float64, int64, is_floating
 from remx.graph.emitter import as_list
 from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
@@ -19,42 +20,74 @@ from remx.ops.tensor.reduce import Reduction
 _verdicts: LRU[bool] = LRU(1024)
 
 
-def compiles(op: Op) -> bool:
-    """Whether an operator can be part of a loop. A formula is tried, so no list can go stale."""
+def compiles(op: Op, dtypes: Sequence[DType]) -> bool:
+    """Whether an operator can be part of a loop, with these dtypes for its inputs and outputs.
+    A formula is tried, so no list can go stale."""
+    if isinstance(op, Reduction):
+        kinds = set(map(is_floating, dtypes))
+        is_whole = kinds == {False} and op.reducer in ("sum", "max", "min")
+        return is_whole or (kinds == {True} and op.reducer is not None)
     if not isinstance(op, Elementwise):
-        return isinstance(op, Reduction) and op.reducer is not None
-    verdict = _verdicts.get(op.key)
-    if verdict is None:
-        k = Builder(1)
-        anything = k.operands[0].load()
-        try:
-            _apply(k, op, [anything] * len(op.input_names()), [anything] * len(op.scalars))
-            verdict = True
-        except (AttributeError, TypeError, KeyError):
-            verdict = False
-        _verdicts.put(op.key, verdict)
-    return verdict
+        return False
+    key = op.key, *dtypes
+    verdict = _verdicts.get(key)
+    return _verdicts.put(key, _can_write(op, dtypes)) if verdict is None else verdict
+
+
+def _can_write(op: Elementwise, dtypes: Sequence[DType]) -> bool:
+    count = len(op.input_names())
+    if any(map(is_floating, dtypes)):
+        reads = op.reads_as_float or all(map(is_floating, dtypes[:count]))
+        # What NumPy makes of a float beyond an integer's range depends on how it was compiled.
+        if not reads or not (op.saturates or all(d.kind not in "iu" for d in dtypes[count:])):
+            return False
+    k = Builder(dtypes[:count], Arguments(scalars=_scalars(op, dtypes)))
+    try:
+        _apply(k, op, dtypes, [x.load() for x in k.operands], k.read(k.arguments.scalars))
+    except (AttributeError, TypeError, KeyError, NotImplementedError):
+        return False
+    return True
+
+
+def _scalars(op: Any, dtypes: Sequence[DType]) -> list[Any]:
+    is_whole = op.scalars and not any(map(is_floating, dtypes))
+    whole = op.integer_scalars(dtypes[0]) if is_whole else None
+    return list(map(Number, op.scalars) if whole is None else whole)
+
+
+def _kind(op: Elementwise, dtypes: Sequence[DType]) -> Any:
+    """What a formula computes in."""
+    if any(map(is_floating, dtypes)):
+        return Doubles if float64 in dtypes else Vector
+    return Int64s if int64 in dtypes or op.widens_integers else Int32s
 
 
 def _apply(
-    k: Builder, op: Any, inputs: Sequence[Vector], scalars: Sequence[Vector]
+    k: Builder, op: Any, dtypes: Sequence[DType], inputs: Sequence[Vector], scalars: Sequence[Any]
 ) -> list[Vector]:
-    results = op.with_scalars(*scalars).formula(VectorMath(k), *inputs)
-    return [k.vector(result) for result in as_list(results)]
+    kind, outer = _kind(op, dtypes), k.real
+    k.real, is_whole = kind, issubclass(kind, Integers)
+    inputs = [as_kind(value, dtype, kind) for value, dtype in zip(inputs, dtypes)]
+    # Integers are compared with a number in float64.
+    scalars = [x if is_whole and isinstance(x, Doubles) else k.vector(x) for x in scalars]
+    op = op.with_scalars(*scalars)
+    if is_whole:
+        results = op.integer_formula(IntegerMath(k), *inputs)
+    else:
+        results = op.formula(VectorMath(k), *inputs)
+    results, k.real = list(map(k.vector, as_list(results))), outer
+    return [as_loaded(*pair) for pair in zip(results, dtypes[len(inputs) :], strict=True)]
 
 
 class Formulas:
     def __init__(self, k: Builder, words: Arguments, body: Graph) -> None:
         self.k, self.body = k, body
-        self._scalars = {
-            id(node): [k.read(word).to(Vector) for word in own]
-            for node, own in zip(body.nodes, words.scalars, strict=True)
-        }
+        self._scalars = dict(zip(map(id, body.nodes), k.read(words.scalars), strict=True))
 
     @staticmethod
     def arguments(body: Graph | None) -> Arguments:
         nodes = body.nodes if body else ()
-        return Arguments(scalars=[list(map(Number, node.op.scalars)) for node in nodes])
+        return Arguments(scalars=[_scalars(node.op, node.dtypes) for node in nodes])
 
     def evaluator(
         self, load: Callable[[int], Vector], known: Mapping[Value, Vector]
@@ -68,11 +101,9 @@ class Formulas:
                 if node is None:
                     values[value] = load(self.body.inputs.index(value))
                 else:
-                    inputs = list(map(evaluate, node.inputs))
-                    results = _apply(self.k, node.op, inputs, self._scalars[id(node)])
-                    for output, result in zip(node.outputs, results, strict=True):
-                        is_narrow = is_bfloat16(output.type.dtype)
-                        values[output] = rounded_to_bfloat16(result) if is_narrow else result
+                    inputs, scalars = list(map(evaluate, node.inputs)), self._scalars[id(node)]
+                    results = _apply(self.k, node.op, node.dtypes, inputs, scalars)
+                    values.update(zip(node.outputs, results))
             return values[value]
 
         return evaluate

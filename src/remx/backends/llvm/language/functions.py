@@ -1,12 +1,15 @@
 """The `m` of elementwise formulas, on vectors: within a few ulp, and faithful to NaN and infinity."""
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from remx.backends.llvm.language.values import (
-    ROUNDING,
     WIDTH,
+    Doubles,
     Expression,
     Mask,
     Source,
@@ -14,8 +17,31 @@ from remx.backends.llvm.language.values import (
     Words,
 )
 
-# ln 2 in two parts; the first has few bits, so its product with an exponent is exact.
-_LN2_HIGH, _LN2_LOW = 0.693359375, -2.12194440e-4
+
+class _Format(NamedTuple):
+    """What the functions need to know of a floating-point type."""
+
+    fraction_bits: int
+    bias: int
+    # ln 2 in two parts; the first has few bits, so its product with an exponent is exact.
+    ln2: tuple[float, float]
+    # Beyond these, exp is 0 or infinite; and beyond the last, it is nothing beside 1.
+    underflow: int
+    overflow: int
+    negligible: int
+    # The highest powers in the series of exp and of artanh.
+    exp_degree: int
+    log_degree: int
+
+
+_FORMATS = {
+    Vector: _Format(23, 127, (0.693359375, -2.12194440e-4), -104, 89, -20, 7, 9),
+    Doubles: _Format(
+        52, 1023, (0.6931471803691238, 1.9082149292705877e-10), -746, 710, -40, 13, 21
+    ),
+}
+# In float64, erf is its series up to the first, and rounds to 1 beyond the second.
+_ERF_NEAR, _ERF_FAR = 1, 6
 _ERF_NUMERATOR = (
     1.12837915,
     0.189667935,
@@ -39,6 +65,23 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return total
 
 
+@functools.cache
+def _erfc_coefficients() -> list[float]:
+    """Of exp(x**2) erfc(x), in powers of `_erfc_argument(x)`."""
+
+    def scaled(u: float) -> float:
+        x = 24 / (5 * u / 2 + 5.5) - 2
+        return math.exp(x * x) * math.erfc(x)
+
+    chebyshev = np.polynomial.chebyshev
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(scaled), 17)))
+
+
+def _erfc_argument(x: Vector) -> Vector:
+    """From 1 to -1, as x goes from _ERF_NEAR to _ERF_FAR."""
+    return 9.6 / (x + 2) - 2.2
+
+
 def _intrinsic(name: str) -> Any:
     return lambda self, x: self.vector(x).intrinsic(name)
 
@@ -49,9 +92,11 @@ class VectorMath:
     def __init__(self, source: Source) -> None:
         self.source = source
         self.special = self
+        self.kind = source.real
+        self.format = _FORMATS[self.kind]
 
     def vector(self, x: Any) -> Vector:
-        return Vector.of(self.source, x)
+        return self.kind.of(self.source, x)
 
     abs, sqrt = _intrinsic("fabs"), _intrinsic("sqrt")
     floor, ceil, trunc = _intrinsic("floor"), _intrinsic("ceil"), _intrinsic("trunc")
@@ -83,20 +128,23 @@ class VectorMath:
 
     def _reduce(self, x: Vector) -> tuple[Words, Vector]:
         """n and exp(r) - 1, where x = n ln 2 + r and |r| is at most ln 2 / 2."""
-        shifted = x.multiply_add(1 / math.log(2), ROUNDING)
-        n = shifted - ROUNDING
-        r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
-        series = _polynomial(r, [1 / math.factorial(k) for k in range(2, 8)])
-        whole = shifted.reinterpret(Words) - self.vector(ROUNDING).reinterpret(Words)
-        return whole, (r * r).multiply_add(series, r)
+        (high, low), rounding = self.format.ln2, 1.5 * 2**self.format.fraction_bits
+        shifted = x.multiply_add(1 / math.log(2), rounding)
+        n = shifted - rounding
+        r = n.multiply_add(-low, n.multiply_add(-high, x))
+        powers = range(2, self.format.exp_degree + 1)
+        series = _polynomial(r, [1 / math.factorial(k) for k in powers])
+        return self._bits(shifted) - self._bits(rounding), (r * r).multiply_add(series, r)
 
-    @staticmethod
-    def _power_of_two(n: Words) -> Vector:
-        return ((n + 127) << 23).reinterpret(Vector)
+    def _bits(self, x: Any) -> Any:
+        return self.vector(x).reinterpret(self.kind.BITS)
+
+    def _power_of_two(self, n: Words) -> Vector:
+        return ((n + self.format.bias) << self.format.fraction_bits).reinterpret(self.kind)
 
     def _scaled(self, x: Vector, n: Words) -> Vector:
         """x * 2**n."""
-        if WIDTH == 16:  # every lane, in the present rounding mode
+        if WIDTH == 16 and self.kind is Vector:  # every lane, in the present rounding mode
             name = "llvm.x86.avx512.mask.scalef.ps.512"
             return self.source.call(Vector, name, x, n.to(Vector), x, "i16 -1", "i32 4")
         half = n.shift_signed(1)  # in two factors, so that each stays a normal number
@@ -104,29 +152,31 @@ class VectorMath:
 
     def exp(self, x: Vector) -> Vector:
         # Results that underflow are very slow on some processors, so certain zeros are selected.
-        vanishes = x < -104
-        n, excess = self._reduce(self.where(vanishes, 0, self.minimum(x, 89)))
+        vanishes = x < self.format.underflow
+        n, excess = self._reduce(self.where(vanishes, 0, self.minimum(x, self.format.overflow)))
         return self.where(vanishes, 0, self._scaled(excess + 1, n))
 
     def expm1(self, x: Vector) -> Vector:
-        n, excess = self._reduce(self.maximum(self.minimum(x, 89), -20))
+        limited = self.maximum(self.minimum(x, self.format.overflow), self.format.negligible)
+        n, excess = self._reduce(limited)
         half = self._power_of_two(n - 1)  # 2**n itself can overflow when the result does not
         return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
 
     def tanh(self, x: Vector) -> Vector:
-        rise = self.expm1(self.minimum(self.abs(x), 10) * 2)
+        rise = self.expm1(self.minimum(self.abs(x), self.format.negligible / -2) * 2)
         return (rise / (rise + 2)).intrinsic("copysign", x)
 
     def log(self, x: Vector) -> Vector:
-        tiny = x < 2.0**-126
-        bits = self.where(tiny, x * 2.0**23, x).reinterpret(Words)
+        fraction, bias, (high, low) = self.format[:3]
+        tiny = x < 2.0 ** (1 - bias)
+        bits = self._bits(self.where(tiny, x * 2.0**fraction, x))
         # x = m * 2**n with m between sqrt(1/2) and sqrt(2); log m = 2 artanh((m - 1) / (m + 1)).
-        n = (bits - self.vector(math.sqrt(0.5)).reinterpret(Words)).shift_signed(23)
-        m = (bits - (n << 23)).reinterpret(Vector)
+        n = (bits - self._bits(math.sqrt(0.5))).shift_signed(fraction)
+        m = (bits - (n << fraction)).reinterpret(self.kind)
         s = (m - 1) / (m + 1)
-        exponent = n.to(Vector) - self.where(tiny, 23, 0)
-        series = s * _polynomial(s * s, [2 / k for k in (1, 3, 5, 7, 9)])
-        result = exponent.multiply_add(_LN2_HIGH, exponent.multiply_add(_LN2_LOW, series))
+        exponent = n.to(Words).to(self.kind) - self.where(tiny, fraction, 0)
+        series = s * _polynomial(s * s, [2 / k for k in range(1, self.format.log_degree + 1, 2)])
+        result = exponent.multiply_add(high, exponent.multiply_add(low, series))
         special = self.where(x == 0, -math.inf, self.where(x < 0, math.nan, x))
         return self.where((x > 0) & (x < math.inf), result, special)
 
@@ -138,6 +188,8 @@ class VectorMath:
 
     def gammaln(self, x: Vector) -> Vector:
         """For a negative x it is a difference of logarithms, and accurate beside those."""
+        if self.kind is Doubles:
+            raise NotImplementedError
         size = self.abs(x)
         log_size, is_small = self.log(size), size < 1
         # From 1 to 8, its two zeros times a fitted P / Q. Below 1, gamma(x) = gamma(x + 1) / x.
@@ -155,7 +207,16 @@ class VectorMath:
         negative = self.where(gap == 0, math.inf, reflected)
         return self.where(size == math.inf, x, self.where(x < 0, negative, positive))
 
+    def _double_erf(self, x: Vector) -> Vector:
+        size = self.minimum(self.abs(x), _ERF_FAR)
+        terms = [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(18)]
+        near = size * _polynomial(size * size, [2 / math.sqrt(math.pi) * t for t in terms])
+        rest = self.exp(-size * size) * _polynomial(_erfc_argument(size), _erfc_coefficients())
+        return self.where(size < _ERF_NEAR, near, 1 - rest).intrinsic("copysign", x)
+
     def erf(self, x: Vector) -> Vector:
+        if self.kind is Doubles:
+            return self._double_erf(x)
         # x * P(x**2) / Q(x**2), fitted for relative error on |x| <= 3.9.
         near = self.maximum(self.minimum(x, 4), -4)
         square = near * near

@@ -22,6 +22,8 @@ class Source:
         self.declarations: dict[str, str] = {}
         self.count = 0
         self.math_flags = ""
+        # What a bare number becomes: Vector or Doubles.
+        self.real: Any = Vector
 
     def emit(self, kind: type[E], instruction: str) -> E:
         self.count += 1
@@ -64,13 +66,19 @@ class Expression:
         return str(int(value))
 
     def to(self, kind: type[E]) -> E:
-        return self.source.emit(kind, f"{_CONVERSIONS[type(self), kind]} {self} to {kind.TYPE}")
+        if isinstance(self, kind):
+            return self
+        return converted(CONVERSIONS[type(self), kind], self, kind)
 
     def reinterpret(self, kind: type[E]) -> E:
-        return self.source.emit(kind, f"bitcast {self} to {kind.TYPE}")
+        return converted("bitcast", self, kind)
 
 
-def _binary(opcode: str, reflected: bool = False, result: Any = None) -> Callable[[Any, Any], Any]:
+def converted(opcode: str, value: Expression, kind: type[E]) -> E:
+    return value.source.emit(kind, f"{opcode} {value} to {kind.TYPE}")
+
+
+def binary(opcode: str, reflected: bool = False, result: Any = None) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         left, right = self, self.of(self.source, other)
         if reflected:
@@ -82,14 +90,14 @@ def _binary(opcode: str, reflected: bool = False, result: Any = None) -> Callabl
 
 
 class Condition(Expression):
-    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
+    __and__, __or__, __xor__ = binary("and"), binary("or"), binary("xor")
 
     def __invert__(self) -> Any:
         return self ^ True
 
     def choose(self, if_true: Any, if_false: Any) -> Any:
         known = [type(x) for x in (if_true, if_false) if isinstance(x, Expression)]
-        kind = known[0] if known else Int if isinstance(self, Flag) else Vector
+        kind = known[0] if known else Int if isinstance(self, Flag) else self.source.real
         options = ", ".join(str(kind.of(self.source, x)) for x in (if_true, if_false))
         return self.source.emit(kind, f"select {self}, {options}")
 
@@ -107,21 +115,21 @@ class Mask(Condition):
     def literal(value: Any) -> str:
         return f"splat (i1 {int(value)})"
 
-    def __mul__(self, other: Any) -> "Vector":
-        return self.to(Vector) * other
+    def __mul__(self, other: Any) -> Any:
+        return self.to(self.source.real) * other
 
 
 class Int(Expression):
     """A signed 64-bit integer. Division is only for those that are not negative."""
 
     TYPE = "i64"
-    __add__ = __radd__ = _binary("add nsw")
-    __mul__ = __rmul__ = _binary("mul nsw")
-    __sub__, __rsub__ = _binary("sub nsw"), _binary("sub nsw", True)
-    __floordiv__, __mod__, __and__ = _binary("udiv"), _binary("urem"), _binary("and")
-    __lt__, __le__ = _binary("icmp slt", result=Flag), _binary("icmp sle", result=Flag)
-    __gt__, __ge__ = _binary("icmp sgt", result=Flag), _binary("icmp sge", result=Flag)
-    equals = _binary("icmp eq", result=Flag)
+    __add__ = __radd__ = binary("add nsw")
+    __mul__ = __rmul__ = binary("mul nsw")
+    __sub__, __rsub__ = binary("sub nsw"), binary("sub nsw", True)
+    __floordiv__, __mod__, __and__ = binary("udiv"), binary("urem"), binary("and")
+    __lt__, __le__ = binary("icmp slt", result=Flag), binary("icmp sle", result=Flag)
+    __gt__, __ge__ = binary("icmp sgt", result=Flag), binary("icmp sge", result=Flag)
+    equals = binary("icmp eq", result=Flag)
 
     def min(self, other: Any) -> "Int":
         return (self < other).choose(self, other)
@@ -157,31 +165,45 @@ def splat(source: Source, kind: type[L], scalar: str) -> L:
     )
 
 
-class Words(Lanes):
-    """32-bit integers that wrap around. They shift and compare as unsigned."""
+class _Bits(Lanes):
+    """Integers that wrap around. They shift and compare as unsigned."""
 
+    __add__ = __radd__ = binary("add")
+    __sub__, __mul__ = binary("sub"), binary("mul")
+    __and__, __or__, __xor__ = binary("and"), binary("or"), binary("xor")
+    __lshift__, __rshift__, shift_signed = binary("shl"), binary("lshr"), binary("ashr")
+    __lt__, __ge__ = binary("icmp ult", result=Mask), binary("icmp uge", result=Mask)
+    equals = binary("icmp eq", result=Mask)
+
+
+class Words(_Bits):
     ELEMENT, SUFFIX, TYPE = "i32", f"v{WIDTH}i32", f"<{WIDTH} x i32>"
-    __add__ = __radd__ = _binary("add")
-    __sub__, __mul__ = _binary("sub"), _binary("mul")
-    __and__, __or__, __xor__ = _binary("and"), _binary("or"), _binary("xor")
-    __lshift__, __rshift__, shift_signed = _binary("shl"), _binary("lshr"), _binary("ashr")
-    __lt__, __ge__ = _binary("icmp ult", result=Mask), _binary("icmp uge", result=Mask)
-    equals = _binary("icmp eq", result=Mask)
 
     @staticmethod
     def literal(value: Any) -> str:
         return f"splat (i32 {(int(value) + 2**31) % 2**32 - 2**31})"
 
 
+class Longs(_Bits):
+    ELEMENT, SUFFIX, TYPE = "i64", f"v{WIDTH}i64", f"<{WIDTH} x i64>"
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return f"splat (i64 {int(value)})"
+
+
 class _Floats(Lanes):
-    __add__ = __radd__ = _binary("fadd")
-    __mul__ = __rmul__ = _binary("fmul")
-    __sub__, __rsub__ = _binary("fsub"), _binary("fsub", True)
-    __truediv__, __rtruediv__ = _binary("fdiv"), _binary("fdiv", True)
-    __lt__, __le__ = _binary("fcmp olt", result=Mask), _binary("fcmp ole", result=Mask)
-    __gt__, __ge__ = _binary("fcmp ogt", result=Mask), _binary("fcmp oge", result=Mask)
-    __eq__ = _binary("fcmp oeq", result=Mask)
-    __ne__ = _binary("fcmp une", result=Mask)
+    # The integers of the same size.
+    BITS: Any
+
+    __add__ = __radd__ = binary("fadd")
+    __mul__ = __rmul__ = binary("fmul")
+    __sub__, __rsub__ = binary("fsub"), binary("fsub", True)
+    __truediv__, __rtruediv__ = binary("fdiv"), binary("fdiv", True)
+    __lt__, __le__ = binary("fcmp olt", result=Mask), binary("fcmp ole", result=Mask)
+    __gt__, __ge__ = binary("fcmp ogt", result=Mask), binary("fcmp oge", result=Mask)
+    __eq__ = binary("fcmp oeq", result=Mask)
+    __ne__ = binary("fcmp une", result=Mask)
 
     def __neg__(self: E) -> E:
         return self.source.emit(type(self), f"fneg {self}")
@@ -200,6 +222,7 @@ def _hexadecimal(value: float) -> str:
 
 class Vector(_Floats):
     ELEMENT, SUFFIX, TYPE = "float", f"v{WIDTH}f32", f"<{WIDTH} x float>"
+    BITS = Words
     # The kind of pointer and the bits that it was widened from, which storing it can reuse.
     origin: tuple[Any, Any] = (None, None)
     # What it is the nearest integer to, for a store that rounds anyway.
@@ -212,20 +235,25 @@ class Vector(_Floats):
 
 
 class Doubles(_Floats):
-    """As many lanes as a Vector, for sums of many terms."""
+    """As many lanes as a Vector, in twice the registers. So one kernel serves both."""
 
     ELEMENT, SUFFIX, TYPE = "double", f"v{WIDTH}f64", f"<{WIDTH} x double>"
+    BITS = Longs
 
     @staticmethod
     def literal(value: Any) -> str:
         return f"splat (double {_hexadecimal(float(value))})"
 
 
-_CONVERSIONS: dict[tuple[type, type], str] = {
+CONVERSIONS: dict[tuple[type, type], str] = {
     (Mask, Vector): "uitofp",
+    (Mask, Doubles): "uitofp",
     (Vector, Doubles): "fpext",
     (Doubles, Vector): "fptrunc",
     (Words, Vector): "sitofp",
+    (Words, Doubles): "sitofp",
+    (Words, Longs): "sext",
+    (Longs, Words): "trunc",
     (Flag, Int): "zext",
 }
 
@@ -238,6 +266,8 @@ class Pointer(Expression):
     """The address of float32 elements. A Mask of None means every lane."""
 
     TYPE, ELEMENT, BYTES = "ptr", "float", 4
+    # What it loads, unless another kind is asked for.
+    VALUE: Any = Vector
 
     @classmethod
     def of(cls: type[E], source: Source, value: Any) -> E:
@@ -252,8 +282,9 @@ class Pointer(Expression):
     def __sub__(self, elements: Any) -> "Pointer":
         return self + (0 - elements)
 
-    def load(self, mask: Mask | None = None, kind: Any = Vector) -> Any:
+    def load(self, mask: Mask | None = None, kind: Any = None) -> Any:
         """Lanes that are masked out read nothing and give zero."""
+        kind = kind or self.VALUE
         if mask is None:
             return self.source.emit(kind, f"load {kind.TYPE}, {self}, align {self.BYTES}")
         name = f"llvm.masked.load.{kind.SUFFIX}.p0"
@@ -275,8 +306,9 @@ class Pointer(Expression):
             f"store {value}, {self}, align {4 * WIDTH}, !nontemporal !{{i32 1}}"
         )
 
-    def broadcast(self, kind: Any = Vector) -> Any:
+    def broadcast(self, kind: Any = None) -> Any:
         """One element, in every lane."""
+        kind = kind or self.VALUE
         scalar = self.source.emit(Expression, f"load {kind.ELEMENT}, {self}, align {self.BYTES}")
         return splat(self.source, kind, scalar.name)
 
@@ -285,7 +317,8 @@ class Pointer(Expression):
             f"store {value.ELEMENT} {value.first()}, {self}, align {self.BYTES}"
         )
 
-    def gather(self, offsets: Words, mask: Mask, kind: Any = Vector) -> Any:
+    def gather(self, offsets: Words, mask: Mask, kind: Any = None) -> Any:
+        kind = kind or self.VALUE
         addresses = self.source.emit(_Addresses, f"getelementptr {self.ELEMENT}, {self}, {offsets}")
         name, zeros = f"llvm.masked.gather.{kind.SUFFIX}.v{WIDTH}p0", f"{kind.TYPE} zeroinitializer"
         return self.source.call(kind, name, addresses, f"i32 {self.BYTES}", mask, zeros)
@@ -307,6 +340,10 @@ class Pointer(Expression):
     def prefetch(self, level: int = 1) -> None:
         """A hint that the line will soon be read, into the given level of cache."""
         self.source.call(None, "llvm.prefetch.p0", self, "i32 0", f"i32 {4 - level}", "i32 1")
+
+
+class DoublePointer(Pointer):
+    ELEMENT, BYTES, VALUE = "double", 8, Doubles
 
 
 def transposed(rows: list[Vector]) -> list[Vector]:

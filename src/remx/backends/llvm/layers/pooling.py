@@ -16,7 +16,7 @@ from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
 from remx.backends.llvm.layers import pooling_lines
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.layers.pooling_lines import windows_over
-from remx.core.dtypes import DType, float32
+from remx.core.dtypes import DType, float32, float64
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
@@ -52,7 +52,8 @@ def _takes(windows: Windows) -> bool:
 def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
     """The kernel that works along lines, if that should be quicker, conversions included."""
     windows, cells = op.windows, math.prod(op.windows.kernel)
-    if any(slot.type.dtype != float32 for slot in slots) or not pooling_lines.fits(windows, shape):
+    dtype = slots[0].type.dtype
+    if dtype not in (float32, float64) or not pooling_lines.fits(windows, shape):
         return None
     # Pixel by pixel, a cell's gradient would be added up in float32.
     takes_pixels = not isinstance(op, MaxPoolGradient) or cells <= LONGEST_SUM
@@ -74,7 +75,7 @@ def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
     pixels = batch * (count * typical(cells) * vectors * each + visits * (2 * vectors + 15))
     if takes_pixels and pixels + converting(pixel_strides) < min(planar, interleaved):
         return None
-    return pooling_lines.pool(op, shape, planar <= interleaved)
+    return pooling_lines.pool(op, shape, dtype, planar <= interleaved)
 
 
 class _Pooler(Writer):
@@ -91,7 +92,7 @@ class _Pooler(Writer):
 
     def share(self, window: Sequence[Int]) -> Vector:
         counted = math.prod(stop - start for start, stop in self.bounds(window, self.margins))
-        return 1 / self.k.integer(counted).in_all_lanes().to(Vector)
+        return 1 / self.k.vector(self.k.integer(counted).in_all_lanes())
 
     def at(self, operand: int, image: Int, position: Sequence[Int]) -> Any:
         return self.k.operands[operand] + dot([image, *position], self.steps[operand])
@@ -108,7 +109,11 @@ def _write_pool(
 ) -> Builder:
     """If it `spreads`, each cell takes its shares of the windows that hold it."""
     p = _Pooler(dtype, arguments)
-    k, dims, sums = p.k, [p.batch, *(p.sizes if spreads else p.counts)], Doubles if long else Vector
+    k, dims, sums = (
+        p.k,
+        [p.batch, *(p.sizes if spreads else p.counts)],
+        Doubles if long else p.k.real,
+    )
     for image, *place in k.positions(dims, *k.share(math.prod(dims))):
         bounds = windows_over(p, place) if spreads else p.bounds(place, [0] * len(place))
         factor = p.share(place) if kind == "average" and not spreads else 1

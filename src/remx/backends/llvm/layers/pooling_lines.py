@@ -23,11 +23,11 @@ from remx.backends.llvm.language.values import (
     Int,
     Mask,
     Pointer,
-    Vector,
     Words,
     interleaved,
 )
 from remx.backends.target import target
+from remx.core.dtypes import DType, float32
 from remx.core.layout import channels_last, row_major
 from remx.core.sizes.symbols import computed, exact, table, typical
 from remx.core.types import Shape
@@ -56,8 +56,9 @@ class _Form(NamedTuple):
     group: int
     block: int
     has_runs: bool
-    # Its sums need float64.
+    # Its sums need float64, which the data is not.
     is_long: bool
+    dtype: DType
 
 
 def fits(windows: Windows, shape: Shape) -> bool:
@@ -117,14 +118,14 @@ def cycles(op: Any, images: int, channels: int) -> float:
     return rows * (terms * (1.5 - group * block / 8) + 60 / group + 20 * spreads)
 
 
-def _shares(windows: Windows, margins: Shape, axis: int, repeats: int) -> np.ndarray:
+def _shares(windows: Windows, margins: Shape, dtype: str, axis: int, repeats: int) -> np.ndarray:
     """The reciprocal of each window's extent along an axis."""
     along = Windows(*(values[axis : axis + 1] for values in windows))
-    shares = (1 / along.cells_inside(margins[axis : axis + 1])).astype(np.float32)
+    shares = (1 / along.cells_inside(margins[axis : axis + 1])).astype(dtype)
     return np.repeat(shares, repeats)
 
 
-def pool(op: Any, shape: Shape, planar: bool) -> Kernel:
+def pool(op: Any, shape: Shape, dtype: DType, planar: bool) -> Kernel:
     """Also takes the gradients. `shape` is that of the data that is pooled."""
     windows, margins = op.windows, getattr(op, "averaged_margins", None)
     images, channels = (shape[0] * shape[1], 1) if planar else shape[:2]
@@ -134,13 +135,14 @@ def pool(op: Any, shape: Shape, planar: bool) -> Kernel:
     spacing, vectors = _spacing(stride, channels), computed(_vectors, windows, channels, spreads)
     run = computed(_run_length, kernel, *vectors)
     spans = windows.kernel if routes else windows.kernel[:-1]
-    is_long = kind != "max" and math.prod(spans) > LONGEST_SUM
+    is_long = kind != "max" and dtype == float32 and math.prod(spans) > LONGEST_SUM
     group, block = _grouping(images, size * channels)
-    form = _Form(kind, margins is not None, len(outer), spacing, group, block, run > 1, is_long)
+    averages = margins is not None
+    form = _Form(kind, averages, len(outer), spacing, group, block, run > 1, is_long, dtype)
     length = ceil_div((size + count * stride + 2 * kernel) * channels + _SLACK, WIDTH) * WIDTH
     own = length * (1 + form.has_runs) * (1 + routes) + length * routes
     own += 2 * math.prod(windows.sizes) * channels if routes and is_long else 0
-    repeats = [1] * len(outer) + [channels] if margins is not None else []
+    repeats = [1] * len(outer) + [channels] if averages else []
     arguments = Arguments(
         images=images,
         channels=channels,
@@ -152,14 +154,14 @@ def pool(op: Any, shape: Shape, planar: bool) -> Kernel:
         run=run,
         length=length,
         own_scratch=own,
-        shares=[table(_shares, windows, margins, *axis) for axis in enumerate(repeats)],
+        shares=[table(_shares, windows, margins, dtype.name, *axis) for axis in enumerate(repeats)],
     )
     data, maps = map(row_major if planar else channels_last, (shape, shape[:2] + windows.counts))
     *inputs, output = (maps, data, data) if routes else (maps, data) if spreads else (data, maps)
     threads = jit.threads_for(math.prod(shape))
     code = jit.compiled(("pool lines", form), lambda: _LineWriter(form, arguments).write())
     name = f"pooling:{kind.replace('sum', 'average') if form.averages else kind} by lines"
-    scratch = 4 * threads * group * own
+    scratch = dtype.itemsize * threads * group * own
     return jit.kernel(name, code, inputs, [output], threads, arguments, scratch=scratch)
 
 
@@ -187,15 +189,16 @@ class _Place(NamedTuple):
 class _LineWriter(Writer):
     def __init__(self, form: _Form, arguments: Arguments) -> None:
         self.form, self.routes = form, form.kind == "max gradient"
-        k = Builder(2 + self.routes, arguments)
+        k = Builder([form.dtype] * (2 + self.routes), arguments)
         super().__init__(k, k.arguments)
+        self.shares: list[Pointer] = list(map(k.numbers, self.shares))
         self.width, self.maps_width = (x[-1] * self.channels for x in (self.sizes, self.counts))
         # For each member: the line, the totals of its runs, a row's winners, and sums in float64.
         self.line = k.scratch + k.thread * form.group * self.own_scratch
         self.runs = self.line + self.length * ((1 + self.routes) * form.has_runs)
         self.winners = self.runs + 2 * self.length
         lowest = k.vector(-math.inf if form.kind.startswith("max") else 0)
-        self.nothing: _Term = (lowest, Words.of(k, -1)) if self.routes else (lowest,)
+        self.nothing: _Term = (lowest, k.real.BITS.of(k, -1)) if self.routes else (lowest,)
 
     def write(self) -> Builder:
         k, group, spreads = self.k, self.form.group, self.form.kind == "sum gradient"
@@ -308,7 +311,7 @@ class _LineWriter(Writer):
 
         def offsets(cell: Sequence[Int], place: _Place) -> tuple[Int, Words]:
             offset = place.start + ravel(cell, self.sizes) * self.width
-            return offset, k.lane_numbers() + offset.in_all_lanes()
+            return offset, (k.lane_numbers() + offset.in_all_lanes()).to(k.real.BITS)
 
         for places in self._places(self.width, self.form.block):
             totals = self._totals(len(places), self.form.is_long and not self.routes)
@@ -341,7 +344,7 @@ class _LineWriter(Writer):
 
     def _route(self, images: Sequence[Int], _: Any) -> None:
         k, size = self.k, math.prod(self.sizes) * self.channels
-        kind, words = (Doubles, 2) if self.form.is_long else (Vector, 1)
+        kind, words = (Doubles, 2) if self.form.is_long else (k.real, 1)
 
         def members() -> Iterator[tuple[Int, Pointer, Pointer, Pointer]]:
             for image in k.range(images[0], images[-1] + 1):

@@ -14,16 +14,18 @@ from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.functions import VectorMath
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
+from remx.backends.llvm.products.arithmetic import plain_arithmetic
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.tiles import (
-    LINE_FLOATS,
     Readahead,
     Tile,
     TileShape,
     heights,
+    line_length,
     thread_grid,
     tile_shape,
 )
+from remx.core.dtypes import DType
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.ops.primitives.recurrence import Recur
@@ -34,6 +36,7 @@ class _Form(NamedTuple):
     tile: TileShape
     # How many lines of the next weights each step of a sum asks for.
     lines: int
+    dtype: DType
 
 
 class _Block(NamedTuple):
@@ -60,13 +63,14 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     if op.projected or weight.size >= 1 << 29:  # packing uses 32-bit offsets
         raise DeclinedError("it has a projection" if op.projected else "its weight is too large")
     gates, units, _ = weight.shape
-    tile = tile_shape(batch, units)
-    panels = Panels(weight.shape, *((1, 2) if is_forward else (2, 1)), tile.columns)
+    tile, axes = tile_shape(batch, units, weight.dtype), (1, 2) if is_forward else (2, 1)
+    panels = Panels(weight.shape, *axes, tile.columns, arithmetic=plain_arithmetic(weight.dtype))
     work = batch * weight.size
     threads = jit.threads_for(work) if typical(work) >= costs.WORTH_A_BARRIER else 1
     row_parts, panel_parts = thread_grid(threads, batch, panels.count, by_rows=False)
     own_rows = ceil_div(batch, row_parts)
-    form = _Form(tile, Readahead.lines_for(tile, ceil_div(own_rows, tile.rows)))
+    lines = Readahead.lines_for(tile, ceil_div(own_rows, tile.rows), weight.dtype)
+    form = _Form(tile, lines, weight.dtype)
     layouts: list[Layout] = [row_major(slot.type.shape) for slot in inputs]
     layouts[position] = panels
     in_place = is_forward and inputs[0].expendable and inputs[0].strides == layouts[0]
@@ -92,7 +96,7 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
         [row_major(slot.type.shape) for slot in outputs],
         threads,
         arguments,
-        scratch=4 * threads * gates * gate_size,
+        scratch=weight.dtype.itemsize * threads * gates * gate_size,
         overwrites={len(outputs) - 1: 0} if in_place else {},
     )
 
@@ -100,10 +104,10 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
 class _Writer(Writer):
     def __init__(self, op: Any, form: _Form, arguments: Arguments) -> None:
         names = op.input_names() + op.output_names()
-        k = Builder(len(names), arguments)
+        k = Builder([form.dtype] * len(names), arguments)
         super().__init__(k, k.arguments)
         self.form, self.math = form, VectorMath(k)
-        self.cell = op.cell._replace(bounds=[bound.to(Vector) for bound in self.bounds] or None)
+        self.cell = op.cell._replace(bounds=list(map(k.vector, self.bounds)) or None)
         self.arrays = dict(zip(names, k.operands))
         self.gates = range(self.cell.gate_count)
         self.wide = self.units * len(self.gates)
@@ -150,7 +154,7 @@ class _Writer(Writer):
                 first, height = number * least + number.min(spare), least + (number < spare)
                 for row in k.range(block.top + first, block.top + first + height):
                     for array in needed:
-                        for column in range(0, shape.columns + 1, LINE_FLOATS):
+                        for column in range(0, shape.columns + 1, line_length(k)):
                             (array + row * self.wide + left + column).prefetch(level=2)
                 for size in heights(k, height, shape.rows):
                     tile = Tile(k, size, shape.vectors)

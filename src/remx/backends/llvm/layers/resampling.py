@@ -10,9 +10,10 @@ from remx.backends.interface import LONGEST_SUM, DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, dot
+from remx.backends.llvm.language.narrow import computing_dtype
 from remx.backends.llvm.language.values import Doubles, Int, Vector
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
-from remx.core.dtypes import DType, float32
+from remx.core.dtypes import DType
 from remx.core.sizes.symbols import computed, table
 from remx.ops.primitives.linear import Adjoint
 from remx.ops.primitives.resampling import CompressedRows, Resample, compressed_weights
@@ -24,12 +25,12 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     if not isinstance(op, Resample) or (op.axis, len(shape)) != (2, 4):
         what = f"the gradient of {op.title()}" if transposed else op.title()
         raise DeclinedError(f"no kernel for {what} on these operands")
-    axes, terms = [], 1
+    axes, terms, dtype = [], 1, inputs[0].type.dtype
     for old, new in zip((shape if transposed else inputs[0].type.shape)[2:], op.size):
-        axes.append(_Taps.arguments(op.method, old, new, transposed))
-        terms *= computed(_most_taps, op.method, old, new, transposed)
+        axes.append(_Taps.arguments(computing_dtype(dtype), op.method, old, new, transposed))
+        terms *= computed(_most_taps, computing_dtype(dtype), op.method, old, new, transposed)
     source, target = pixel_strides(inputs[0]), pixel_strides(outputs[0])
-    form = inputs[0].type.dtype, terms > LONGEST_SUM, *block_for(shape[1])
+    form = dtype, terms > LONGEST_SUM, *block_for(shape[1])
     arguments = Arguments(
         down=axes[0],
         across=axes[1],
@@ -42,8 +43,8 @@ def resample(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel
     return jit.kernel("resampling:pixels", code, [source], [target], threads, arguments)
 
 
-def _part(name: str, method: str, old: int, new: int, transposed: bool) -> np.ndarray:
-    return getattr(compressed_weights(method, old, new, float32, transposed), name)
+def _part(name: str, dtype: DType, method: str, old: int, new: int, transposed: bool) -> np.ndarray:
+    return getattr(compressed_weights(method, old, new, dtype, transposed), name)
 
 
 def _most_taps(*axis: Any) -> int:
@@ -60,11 +61,15 @@ class _Taps(Writer):
 
     def of(self, result: Int) -> Iterator[tuple[Int, Vector]]:
         for tap in self.k.range(*((self.starts + result + i).load_int32() for i in (0, 1))):
-            yield (self.columns + tap).load_int32(), (self.weights + tap).broadcast()
+            yield (
+                (self.columns + tap).load_int32(),
+                (self.k.numbers(self.weights) + tap).broadcast(),
+            )
 
 
 def _write(arguments: Arguments, dtype: DType, long: bool, block: int, ragged: bool) -> Builder:
-    k, sums = Builder([dtype, dtype], arguments), Doubles if long else Vector
+    k = Builder([dtype, dtype], arguments)
+    sums = Doubles if long else k.real
     down, across = _Taps(k, k.arguments.down), _Taps(k, k.arguments.across)
     given = k.read(k.arguments)
     channels, dims = given.shape[1], [given.shape[0], *given.shape[2:]]

@@ -14,6 +14,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot, unravel
 from remx.backends.llvm.language.formulas import Formulas
+from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.loops.nest import Nest, arrange, feeds_on_reductions, volume
 from remx.backends.llvm.loops.reducers import Reducer
@@ -63,7 +64,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     # In floats: a double for each total and column, or a vector of them for each total.
     total_size = 2 * (ceil_div(inner.length, WIDTH) * WIDTH if form.by_column else WIDTH)
     slots = volume(groups) * parts if form.in_parts else threads
-    kept_size = ceil_div(inner.length, WIDTH) * WIDTH * len(_kept_terms(op.body))
+    kept_size = ceil_div(inner.length, WIDTH) * WIDTH * _floats_for(_kept_terms(op.body))
     arguments = Arguments(
         # Each is a length, then every operand's stride.
         groups=[(d.length, *d.strides) for d in groups],
@@ -72,7 +73,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         parts=parts,
         total_size=total_size,
         kept_size=kept_size if _kept_terms(op.body) else None,
-        inverse_count=Number(1 / math.prod(op.space[axis] for axis in op.axes)),
+        count=Number(math.prod(op.space[axis] for axis in op.axes)),
         formulas=Formulas.arguments(op.body),
     )
     key = "loop", op.body.wiring, form
@@ -119,7 +120,7 @@ def _in_place(
 
 
 def _reductions(body: Graph) -> list[tuple[Node, Reducer]]:
-    return [(n, Reducer(str(n.op.reducer))) for n in body.nodes if isinstance(n.op, Reduction)]
+    return [(n, Reducer(n)) for n in body.nodes if isinstance(n.op, Reduction)]
 
 
 def _stages(body: Graph) -> dict[Value, int]:
@@ -143,11 +144,16 @@ def _kept_terms(body: Graph) -> list[Value]:
     ]
 
 
+def _floats_for(values: Sequence[Value]) -> int:
+    """How much scratch memory holds an element of each."""
+    return sum(ceil_div(value.type.dtype.itemsize, 4) for value in values)
+
+
 class _LoopWriter(Writer):
     def __init__(self, body: Graph, form: _Form, arguments: Arguments) -> None:
         k = Builder([value.type.dtype for value in body.inputs + body.outputs], arguments)
         super().__init__(k, k.arguments)
-        self.body, self.form = body, form
+        self.body, self.form, self.scratch = body, form, Pointer.of(k, k.scratch)
         self.formulas = Formulas(k, k.arguments.formulas, body)
         self.reductions = _reductions(body)
         self.total_count = sum(reducer.count for _, reducer in self.reductions)
@@ -171,7 +177,7 @@ class _LoopWriter(Writer):
         return k
 
     def _slot(self, number: Int) -> Pointer:
-        return self.k.scratch + number * self.total_size * self.total_count
+        return self.scratch + number * self.total_size * self.total_count
 
     @staticmethod
     def _moved(
@@ -220,11 +226,13 @@ class _LoopWriter(Writer):
 
     def _kept_places(self, column: Int) -> dict[Value, Pointer]:
         """A loop that feeds on its reductions has no totals in scratch memory, and one row a task."""
+        if not self.kept:
+            return {}
+        start = self.scratch + self.k.thread * self.kept_size + column * _floats_for(self.kept)
         return {
-            value: self.k.scratch
-            + self.k.thread * self.kept_size
-            + column * len(self.kept)
-            + i * WIDTH
+            value: pointer_to(value.type.dtype).of(
+                self.k, start + _floats_for(self.kept[:i]) * WIDTH
+            )
             for i, value in enumerate(self.kept)
         }
 
@@ -311,9 +319,7 @@ class _LoopWriter(Writer):
         for node, reducer in reductions:
             own = [totals.pop(0) for _ in range(reducer.count)]
             own = own if self.form.by_column else list(map(reducer.across_lanes, own))
-            results.update(
-                zip(node.outputs, reducer.finish(own, self.inverse_count, origins.get(reducer)))
-            )
+            results.update(zip(node.outputs, reducer.finish(own, self.count, origins.get(reducer))))
         return results
 
     def _store_reduced(

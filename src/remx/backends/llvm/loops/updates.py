@@ -8,21 +8,24 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.functions import VectorMath
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer
+from remx.backends.llvm.language.narrow import computing_dtype, pointer_to
+from remx.backends.llvm.language.values import WIDTH, Int
+from remx.core.dtypes import DType
 from remx.core.memory import address_of
 from remx.graph.emitter import as_list
 from remx.graph.op import Op
 from remx.ops.primitives.elementwise import Elementwise
 
 
-def _write(op: Op, arguments: Arguments) -> Builder:
+def _write(op: Op, dtype: DType, arguments: Arguments) -> Builder:
     assert isinstance(op, Elementwise)
-    k, inputs = Builder(2, arguments), len(op.input_names())
+    k, inputs = Builder([computing_dtype(dtype)] * 2, arguments), len(op.input_names())
     (addresses, scalars), count = k.operands, k.read(k.arguments.count)
     for number in k.range(0, count):
         size = addresses.load_word(number * (inputs + 1), Int)
         arrays = [
-            addresses.load_word(number * (inputs + 1) + 1 + i, Pointer) for i in range(inputs)
+            addresses.load_word(number * (inputs + 1) + 1 + i, pointer_to(dtype))
+            for i in range(inputs)
         ]
         own = [(scalars + number * len(op.scalars) + i).broadcast() for i in range(len(op.scalars))]
         first, last = (bound * WIDTH for bound in k.share(ceil_div(size, WIDTH)))
@@ -38,8 +41,8 @@ def update_many(
     op: Op, rows: Sequence[Sequence[np.ndarray]], scalars: Sequence[Sequence[float]]
 ) -> None:
     table = np.array([[row[0].size, *map(address_of, row)] for row in rows], np.int64)
-    arguments = Arguments(count=len(rows))
-    code = jit.compiled(("many", op.key), lambda: _write(op, arguments))
+    arguments, dtype = Arguments(count=len(rows)), rows[0][0].dtype
+    code = jit.compiled(("many", op.key, dtype), lambda: _write(op, dtype, arguments))
     threads = jit.threads_for(int(table[:, 0].sum()))
     kernel = jit.kernel("update:many", code, [], [], threads, arguments)
-    kernel.run_once(table, np.array(scalars, np.float32))
+    kernel.run_once(table, np.array(scalars, computing_dtype(dtype)))

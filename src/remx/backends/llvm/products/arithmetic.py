@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from remx.backends.llvm.language.narrow import rounded_to_bfloat16
 from remx.backends.llvm.language.values import ROUNDING, WIDTH, Expression, Source, Vector, Words
 from remx.backends.target import target
-from remx.core.dtypes import DType, float32, int8, is_bfloat16, uint8
+from remx.core.dtypes import DType, float32, float64, int8, is_bfloat16, uint8
 
 
 class _Pairs(Expression):
@@ -21,6 +21,8 @@ class _Pairs(Expression):
 class Arithmetic:
     """That of float32."""
 
+    # What its words are packed and summed as.
+    dtype: ClassVar[DType] = float32
     per_word: ClassVar[int] = 1
     # Data is shifted to be unsigned, so each column's sum starts from minus what that adds.
     shifts: ClassVar[bool] = False
@@ -40,6 +42,11 @@ class Arithmetic:
 
     def result(self, total: Vector) -> Vector:
         return total
+
+
+@dataclass(frozen=True)
+class _Float64(Arithmetic):
+    dtype = float64
 
 
 @dataclass(frozen=True)
@@ -92,10 +99,15 @@ class _Int8(_Uint8):
 FLOAT32 = Arithmetic()
 
 
+def plain_arithmetic(dtype: DType) -> Arithmetic:
+    """With one number to a word."""
+    return _Float64() if dtype == float64 else FLOAT32
+
+
 def arithmetic_for(data: DType) -> Arithmetic | None:
     """None if the processor lacks the instruction. Its substitutes would be slow, or saturate."""
-    if data == float32:
-        return FLOAT32
+    if data in (float32, float64):
+        return plain_arithmetic(data)
     if is_bfloat16(data):
         return _Bfloat16() if target().multiplies_bfloat16 else None
     return {uint8: _Uint8(), int8: _Int8()}.get(data) if target().multiplies_int8 else None

@@ -13,6 +13,7 @@ from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import WIDTH, Words, transposed
 from remx.backends.llvm.products.arrangements import NO_WEIGHT, Arrangement, Groups
 from remx.backends.llvm.products.packing import offsets_of
+from remx.core.dtypes import DType
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 
@@ -31,13 +32,14 @@ class Arranged:
     groups: Groups
     transposed: bool
     tap_orders: tuple[tuple[int, ...], ...]
+    dtype: DType
 
     takes_any_strides: ClassVar[bool] = True
 
     @property
     def nbytes(self) -> int:
         shape = self.arrangement.packed_shape(self.groups)
-        return 4 * math.prod(shape) * math.prod(map(len, self.tap_orders))
+        return self.dtype.itemsize * math.prod(shape) * math.prod(map(len, self.tap_orders))
 
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
         first, second, *others = map(int, strides)
@@ -67,13 +69,14 @@ class Arranged:
             lanes=lanes,
             down=by_group[1],
         )
-        code = jit.compiled(("arrange", reading), lambda: _write(arguments, reading))
+        form = reading, self.dtype
+        code = jit.compiled(("arrange", *form), lambda: _write(arguments, *form))
         threads = jit.threads_for(type_.size)
         return jit.kernel(f"pack:{reading}", code, [strides], [self], threads, arguments)
 
 
-def _write(arguments: Arguments, reading: str) -> Builder:
-    k = Builder(2, arguments)
+def _write(arguments: Arguments, reading: str, dtype: DType) -> Builder:
+    k = Builder([dtype, dtype], arguments)
     given = k.read(k.arguments)
     dims, tap_size = [given.panels, given.steps], given.steps * given.lanes
     for panel, step in k.positions(dims, *k.share(math.prod(dims))):

@@ -13,8 +13,9 @@ from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.control import Variable
 from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
-from remx.backends.llvm.products.tiles import Tile, TileShape
+from remx.backends.llvm.products.tiles import Tile, TileShape, in_vectors, span
 from remx.backends.target import target
+from remx.core.dtypes import DType
 from remx.core.layout import Strides
 
 # In multiply-adds of vectors: starting a tile on a run of memory, and finishing a row of results.
@@ -32,9 +33,9 @@ class Groups(NamedTuple):
         return min(max(WIDTH // max(self.channels, self.filters), 1), self.number)
 
 
-def tile_shapes() -> list[TileShape]:
+def tile_shapes(dtype: DType) -> list[TileShape]:
     wide = [(8, 2), (8, 3), (6, 4)] if target().registers >= 32 else [(6, 2), (4, 3)]
-    return [TileShape(*shape) for shape in [(8, 1), *wide]]
+    return in_vectors([(8, 1), *wide], dtype)
 
 
 def step_cost(shape: TileShape) -> float:
@@ -192,9 +193,10 @@ class AlongSum(AcrossFilters):
 Arrangement = AcrossFilters
 
 
-def arrangements(groups: Groups) -> list[Arrangement]:
-    found = [kind(shape) for kind in (AcrossFilters, AlongSum) for shape in tile_shapes()]
+def arrangements(groups: Groups, dtype: DType) -> list[Arrangement]:
+    found = [kind(shape) for kind in (AcrossFilters, AlongSum) for shape in tile_shapes(dtype)]
     if groups.per_vector > 1:
-        rows = 8 if target().registers >= 32 or groups.channels == 1 else 6
+        registers = target().registers // span(dtype)
+        rows = min(8 if registers >= 32 or groups.channels == 1 else 6, registers // 2)
         found.append(AcrossGroups(TileShape(rows, 1), groups._replace(number=groups.per_vector)))
     return found

@@ -28,7 +28,7 @@ from remx.backends.llvm.products.regions import axes_of
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border, window_rows
 from remx.backends.llvm.products.stacking import planes_to_stack
 from remx.backends.llvm.products.tiles import tile_shape
-from remx.core.dtypes import float32, is_floating
+from remx.core.dtypes import DType, float32, float64, is_bfloat16
 from remx.core.layout import row_major
 from remx.core.settings import settings
 from remx.core.sizes.symbols import table, typical
@@ -95,11 +95,20 @@ def _arithmetic(data: Slot) -> Arithmetic:
     return arithmetic
 
 
+def _is_narrow(data: Slot) -> bool:
+    return data.type.dtype not in (float32, float64)
+
+
+def _may_round(dtype: DType) -> bool:
+    """Winograd's transforms lose a few digits, and those who choose float64 want them all."""
+    return dtype == float32 or is_bfloat16(dtype)
+
+
 def _winograd_size(
     windows: Windows, data: Slot, filters: int, is_weight: bool, share: float = 1
 ) -> int:
     """`share` is how much of the windows the alternative would sum."""
-    if not settings.winograd or not winograd.fits(windows) or not is_floating(data.type.dtype):
+    if not settings.winograd or not winograd.fits(windows) or not _may_round(data.type.dtype):
         return 0
     batch, channels, *counts = typical((*data.type.shape[:2], *windows.counts))
     if planes := planes_to_stack(windows):
@@ -117,11 +126,11 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     flipped = isinstance(product, ConvTranspose)
     _check_offsets(data, weight)
     epilogue = Epilogue(op, inputs, outputs[0], axis=1)
-    is_narrow = data.type.dtype != float32
+    is_narrow = _is_narrow(data)
     # With stride 1, a transposed convolution is a plain one with the flipped filter.
     is_plain = not (flipped and max(product.windows.strides) > 1)
     windows = product.windows.reversed() if flipped and is_plain else product.windows
-    is_simple = not epilogue.form.varies and set(epilogue.form.dtypes) == {float32}
+    is_simple = not epilogue.form.varies and set(epilogue.form.dtypes) in ({float32}, {float64})
     if (
         is_plain
         and is_simple
@@ -154,7 +163,7 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
             return _for_finite_weights(kernel) if not flipped and windows.is_padded else kernel
     arithmetic = _arithmetic(data)
     rows = window_rows(windows, data, arithmetic.per_word)
-    tile = tile_shape(rows.length, result[1])
+    tile = tile_shape(rows.length, result[1], arithmetic.dtype)
     axes = int(flipped), 1 - flipped
     skips = _may_skip_zeros(data, rows.run, result[1])
     weights = Panels(weight.type.shape, *axes, tile.columns, flipped, 0, arithmetic, skips)
@@ -175,7 +184,7 @@ def _for_finite_weights(kernel: Kernel) -> Kernel:
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     (maps, data), weight = inputs, outputs[0].type.shape
     _check_offsets(maps, data, outputs[0])
-    is_narrow = data.type.dtype != float32
+    is_narrow = _is_narrow(data)
     is_small = math.prod(weight[2:]) <= 25
     if depthwise.fits(op.windows, op.groups, weight) and (is_small or is_narrow):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
@@ -184,7 +193,7 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     is_large = _has_large_table(op.windows)
     if not is_narrow and (op.groups > 1 or min(typical(weight[:2])) < 2 * WIDTH or is_large):
         problem = linewise_gradient.Problem(op.windows, op.groups, maps, data)
-        direct = direct_gradient.cost(op.windows, problem.groups)
+        direct = direct_gradient.cost(op.windows, problem.groups, data.type.dtype)
         if problem.cost < direct * (8 if is_large else 0.9):
             return linewise_gradient.weight_gradient(problem)
     rows = window_rows(op.windows, data, per_word=1, at_any_cost=True)
@@ -192,7 +201,7 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
 
 
 def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    if inputs[0].type.dtype == float32:
+    if not _is_narrow(inputs[0]):
         for method in thin.better_than_packing(inputs[0], inputs[1], outputs[0]):
             with contextlib.suppress(DeclinedError):  # an epilogue may not suit the transpose
                 return thin.product(op, inputs, outputs[0], method)
@@ -206,7 +215,7 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     starts = table(offsets_of, tuple(batch), tuple(step // per_word for step in layout[:-2]))
     rows = Rows(layout, count, layout[-2] // per_word, depth // per_word)
     rows = rows._replace(matrices=math.prod(batch), starts=starts)
-    tile = tile_shape(count, columns)
+    tile = tile_shape(count, columns, arithmetic.dtype)
     skips = not batch and _may_skip_zeros(lhs, rows.run, columns)
     weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, False, 0, arithmetic, skips)
     epilogue = Epilogue(op, inputs, outputs[0], axis=rank - 1)

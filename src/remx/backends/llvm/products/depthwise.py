@@ -16,12 +16,14 @@ from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
+from remx.backends.llvm.language.narrow import computing_dtype
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer
+from remx.backends.llvm.products.arithmetic import plain_arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, parts_for
-from remx.core.dtypes import DType, float32
+from remx.core.dtypes import DType
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import may_be_ragged
 from remx.core.types import Shape
@@ -79,7 +81,7 @@ class _Image(Writer):
     @staticmethod
     def arguments(slot: Slot) -> Arguments:
         _, channels, height, width = slot.type.shape
-        zeros, stride = np.zeros(channels, np.float32), matrix_layout(slot, 1)[1]
+        zeros, stride = np.zeros(channels, slot.type.dtype), matrix_layout(slot, 1)[1]
         return Arguments(zeros=zeros, height=height, width=width, stride=stride)
 
     def holds(self, corner: Sequence[Int], pixel: Pixel) -> Flag:
@@ -110,11 +112,12 @@ def convolve(
 ) -> Kernel:
     stencil, ragged = _stencil(op.windows, transposed), result[1] % WIDTH > 0
     arguments = Arguments(epilogue=epilogue.arguments, data=_Image.arguments(data), result=result)
+    weights = Panels(weight.type.shape, 0, 1, WIDTH, arithmetic=plain_arithmetic(data.type.dtype))
     key = "depthwise", stencil, ragged, epilogue.form
     return jit.kernel(
         "convolution:depthwise",
         jit.compiled(key, lambda: _write(stencil, ragged, epilogue, arguments)),
-        [matrix_layout(data, 1)[0], Panels(weight.type.shape, 0, 1, WIDTH), *epilogue.layouts],
+        [matrix_layout(data, 1)[0], weights, *epilogue.layouts],
         [epilogue.output_layout],
         jit.threads_for(2 * data.type.size),
         arguments,
@@ -152,7 +155,8 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
         data=_Image.arguments(data),
         batch=maps.type.shape[0],
     )
-    form = stencil, (maps.type.dtype, data.type.dtype, float32)
+    dtype = computing_dtype(data.type.dtype)
+    form = stencil, (maps.type.dtype, data.type.dtype, dtype)
     return jit.kernel(
         "convolution:depthwise weight gradient",
         jit.compiled(("depthwise gradient", form), lambda: _write_gradient(*form, arguments)),
@@ -160,7 +164,7 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
         [row_major(weight)],
         threads,
         arguments,
-        scratch=4 * sums.size,
+        scratch=dtype.itemsize * sums.size,
     )
 
 

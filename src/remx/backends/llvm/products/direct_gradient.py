@@ -24,8 +24,8 @@ from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.padding import Bordered
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
 from remx.backends.llvm.products.rows import Rows, takes_border
-from remx.backends.llvm.products.tiles import LINE_FLOATS, Readahead, Tile, TileShape, thread_grid
-from remx.core.dtypes import DType, float32
+from remx.backends.llvm.products.tiles import Readahead, Tile, TileShape, line_length, thread_grid
+from remx.core.dtypes import DType
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
@@ -52,11 +52,11 @@ def _bundle(num_group: int, filters: int, whole: bool) -> int:
     return num_group if whole else next(count for count in fitting if num_group % count == 0)
 
 
-def cost(windows: Windows, groups: Groups) -> float:
+def cost(windows: Windows, groups: Groups, dtype: DType) -> float:
     """For a pixel, in multiply-adds of vectors."""
     is_bordered = takes_border(windows, groups.number * groups.channels)
     bundle = _bundle(groups.number, groups.filters, is_bordered)
-    tile, taps = gradient_tile(bundle * groups.filters), math.prod(windows.kernel)
+    tile, taps = gradient_tile(bundle * groups.filters, dtype), math.prod(windows.kernel)
     vectors = ceil_div(taps * bundle * groups.channels, WIDTH)
     panels = ceil_div(bundle * groups.filters, tile.columns)
     staged = vectors + panels * tile.vectors + taps // (windows.kernel[-1] if is_bordered else 1)
@@ -72,7 +72,7 @@ def weight_gradient(
     bundle = _bundle(num_group, own_filters, whole=isinstance(rows.layout, Bordered))
     filters, channels, bundles = bundle * own_filters, bundle * weight[1], num_group // bundle
     rows = rows._replace(run=rows.run // bundles)
-    tile, groups = gradient_tile(filters), ceil_div(rows.taps * rows.run, WIDTH)
+    tile, groups = gradient_tile(filters, arithmetic.dtype), ceil_div(rows.taps * rows.run, WIDTH)
     threads = jit.threads_for(rows.length * math.prod(weight) // 16)
     # With few pixels and large weights, more parts would be more to add up than to compute.
     by_pixels = typical(rows.length) >= 8 * filters
@@ -109,13 +109,13 @@ def weight_gradient(
         [row_major(weight)],
         threads,
         arguments,
-        scratch=4 * (sums.size + threads * staging),
+        scratch=arithmetic.dtype.itemsize * (sums.size + threads * staging),
     )
 
 
 class _Writer(Writer):
     def __init__(self, form: _Form, arguments: Arguments) -> None:
-        k = Builder([form.dtype, form.dtype, float32], arguments)
+        k = Builder([form.dtype, form.dtype, form.arithmetic.dtype], arguments)
         self.sums = SumsWriter(k, form.tile.columns)
         super().__init__(k, k.arguments)
         self.form, self.per_step = form, form.arithmetic.per_word
@@ -221,7 +221,7 @@ class _Writer(Writer):
                 group = row // WIDTH - groups[0]
                 start = self.windows + group * self.form.steps * WIDTH + row % WIDTH
                 totals, tile = self.sums.at(part, panel, row), Tile(k, *shape, self.form.arithmetic)
-                for cell in range(0, shape.rows * shape.columns, LINE_FLOATS):
+                for cell in range(0, shape.rows * shape.columns, line_length(k)):
                     (totals + cell).prefetch()
                 tile.accumulate([start + r for r in range(shape.rows)], maps, depth, WIDTH, ahead)
                 tile.add_to(totals)

@@ -32,7 +32,7 @@ class Epilogue:
     def __init__(self, op: Op, inputs: Sequence[Slot], output: Slot, axis: int) -> None:
         has_bias, shape = getattr(product_of(op), "has_bias", False), output.type.shape
         self.body: Graph | None = op.epilogue.body if isinstance(op, WithEpilogue) else None
-        if self.body is not None and not all(compiles(node.op) for node in self.body.nodes):
+        if self.body is not None and not all(compiles(n.op, n.dtypes) for n in self.body.nodes):
             raise DeclinedError("a formula of its epilogue has no vector form")
         self.output_layout, row_stride = matrix_layout(output, axis)
         self.layouts = [row_major(inputs[2].type.shape)] if has_bias else []
@@ -96,5 +96,5 @@ class EpilogueWriter(Writer):
             if all(varies):
                 starts.append(extra + row * stride)
         for start in starts:
-            for column in columns[:: 4 // start.BYTES]:
+            for column in columns[:: self.k.scratch.BYTES // start.BYTES or 1]:
                 (start + column).prefetch(level=2)

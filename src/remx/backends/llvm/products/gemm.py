@@ -17,17 +17,17 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
-from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
+from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.rows import Rows
 from remx.backends.llvm.products.skipping import Skipping, SkippingWriter
 from remx.backends.llvm.products.tiles import (
-    LINE_FLOATS,
     Readahead,
     Tile,
     TileShape,
     column_masks,
     heights,
+    line_length,
     thread_grid,
 )
 from remx.backends.target import target
@@ -54,6 +54,7 @@ def gemm(
 ) -> Kernel:
     """`weights` are Panels of the tile's width."""
     depth, matrices = rows.taps * rows.run, rows.matrices
+    dtype = weights.arithmetic.dtype
     threads = jit.threads_for(matrices * rows.length * depth * columns // 16)
     row_parts, panel_parts = (1, 1)
     if may_be_ragged(matrices, threads) and typical(matrices) < 8 * threads:
@@ -63,13 +64,15 @@ def gemm(
     own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
     # Each slice is summed by itself, so that no run of additions is long.
     slices = computed(_slices, depth) if typical(own_tiles) > 1 or depth > LONGEST_SUM else 1
-    chunks = computed(_chunks, own_tiles, tile.rows, ceil_div(depth, slices), rows.run)
+    chunks = computed(
+        _chunks, own_tiles, dtype.itemsize * tile.rows, ceil_div(depth, slices), rows.run
+    )
     chunk_tiles = ceil_div(own_tiles, chunks)
-    lines = Readahead.lines_for(tile, chunk_tiles)
-    streams = rows.table is None and 4 * typical(rows.length * depth) > target().l2
+    lines = Readahead.lines_for(tile, chunk_tiles, dtype)
+    streams = rows.table is None and dtype.itemsize * typical(rows.length * depth) > target().l2
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
-    sliced = weights.arithmetic == FLOAT32 or slices > 1
+    sliced = weights.arithmetic.per_word == 1 or slices > 1
     own_panels, skipping = ceil_div(weights.count, panel_parts), None
     partial = chunk_tiles * tile.rows * tile.columns * own_panels * (slices > 1)
     if weights.for_skipping:
@@ -94,7 +97,7 @@ def gemm(
         skipping=skipping and skipping.arguments(chunk_tiles * tile.rows, typical(own_panels)),
     )
     if rows.table is not None:
-        arguments.table, arguments.zeros = rows.table, table(np.zeros, rows.run, np.float32)
+        arguments.table, arguments.zeros = rows.table, table(np.zeros, rows.run, dtype.name)
         arguments.pixels, arguments.taps = rows.pixels, rows.taps
     key = "gemm", form, epilogue.form
     return jit.kernel(
@@ -104,7 +107,7 @@ def gemm(
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * threads * partial,
+        scratch=dtype.itemsize * threads * partial,
         overwrites=epilogue.overwrites,
     )
 
@@ -113,8 +116,8 @@ def _slices(depth: int) -> int:
     return ceil_div(depth, max(costs.slice_depth(), math.isqrt(depth)))
 
 
-def _chunks(tiles: int, tile_rows: int, slice_depth: int, run: int) -> int:
-    fitting = costs.chunk_bytes() // (4 * tile_rows * min(slice_depth, 2 * run))
+def _chunks(tiles: int, step_bytes: int, slice_depth: int, run: int) -> int:
+    fitting = costs.chunk_bytes() // (step_bytes * min(slice_depth, 2 * run))
     return ceil_div(tiles, min(fitting, _MOST_CHUNK_TILES)) if fitting else tiles
 
 
@@ -123,6 +126,7 @@ class _GemmWriter(Writer):
         k = Builder(epilogue.form.dtypes, arguments)
         self.form, self.finisher = form, EpilogueWriter(k, epilogue)
         super().__init__(k, k.arguments)
+        self.line = line_length(k)
 
     def write(self) -> Builder:
         k, dims = self.k, [self.matrices, self.row_parts, self.panel_parts]
@@ -152,7 +156,7 @@ class _GemmWriter(Writer):
 
     def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: tuple[Int, Int, Int]) -> None:
         k, shape, (top, rows, all_tiles) = self.k, self.form.tile, spread
-        data = Pointer.of(k, k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
+        data = k.numbers(k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
         weights_end = k.operands[1] + self.matrices * self.panels * self.depth * shape.columns
 
         def weights_at(panel: Int, step: Any) -> Pointer:
@@ -172,7 +176,7 @@ class _GemmWriter(Writer):
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
                 chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
                 onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
-                lines = ceil_div(steps[1] - steps[0], LINE_FLOATS)
+                lines = ceil_div(steps[1] - steps[0], self.line)
                 share = part_of(lines, panel - panels[0], panels[1] - panels[0])
                 # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
                 least, spare = rows // all_tiles, rows % all_tiles
@@ -203,12 +207,12 @@ class _GemmWriter(Writer):
     def _prefetch_results(self, rows: Sequence[Int], panel: Int) -> None:
         width = self.form.tile.columns
         for row in rows:
-            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, LINE_FLOATS)])
+            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, self.line)])
 
     def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
         for line in self.k.range(*lines):
             for row in rows:
-                (row + line * LINE_FLOATS).prefetch(level=2)
+                (row + line * self.line).prefetch(level=2)
 
     def _sum(
         self, tile: Tile, data: Pointer, rows: Sequence[Int], panel: Pointer, steps: Any, ahead: Any
@@ -232,7 +236,8 @@ class _GemmWriter(Writer):
                 first, last = k.integer(0), self.run
             offsets = [(entry + tap).load_int32() for entry in entries]
             starts = [
-                (o < 0).choose(self.zeros, image + o) + first for o, image in zip(offsets, images)
+                (o < 0).choose(k.numbers(self.zeros), image + o) + first
+                for o, image in zip(offsets, images)
             ]
             tile.accumulate(starts, panel + (base + first) * width, last - first, *options)
 

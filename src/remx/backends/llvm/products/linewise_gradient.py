@@ -20,8 +20,9 @@ from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.arrangements import Groups, step_cost
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import parts_for
-from remx.backends.llvm.products.tiles import Tile, TileShape, thread_grid
+from remx.backends.llvm.products.tiles import Tile, TileShape, span, thread_grid
 from remx.backends.target import target
+from remx.core.dtypes import DType
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.ops.primitives.windows import Windows
@@ -34,6 +35,7 @@ class _Form(NamedTuple):
     # Its rows are filters.
     tile: TileShape
     rank: int
+    dtype: DType
     # If several groups share a vector: the first filter of each lane's group.
     firsts: tuple[int, ...] | None
 
@@ -58,7 +60,7 @@ class Problem:
             TileShape(rows, vectors)
             for rows in ([most] if self.bundle > 1 else range(1, min(most, 8) + 1))
             for vectors in range(1, 9)
-            if rows * vectors + vectors + 1 < target().registers
+            if (rows * vectors + vectors) * span(data.type.dtype) + 1 < target().registers
         ]
         self.tile = min(options, key=self._cost)
         collecting = _COLLECTING_COST * self.cells.size * self.lines * self.bundles * most
@@ -116,7 +118,10 @@ def weight_gradient(problem: Problem) -> Kernel:
     threads = jit.threads_for(int(typical(pixels) * problem.cost))
     by_pixels = typical(pixels) * (problem.stride + weight[0]) >= size
     parts, tile_parts = thread_grid(threads, pixels, math.prod(grid), by_pixels)
-    chunk = min(max(costs.chunk_bytes() // (4 * (problem.stride + weight[0])), 64), 256)
+    dtype = problem.data.type.dtype
+    chunk = min(
+        max(costs.chunk_bytes() // (dtype.itemsize * (problem.stride + weight[0])), 64), 256
+    )
     parts = parts_for(ceil_div(pixels, chunk), parts)
     arguments = Arguments(
         windows=windows,
@@ -136,7 +141,7 @@ def weight_gradient(problem: Problem) -> Kernel:
     )
     owners = (lane % problem.stride // groups.channels % problem.bundle for lane in range(WIDTH))
     firsts = tuple(owner * groups.filters for owner in owners) if problem.bundle > 1 else None
-    form = _Form(tile, len(windows.kernel), firsts)
+    form = _Form(tile, len(windows.kernel), dtype, firsts)
     return jit.kernel(
         "convolution:linewise weight gradient",
         jit.compiled(("linewise gradient", form), lambda: _Writer(form, arguments).write()),
@@ -144,7 +149,7 @@ def weight_gradient(problem: Problem) -> Kernel:
         [row_major(weight)],
         threads,
         arguments,
-        scratch=4 * (parts * size + 4 * threads * chunk),
+        scratch=dtype.itemsize * (parts * size + 4 * threads * chunk),
     )
 
 
@@ -152,7 +157,7 @@ class _Writer(Writer):
     windows: Any
 
     def __init__(self, form: _Form, arguments: Arguments) -> None:
-        k = Builder(3, arguments)
+        k = Builder([form.dtype] * 3, arguments)
         super().__init__(k, k.arguments)
         self.form, self.windows = form, Windows(*self.windows)
         self.number, self.channels, self.filters = self.groups

@@ -12,7 +12,7 @@ from remx.backends.interface import Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, Words, transposed
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
@@ -81,7 +81,8 @@ class Panels:
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
-        return 4 * (panels * (taps * words + self._has_zero_sums) * self.columns + scales)
+        size = panels * (taps * words + self._has_zero_sums) * self.columns + scales
+        return self.arithmetic.dtype.itemsize * size
 
     def is_exact(self, type_: TensorType) -> bool:
         return type_.dtype == np.float32 and self.arithmetic == FLOAT32
@@ -140,7 +141,7 @@ class Panels:
             [self],
             threads,
             arguments,
-            scratch=4 * (staging + notes * bool(self.winograd)),
+            scratch=self.arithmetic.dtype.itemsize * (staging + notes * bool(self.winograd)),
         )
 
 
@@ -151,7 +152,7 @@ class _Packer(Writer):
         self, arguments: Arguments, reading: str, winograd: int, arithmetic: Arithmetic
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
-        k = Builder(2, arguments)
+        k = Builder([arithmetic.dtype] * 2, arguments)
         super().__init__(k, k.arguments)
         self.columns = self.vectors * WIDTH
         self.words = ceil_div(self.depth, arithmetic.per_word)
@@ -213,7 +214,7 @@ class _Packer(Writer):
                     weights = (k.operands[1] + step * self.columns + lane).load()
                     total.value = self.arithmetic.multiply_add(zeros, weights, total.value)
                 target = k.operands[1] + (panels * length + panel) * self.columns + lane
-                target.store(Words.of(k, 0) - total.value.reinterpret(Words))
+                target.store(k.real.BITS.of(k, 0) - total.value.reinterpret(k.real.BITS))
 
     def _offset(self, step: Int) -> Int:
         if self.planes is None:

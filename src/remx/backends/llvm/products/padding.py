@@ -33,14 +33,18 @@ class Bordered:
     @property
     def pixel_words(self) -> int:
         """Channels of zeros fill a pixel's last word."""
-        return ceil_div(self.shape[1] * self.dtype.itemsize, 4)
+        return ceil_div(self.shape[1] * self.dtype.itemsize, self._word_bytes)
+
+    @property
+    def _word_bytes(self) -> int:
+        return max(self.dtype.itemsize, 4)
 
     @property
     def nbytes(self) -> int:
-        return 4 * self.shape[0] * self.pixel_words * math.prod(self.sizes)
+        return self._word_bytes * self.shape[0] * self.pixel_words * math.prod(self.sizes)
 
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
-        stored = 4 * self.pixel_words // self.dtype.itemsize
+        stored = self._word_bytes * self.pixel_words // self.dtype.itemsize
         is_deep = stored == self.shape[1] > WIDTH // 2
         form = (0, 0, strides[1] == 1) if is_deep else (self.shape[1], stored, strides[-1] == 1)
         arguments = Arguments(

@@ -8,8 +8,9 @@ from remx.backends.interface import LONGEST_SUM
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Words, transposed
-from remx.backends.llvm.products.tiles import TileShape
+from remx.backends.llvm.products.tiles import TileShape, in_vectors
 from remx.backends.target import target
+from remx.core.dtypes import DType, float32
 from remx.core.sizes.symbols import computed
 
 _PARTS_AT_ONCE = 64
@@ -20,12 +21,12 @@ def parts_for(additions: int, least: int) -> int:
     return least * computed(max, 1, ceil_div(additions, least * LONGEST_SUM))
 
 
-def gradient_tile(filters: int) -> TileShape:
+def gradient_tile(filters: int, dtype: DType = float32) -> TileShape:
     """Its rows divide a vector, since they are read from vectors of channels."""
     if target().registers >= 32 and WIDTH >= 8:
-        options = [TileShape(4, 4), TileShape(8, 3), TileShape(8, 2), TileShape(8, 1)]
+        options = in_vectors([(4, 4), (8, 3), (8, 2), (8, 1)], dtype)
     else:
-        options = [TileShape(4, 3), TileShape(4, 2), TileShape(min(8, WIDTH), 1)]
+        options = in_vectors([(4, 3), (4, 2), (min(8, WIDTH), 1)], dtype)
     return min(options, key=lambda s: ceil_div(filters, s.columns) * (s.columns + 2))
 
 

@@ -15,8 +15,9 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.formulas import Formulas
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.rows import window_table
-from remx.backends.llvm.products.tiles import TileShape
+from remx.backends.llvm.products.tiles import TileShape, span
 from remx.backends.target import target
+from remx.core.dtypes import DType
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
@@ -32,6 +33,7 @@ class _Form(NamedTuple):
     dilation: int
     has_bias: bool
     flipped: bool
+    dtype: DType
 
 
 def fits(windows: Windows, data: Slot, result: Slot) -> bool:
@@ -50,12 +52,12 @@ def fits(windows: Windows, data: Slot, result: Slot) -> bool:
     )
 
 
-def _tile(filters: int, width: int) -> TileShape:
+def _tile(filters: int, width: int, dtype: DType) -> TileShape:
     options = [
         TileShape(rows, vectors)
         for vectors in range(1, 6)
         for rows in range(1, 10)
-        if rows * vectors + vectors < target().registers
+        if (rows * vectors + vectors) * span(dtype) < target().registers
     ]
 
     def cost(s: TileShape) -> float:
@@ -75,7 +77,7 @@ def convolve(
     # Without the last axis, it locates the lines that each row of windows reads.
     lines = Windows(*(values[:-1] for values in windows))
     table, rows, taps = window_table(lines, windows.sizes[-1])
-    tile = _tile(filters, typical(result[-1]))
+    tile = _tile(filters, typical(result[-1]), data.dtype)
     form = _Form(
         tile,
         windows.kernel[-1],
@@ -83,6 +85,7 @@ def convolve(
         windows.dilations[-1],
         len(inputs) > 2,
         flipped,
+        data.dtype,
     )
     reach = ceil_div(result[-1], tile.columns) * tile.columns + form.taps * form.dilation
     phase = ceil_div(reach, WIDTH) * WIDTH
@@ -110,13 +113,13 @@ def convolve(
         [row_major(result)],
         threads,
         arguments,
-        scratch=4 * threads * channels * taps * form.stride * phase,
+        scratch=data.dtype.itemsize * threads * channels * taps * form.stride * phase,
     )
 
 
 class _Writer(Writer):
     def __init__(self, form: _Form, tail: Graph | None, arguments: Arguments) -> None:
-        k = Builder(3 + form.has_bias, arguments)
+        k = Builder([form.dtype] * (3 + form.has_bias), arguments)
         super().__init__(k, k.arguments)
         self.form, self.tail = form, tail
         self.formulas = None if tail is None else Formulas(k, k.arguments.formulas, tail)

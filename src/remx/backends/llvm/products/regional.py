@@ -27,7 +27,13 @@ from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.regions import Axis, AxisWriter, Span, axes_of, regions
 from remx.backends.llvm.products.rows import FEW_CHANNELS
-from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, thread_grid, tile_shape
+from remx.backends.llvm.products.tiles import (
+    LINE_FLOATS,
+    Tile,
+    line_length,
+    thread_grid,
+    tile_shape,
+)
 from remx.core.sizes.symbols import computed, typical
 from remx.ops.primitives.windows import Windows
 
@@ -49,6 +55,7 @@ class Problem:
 
     def __init__(self, windows: Windows, groups: int, transposed: bool, data: Slot, filters: int):
         self.windows, self.axes, self.data = windows, axes_of(windows, transposed), data
+        self.dtype = data.type.dtype
         self.groups = Groups(groups, int(data.type.shape[1]) // groups, int(filters) // groups)
         self.pixels = data.type.shape[0] * math.prod(axis.results for axis in self.axes)
         self.layout, self.stride = matrix_layout(data, 1)
@@ -57,7 +64,7 @@ class Problem:
         # A tile of one pixel takes nearly as long as a full one.
         self._waste = 1 + 4 * math.prod(shortness) / typical(data.type.shape[0])
         self._overhead = _PIXEL_COST + _REGION_COST * math.prod(spans) / typical(self.pixels)
-        self.arrangement = min(arrangements(self.groups), key=self._cost)
+        self.arrangement = min(arrangements(self.groups, self.dtype), key=self._cost)
         self.cost = self._cost(self.arrangement)
 
     def _cost(self, arrangement: Arrangement) -> float:
@@ -70,18 +77,19 @@ class Problem:
         """Whether it should be clearly quicker than `gemm`, which sums the padding too."""
         kernel, channels = [axis.kernel for axis in self.axes], self.groups.channels
         joined = kernel[-1] if self.adjacent and channels <= FEW_CHANNELS else 1
-        way = AcrossFilters(tile_shape(self.pixels, self.groups.filters))
+        way = AcrossFilters(tile_shape(self.pixels, self.groups.filters, self.dtype))
         theirs = way.cost(self.groups, math.prod(kernel) / joined, joined * channels)
         return self.cost + _CHECK_COST / typical(self.pixels) < 0.75 * theirs
 
 
 def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
     axes, groups, arrangement = problem.axes, problem.groups, problem.arrangement
-    weights = Arranged(arrangement, groups, axes[0].transposed, tuple(map(Axis.tap_order, axes)))
+    orders, dtype = tuple(map(Axis.tap_order, axes)), problem.dtype
+    weights = Arranged(arrangement, groups, axes[0].transposed, orders, dtype)
     batch, (bundles, panels) = problem.data.type.shape[0], arrangement.panels(groups)
     pixels, taps = problem.pixels, math.prod(a.kernel for a in axes)
     threads = jit.threads_for(int(typical(pixels) * problem.cost))
-    nbytes = 4 * (problem.data.type.size + pixels * groups.number * groups.filters)
+    nbytes = dtype.itemsize * (problem.data.type.size + pixels * groups.number * groups.filters)
     by_rows = typical(nbytes) >= 2 * weights.nbytes
     row_parts, panel_parts = thread_grid(
         threads, batch * axes[0].results, bundles * panels, by_rows
@@ -126,7 +134,7 @@ def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * threads * staging,
+        scratch=dtype.itemsize * threads * staging,
         overwrites=epilogue.overwrites,
     )
 
@@ -272,5 +280,5 @@ class _Writer(Writer):
             self.finisher.finish(self.pixels.load_word(2 * number + 1, Int), cells)
             onward = 2 * (number + way.shape.rows).min(_LISTED - 1)
             (ahead + self.pixels.load_word(onward, Int)).prefetch(level=2)
-            lines = [column + i for i in range(0, way.columns, LINE_FLOATS)]
+            lines = [column + i for i in range(0, way.columns, line_length(k))]
             self.finisher.prefetch(self.pixels.load_word(onward + 1, Int), lines)

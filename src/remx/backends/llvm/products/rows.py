@@ -20,7 +20,7 @@ _MOST_TABLE_ENTRIES = 1 << 24
 class Rows(NamedTuple):
     """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
 
-    For `gemm`, distances and lengths within it count 32-bit words.
+    For `gemm`, distances and lengths within it count the words of its Arithmetic.
     """
 
     layout: Layout

@@ -50,7 +50,7 @@ def _product(problem: Problem) -> tuple[AcrossFilters, int, int]:
     """The arrangement, the rows and each group's columns."""
     rows = problem.data.type.size // problem.data.type.shape[1]
     columns = problem.groups.filters * math.prod(problem.windows.kernel)
-    return AcrossFilters(tile_shape(_ROWS, columns)), rows, columns
+    return AcrossFilters(tile_shape(_ROWS, columns, problem.dtype)), rows, columns
 
 
 def _adjacent_taps(windows: Windows) -> int:
@@ -69,7 +69,9 @@ def cost(problem: Problem) -> float:
     batch, pixels = typical((problem.data.type.shape[0], problem.pixels))
     filters, run = groups.number * groups.filters, _adjacent_taps(windows)
     planes = batch * filters * math.prod(_extents(windows))
-    if planes > min(max(2 * pixels * filters, costs.streamed_bytes() // 4), 1 << 27):
+    if planes > min(
+        max(2 * pixels * filters, costs.streamed_bytes() // problem.dtype.itemsize), 1 << 27
+    ):
         return math.inf
     product = way.cost(groups._replace(filters=columns), 1, groups.channels)
     adding = groups.number * (columns // run * ceil_div(run, WIDTH) * _ADDING_COST + _WAITING_COST)
@@ -119,11 +121,11 @@ def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
     return jit.kernel(
         "convolution:scattering",
         jit.compiled(key, lambda: _Writer(form, epilogue, arguments).write()),
-        [problem.layout, Arranged(way, wide, True, ()), *epilogue.layouts],
+        [problem.layout, Arranged(way, wide, True, (), problem.dtype), *epilogue.layouts],
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * (threads * _STAGING + parts[2] * size),
+        scratch=problem.dtype.itemsize * (threads * _STAGING + parts[2] * size),
         overwrites=epilogue.overwrites,
     )
 

@@ -18,8 +18,9 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot, 
 from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Doubles, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
-from remx.backends.llvm.products.tiles import tile_cycles, tile_shape
+from remx.backends.llvm.products.tiles import span, tile_cycles, tile_shape
 from remx.backends.target import target
+from remx.core.dtypes import DType
 from remx.core.layout import Strides, dense_strides, is_gapless
 from remx.core.sizes.symbols import computed, may_be_ragged, typical
 
@@ -50,6 +51,8 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
     """The methods that should be quicker than the kernel for packed operands, the best first."""
     slots = typical((lhs, rhs, output))
     (*batch, rows, depth), columns = slots[0].type.shape, slots[1].type.shape[-1]
+    # Costs are counted as for float32, so that only the tiles differ.
+    dtype = lhs.type.dtype
 
     def converting(slot: Slot, axis: int | None) -> float:
         if slot.is_weight or _layout(slot, axis) == slot.strides:
@@ -62,9 +65,9 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
         moving = (rows * depth + depth * columns + rows * columns) * costs.MOVING_CYCLES
         return max(cycles, moving) + min(cycles, moving) / 8
 
-    tile = tile_shape(rows, columns)
+    tile = tile_shape(rows, columns, dtype)
     panels = ceil_div(columns, tile.columns)
-    packed = with_memory(ceil_div(rows, tile.rows) * panels * tile_cycles(*tile, depth))
+    packed = with_memory(ceil_div(rows, tile.rows) * panels * _tile_cycles(dtype, *tile, depth))
     packed += converting(slots[0], -1) + converting(slots[2], -1)
     if not rhs.is_weight:
         steps = depth if slots[1].strides[-1] == 1 else max(depth, WIDTH)
@@ -73,46 +76,57 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
     is_dense = all(is_gapless(slot.type.shape[-2:], slot.strides[-2:]) for slot in slots[:2])
     options, slowing = [], _UNPACKED if is_dense else _WITH_GAPS
     for dots, transposed in itertools.product((False, True), repeat=2):
-        cycles, method = _estimate(dots, transposed, rows, depth, columns)
+        cycles, method = _estimate(dots, transposed, rows, depth, columns, dtype)
         conversions = sum(map(converting, slots, method.adjacent_axes()))
         options.append((with_memory(cycles) * slowing + conversions, method))
     return [method for cycles, method in sorted(options) if cycles < packed]
 
 
-def _tiles(dots: bool) -> list[tuple[int, int]]:
+def _tile_cycles(dtype: DType, rows: int, vectors: int, steps: float, slices: int = 1) -> float:
+    return tile_cycles(rows, vectors * span(dtype), steps, slices) / span(dtype)
+
+
+def _tiles(dots: bool, dtype: DType) -> list[tuple[int, int]]:
     if dots:
         sides = [(r, c) for r in (1, 2, 4, 8) for c in (1, 2, 4, 8)]
-        return [(r, c) for r, c in sides if r * c <= WIDTH]
+        return [(r, c) for r, c in sides if r * c * span(dtype) <= WIDTH]
     sides = [(r, v) for r in (1, 2, 3, 4, 6, 8) for v in (1, 2, 3, 4, 8)]
-    return [(r, v * WIDTH) for r, v in sides if r * v + v < target().registers]
+    return [(r, v * WIDTH) for r, v in sides if (r * v + v) * span(dtype) < target().registers]
 
 
 def _estimate(
-    dots: bool, transposed: bool, rows: int, depth: int, columns: int
+    dots: bool, transposed: bool, rows: int, depth: int, columns: int, dtype: DType
 ) -> tuple[float, Method]:
     """The cycles for one matrix, with the best tile."""
     if transposed:
         rows, columns = columns, rows
-    slices = ceil_div(depth, _blocks(dots, 1, 1, rows, depth, columns, 1)[2])
+    slices = ceil_div(depth, _blocks(dots, dtype.itemsize, 1, 1, rows, depth, columns, 1)[2])
 
     def cycles(tile: tuple[int, int]) -> float:
         r, c = tile
         if dots:  # it loads more than a tile of scaled rows, and its lanes must be added up
-            each = tile_cycles(r, c, ceil_div(depth, WIDTH) * 1.2, slices) + 2 * r * c
+            each = _tile_cycles(dtype, r, c, ceil_div(depth, WIDTH) * 1.2, slices) + 2 * r * c
         else:
-            each = tile_cycles(r, c // WIDTH, depth, slices)
+            each = _tile_cycles(dtype, r, c // WIDTH, depth, slices)
             each *= 1 + 0.4 / ceil_div(columns, c) * (columns % c > 0)  # the last tile has masks
         return ceil_div(rows, r) * ceil_div(columns, c) * each
 
-    best = min(_tiles(dots), key=cycles)
+    best = min(_tiles(dots, dtype), key=cycles)
     return cycles(best), Method(dots, transposed, *best)
 
 
 def _blocks(
-    dots: bool, tile_rows: int, tile_columns: int, rows: int, depth: int, columns: int, least: int
+    dots: bool,
+    itemsize: int,
+    tile_rows: int,
+    tile_columns: int,
+    rows: int,
+    depth: int,
+    columns: int,
+    least: int,
 ) -> tuple[int, int, int]:
     """The rows and columns of a task, of which there are at least `least`, and a slice's depth."""
-    room, depth = costs.chunk_bytes() // 4, min(depth, _PART)
+    room, depth = costs.chunk_bytes() // itemsize, min(depth, _PART)
     widest = room // depth if dots else _WIDEST_BLOCK
     steps = _PART if dots else min(max(room // 8 // min(columns, widest), _STREAMS, 2 * rows), 512)
     across = ceil_div(columns, max(widest, 1))
@@ -154,7 +168,8 @@ def product(op: Any, inputs: Sequence[Slot], output: Slot, method: Method) -> Ke
     threads = jit.threads_for(matrices * work)
     is_even = typical(matrices * parts) % threads == 0 or typical(matrices * parts) > 4 * threads
     sizes = method.rows, method.columns, rows, depth, columns, 1 if is_even else threads
-    height, width, steps = computed(_blocks, method.dots, *sizes)
+    itemsize = inputs[0].type.dtype.itemsize
+    height, width, steps = computed(_blocks, method.dots, itemsize, *sizes)
     ragged = may_be_ragged(depth, WIDTH) if method.dots else may_be_ragged(columns, method.columns)
     form = _Form(method, len(batch), ragged, not method.dots and steps < depth, parts > 1)
     pitch = ceil_div(columns, method.columns) * method.columns if form.parted else width
@@ -183,7 +198,7 @@ def product(op: Any, inputs: Sequence[Slot], output: Slot, method: Method) -> Ke
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=4 * kept_rows * pitch,
+        scratch=itemsize * kept_rows * pitch,
         overwrites=epilogue.overwrites,
     )
 

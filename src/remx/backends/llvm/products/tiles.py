@@ -1,16 +1,27 @@
 """The innermost part of every matrix product: a tile of the result, summed in registers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
 from remx.backends.target import target
+from remx.core.dtypes import DType, float32, float64
 from remx.core.sizes.symbols import typical
 
 _LINE_BYTES = 64
 LINE_FLOATS = _LINE_BYTES // 4
+
+
+def line_length(k: Builder) -> int:
+    """How many of the kernel's numbers a line of the cache holds."""
+    return _LINE_BYTES // k.scratch.BYTES
+
+
+def span(dtype: DType) -> int:
+    """How many registers a vector of sums takes."""
+    return 2 if dtype == float64 else 1
 
 
 class TileShape(NamedTuple):
@@ -22,14 +33,19 @@ class TileShape(NamedTuple):
         return self.vectors * WIDTH
 
 
-def tile_shape(rows: int, columns: int) -> TileShape:
+def in_vectors(shapes: Iterable[tuple[int, int]], dtype: DType) -> list[TileShape]:
+    """Of tiles whose widths are given in registers, those that whole vectors fill."""
+    return [TileShape(rows, n // span(dtype)) for rows, n in shapes if n % span(dtype) == 0]
+
+
+def tile_shape(rows: int, columns: int, dtype: DType = float32) -> TileShape:
     """The shape that wastes least. Narrow tiles load more for each multiplication."""
     rows, columns = typical((rows, columns))
     if target().registers >= 32:
-        options = {TileShape(6, 4): 1.0, TileShape(8, 3): 1.01, TileShape(8, 2): 1.06}
+        slowing = {(6, 4): 1.0, (8, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
     else:
-        options = {TileShape(6, 2): 1.0, TileShape(4, 3): 1.01}
-    options[TileShape(8, 1)] = 1.3
+        slowing = {(6, 2): 1.0, (4, 3): 1.01, (8, 1): 1.3}
+    options = {s: slowing[s.rows, s.vectors * span(dtype)] for s in in_vectors(slowing, dtype)}
     best = min(options, key=lambda s: ceil_div(columns, s.columns) * s.columns * options[s])
     return best._replace(rows=ceil_div(rows, ceil_div(rows, best.rows)) if rows < 24 else best.rows)
 
@@ -70,13 +86,13 @@ class Readahead:
     def __init__(self, k: Builder, start: Pointer, width: Any, tiles: Int, lines: int) -> None:
         """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
         self.position, self.lines = k.variable(start), lines
-        self.step = ceil_div(k.integer(4 * width), tiles).min(lines * _LINE_BYTES)
+        self.step = ceil_div(k.integer(k.scratch.BYTES * width), tiles).min(lines * _LINE_BYTES)
 
     @staticmethod
-    def lines_for(tile: TileShape, tiles: int) -> int:
+    def lines_for(tile: TileShape, tiles: int, dtype: DType = float32) -> int:
         """How many lines each step must ask for, if so many tiles are to cover the next panel."""
         # A line too many costs next to nothing, while each count needs a kernel of its own.
-        return ceil_div(4 * tile.columns, _LINE_BYTES * min(typical(tiles), 2))
+        return ceil_div(dtype.itemsize * tile.columns, _LINE_BYTES * min(typical(tiles), 2))
 
     def advance(self) -> None:
         for line in range(self.lines):
