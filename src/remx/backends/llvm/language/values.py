@@ -347,11 +347,13 @@ class DoublePointer(Pointer):
 
 
 def transposed(rows: list[Vector]) -> list[Vector]:
-    """The columns of a square of vectors. Each round interleaves its two halves."""
-    half = WIDTH // 2
-    picks = [[start + i // 2 + WIDTH * (i % 2) for i in range(WIDTH)] for start in (0, half)]
-    for _ in range(half.bit_length()):
-        rows = [rows[i].shuffle(rows[i + half], lanes) for i in range(half) for lanes in picks]
+    """The columns of a square of vectors. Each round swaps the corners of smaller blocks."""
+    rows, side = list(rows), WIDTH
+    while side := side // 2:
+        low = [WIDTH + lane - side if lane & side else lane for lane in range(WIDTH)]
+        for top in (row for row in range(WIDTH) if not row & side):
+            a, b = rows[top], rows[top + side]
+            rows[top], rows[top + side] = a.shuffle(b, low), a.shuffle(b, [i + side for i in low])
     return rows
 
 

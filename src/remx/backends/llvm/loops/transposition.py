@@ -1,6 +1,8 @@
 """Copies between layouts whose innermost axes differ."""
 
+import itertools
 import math
+from contextlib import nullcontext
 
 from remx.backends import costs
 from remx.backends.interface import Kernel
@@ -55,7 +57,8 @@ def _write(short: int, few: int, is_far: bool, dtype: DType, arguments: Argument
     given = k.read(k.arguments)
     (along, along_stride), (across, across_stride) = given.along, given.across
     # A few squares in each direction, so that whole cache lines and pages are used on both sides.
-    block = 4 * WIDTH if not (short or few) else 16 * WIDTH
+    block = 64 if not (short or few) else 16 * WIDTH
+    lines = range(0, WIDTH * is_far, 64 // dtype.itemsize)
     dims = [*given.lengths, ceil_div(along, block), ceil_div(across, block)]
     for *outer, down, over in k.positions(dims, *k.share(math.prod(dims))):
         source = k.operands[0] + dot(outer, given.source_strides)
@@ -75,19 +78,22 @@ def _write(short: int, few: int, is_far: bool, dtype: DType, arguments: Argument
                 if few:
                     cells = [j * few + number * WIDTH for number in range(few)]
                     rows = [(source + c).load(k.first_lanes(across * few - c)) for c in cells]
-                    vectors = [thinned(rows, first) for first in range(few)]
-                else:
-                    starts = [
-                        source + (j + r).min(across - 1) * across_stride + i for r in range(WIDTH)
-                    ]
-                    for start in starts if is_far else ():
-                        (start + source_ahead).prefetch(level=2)
-                    vectors = transposed([start.load(lanes) for start in starts])
-                mask = k.first_lanes(across - j)
-                for r, vector in enumerate(vectors):
-                    with k.when(i + r < along):
-                        cell = target + (i + r) * along_stride + j
-                        cell.store(vector, mask)
-                        if is_far:
-                            (cell + target_ahead).prefetch(level=2)
+                    for r in range(few):
+                        cell = target + r * along_stride + j
+                        cell.store(thinned(rows, r), k.first_lanes(across - j))
+                    continue
+                # Masks slow every load and store, so only the squares at the edges have them.
+                for is_whole in k.either((i + WIDTH <= along) & (j + WIDTH <= across)):
+                    numbers = [j + r if is_whole else (j + r).min(across - 1) for r in range(WIDTH)]
+                    starts = [source + number * across_stride + i for number in numbers]
+                    for start, line in itertools.product(starts, lines):
+                        (start + source_ahead + line).prefetch(level=2)
+                    vectors = transposed([x.load(None if is_whole else lanes) for x in starts])
+                    mask = None if is_whole else k.first_lanes(across - j)
+                    for r, vector in enumerate(vectors):
+                        with nullcontext() if is_whole else k.when(i + r < along):
+                            cell = target + (i + r) * along_stride + j
+                            cell.store(vector, mask)
+                            for line in lines:
+                                (cell + target_ahead + line).prefetch(level=2)
     return k
