@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.environments import BenchmarkError, Environments
+from benchmarks.layers import chart
 from benchmarks.layers.generator import KINDS, Layer, layer
 from benchmarks.summary import lower_quartile
 from benchmarks.sweep.client import AVX2, SOURCE, Worker
@@ -143,6 +144,7 @@ def _options() -> Any:
     parser.add_argument("--worst", type=int, default=15, help="how many layers to list")
     parser.add_argument("--verbose", action="store_true", help="print each layer as it is timed")
     parser.add_argument("--json", type=Path, help="a file for every figure")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the distribution of speeds")
     parser.add_argument("--mxnet-python", help="one that has MXNet 1.9.1")
     return parser.parse_args()
 
@@ -178,6 +180,8 @@ def main() -> None:
         options.json.write_text(json.dumps(results))
     if results:
         _report(results, options.worst)
+    if results and options.chart:
+        options.chart.write_text(chart.svg([(result.layer, result.ratio) for result in results]))
 
 
 if __name__ == "__main__":
