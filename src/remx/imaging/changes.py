@@ -19,12 +19,15 @@ class Packed(NamedTuple):
     channels: int
     # Three channels may have an unused byte after them.
     pixel_bytes: int
+    # The unused pixels after each row.
+    margin: int = 0
 
     def pictures(self) -> Iterator[Picture]:
         start = 0
         for width, height in self.sizes.tolist():
-            image: Any = np.ndarray((height, width, self.pixel_bytes), np.uint8, self.memory, start)
-            yield Picture(image[:, :, : self.channels])
+            shape = height, width + self.margin, self.pixel_bytes
+            image: Any = np.ndarray(shape, np.uint8, self.memory, start)
+            yield Picture(image[:, :width, : self.channels])
             start += image.size
 
 
@@ -177,6 +180,7 @@ class Changes:
             and (self.sizes == out.shape[:1:-1]).all()
             and out.strides[3] == out.itemsize
         )
-        sizes = np.array(self._all_sizes)
-        memory, _, channels, pixel_bytes = images
-        return kernels.stack(memory, channels, pixel_bytes, sizes) if fills else None
+        memory, first, channels, pixel_bytes, margin = images
+        sizes = np.array([np.add(first, (margin, 0)), *self._all_sizes])
+        stack = kernels.stack(memory, channels, pixel_bytes, sizes) if fills else None
+        return stack and stack.cropped(np.zeros((1, 2), np.int64), first)

@@ -32,7 +32,8 @@ CHANNELS = {GREY: 1, COLOR: 3, UNCHANGED: 4}
 _RARE_FORMATS = ("BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 FAILURES = (
     *(OSError, ValueError, SyntaxError, EOFError, struct.error),
-    *(Image.DecompressionBombError, imagecodecs.JpegError, imagecodecs.PngError),
+    *(Image.DecompressionBombError, imagecodecs.JpegError),
+    *(imagecodecs.PngError, imagecodecs.TiffError),
 )
 # Even a blank JPEG spends a bit on each block of 8 by 8, and deflate a byte on 1032 of a PNG's.
 _JPEG_PIXELS_PER_BYTE, _PNG_PIXELS_PER_BYTE = 8 * 64, 8 * 1032

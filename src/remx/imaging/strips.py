@@ -5,6 +5,7 @@ processor for its features, which in a virtual machine takes longer than the dec
 TIFF's Technical Note 2 lets each strip be a whole JPEG file.
 """
 
+import math
 import struct
 
 import imagecodecs
@@ -18,6 +19,8 @@ from remx.imaging.headers import JPEG_START, Kind
 # only thumbnails gain, and only if no others have to be put among them.
 _IS_RECENT = Version(imagecodecs.__version__) >= Version("2026.11")
 _FEWEST, _MOST_PIXELS = 4, 1 << (16 if _IS_RECENT else 12)
+# They decode into a buffer of their own, whose rows a spare pixel keeps from being aligned.
+_MARGIN = 0 if _IS_RECENT else 1
 # A strip that lacks a Huffman table would use the last strip's. So each starts with tables that fail
 # when they are used, since they have three codes of one bit.
 _NO_TABLES = b"".join(bytes([slot, 3, *[0] * 18]) for slot in (0, 1, 2, 3, 16, 17, 18, 19))
@@ -29,21 +32,23 @@ _START = struct.Struct("<4sI")
 def decode(files: list[bytes], rows: list[int], kind: Kind, channels: int) -> np.ndarray | None:
     """The files at `rows`, from top to bottom, or None if they are better decoded singly.
 
-    The pixels are grey, RGB or RGBA, depending on the library's version.
+    The pixels are grey, RGB or RGBA, and a row may have a spare one, depending on the library.
     """
     count, pixels = len(rows), kind.height * kind.width
     if count < (_FEWEST if _IS_RECENT else max(len(files), _FEWEST)) or pixels > _MOST_PIXELS:
         return None
     if not kind.sampling or kind.components > channels:  # TIFF does not give a colour file's luma
         return None
+    kind = kind._replace(width=kind.width + _MARGIN)
     tiff = _tiff_of([_STRIP_START + files[n][len(JPEG_START) :] for n in rows], kind)
-    room = codecs.room_for(4 * count * pixels).data
+    shape = count * kind.height, kind.width, kind.components if _IS_RECENT else 4
+    sheet = codecs.room_for(math.prod(shape)).reshape(shape)
     try:
-        sheet = np.atleast_3d(imagecodecs.tiff_decode(tiff, asrgb=True, out=room))
-    except imagecodecs.TiffError:
+        imagecodecs.tiff_decode(tiff, asrgb=True, out=sheet)
+    except codecs.FAILURES:
         return None
     # Before 2026.11, a strip that fails is left black in silence.
-    return sheet if sheet.reshape(count, pixels, -1)[:, ::17, 0].any(1).all() else None
+    return sheet if sheet[:, :, 0].reshape(count, -1)[:, ::17].any(1).all() else None
 
 
 def _tiff_of(files: list[bytes], kind: Kind) -> bytes:

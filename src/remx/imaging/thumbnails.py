@@ -41,9 +41,10 @@ def decode_many(files: list[bytes], flag: int, most_pixels: int) -> Packed:
                 except codecs.FAILURES:
                     out[...] = codecs.decode(files[n], depth_flag)  # what is left, or a clear error
         elif len(rows) == len(files) and sheet.shape[2] >= channels:
-            return Packed(sheet.ravel(), sizes, channels, sheet.shape[2])
+            margin = sheet.shape[1] - kind.width
+            return Packed(sheet.ravel(), sizes, channels, sheet.shape[2], margin)
         else:
-            pixels = codecs.with_channels(sheet, depth_flag).reshape(len(rows), -1)
+            pixels = codecs.with_channels(sheet[:, : kind.width], depth_flag).reshape(len(rows), -1)
             places = sliding_window_view(memory, pixels.shape[1], writeable=True)
             places[[starts[n] for n in rows]] = pixels
     memory = codecs.with_channels(memory.reshape(1, -1, depth), flag).ravel()
