@@ -62,11 +62,9 @@ def define(network: str) -> HybridBlock:
 def load(case: Case) -> HybridBlock:
     """With its exported weights, read one at a time so that they do not count twice in memory."""
     net = define(str(case.network))
+    parameters = net.collect_params()
     with np.load(case.folder / "weights.npz") as weights:
-        for name, parameter in net.collect_params().items():
-            value = mx.nd.array(weights[name])
-            parameter.shape = value.shape
-            parameter.initialize(mx.init.Zero())
-            parameter.set_data(value)
+        for name in parameters:
+            parameters.load_dict({name: mx.nd.array(weights[name])}, mx.cpu(), allow_missing=True)
     mx.nd.waitall()
     return net
