@@ -4,13 +4,15 @@ import random
 from typing import NamedTuple
 
 # With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
-# what it must, kernels use all threads, batches run in parts, and Winograd and skipping zeros pay.
+# what it must, kernels use all threads, batches run in parts, Winograd and skipping zeros pay, and
+# weights are packed away.
 _LOWERED = """\
-import remx.compiler.single, remx.runtime.eager.calls
+import remx.compiler.single, remx.core.tensor, remx.runtime.eager.calls
 from remx.backends import costs
 remx.compiler.single._LARGE //= 1 << 13
 remx.compiler.single._TINY //= 1 << 8
 remx.runtime.eager.calls._WORTH_RELEASING //= 1 << 8
+remx.core.tensor._LARGE_WEIGHT_BYTES //= 1 << 11
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8
 costs.READ_COST //= 16

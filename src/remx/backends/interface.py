@@ -205,6 +205,9 @@ class Backend(Protocol):
     def data_kernels(self) -> DataKernels | None:
         return None
 
+    def trim_memory(self) -> None:
+        """Finishes making kernels, and gives back the memory that this took."""
+
     def peak_gflops(self, steps: int, runs: int) -> float | None:
         """The best rate in some runs of so many steps of multiply-adds, if it can measure that."""
         return None

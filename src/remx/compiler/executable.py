@@ -147,16 +147,17 @@ class Planned:
             plan = self.plans.find(arrays, sizes)
             derived = plan.prepare(tensors, arrays)
         else:
-            arrays = snapshot.arrays.copy()
-            for position in same.arguments:
-                arrays[position] = tensors[position].read()
-            key = (sizes, *[arrays[position].flags.c_contiguous for position in same.arguments])
+            given = {position: tensors[position].read() for position in same.arguments}
+            key = (sizes, *[array.flags.c_contiguous for array in given.values()])
             findings = snapshot.findings(self)
             if (found := findings.get(key)) is None:
-                plan = self.plans.find(arrays, sizes)
-                known = findings.get(plan) or (plan, plan.prepare(tensors, arrays))
+                plan = self.plans.find(snapshot.arrays_with(given), sizes)
+                known = findings.get(plan) or (plan, *snapshot.operands_of(plan, tensors))
                 found = findings.put(key, findings.put(plan, known))
-            plan, derived = found
+            plan, derived, weights = found
+            arrays = list(map(Tensor.read, tensors)) if observers else weights.copy()
+            for position, array in given.items():
+                arrays[position] = array
         binding = plan.bind(sizes)
         if self._parts is None:
             return plan.run(arrays, derived, binding)

@@ -21,6 +21,7 @@ _queue: deque["Compilation"] = deque()
 # Each holds its lock while it works, and ends when the queue is empty.
 _helpers: list[tuple[threading.Thread, Any]] = []
 _this_thread = threading.local()
+_has_compiled = False
 
 
 class _LockForOthers:
@@ -101,7 +102,8 @@ class Compilation:
     """Starts on an idle core if there is one. To be made and read with `forking.loading` held."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        global _has_compiled
+        self._text, _has_compiled = text, True
         self._result: bytes | Exception | None = None
         _queue.append(self)
         _add_helper(min(threads_in_use(), _MOST_THREADS) - 1)
@@ -163,6 +165,15 @@ def _finish_all() -> None:
     _helpers.clear()
     while _run_next():  # no thread could be started
         pass
+
+
+def finish_all_new() -> bool:
+    """Whether anything was compiled since this was last asked."""
+    global _has_compiled
+    with forking.loading:
+        _finish_all()
+        answer, _has_compiled = _has_compiled, False
+    return answer
 
 
 forking.finish_before_fork(_finish_all)

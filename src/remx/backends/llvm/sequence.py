@@ -61,11 +61,14 @@ class _Sequence:
         return groups
 
 
+def runner() -> jit.Compiled:
+    return jit.compiled("sequence", lambda: _write(Arguments(table=np.empty(0), count=0)))
+
+
 def launch_of(table: np.ndarray) -> Launch:
     """Runs kernels in turn. A row of `table` has the address of one's code, then of its words."""
     arguments = Arguments(table=table, count=len(table))
-    code = jit.compiled("sequence", lambda: _write(arguments))
-    kernel = jit.kernel("sequence", code, [], [], 1, arguments)
+    kernel = jit.kernel("sequence", runner(), [], [], 1, arguments)
     return kernel.launcher(np.array([0, *kernel.constants], np.int64))
 
 

@@ -54,7 +54,7 @@ class Plan:
         self.steps, self.trace = steps, trace
         used = dict.fromkeys(place.buffer.region for step in steps for place in step.reads)
         inputs = [region for region in used if isinstance(region, Input)]
-        self._input_positions = [region.position for region in inputs]
+        self.input_positions = [region.position for region in inputs]
         self._derived = [region for region in used if isinstance(region, Derived)]
         self._sources = sorted({position for d in self._derived for position in d.sources})
         regions = [None, ARENA, KEPT, *map(Output, range(len(outputs))), *inputs, *self._derived]
@@ -124,7 +124,7 @@ class Plan:
         if outputs is None:
             outputs = [empty(*description) for description in binding.outputs]
         arena = allocate(binding.arena_bytes) if binding.arena_bytes else _NOTHING
-        regions = [arena, kept, *outputs, *[arrays[i] for i in self._input_positions]]
+        regions = [arena, kept, *outputs, *[arrays[i] for i in self.input_positions]]
         addresses = [0, *map(address_of, regions)]
         is_same = binding is frame.binding and derived.addresses is frame.derived_addresses
         if not is_same or addresses != frame.addresses:

@@ -1,11 +1,15 @@
 """Lets a call skip all work for each weight while no weight has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
+from remx.compiler.plan.plan import DerivedData, Plan
 from remx.core.cache import LRU
-from remx.core.tensor import Tensor, watch, watched_changes
+from remx.core.memory import release_idle
+from remx.core.tensor import UNREAD, Tensor, is_large_weight, watch, watched_changes
 
 
 class Snapshot:
@@ -13,10 +17,26 @@ class Snapshot:
 
     def __init__(self, tensors: Sequence[Tensor], arguments: Sequence[int]) -> None:
         weights = [None if i in arguments else tensor for i, tensor in enumerate(tensors)]
+        large = [x.storage for x in weights if x and is_large_weight(x.type.nbytes)]
+        # Memory is about to peak, and what loading the network has left will not be used again.
+        self._is_first = not all(storage.watched for storage in large)
+        if self._is_first:
+            release_idle()
         self.is_reliable = all([watch(tensor) for tensor in weights if tensor])  # noqa: C419  (all of them)
         self.moment = watched_changes.latest
-        self.arrays: list[Any] = [tensor and tensor.read() for tensor in weights]
+        self._arrays: list[Any] = [tensor and tensor.peek() for tensor in weights]
         self._findings: WeakKeyDictionary[Any, LRU[Any]] = WeakKeyDictionary()
+
+    def arrays_with(self, arguments: Mapping[int, np.ndarray]) -> list[Any]:
+        return list(map(arguments.get, range(len(self._arrays)), self._arrays))
+
+    def operands_of(self, plan: Plan, tensors: Sequence[Tensor]) -> tuple[DerivedData, list[Any]]:
+        """With the weights that it reads as they are. Large ones that it only packs stay UNREAD."""
+        weights = self._arrays.copy()
+        for position in plan.input_positions:
+            if weights[position] is UNREAD:
+                weights[position] = tensors[position].read()
+        return plan.prepare(tensors, weights), weights
 
     def findings(self, owner: Any) -> LRU[Any]:
         """A cache that ends with the snapshot, or with its owner."""
