@@ -1,6 +1,7 @@
 """Missing libraries, the kernel cache and reports."""
 
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -62,7 +63,8 @@ def test_the_oldest_kernels_are_trimmed(tmp_path):
         assert [disk_cache.load(key) is not None for key in "abc"] == [True, True, False]
 
 
-def test_neither_library(fresh_python):
+@pytest.mark.parametrize(("llvm", "advice"), [("1", "pip install llvmlite"), ("0", "onednn-cpu")])
+def test_neither_library(fresh_python, llvm, advice):
     program = """
         import sys, warnings
         from remx.backends import onednn_library
@@ -77,10 +79,24 @@ def test_neither_library(fresh_python):
         for warning in caught:
             print(warning.message)
     """
-    lines = sorted(fresh_python(program, REMX_ONEDNN_LIBRARY="").stdout.splitlines())
-    assert len(lines) == 2
-    assert "without its compiled kernels" in lines[0] and "pip install llvmlite" in lines[0]
-    assert "without oneDNN" in lines[1] and "onednn-cpu-gomp" in lines[1]
+    (line,) = fresh_python(program, REMX_ONEDNN_LIBRARY="", REMX_LLVM=llvm).stdout.splitlines()
+    assert advice in line
+
+
+@pytest.mark.needs("llvm")
+@pytest.mark.skipif(sys.platform != "linux", reason="calls prctl")
+def test_without_executable_memory(fresh_python):
+    program = """
+        import ctypes, sys
+        if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):  # PR_SET_MDWE
+            sys.exit(print("unsupported"))
+        from compiler.ways import check, normal
+        check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
+    """
+    done = fresh_python(program)
+    if done.stdout:
+        pytest.skip("needs Linux 6.3")
+    assert done.stderr.count("Warning") == 1 and "may not make memory executable" in done.stderr
 
 
 @pytest.mark.needs("onednn")

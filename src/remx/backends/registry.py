@@ -37,7 +37,9 @@ class Registration:
             with forking.loading, loading_modules():
                 return self.load()
         except UnavailableError as error:
-            warnings.warn(str(error), stacklevel=2)
+            # Only the first choice is missed: it takes nearly every step.
+            if self is next(entry for entry in registered if not entry.switched_off_by()):
+                warnings.warn(str(error), stacklevel=2)
             return str(error)
 
     @property

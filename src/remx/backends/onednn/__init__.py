@@ -1,14 +1,28 @@
 """oneDNN, through its C API."""
 
+import mmap
+import sys
+
 from remx.backends.interface import Backend
 from remx.backends.onednn_library import load_onednn, why_missing
 from remx.backends.registry import Registration, UnavailableError, register
 from remx.core.settings import settings
 
 
+def _may_generate_code() -> bool:
+    if sys.platform == "linux":
+        try:
+            mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC).close()
+        except PermissionError:
+            return False
+    return True
+
+
 def _load() -> Backend:
+    if not _may_generate_code():
+        raise UnavailableError("remx runs without oneDNN, since memory may not be made executable.")
     if (library := load_onednn()) is None:
-        raise UnavailableError(f"remx runs without oneDNN, which is slower. {why_missing()}")
+        raise UnavailableError(f"remx runs without oneDNN. {why_missing()}")
     from remx.backends.onednn.backend import OneDnn
 
     return OneDnn(library)
