@@ -20,9 +20,12 @@ def skip_without(*backends):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*backends): skip unless these are installed")
+    config.addinivalue_line("markers", "posix: skip on Windows, for forks, signals or links")
 
 
 def pytest_runtest_setup(item):
+    if os.name != "posix" and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX")
     for marker in item.iter_markers("needs"):
         skip_without(*marker.args)
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -122,6 +123,7 @@ def pid_loader():
     return DataLoader(NUMBERS, 1, batchify_fn=lambda _: os.getpid(), num_workers=2)
 
 
+@pytest.mark.posix
 def test_a_killed_worker_is_an_error_and_the_next_pass_has_new_ones():
     loader = pid_loader()
     first = set(loader)
@@ -132,6 +134,7 @@ def test_a_killed_worker_is_an_error_and_the_next_pass_has_new_ones():
     assert len(set(loader) - first) == 2
 
 
+@pytest.mark.posix
 def test_workers_end_with_their_loader():
     loader = pid_loader()
     pids = set(loader)
@@ -158,7 +161,8 @@ os.kill(os.getpid(), 9)
 @pytest.mark.parametrize("mode", POOLS)
 def test_a_stuck_worker_times_out(mode):
     release = threading.Event()
-    loader = DataLoader(NUMBERS, 1, batchify_fn=lambda _: release.wait(), timeout=0.05, **mode)
+    wait = release.wait if "thread_pool" in mode else time.sleep  # no lock can be pickled
+    loader = DataLoader(NUMBERS, 1, batchify_fn=lambda _: wait(60), timeout=0.05, **mode)
     try:
         with pytest.raises(multiprocessing.TimeoutError, match="timeout"):
             list(loader)

@@ -171,6 +171,7 @@ def test_refusals(options, message):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_forked_child_carries_on():
     def rest():
         assert epoch(batches) == [([4, 5, 6, 7], 0), ([8, 9, 0, 1], 2)]

@@ -131,6 +131,7 @@ def read_all(reader):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_sharing_a_reader(tmp_path):
     paths = written(tmp_path, ((key, b"%d" % key * key) for key in range(500)))
     reader = recordio.MXIndexedRecordIO(*paths, "r")

@@ -21,6 +21,7 @@ def test_the_old_contents_stay_until_the_new_are_whole(tmp_path):
     assert path.read_bytes() == b"new"
 
 
+@pytest.mark.posix
 def test_links_and_permissions_are_kept(tmp_path):
     path, link = tmp_path / "file", tmp_path / "link"
     path.write_bytes(b"old")

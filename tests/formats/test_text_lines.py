@@ -6,6 +6,7 @@ import mxnet as mx
 from remx.formats.files.text_lines import KEEP_BYTES, numbered_lines
 
 
+@pytest.mark.posix
 def test_a_pipe_loses_no_lines():
     source, sink = os.pipe()
     os.write(sink, "first\r\n\n last\n".encode("utf-8-sig"))

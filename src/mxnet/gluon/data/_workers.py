@@ -19,6 +19,7 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent import futures
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 from mxnet.gluon.data import _channel
@@ -97,20 +98,28 @@ def _serve(channel: socket.socket, load: Load, mode: Any) -> None:
             outbox.put(_channel.encode((_portable(error), traceback.format_exc())))
 
 
-def _started(*arguments: Any) -> Any:
-    """Forking lets data sets and transforms be lambdas and closures, which cannot be pickled. On
-    macOS it may crash system libraries, so it is the last resort there, unless it was asked for."""
+class _Shipped:
+    """Reaches a spawned process even if it holds lambdas, closures or a notebook's classes."""
 
-    def start(method: str) -> Any:
-        context: Any = multiprocessing.get_context(method)
-        process = context.Process(target=_serve, args=arguments, daemon=True)
-        process.start()
-        return process
+    def __init__(self, load: Load) -> None:
+        self._load = load
 
-    if sys.platform == "darwin" and multiprocessing.get_start_method(allow_none=True) != "fork":
-        with contextlib.suppress(pickle.PicklingError, AttributeError, TypeError):
-            return start("spawn")
-    return start("fork" if hasattr(os, "fork") else "spawn")
+    def __reduce__(self) -> Any:
+        if hasattr(sys.modules["__main__"], "__file__"):  # which the process can import
+            with contextlib.suppress(pickle.PicklingError, AttributeError):
+                return pickle.loads, (bytes(ForkingPickler.dumps(self._load)),)
+        import cloudpickle
+
+        return pickle.loads, (cloudpickle.dumps(self._load),)
+
+
+def _new_process(channel: socket.socket, load: Load) -> Any:
+    """A fork copies no data set. But Windows has none, and on macOS it may crash system libraries."""
+    was_asked_for = multiprocessing.get_start_method(allow_none=True) == "fork"
+    forks = was_asked_for or sys.platform not in ("win32", "darwin")
+    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
+    arguments = channel, load if forks else _Shipped(load), state.mode
+    return context.Process(target=_serve, args=arguments, daemon=True)
 
 
 class _Worker:
@@ -118,8 +127,9 @@ class _Worker:
         self.channel, theirs = socket.socketpair()
         _worker_sides[threading.get_ident()] = theirs
         _parent_sides.add(self.channel)
+        self.process = _new_process(theirs, load)
         with theirs:
-            self.process = _started(theirs, load, state.mode)
+            self.process.start()
         del _worker_sides[threading.get_ident()]
         # The pool's finalizer holds the workers, so nothing here may lead back to the pool.
         self.awaited: deque[Reply] = deque()
