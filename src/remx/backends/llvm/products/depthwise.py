@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
@@ -23,10 +24,11 @@ from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, parts_for
+from remx.backends.llvm.products.tiles import line_length
 from remx.core.dtypes import DType
 from remx.core.layout import row_major
-from remx.core.sizes.symbols import may_be_ragged
-from remx.core.types import Shape
+from remx.core.sizes.symbols import may_be_ragged, typical
+from remx.core.types import Shape, TensorType
 from remx.ops.primitives.windows import Windows
 
 Pixel = tuple[int, ...]
@@ -96,6 +98,28 @@ class _Image(Writer):
             found[pixel] = self.holds(corner, pixel).choose(line + x * self.stride, self.zeros)
         return found
 
+    def prefetch(self, image: Int, corner: Sequence[Int], step: Pixel, channel: Int) -> None:
+        pixel, cells = _ahead(self.k, (image, self.height, self.width), corner, step, channel)
+        for cell in cells[:: self.k.scratch.BYTES // self.start.BYTES]:
+            (self.start + pixel * self.stride + cell).prefetch(level=2)
+
+
+def _ahead(
+    k: Builder, image: Sequence[Int], corner: Sequence[Int], step: Pixel, channel: Int
+) -> tuple[Int, list[Int]]:
+    """A pixel, and lines from it on, such that a row of blocks asks for a later row's in order.
+
+    The processor cannot foresee the many short runs that a block reads.
+    """
+    (number, height, width), area = image, math.prod(step)
+    pixel = (number * height + corner[0] + step[0] + 2) * width + corner[1] * step[0]
+    return pixel, [channel * area + cell for cell in range(0, area * WIDTH, line_length(k))]
+
+
+def _is_far(*types: TensorType) -> bool:
+    """Whether the operands are too large to be in a near cache already."""
+    return sum(typical(type_.nbytes) for type_ in types) > costs.resident_bytes()
+
 
 def _blocks(
     k: Builder, stencil: Stencil, dims: Sequence[Int], share: Any
@@ -113,10 +137,12 @@ def convolve(
     stencil, ragged = _stencil(op.windows, transposed), result[1] % WIDTH > 0
     arguments = Arguments(epilogue=epilogue.arguments, data=_Image.arguments(data), result=result)
     weights = Panels(weight.type.shape, 0, 1, WIDTH, arithmetic=plain_arithmetic(data.type.dtype))
-    key = "depthwise", stencil, ragged, epilogue.form
+    form = stencil, ragged, _is_far(data.type, data.type._replace(shape=result))
     return jit.kernel(
         "convolution:depthwise",
-        jit.compiled(key, lambda: _write(stencil, ragged, epilogue, arguments)),
+        jit.compiled(
+            ("depthwise", form, epilogue.form), lambda: _write(*form, epilogue, arguments)
+        ),
         [matrix_layout(data, 1)[0], weights, *epilogue.layouts],
         [epilogue.output_layout],
         jit.threads_for(2 * data.type.size),
@@ -125,7 +151,9 @@ def convolve(
     )
 
 
-def _write(stencil: Stencil, ragged: bool, epilogue: Epilogue, arguments: Arguments) -> Builder:
+def _write(
+    stencil: Stencil, ragged: bool, is_far: bool, epilogue: Epilogue, arguments: Arguments
+) -> Builder:
     k = Builder(epilogue.form.dtypes, arguments)
     finisher, source = EpilogueWriter(k, epilogue), _Image(k, k.arguments.data, k.operands[0])
     batch, channels, height, width = k.read(k.arguments.result)
@@ -134,6 +162,10 @@ def _write(stencil: Stencil, ragged: bool, epilogue: Epilogue, arguments: Argume
         for channel in k.range(0, channels, WIDTH):
             mask = k.first_lanes(channels - channel) if ragged else None
             weights = k.operands[1] + channel * stencil.taps
+            if is_far:
+                source.prefetch(image, corner, stencil.source_step, channel)
+                place = (image, height, width), (top, left), stencil.result_step
+                finisher.prefetch(*_ahead(k, *place, channel))
             sums = dict.fromkeys(stencil.results(), k.vector(0))
             for pixel, result, tap in stencil.terms:
                 value = (pixels[pixel] + channel).load(mask)
@@ -156,7 +188,7 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
         batch=maps.type.shape[0],
     )
     dtype = computing_dtype(data.type.dtype)
-    form = stencil, (maps.type.dtype, data.type.dtype, dtype)
+    form = stencil, (maps.type.dtype, data.type.dtype, dtype), _is_far(maps.type, data.type)
     return jit.kernel(
         "convolution:depthwise weight gradient",
         jit.compiled(("depthwise gradient", form), lambda: _write_gradient(*form, arguments)),
@@ -168,7 +200,9 @@ def weight_gradient(windows: Windows, maps: Slot, data: Slot, weight: Shape) -> 
     )
 
 
-def _write_gradient(stencil: Stencil, dtypes: Sequence[DType], arguments: Arguments) -> Builder:
+def _write_gradient(
+    stencil: Stencil, dtypes: Sequence[DType], is_far: bool, arguments: Arguments
+) -> Builder:
     k = Builder(dtypes, arguments)
     sums, maps = SumsWriter(k, WIDTH), _Image(k, k.arguments.maps, k.operands[0])
     data = _Image(k, k.arguments.data, k.operands[1])
@@ -186,6 +220,9 @@ def _write_gradient(stencil: Stencil, dtypes: Sequence[DType], arguments: Argume
                         k.first_lanes(sums.filters - channel),
                         [k.vector(0)] * stencil.taps,
                     )
+                    if is_far:
+                        maps.prefetch(image, result_corner, stencil.result_step, channel)
+                        data.prefetch(image, corner, stencil.source_step, channel)
                     for pixel, result, tap in stencil.terms:
                         ends = pixels[pixel], results[result]
                         value, factor = ((end + channel).load(mask) for end in ends)
