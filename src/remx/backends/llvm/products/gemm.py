@@ -31,6 +31,7 @@ from remx.backends.llvm.products.tiles import (
     thread_grid,
 )
 from remx.backends.target import target
+from remx.core.dtypes import DType
 from remx.core.sizes.symbols import computed, largest, may_be_ragged, table, typical
 
 _MOST_CHUNK_TILES = 96
@@ -43,7 +44,9 @@ class _Form(NamedTuple):
     sliced: bool
     # The rows are too large to be in cache already.
     streams: bool
-    # How many lines of the next weights each step asks for.
+    # The weights stay in cache, so the steps ask for the next chunk's rows in their place.
+    keeps_weights: bool
+    # How many lines each step asks for.
     lines: int
     arithmetic: Arithmetic
     skipping: Skipping | None
@@ -68,8 +71,9 @@ def gemm(
         _chunks, own_tiles, dtype.itemsize * tile.rows, ceil_div(depth, slices), rows.run
     )
     chunk_tiles = ceil_div(own_tiles, chunks)
-    lines = Readahead.lines_for(tile, chunk_tiles, dtype)
     streams = rows.table is None and dtype.itemsize * typical(rows.length * depth) > target().l2
+    keeps_weights = streams and _keeps_weights(rows, columns, dtype)
+    lines = 1 if keeps_weights else Readahead.lines_for(tile, chunk_tiles, dtype)
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
     sliced = weights.arithmetic.per_word == 1 or slices > 1
@@ -78,7 +82,9 @@ def gemm(
     if weights.for_skipping:
         skipping = Skipping.of(tile, *typical((rows.length, own_panels)))
         partial = largest([partial, 2 * chunk_tiles * tile.rows * skipping.columns])
-    form = _Form(tile, ragged, gathers, sliced, streams, lines, weights.arithmetic, skipping)
+    form = _Form(
+        tile, ragged, gathers, sliced, streams, keeps_weights, lines, weights.arithmetic, skipping
+    )
     arguments = Arguments(
         epilogue=epilogue.arguments,
         matrix_offsets=rows.starts,
@@ -110,6 +116,13 @@ def gemm(
         scratch=dtype.itemsize * threads * partial,
         overwrites=epilogue.overwrites,
     )
+
+
+def _keeps_weights(rows: Rows, columns: int, dtype: DType) -> bool:
+    """Whether they stay in cache while the rows pass as one run."""
+    depth, stride, matrices, columns = typical((rows.run, rows.stride, rows.matrices, columns))
+    is_one_run = matrices == 1 and depth <= costs.slice_depth() and stride <= 2 * depth
+    return is_one_run and dtype.itemsize * depth * columns <= costs.chunk_bytes()
 
 
 def _slices(depth: int) -> int:
@@ -170,9 +183,6 @@ class _GemmWriter(Writer):
             for panel in k.range(*panels):
                 wrapped = weights_at(panels[0], (steps[1] < self.depth).choose(steps[1], 0))
                 following = (panel + 1 < panels[1]).choose(weights_at(panel + 1, steps[0]), wrapped)
-                readahead = Readahead(
-                    k, following, shape.columns, tiles[1] - tiles[0], self.form.lines
-                )
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
                 chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
                 onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
@@ -181,6 +191,12 @@ class _GemmWriter(Writer):
                 # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
                 least, spare = rows // all_tiles, rows % all_tiles
                 row = k.variable(top + tiles[0] * least + tiles[0].min(spare))
+                width: Any = shape.columns
+                if self.form.keeps_weights:
+                    width = ceil_div(chunk_rows * self.stride, self.depth * (panels[1] - panels[0]))
+                    following = data + (row.value + chunk_rows) * self.stride
+                    following += (panel - panels[0]) * width * self.depth
+                readahead = Readahead(k, following, width, tiles[1] - tiles[0], self.form.lines)
                 for number in k.range(*tiles):
                     first, height = row.value, least + (number < spare)
                     for size in heights(k, height, shape.rows):
@@ -192,7 +208,7 @@ class _GemmWriter(Writer):
                         numbers = [first + (height - 1).min(r) for r in range(size)]
                         results = [matrix * self.rows + r for r in numbers]
                         self._prefetch_results(results, panel)
-                        if self.form.streams:
+                        if self.form.streams and not self.form.keeps_weights:
                             self._prefetch_rows(
                                 [data + r * self.stride + onward for r in numbers], share
                             )
@@ -206,8 +222,12 @@ class _GemmWriter(Writer):
 
     def _prefetch_results(self, rows: Sequence[Int], panel: Int) -> None:
         width = self.form.tile.columns
+        # Such short sums end before a line arrives.
+        ahead = 2 * self.form.tile.rows if self.form.keeps_weights else 0
         for row in rows:
-            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, self.line)])
+            self.finisher.prefetch(
+                row + ahead, [panel * width + c for c in range(0, width, self.line)]
+            )
 
     def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
         for line in self.k.range(*lines):

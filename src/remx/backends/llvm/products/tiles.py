@@ -77,7 +77,7 @@ def column_masks(k: Builder, remaining: Int, vectors: int, ragged: bool) -> list
 
 
 class Readahead:
-    """Brings the weights that are needed next into cache, a little at each step of the sums.
+    """Brings the weights or rows that are needed next into cache, a little at each step of the sums.
 
     Weights are read once in a call, so without this the first tile would wait for memory and the
     others leave it idle.
