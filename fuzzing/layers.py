@@ -141,8 +141,32 @@ def convolve(s: Sketch, x: str) -> str:
     return _product(s, "Deconvolution" if transposed else "Convolution", x, *weights, **attributes)
 
 
+def _stem_of_lines(s: Sketch) -> str:
+    """For Winograd along one axis, long depthwise filters, or a gradient that pooling thins out."""
+    kind = s.one_of("winograd", "depthwise", "pooled")
+    batch, channels = (2, s.one_of(48, 49)) if kind == "winograd" else (1, s.one_of(16, 16, 17))
+    sizes = s.one_of(
+        (s.rng.randint(60, 90),), (s.rng.randint(18, 24), 3), (2, s.rng.randint(30, 40))
+    )
+    taps = s.one_of(5, 8, 13) if kind == "depthwise" else 3
+    kernel = tuple(taps if size == max(sizes) else 1 for size in sizes)
+    groups, dilation = channels if kind == "depthwise" else 1, s.one_of(1, 1, 2)
+    x = s.input((batch, channels, *sizes), "data")
+    weight = s.input((channels, channels // groups, *kernel), scale=0.1)
+    options = {"kernel": kernel, "num_filter": channels, "num_group": groups, "no_bias": True}
+    options["pad"] = tuple(n // 2 * s.one_of(dilation, dilation, 1) for n in kernel)
+    options["dilate"] = (dilation,) * len(kernel)
+    if kind != "pooled":
+        return _product(s, s.one_of("Convolution", "Deconvolution"), x, weight, **options)
+    y = s.apply(s.one_of("relu", "tanh"), s.apply("Convolution", x, weight, **options))
+    window = tuple(9 if n > 1 else 1 for n in kernel)
+    return s.apply("Pooling", y, pool_type="max", kernel=window, stride=window)
+
+
 def stem(s: Sketch) -> str:
     """An input and a convolution that suit Winograd's kernels, or those for wide pictures or filters."""
+    if s.chance(0.25):
+        return _stem_of_lines(s)
     dilation, kind = 1, s.rng.random()
     if kind < 0.65:
         shape = (s.one_of(1, 2), s.one_of(16, 17, 24), s.rng.randint(3, 9), s.rng.randint(3, 8))

@@ -24,6 +24,23 @@ def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, si
     assert f"llvm:convolution:winograd{size} weight gradient" in names
 
 
+def test_an_element_of_a_line_depends_only_on_its_own_terms(plans):
+    shapes = (2, 64, 7, 22), (64, 64, 3, 3), (2, 64, 7, 22)
+    for name, x, w, _ in hard_cases(np.random.default_rng(0), shapes):
+        x, w = x.astype("f4"), w[:, :, 1:2].astype("f4")
+        found = mx.nd.Convolution(
+            mx.nd.array(x), mx.nd.array(w), kernel=(1, 3), num_filter=64, no_bias=True
+        )
+        windows = np.lib.stride_tricks.sliding_window_view(x.astype("f8"), 3, 3)
+        with np.errstate(invalid="ignore"):
+            expected, terms = (
+                np.tensordot(f(windows), f(w[:, :, 0]), ([1, 4], [1, 2])).transpose(0, 3, 1, 2)
+                for f in (np.asarray, abs)
+            )
+        assert_within_terms(found.asnumpy(), expected, terms, name)
+    assert "llvm:convolution:winograd4" in kernel_names(plans)
+
+
 def test_a_deconvolution_keeps_a_marker_in_its_window(plans):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal((2, 32, 18, 18), "f4"), rng.standard_normal((32, 48, 3, 3), "f4")

@@ -8,7 +8,7 @@ from remx.backends.llvm.data import decimals, pixel_programs, pixels, reading, s
 from remx.backends.llvm.indexing import sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, pooling, recurrence, resampling
-from remx.backends.llvm.loops import dropout, fused, transposition
+from remx.backends.llvm.loops import dropout, fused, strided, transposition
 from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice
 from remx.backends.llvm.sequence import joined
@@ -124,4 +124,5 @@ class Llvm(Backend):
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         type_ = type_._replace(dtype=_COPIED_AS.get(type_.dtype, type_.dtype))
-        return fused.copy(type_, source, target) or transposition.copy(type_, source, target)
+        ends = type_, source, target
+        return fused.copy(*ends) or transposition.copy(*ends) or strided.copy(*ends)

@@ -27,7 +27,7 @@ from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
 from remx.ops.primitives.basic import Constant, Identity, Transpose
 from remx.ops.primitives.fused import Subgraph, product_of
-from remx.ops.primitives.matmul import MatMul
+from remx.ops.primitives.matmul import MatMul, Product
 from remx.ops.tensor.joining import Concat
 
 T = TypeVar("T")
@@ -115,7 +115,7 @@ class Scheduler:
             return [reserved[node.outputs[0]]]
         targets = [reserved.get(value) for value in node.outputs]
         layouts = [x.layout if x else hints.get(v) for v, x in zip(node.outputs, targets)]
-        zeros = zero_share(graph, node.inputs[0]) if product_of(op).takes_epilogue else 0
+        zeros = zero_share(graph, node.inputs[0]) if isinstance(product_of(op), Product) else 0
         key, asked = (op.meaning, *map(_circumstances, inputs), *layouts, zeros), (inputs, layouts)
         wanted, kernel, refusals = self._answers.find(key, self._lowered, node, *asked, zeros)
         if kernel is not None:

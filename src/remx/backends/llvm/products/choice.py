@@ -14,13 +14,16 @@ from remx.backends.llvm.products import (
     direct_gradient,
     linewise_gradient,
     planar,
+    pooled_gradient,
     regional,
     scattering,
+    sliding,
     thin,
     winograd,
     winograd_gradient,
 )
 from remx.backends.llvm.products.arithmetic import Arithmetic, arithmetic_for
+from remx.backends.llvm.products.arrangements import Groups
 from remx.backends.llvm.products.epilogue import Epilogue
 from remx.backends.llvm.products.gemm import gemm
 from remx.backends.llvm.products.packing import Panels, offsets_of
@@ -32,7 +35,7 @@ from remx.core.dtypes import DType, float32, float64, is_bfloat16
 from remx.core.layout import row_major
 from remx.core.settings import settings
 from remx.core.sizes.symbols import table, typical
-from remx.core.types import TensorType
+from remx.core.types import Shape, TensorType
 from remx.ops.primitives.convolution import ConvTranspose, WeightGradient
 from remx.ops.primitives.fused import product_of
 from remx.ops.primitives.matmul import MatMul
@@ -42,6 +45,8 @@ from remx.ops.primitives.windows import Windows
 _LARGE_TABLE = 1 << 21
 # The most numbers that Winograd may copy from a volume.
 _LARGEST_STACK = 1 << 26
+# With more zeros than this share, skipping them is worth more than skipping the padding.
+_MOSTLY_ZEROS = 0.7
 
 
 def _check_offsets(*slots: Slot) -> None:
@@ -108,8 +113,10 @@ def _winograd_size(
     windows: Windows, data: Slot, filters: int, is_weight: bool, share: float = 1
 ) -> int:
     """`share` is how much of the windows the alternative would sum."""
-    if not settings.winograd or not winograd.fits(windows) or not _may_round(data.type.dtype):
+    fitted = winograd.as_lines(windows) or (winograd.fits_squares(windows) and windows)
+    if not settings.winograd or not fitted or not _may_round(data.type.dtype):
         return 0
+    windows = typical(fitted)
     batch, channels, *counts = typical((*data.type.shape[:2], *windows.counts))
     if planes := planes_to_stack(windows):
         channels *= planes
@@ -118,7 +125,7 @@ def _winograd_size(
             return 0
         share *= 1 - costs.TRANSFORM_COST / max(typical(filters), 16) / 2
     result, per_word = (batch, typical(filters), *counts), _arithmetic(data).per_word
-    return winograd.best_size(result, windows.dilations, channels, is_weight, share / per_word)
+    return winograd.best_size(result, windows, channels, is_weight, share / per_word)
 
 
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -145,17 +152,23 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
         kernel = depthwise.convolve(product, flipped, data, weight, result, epilogue)
         return _for_finite_weights(kernel) if flipped else kernel
     is_dense = product.groups == 1 and is_plain
+    may_skip = is_dense and _may_skip_zeros(data, data.type.shape[1], result[1])
+    skips_most = may_skip and data.zero_share > _MOSTLY_ZEROS and _real_share(windows) > 0.5
     if is_dense:
         is_hollow = max(windows.dilations) > 1 or len(windows.kernel) > 2
         share = _real_share(windows) if is_hollow and not is_narrow else 1
-        if not is_hollow and _may_skip_zeros(data, data.type.shape[1], result[1]):
+        if skips_most or (may_skip and not is_hollow):
             share = costs.skipping_cost(1 - data.zero_share)
         if size := _winograd_size(windows, data, result[1], weight.is_weight, share):
             kernel = winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
             return _for_finite_weights(kernel) if flipped and planes_to_stack(windows) else kernel
     is_matrix = is_dense and max(windows.kernel) == 1 and typical(result[1]) >= WIDTH
-    if not is_narrow and not is_matrix:
+    if not is_narrow and not is_matrix and (not skips_most or _has_large_table(windows)):
         problem = regional.Problem(product.windows, product.groups, flipped, data, result[1])
+        slides = is_plain and sliding.fits(windows, product.groups, weight.type)
+        if slides and sliding.cost(windows, result[1]) < 0.8 * problem.cost:
+            kernel = sliding.convolve(windows, flipped, data, weight, epilogue)
+            return _for_finite_weights(kernel) if flipped else kernel
         if flipped and 1.1 * scattering.cost(problem) < problem.cost:
             return scattering.convolve(problem, epilogue)
         if flipped or not is_dense or problem.beats_table() or _has_large_table(windows):
@@ -181,6 +194,17 @@ def _for_finite_weights(kernel: Kernel) -> Kernel:
     return dataclasses.replace(kernel, finite_only=[1])
 
 
+def _skips_maps(op: Any, maps: Slot, weight: Shape, share: float) -> bool:
+    """`share` is the time that the alternative takes, beside a direct sum."""
+    if maps.zero_share <= _MOSTLY_ZEROS or op.groups > 1 or maps.type.dtype != float32:
+        return False
+    if not pooled_gradient.fits(op.windows, maps.type.shape[0], weight[1]):
+        return False
+    windows, weight = typical((op.windows, weight))
+    direct = direct_gradient.cost(windows, Groups(1, weight[1], weight[0]), float32)
+    return pooled_gradient.cost(windows, weight, 1 - maps.zero_share) < share * direct
+
+
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     (maps, data), weight = inputs, outputs[0].type.shape
     _check_offsets(maps, data, outputs[0])
@@ -188,7 +212,11 @@ def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     is_small = math.prod(weight[2:]) <= 25
     if depthwise.fits(op.windows, op.groups, weight) and (is_small or is_narrow):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
-    if op.groups == 1 and (size := _winograd_size(op.windows, data, weight[0], is_weight=False)):
+    is_square = op.groups == 1 and winograd.fits_squares(op.windows)
+    size = _winograd_size(op.windows, data, weight[0], is_weight=False) if is_square else 0
+    if _skips_maps(op, maps, weight, 0.6 if size else 1):
+        return pooled_gradient.weight_gradient(op.windows, maps, data, weight)
+    if size:
         return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows)
     is_large = _has_large_table(op.windows)
     if not is_narrow and (op.groups > 1 or min(typical(weight[:2])) < 2 * WIDTH or is_large):

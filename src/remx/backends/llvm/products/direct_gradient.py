@@ -1,7 +1,8 @@
 """The weight gradient of a direct convolution: windows times maps, summed over all pixels.
 
 Both operands are copied a slice of pixels at a time into short, adjacent rows, which the tiles then
-read from the first-level cache. In bfloat16 a step of the sum is a pair of pixels.
+read from the first-level cache. In bfloat16 a step of the sum is a pair of pixels. The windows of
+a bordered image with long lines are read in place.
 
 Groups are taken in bundles that fill a vector of filters. A bundle is summed as if it were one
 group, and only the products within each of its groups are collected.
@@ -41,6 +42,7 @@ class _Form(NamedTuple):
     # How many steps of the sum are staged at once.
     steps: int
     gathers: bool
+    in_place: bool
     mixes_groups: bool
     dtype: DType
     arithmetic: Arithmetic
@@ -52,6 +54,10 @@ def _bundle(num_group: int, filters: int, whole: bool) -> int:
     return num_group if whole else next(count for count in fitting if num_group % count == 0)
 
 
+def _is_long(line: int) -> bool:
+    return typical(line) >= 16
+
+
 def cost(windows: Windows, groups: Groups, dtype: DType) -> float:
     """For a pixel, in multiply-adds of vectors."""
     is_bordered = takes_border(windows, groups.number * groups.channels)
@@ -60,6 +66,8 @@ def cost(windows: Windows, groups: Groups, dtype: DType) -> float:
     vectors = ceil_div(taps * bundle * groups.channels, WIDTH)
     panels = ceil_div(bundle * groups.filters, tile.columns)
     staged = vectors + panels * tile.vectors + taps // (windows.kernel[-1] if is_bordered else 1)
+    if is_bordered and _is_long(windows.counts[-1]):
+        staged = panels * tile.vectors
     steps = panels * vectors * WIDTH // tile.rows
     return groups.number // bundle * (steps * step_cost(tile) + staged * _STAGING_COST)
 
@@ -87,6 +95,7 @@ def weight_gradient(
     layout, stride = matrix_layout(maps, 1)
     own_columns = ceil_div(sums.panels, panel_parts) * tile.columns
     staging = steps * (own_columns + (_BLOCK_GROUPS * WIDTH))
+    in_place = rows.line is not None and _is_long(rows.line[0]) and arithmetic.per_word == 1
     arguments = Arguments(
         sums=sums.arguments(),
         count=rows.length,
@@ -100,8 +109,11 @@ def weight_gradient(
         shifts=shifts,
         table=rows.table,
         pixels=None if rows.table is None else rows.pixels,
+        line=rows.line if in_place else None,
     )
-    form = _Form(tile, steps, rows.table is not None, bundle > 1, maps.type.dtype, arithmetic)
+    form = _Form(
+        tile, steps, rows.table is not None, in_place, bundle > 1, maps.type.dtype, arithmetic
+    )
     return jit.kernel(
         "convolution:direct weight gradient",
         jit.compiled(("direct gradient", form), lambda: _Writer(form, arguments).write()),
@@ -149,6 +161,9 @@ class _Writer(Writer):
                 first, last = (start + bound for bound in part_of(stop - start, piece, slices))
                 self._stage_maps(panels, first, last)
                 ahead = self._readahead(last, (groups * (panels[1] - panels[0])).max(1))
+                if self.form.in_place:
+                    self._multiply_in_place(part, panels, (first, last), ahead)
+                    continue
                 for block in k.range(0, groups, _BLOCK_GROUPS):
                     end = (block + _BLOCK_GROUPS).min(groups)
                     self._stage_windows(block * WIDTH, end * WIDTH, first, last)
@@ -212,6 +227,25 @@ class _Writer(Writer):
                         word = is_first.choose(bits >> 16, bits | cell.load(kind=Words))
                         vector = word.reinterpret(Vector)
                     cell.store(kept.choose(cell.load(), vector))
+
+    def _multiply_in_place(self, part: Int, panels: Any, pixels: Any, ahead: Any) -> None:
+        k, shape, (length, step) = self.k, self.form.tile, self.line
+        cells, (first, last) = self.taps * self.run, pixels
+        for panel in k.range(*panels):
+            maps = self.panels + (panel - panels[0]) * self.form.steps * shape.columns
+            for row in k.range(0, cells, shape.rows):
+                own = [(row + r).min(cells - 1) for r in range(shape.rows)]
+                offsets = [(self.table + i // self.run).load_int32() + i % self.run for i in own]
+                tile = Tile(k, *shape, self.form.arithmetic)
+                for line in k.range(first // length, ceil_div(last, length)):
+                    start, stop = first.max(line * length), last.min(line * length + length)
+                    corner = (self.table + start % self.pixels * self.taps).load_int32()
+                    window = self.data + start // self.pixels * self.stride + corner
+                    factors = maps + (start - first) * shape.columns
+                    tile.accumulate(
+                        [window + i for i in offsets], factors, stop - start, step, ahead
+                    )
+                tile.add_to(self.sums.at(part, panel, row))
 
     def _multiply(self, part: Int, panels: Any, groups: Any, depth: Int, ahead: Any) -> None:
         k, shape = self.k, self.form.tile

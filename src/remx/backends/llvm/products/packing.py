@@ -29,8 +29,8 @@ def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     return offsets.reshape(-1).astype(np.int32)
 
 
-def _points(winograd: int) -> int:
-    return (winograd + 2) ** 2 if winograd else 0
+def _points(winograd: int, is_line: bool) -> int:
+    return (winograd + 2) ** (1 if is_line else 2) if winograd else 0
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Panels:
 
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
     with outputs of `winograd` pixels a side, the taps are those of the transformed filter and
-    then the nine plain ones, and the channels' scales follow; a volume's planes count as depth.
+    then the plain ones, and the channels' scales follow; a volume's planes count as depth.
     A step of depth is a word, which may hold several numbers. If the arithmetic shifts, or zeros
     may be skipped, the sums for data of zeros follow, negated, as [matrix][panel][columns].
     """
@@ -60,12 +60,17 @@ class Panels:
         return slice(min(self.column_axis, self.depth_axis))
 
     @property
+    def _is_line(self) -> bool:
+        return self.winograd > 0 and math.prod(self.shape[2:]) == 3
+
+    @property
     def _tap_axes(self) -> slice:
-        return slice(-2 if self.winograd else max(self.column_axis, self.depth_axis) + 1, None)
+        is_square = self.winograd and not self._is_line
+        return slice(-2 if is_square else max(self.column_axis, self.depth_axis) + 1, None)
 
     @property
     def _planes(self) -> int:
-        return math.prod(self.shape[2:-2]) if self.winograd else 1
+        return math.prod(self.shape[2:-2]) if self.winograd and not self._is_line else 1
 
     @property
     def _has_zero_sums(self) -> bool:
@@ -77,7 +82,7 @@ class Panels:
 
     @property
     def nbytes(self) -> int:
-        taps = _points(self.winograd) + math.prod(self.shape[self._tap_axes])
+        taps = _points(self.winograd, self._is_line) + math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
@@ -90,7 +95,13 @@ class Panels:
     def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
         batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
         depth = self.shape[self.depth_axis] * self._planes
-        shape = math.prod(batch), self.count, _points(self.winograd) + taps, depth, self.columns
+        shape = (
+            math.prod(batch),
+            self.count,
+            _points(self.winograd, self._is_line) + taps,
+            depth,
+            self.columns,
+        )
         panels = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
         columns = np.moveaxis(target, self.column_axis, 0)
         for number in range(self.count):
@@ -131,7 +142,7 @@ class Panels:
             streams=int(self.winograd > 0 and self.nbytes > costs.streamed_bytes()),
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.winograd, self.arithmetic
+        form = reading, self.winograd, self._is_line, self.arithmetic
         staging = threads * len(taps) * WIDTH * self.columns
         notes = ScalesWriter.scratch_size(arguments.depth, self.count * self.columns)
         return jit.kernel(
@@ -149,9 +160,15 @@ class _Packer(Writer):
     """Each task stages WIDTH steps of depth in cache, as [step][tap][columns], then writes them."""
 
     def __init__(
-        self, arguments: Arguments, reading: str, winograd: int, arithmetic: Arithmetic
+        self,
+        arguments: Arguments,
+        reading: str,
+        winograd: int,
+        is_line: bool,
+        arithmetic: Arithmetic,
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
+        self.is_line = is_line
         k = Builder([arithmetic.dtype] * 2, arguments)
         super().__init__(k, k.arguments)
         self.columns = self.vectors * WIDTH
@@ -162,7 +179,7 @@ class _Packer(Writer):
 
     def write(self) -> Builder:
         k, columns = self.k, self.columns
-        packed_taps = self.taps + _points(self.winograd)
+        packed_taps = self.taps + _points(self.winograd, self.is_line)
         dims = [self.matrices, self.panels, ceil_div(self.depth, WIDTH)]
         stages = {"transposing": self._stage_runs, "transposing taps": self._stage_taps}
         stage = stages.get(self.reading, self._stage_cells)
@@ -190,7 +207,7 @@ class _Packer(Writer):
         if self.winograd:
             k.fence()
             end = k.operands[1] + self.panels * packed_taps * self.depth * columns
-            self.scales.write(end, self.width)
+            self.scales.write(end, self.taps * self.width)
         else:
             with k.when(self.has_zero_sums > 0):
                 self._write_zero_sums()
@@ -290,8 +307,8 @@ class _Packer(Writer):
         k, columns = self.k, self.columns
         for step in k.range(0, steps):
             for lane in k.range(0, columns, WIDTH):
-                cells = self.staged + step * 9 * columns + lane
-                square = load_square(cells, 3, columns)
+                cells = self.staged + step * self.taps * columns + lane
+                square = load_square(cells, 3, columns, self.is_line)
                 results = both_ways(Transforms(self.winograd).filter, square)
                 vector = (panel * columns + lane) // WIDTH
                 self.scales.note(vector, first + step, list(itertools.chain(*square)))

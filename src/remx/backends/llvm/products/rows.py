@@ -32,6 +32,8 @@ class Rows(NamedTuple):
     table: Any = None
     pixels: int = 0
     taps: int = 1
+    # In a bordered image: how many windows a line has, and how far each is from the next.
+    line: tuple[int, int] | None = None
     # How many matrices a batched product has, and a table of where each starts.
     matrices: int = 1
     starts: Any = np.zeros(1, np.int32)
@@ -69,7 +71,8 @@ def window_rows(windows: Windows, data: Slot, per_word: int, at_any_cost: bool =
     )
     words = bordered.pixel_words
     image, run = words * math.prod(bordered.sizes), words * windows.kernel[-1]
-    return Rows(bordered, count, image, run, *window_table(inside, words, at_any_cost))
+    line = windows.counts[-1], words * windows.strides[-1]
+    return Rows(bordered, count, image, run, *window_table(inside, words, at_any_cost), line)
 
 
 def window_table(

@@ -1,7 +1,7 @@
 """The squares of a channels-last image that Winograd's tiles cover.
 
 A dilated filter is a plain one on each sheet of the image: the pixels that lie whole dilations apart.
-Each plane of a volume is an image of its own.
+Each plane of a volume is an image of its own. For a filter of one line, squares have one row.
 """
 
 import itertools
@@ -17,6 +17,7 @@ from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, 
 from remx.backends.llvm.products.winograd_transforms import both_ways
 from remx.core.sizes.symbols import computed
 from remx.core.types import Shape
+from remx.ops.primitives.windows import Windows
 
 # So many squares ahead, pixels are asked for.
 _AHEAD = 2
@@ -28,11 +29,16 @@ def sheets(shape: Shape, dilations: Sequence[int]) -> Shape:
     return count, shape[1], *map(ceil_div, shape[-2:], dilations[-2:])
 
 
-def tile_grid(shape: Shape, dilations: Sequence[int], size: int) -> list[int]:
+def is_line(windows: Windows) -> bool:
+    return windows.kernel[-2] == 1
+
+
+def tile_grid(shape: Shape, windows: Windows, size: int) -> list[int]:
     """How many images there are, and how many tiles down and across all their sheets."""
+    sides = 1 if is_line(windows) else size, size
     counts = [
-        computed(_tiles_along, length, step, size) if step > 1 else ceil_div(length, size)
-        for length, step in zip(shape[-2:], dilations[-2:])
+        computed(_tiles_along, length, step, side) if step > 1 else ceil_div(length, side)
+        for length, step, side in zip(shape[-2:], windows.dilations[-2:], sides)
     ]
     return [shape[0] * math.prod(shape[2:-2]), *counts]
 
@@ -46,9 +52,18 @@ def _tiles_along(length: int, dilation: int, size: int) -> int:
 class Squares(Writer):
     """Reads squares of `side` pixels that lie `size` apart. What is outside the sheet is zero."""
 
-    def __init__(self, k: Builder, words: Arguments, image: Pointer, size: int, side: int) -> None:
+    def __init__(
+        self,
+        k: Builder,
+        words: Arguments,
+        image: Pointer,
+        size: int,
+        side: int,
+        is_line: bool = False,
+    ) -> None:
         super().__init__(k, words)
         self.image, self.size, self.side = image, size, side
+        self.row_step, self.rows = (1, 1) if is_line else (size, side)
 
     @staticmethod
     def arguments(
@@ -99,7 +114,7 @@ class Squares(Writer):
 
     def pixels(self, sheet: Int, down: Int, across: Int) -> list[list[Pointer]]:
         first, steps, (height, width) = self._sheet(sheet)
-        ys = [down * self.size + i - self.top for i in range(self.side)]
+        ys = [down * self.row_step + i - self.top for i in range(self.rows)]
         xs = [across * self.size + i - self.left for i in range(self.side)]
         lines = [
             ((y >= 0) & (y < height), self.image + (first + y * steps[0]) * self.stride) for y in ys

@@ -15,7 +15,7 @@ from remx.ops.primitives.windows import Windows
 
 def planes_to_stack(windows: Windows) -> int:
     """None need be, if the windows are flat and there is one for each plane."""
-    if len(windows.kernel) < 3:
+    if len(windows.kernel) < 3 or windows.kernel[-2:] != (3, 3):
         return 0
     size, count, kernel, stride, _, before = (values[0] for values in windows)
     return 0 if kernel == stride == 1 and before == 0 and size == count else kernel
@@ -26,7 +26,7 @@ class Stack:
 
     def __init__(self, windows: Windows, data: Slot, flipped: bool) -> None:
         self.layout, self.stride = matrix_layout(data, 1)
-        self.planes, self.shape = planes_to_stack(windows), data.type.shape
+        self.planes, self.shape = planes_to_stack(windows), data.type.shape[:2] + windows.sizes
         self.size, self.arguments = 0, None
         if not self.planes:
             return

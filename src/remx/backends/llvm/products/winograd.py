@@ -1,4 +1,4 @@
-"""Winograd convolution for 3x3 and Nx3x3 filters of stride 1, and for their data gradient.
+"""Winograd convolution and its data gradient, for 3x3 and Nx3x3 filters and lines of 3, at stride 1.
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
@@ -18,7 +18,7 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
-from remx.backends.llvm.products.squares import Squares, tile_grid, transformed
+from remx.backends.llvm.products.squares import Squares, is_line, tile_grid, transformed
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import (
     Readahead,
@@ -38,7 +38,7 @@ from remx.ops.primitives.windows import Windows
 _DIRECT_ROWS = 4
 
 
-def fits(windows: Windows) -> bool:
+def fits_squares(windows: Windows) -> bool:
     if windows.kernel[-2:] != (3, 3) or max(windows.strides[-2:]) > 1 or windows.kernel[0] > 5:
         return False
     pads = zip(windows.before[-2:], windows.dilations[-2:])
@@ -47,8 +47,26 @@ def fits(windows: Windows) -> bool:
     )
 
 
+def as_lines(windows: Windows) -> Windows | None:
+    """For three taps along any one axis: the same windows over an image, along its lines.
+
+    The axes before that one become the image's lines, and those after it a dilation.
+    """
+    if math.prod(windows.kernel) != 3 or max(windows.strides) > 1:
+        return None
+    axis = windows.kernel.index(3)
+    size, count, _, _, step, pad = (values[axis] for values in windows)
+    ends = windows.sizes, windows.counts
+    others = [(*lengths[:axis], *lengths[axis + 1 :]) for lengths in ends]
+    if pad % step or sum(map(abs, windows.before)) != abs(pad) or others[0] != others[1]:
+        return None
+    lines, inner = math.prod(others[0][:axis]), math.prod(others[0][axis:])
+    across = size * inner, count * inner, 3, 1, step * inner, pad * inner
+    return Windows(*zip((lines, lines, 1, 1, 1, 0), across))
+
+
 def best_size(
-    result: Shape, dilations: Shape, channels: int, is_weight: bool, direct: float
+    result: Shape, windows: Windows, channels: int, is_weight: bool, direct: float
 ) -> int:
     """The side of the output tile that should be quickest, or 0 for direct convolution.
 
@@ -57,9 +75,10 @@ def best_size(
     """
     read, filters = costs.READ_COST, result[1]
     pairs, packing = channels * filters, 0 if is_weight else 2 * read
-    times = {0: pairs * 9 * (max(math.prod(result) // filters, read) + packing) * direct}
-    for size in (2, 4):
-        points, tiles = (size + 2) ** 2, math.prod(tile_grid(result, dilations, size))
+    rank = 1 if is_line(windows) else 2
+    times = {0: pairs * 3**rank * (max(math.prod(result) // filters, read) + packing) * direct}
+    for size in (4,) if rank == 1 else (2, 4):
+        points, tiles = (size + 2) ** rank, math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         times[size] = 1.1 * points * (pairs * (max(tiles, read) + packing) + transforms)
     return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
@@ -77,6 +96,7 @@ class _Form(NamedTuple):
     ragged_filters: bool
     lines: int
     dilated: bool
+    is_line: bool
 
 
 def convolve(
@@ -88,9 +108,11 @@ def convolve(
     flipped: bool,
     epilogue: Epilogue,
 ) -> Kernel:
-    stack = Stack(windows, data, flipped)
-    dilations, channels, points = windows.dilations, stack.shape[1], (size + 2) ** 2
-    filters, grid = result[1], tile_grid(result, dilations, size)
+    windows = as_lines(windows) or windows
+    stack, result = Stack(windows, data, flipped), result[:2] + windows.counts
+    dilations, channels = windows.dilations, stack.shape[1]
+    points = (size + 2) ** (1 if is_line(windows) else 2)
+    filters, grid = result[1], tile_grid(result, windows, size)
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
     weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size)
@@ -103,7 +125,13 @@ def convolve(
     row_tiles = ceil_div(ceil_div(own, tile.rows), blocks)
     lines = Readahead.lines_for(tile, row_tiles)
     form = _Form(
-        size, tile, channels % WIDTH > 0, filters % tile.columns > 0, lines, max(dilations[-2:]) > 1
+        size,
+        tile,
+        channels % WIDTH > 0,
+        filters % tile.columns > 0,
+        lines,
+        max(dilations[-2:]) > 1,
+        is_line(windows),
     )
     spaced = ceil_div(channels, WIDTH) * WIDTH
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
@@ -143,10 +171,15 @@ class _Writer(Writer):
     def __init__(self, form: _Form, epilogue: Epilogue, arguments: Arguments) -> None:
         k = Builder(epilogue.form.dtypes, arguments)
         stack_operand(k, 0)
-        self.form, self.points = form, (form.size + 2) ** 2
+        self.form, rank = form, 1 if form.is_line else 2
+        self.points, self.taps = (form.size + 2) ** rank, 3**rank
         self.finisher = EpilogueWriter(k, epilogue)
-        self.squares = Squares(k, k.arguments.squares, k.operands[0], form.size, form.size + 2)
-        self.results = Squares(k, k.arguments.results, k.operands[-1], form.size, form.size)
+        self.squares = Squares(
+            k, k.arguments.squares, k.operands[0], form.size, form.size + 2, form.is_line
+        )
+        self.results = Squares(
+            k, k.arguments.results, k.operands[-1], form.size, form.size, form.is_line
+        )
         super().__init__(k, k.arguments)
         # [point][tile][channel] and [point][tile][filter of one panel]
         self.data = k.scratch + k.thread * self.staging
@@ -176,7 +209,7 @@ class _Writer(Writer):
         return k
 
     def _weights(self, panel: Int, tap: Any) -> Pointer:
-        taps = panel * (self.points + 9) + tap
+        taps = panel * (self.points + self.taps) + tap
         return self.k.operands[1] + taps * self.channels * self.form.tile.columns
 
     def _transform_data(self, first: Int, last: Int) -> Int:
@@ -195,7 +228,7 @@ class _Writer(Writer):
                 for point, vector in enumerate(vectors):
                     (target + point * self.data_plane).store(vector)
             height, width = self.results.sides(image)
-            wanted = height - down * size, width - across * size
+            wanted = height - down * self.results.rows, width - across * size
             accepted = is_even(k, pixels, scales, self.channels, ragged, wanted)
             self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
             even.value = place + accepted
@@ -243,19 +276,20 @@ class _Writer(Writer):
             image, down, across = self._listed(place)
             for lane, column, mask in self._lanes(panel):
                 start = self.products + place * self.form.tile.columns + lane
-                square = load_square(start, size + 2, self.product_plane)
+                square = load_square(start, size + 2, self.product_plane, self.form.is_line)
                 with k.contracting():
                     results = both_ways(Transforms(size).result, square)
-                for y, x in itertools.product(range(size), repeat=2):
+                for y, x in itertools.product(range(len(results)), range(size)):
                     cell = column, mask, results[y][x]
-                    self._finish(image, down * size + y, across * size + x, cell)
+                    self._finish(image, down * len(results) + y, across * size + x, cell)
 
     def _convolve_directly(self, panel: Int, first: Int, last: Int) -> None:
         k, size, shape = self.k, self.form.size, self.form.tile
+        rows = self.results.rows
         for place in k.range(first, last):
             image, down, across = self._listed(place)
-            left, bottom = across * size, (down * size + size).min(self.results.height)
-            for top in k.range(down * size, bottom, _DIRECT_ROWS // size):
+            left, bottom = across * size, (down * rows + rows).min(self.results.height)
+            for top in k.range(down * rows, bottom, _DIRECT_ROWS // size):
                 outputs = [(top + i // size, left + i % size) for i in range(_DIRECT_ROWS)]
                 self._sum_windows(panel, image, outputs)
                 for i in k.range(0, _DIRECT_ROWS):
@@ -267,7 +301,7 @@ class _Writer(Writer):
         """Leaves the outputs' sums at the start of the products."""
         k, shape = self.k, self.form.tile
         Tile(k, len(outputs), shape.vectors).store(self.products)
-        for tap in k.range(0, 9):
+        for tap in k.range(0, self.taps):
             cells = [(y + tap // 3, x + tap % 3) for y, x in outputs]
             tile, weights = (
                 Tile(k, len(cells), shape.vectors),

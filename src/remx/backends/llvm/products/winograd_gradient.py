@@ -51,7 +51,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     filters, channels, points = weight[0], stack.shape[1], (size + 2) ** 2
     dilations = windows.dilations
     batch, _, *sizes = sheets(maps.type.shape, dilations)
-    grid = tile_grid(maps.type.shape, dilations, size)
+    grid = tile_grid(maps.type.shape, windows, size)
     tile, tiles, spaced = gradient_tile(filters), math.prod(grid), ceil_div(channels, WIDTH) * WIDTH
     threads = jit.threads_for(data.type.size * filters)
     parts, panel_parts = thread_grid(

@@ -61,7 +61,8 @@ class ScalesWriter:
         cell.store(largest(*sizes))
         (cell + WIDTH).store(smallest(*sizes))
 
-    def write(self, target: Pointer, filters: Int) -> None:
+    def write(self, target: Pointer, weights: Int) -> None:
+        """`weights` is how many each channel has."""
         k, peaks = self.k, self._extremes(self.vectors, 0)
         k.barrier()
         for vector in k.range(*k.share(self.vectors)):
@@ -71,7 +72,7 @@ class ScalesWriter:
             inverse = (peak.value < _HUGE).choose(1 / peak.value, math.nan)
             (peaks + vector * WIDTH).store((peak.value < _TINY).choose(0, inverse))
         k.barrier()
-        spaced, count = ceil_div(self.channels, WIDTH) * WIDTH, (9 * filters).in_all_lanes()
+        spaced, count = ceil_div(self.channels, WIDTH) * WIDTH, weights.in_all_lanes()
         for channel in k.range(*k.share(spaced)):
             high = k.variable(k.vector(_LEAST_SCALE))
             lows = [k.variable(k.vector(1)) for _ in range(2)]
@@ -98,7 +99,7 @@ def is_even(
 ) -> Flag:
     """Whether a tile may be transformed. `wanted` says how many of its rows and columns of outputs
     lie within the result. NaN and infinity fail every comparison here."""
-    supports, size = scales + ceil_div(channels, WIDTH) * WIDTH, len(pixels) - 2
+    supports, size = scales + ceil_div(channels, WIDTH) * WIDTH, len(pixels[0]) - 2
     peak, everything, strips = k.variable(k.vector(0)), [], []
     for row in pixels:
         sums = [k.variable(k.vector(0)) for _ in row]
@@ -111,7 +112,8 @@ def is_even(
                 total.value = value.multiply_add(support, total.value)
         strips.append(_threes([total.value for total in sums]))
         everything += [strips[-1][0], strips[-1][-1]]
-    windows = list(itertools.chain(*zip(*map(_threes, zip(*strips)))))
+    rows = zip(*map(_threes, zip(*strips))) if len(pixels) > 1 else strips
+    windows = list(itertools.chain(*rows))
     top, whole = largest_lane(peak.value), lane_sums([sum(everything[1:], everything[0])])
     least, enough = largest(top * _LEAST_PEAKS, whole * _LEAST_SHARE), top < _HUGE
     for first in range(0, len(windows), WIDTH):

@@ -9,14 +9,18 @@ from typing import Any
 Line = Sequence[Any]
 
 
-def load_square(start: Any, side: int, step: Any) -> list[Line]:
+def load_square(start: Any, side: int, step: Any, is_line: bool = False) -> list[Line]:
     """Vectors that lie `step` apart, row after row."""
-    return [[(start + (y * side + x) * step).load() for x in range(side)] for y in range(side)]
+    rows = range(1 if is_line else side)
+    return [[(start + (y * side + x) * step).load() for x in range(side)] for y in rows]
 
 
 def both_ways(transform: Callable[[Line], Line], square: Sequence[Line]) -> list[Line]:
-    """Applies a transform down the columns of a square, and then along its rows."""
-    columns = [transform(column) for column in zip(*square)]
+    """Applies a transform down the columns of a square, and then along its rows.
+
+    A line is a square of one row, and is only transformed along that.
+    """
+    columns = [transform(column) if len(square) > 1 else column for column in zip(*square)]
     return [transform(row) for row in zip(*columns)]
 
 
