@@ -14,7 +14,7 @@ from remx.core.cache import LRU
 from remx.core.memory import row_major_copy
 from remx.core.types import Shape, TensorType
 
-_LARGE_WEIGHT_BYTES = 512 << 10
+_LARGE_WEIGHT_BYTES = 128 << 10
 # Stands for a row-major buffer that was not asked for, since that might unpack it.
 UNREAD = np.empty(0, np.uint8)
 

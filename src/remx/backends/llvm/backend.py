@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm import disk_cache, peak
-from remx.backends.llvm.data import decimals, pixel_programs, pixels, reading, stack
 from remx.backends.llvm.indexing import sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, pooling, recurrence, resampling
@@ -60,12 +59,6 @@ def _lowering(op: Op) -> Lowering | None:
     return _ADJOINTS.get(type(op.op)) if isinstance(op, Adjoint) else _LOWERINGS.get(type(op))
 
 
-class _DataKernels(DataKernels):
-    read_many, render = staticmethod(reading.read_many), staticmethod(pixels.render)
-    run_program, stack = staticmethod(pixel_programs.run), staticmethod(stack.stack_of)
-    read_decimals = staticmethod(decimals.read_decimals)
-
-
 class Llvm(Backend):
     fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
@@ -83,7 +76,9 @@ class Llvm(Backend):
         return peak.measure(steps, runs)
 
     def data_kernels(self) -> DataKernels:
-        return _DataKernels()
+        from remx.backends.llvm.data.kernels import Kernels
+
+        return Kernels()
 
     def has_kernels_for(self, kind: type[Op]) -> bool:
         return kind in _LOWERINGS
