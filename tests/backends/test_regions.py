@@ -14,7 +14,7 @@ CASES = {
     "strided": ((2, 70, 9, 8), (40, 70, 3, 3), 2, 1, 1, ["by filters"]),
     "phases without taps": ((3, 64, 7, 8), (5, 64, 1, 2), 3, 1, 0, ["by filters"]),
     "stride shares a factor with dilation": ((2, 32, 50), (3, 32, 5), 4, 6, 9, ["by filters"]),
-    "to an image": ((4, 3, 29, 28), (48, 3, 4, 4), 2, 1, 1, ["by terms"]),
+    "to an image": ((4, 3, 29, 28), (48, 3, 4, 4), 2, 1, 1, ["scattering in place to planes"]),
     "as wide as the data": ((3, 1, 6, 70), (20, 1, 3, 70), 1, 1, 0, ["direct"]),
     "nearly as wide": ((3, 1, 6, 71), (20, 1, 3, 70), 1, 1, 0, ["scattering"]),
     "wide in groups": ((2, 6, 9, 40), (120, 2, 5, 35), 2, 1, 1, ["scattering"]),
@@ -31,6 +31,10 @@ CASES = {
     "dilated": ((2, 33, 23, 15), (40, 33, 3, 3), 1, 2, 2, ["winograd4", "winograd4 weight"]),
     "uneven sheets": ((2, 32, 25, 13), (32, 32, 3, 3), 1, 3, 3, ["winograd4", "winograd4 weight"]),
     "volume": ((1, 32, 5, 12, 16), (32, 32, 3, 3, 3), 1, 1, 1, ["winograd4", "winograd4 weight"]),
+    "gaps": ((2, 19, 11, 14), (7, 19, 2, 2), 4, 1, 1, ["without gaps"]),
+    "dilated gaps": ((2, 6, 9, 8, 13), (20, 6, 2, 4, 1), 4, 2, 0, ["without gaps", "to planes"]),
+    "many filters": ((3, 1, 4, 140), (30, 1, 2, 3), 4, 1, 1, ["planar"]),
+    "shallow groups": ((2, 24, 3, 100), (16, 3, 1, 2), 3, 1, 0, ["planar"]),
     "deep": ((1, 6, 5), (1800, 3, 3), 2, 1, 1, ["by terms"]),
 }
 

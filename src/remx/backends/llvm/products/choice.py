@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from remx.backends import costs
@@ -25,6 +26,7 @@ from remx.backends.llvm.products import (
 from remx.backends.llvm.products.arithmetic import Arithmetic, arithmetic_for
 from remx.backends.llvm.products.arrangements import Groups
 from remx.backends.llvm.products.epilogue import Epilogue
+from remx.backends.llvm.products.gaps import closing_gaps
 from remx.backends.llvm.products.gemm import gemm
 from remx.backends.llvm.products.packing import Panels, offsets_of
 from remx.backends.llvm.products.regions import axes_of
@@ -129,23 +131,25 @@ def _winograd_size(
 
 
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    product, (data, weight), result = product_of(op), inputs[:2], outputs[0].type.shape
-    flipped = isinstance(product, ConvTranspose)
-    _check_offsets(data, weight)
-    epilogue = Epilogue(op, inputs, outputs[0], axis=1)
-    is_narrow = _is_narrow(data)
+    _check_offsets(*inputs[:2])
+    product, epilogue = product_of(op), Epilogue(op, inputs, outputs[0], axis=1)
+    flipped, lower = isinstance(product, ConvTranspose), partial(_by_channels, epilogue, outputs[0])
+    is_simple = not epilogue.form.varies and set(epilogue.form.dtypes) in ({float32}, {float64})
+    if is_simple and (not flipped or _reverses_well(product.windows)):
+        windows = product.windows.reversed() if flipped else product.windows
+        if planar.fits(windows, product.groups, inputs[0], outputs[0]):
+            kernel = planar.convolve(product, flipped, epilogue.body, inputs, outputs[0].type.shape)
+            return _for_finite_weights(kernel) if flipped else kernel
+    return lower(product, inputs) if flipped else closing_gaps(lower, product, inputs, 0)
+
+
+def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequence[Slot]) -> Kernel:
+    """The methods whose vectors lie across the channels."""
+    (data, weight), result = inputs[:2], output.type.shape
+    flipped, is_narrow = isinstance(product, ConvTranspose), _is_narrow(data)
     # With stride 1, a transposed convolution is a plain one with the flipped filter.
     is_plain = not (flipped and max(product.windows.strides) > 1)
     windows = product.windows.reversed() if flipped and is_plain else product.windows
-    is_simple = not epilogue.form.varies and set(epilogue.form.dtypes) in ({float32}, {float64})
-    if (
-        is_plain
-        and is_simple
-        and planar.fits(windows, data, outputs[0])
-        and (not flipped or _reverses_well(product.windows))
-    ):
-        kernel = planar.convolve(product, flipped, epilogue.body, inputs, result)
-        return _for_finite_weights(kernel) if flipped else kernel
     # Beyond 3x3 terms, the depthwise kernel runs out of registers.
     is_small = math.prod(windows.kernel) <= 9 * (math.prod(windows.strides) if flipped else 1)
     if depthwise.fits(windows, product.groups, weight.type.shape) and (is_small or is_narrow):
@@ -169,8 +173,10 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
         if slides and sliding.cost(windows, result[1]) < 0.8 * problem.cost:
             kernel = sliding.convolve(windows, flipped, data, weight, epilogue)
             return _for_finite_weights(kernel) if flipped else kernel
-        if flipped and 1.1 * scattering.cost(problem) < problem.cost:
-            return scattering.convolve(problem, epilogue)
+        if flipped:
+            layouts = scattering.layouts_for(problem, epilogue, output)
+            if 1.1 * scattering.cost(problem, layouts) < problem.cost:
+                return scattering.convolve(problem, layouts, epilogue)
         if flipped or not is_dense or problem.beats_table() or _has_large_table(windows):
             kernel = regional.convolve(problem, epilogue)
             return _for_finite_weights(kernel) if not flipped and windows.is_padded else kernel
@@ -206,8 +212,12 @@ def _skips_maps(op: Any, maps: Slot, weight: Shape, share: float) -> bool:
 
 
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    (maps, data), weight = inputs, outputs[0].type.shape
-    _check_offsets(maps, data, outputs[0])
+    _check_offsets(*inputs, *outputs)
+    return closing_gaps(partial(_weight_gradient, outputs[0].type.shape), op, inputs, 1)
+
+
+def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
+    maps, data = inputs
     is_narrow = _is_narrow(data)
     is_small = math.prod(weight[2:]) <= 25
     if depthwise.fits(op.windows, op.groups, weight) and (is_small or is_narrow):

@@ -26,6 +26,7 @@ from remx.backends.llvm.products.tiles import (
     Tile,
     TileShape,
     column_masks,
+    divided,
     heights,
     line_length,
     thread_grid,
@@ -242,8 +243,9 @@ class _GemmWriter(Writer):
             starts = [data + row * self.stride + steps[0] for row in rows]
             tile.accumulate(starts, panel + steps[0] * width, steps[1] - steps[0], *options)
             return
-        images = [data + row // self.pixels * self.stride for row in rows]
-        entries = [self.table + row % self.pixels * self.taps for row in rows]
+        places = divided(rows, self.pixels)
+        images = [data + image * self.stride for image, _ in places]
+        entries = [self.table + pixel * self.taps for _, pixel in places]
         taps = (
             (steps[0] // self.run, ceil_div(steps[1], self.run))
             if self.form.sliced

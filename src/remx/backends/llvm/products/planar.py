@@ -14,6 +14,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.formulas import Formulas
+from remx.backends.llvm.language.lanes import thinned
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.rows import window_table
 from remx.backends.llvm.products.tiles import LINE_FLOATS, TileShape, span
@@ -28,6 +29,7 @@ from remx.ops.primitives.windows import Windows
 # A cache line for each, so that no two threads write to one.
 _TAG_BYTES = 64
 _PADDING, _EMPTY = -1, -2
+_FEW_TERMS = 32
 
 
 class _Form(NamedTuple):
@@ -41,19 +43,21 @@ class _Form(NamedTuple):
     dtype: DType
 
 
-def fits(windows: Windows, data: Slot, result: Slot) -> bool:
+def fits(windows: Windows, groups: int, data: Slot, result: Slot) -> bool:
     shape, filters = data.type.shape, result.type.shape[1]
+    depth = shape[1] // groups * math.prod(windows.kernel)
+    # So few terms take less time than converting the data and the result would.
+    is_shallow = depth <= _FEW_TERMS and filters > groups
     return (
         data.strides == row_major(shape)
-        and shape[1] <= 16
         and (
-            filters <= WIDTH // 2
-            or (result.strides == row_major(result.type.shape) and shape[1] <= 4)
+            (filters <= WIDTH // 2 and shape[1] <= 16)
+            or (result.strides == row_major(result.type.shape) and (shape[1] <= 4 or is_shallow))
         )
         and typical(windows.counts[-1]) >= 2 * WIDTH
-        and windows.strides[-1] <= 2
+        and windows.strides[-1] <= 4
         and windows.kernel[-1] <= 11
-        and shape[1] * math.prod(windows.kernel) <= LONGEST_SUM
+        and depth <= LONGEST_SUM
     )
 
 
@@ -192,8 +196,7 @@ class _Writer(Writer):
                     for s in starts
                 ]
                 for phase in range(stride):
-                    picked = vectors[0].shuffle(vectors[-1], range(phase, stride * WIDTH, stride))
-                    (line + phase * self.phase + column).store(picked)
+                    (line + phase * self.phase + column).store(thinned(vectors, phase))
 
     def _stage_weights(self, group: Int) -> None:
         k, rows, taps = self.k, self.form.tile.rows, self.taps * self.form.taps

@@ -11,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remx.backends import costs
-from remx.backends.interface import LONGEST_SUM, Kernel
+from remx.backends.interface import LONGEST_SUM, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of, ravel
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer, transposed
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arranged import Arranged
 from remx.backends.llvm.products.arrangements import AcrossFilters
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import offsets_of
 from remx.backends.llvm.products.regional import Problem
-from remx.backends.llvm.products.tiles import Tile, TileShape, tile_shape
+from remx.backends.llvm.products.tiles import Readahead, Tile, TileShape, divided, tile_shape
+from remx.backends.target import target
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import computed, table, typical
 from remx.core.types import Shape
@@ -34,7 +35,15 @@ _STAGING = _ROWS * _COLUMNS
 _ADDING_COST, _WAITING_COST = 8, 30
 
 
+class Layouts(NamedTuple):
+    """Whether the data is read, and the result written, row-major rather than channels-last."""
+
+    in_place: bool
+    in_planes: bool
+
+
 class _Form(NamedTuple):
+    layouts: Layouts
     tile: TileShape
     rank: int
 
@@ -57,11 +66,22 @@ def _adjacent_taps(windows: Windows) -> int:
     return windows.kernel[-1] if windows.dilations[-1] == 1 else 1
 
 
-def cost(problem: Problem) -> float:
-    """For a pixel of the result, in multiply-adds of vectors."""
+def layouts_for(problem: Problem, epilogue: Epilogue, result: Slot) -> Layouts:
+    def is_row_major(slot: Slot) -> bool:
+        return slot.strides[1] != 1 and slot.strides == row_major(slot.type.shape)
+
+    # Row-major data fills the first-level cache sooner, and each panel reads it again.
+    way, _, columns = _product(problem)
+    in_place = typical(columns) <= 2 * way.columns and is_row_major(problem.data)
+    return Layouts(in_place, epilogue.body is None and is_row_major(result))
+
+
+def cost(problem: Problem, layouts: Layouts) -> float:
+    """For a pixel of the result, in multiply-adds of vectors, less the conversions that it saves."""
     windows, groups = problem.windows, problem.groups
     terms = math.prod(
-        ceil_div(x.kernel * math.gcd(x.stride, x.dilation), x.stride) for x in problem.axes
+        computed(min, ceil_div(x.kernel * math.gcd(x.stride, x.dilation), x.stride), x.sources)
+        for x in problem.axes
     )
     if max(terms, groups.channels) > LONGEST_SUM or min(windows.before) < 0:
         return math.inf
@@ -80,11 +100,16 @@ def cost(problem: Problem) -> float:
         * _ADDING_COST
         * (1 + ceil_div(windows.sizes[-1], WIDTH) * WIDTH / windows.sizes[-1])
     )
+    transposing = 2 * costs.TRANSPOSING_CYCLES
+    if layouts.in_planes:
+        cropping = filters * (_ADDING_COST / min(windows.sizes[-1], WIDTH) / 2 - transposing)
+    if layouts.in_place and typical(problem.data.type.nbytes) > target().l2:
+        product -= groups.number * groups.channels * transposing
     rows = ceil_div(rows, way.shape.rows) * way.shape.rows
     return (rows * (product + adding) + planes / WIDTH * _ADDING_COST) / pixels + cropping
 
 
-def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
+def convolve(problem: Problem, layouts: Layouts, epilogue: Epilogue) -> Kernel:
     windows, groups, (way, rows, columns) = problem.windows, problem.groups, _product(problem)
     batch, extents, run = problem.data.type.shape[0], _extents(windows), _adjacent_taps(windows)
     wide = groups._replace(filters=columns)
@@ -116,13 +141,17 @@ def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
         targets=table(_targets, groups.filters, windows.kernel, windows.dilations, extents, starts),
         slabs=np.searchsorted(starts, np.arange(0, columns + _COLUMNS, _COLUMNS)).astype(np.int32),
     )
-    form = _Form(way.shape, len(extents))
+    form = _Form(layouts, way.shape, len(extents))
+    source = problem.data.strides if layouts.in_place else problem.layout
+    result = row_major((batch, groups.number * groups.filters, *windows.sizes))
     key = "scattering", form, epilogue.form
     return jit.kernel(
-        "convolution:scattering",
+        "convolution:scattering"
+        + " in place" * layouts.in_place
+        + " to planes" * layouts.in_planes,
         jit.compiled(key, lambda: _Writer(form, epilogue, arguments).write()),
-        [problem.layout, Arranged(way, wide, True, (), problem.dtype), *epilogue.layouts],
-        [epilogue.output_layout],
+        [source, Arranged(way, wide, True, (), problem.dtype), *epilogue.layouts],
+        [result if layouts.in_planes else epilogue.output_layout],
         threads,
         arguments,
         scratch=problem.dtype.itemsize * (threads * _STAGING + parts[2] * size),
@@ -171,6 +200,9 @@ class _Writer(Writer):
                         self._multiply(group, slab, first, last)
                         self._add(planes, slab, first, last)
         k.barrier()
+        if self.form.layouts.in_planes:
+            self._crop_planes()
+            return k
         dims = [self.batch, *self.windows.sizes[:-1], ceil_div(self.windows.sizes[-1], WIDTH)]
         for image, *line, vector in k.positions(dims, *k.share(math.prod(dims))):
             self._crop(image, [*line, vector * WIDTH])
@@ -178,14 +210,22 @@ class _Writer(Writer):
 
     def _multiply(self, group: Int, slab: Int, first: Int, last: Int) -> None:
         k, shape = self.k, self.form.tile
-        each, data = _COLUMNS // shape.columns, k.operands[0] + group * self.channels
+        each, pixels = _COLUMNS // shape.columns, math.prod(self.windows.counts)
+        step = pixels if self.form.layouts.in_place else 1
+        data = k.operands[0] + group * self.channels * step
         for panel in k.range(0, (self.panels - slab * each).min(each)):
             number = group * self.panels + slab * each + panel
             weights = k.operands[1] + number * self.channels * shape.columns
             for top in k.range(first, last, shape.rows):
                 tile = Tile(k, *shape)
-                rows = [data + (top + r).min(last - 1) * self.stride for r in range(shape.rows)]
-                tile.accumulate(rows, weights, self.channels)
+                numbers = [(top + r).min(last - 1) for r in range(shape.rows)]
+                if self.form.layouts.in_place:
+                    image = self.number * self.channels * pixels
+                    rows = [data + i * image + at for i, at in divided(numbers, pixels)]
+                    ahead = [Readahead.along(k, rows[0] + _ROWS, pixels)]
+                else:
+                    rows, ahead = [data + number * self.stride for number in numbers], []
+                tile.accumulate(rows, weights, self.channels, step, ahead)
                 products = self.products + (top - first) * _COLUMNS + panel * shape.columns
                 for r, v in np.ndindex(shape):
                     (products + r * _COLUMNS + v * WIDTH).store(tile.sums[r][v].value)
@@ -208,6 +248,22 @@ class _Writer(Writer):
             cells, self.extents
         )
 
+    def _total(self, start: Pointer) -> Vector:
+        total = self.k.variable(start.load())
+        for part in self.k.range(1, self.parts[2]):
+            total.value += (start + part * self.size).load()
+        return total.value
+
+    def _crop_planes(self) -> None:
+        k, (*lines, width), before = self.k, self.windows.sizes, self.windows.before
+        dims = [self.batch * self.number * self.filters, *lines]
+        for plane, *line in k.positions(dims, *k.share(math.prod(dims))):
+            cells = [index + margin for index, margin in zip([*line, 0], before)]
+            source = self.planes + self._offset(k.integer(0), plane, cells)
+            target = k.operands[-1] + ravel([plane, *line], dims) * width
+            for cell, mask in k.vectors(0, width, ragged=True):
+                (target + cell).store(self._total(source + cell), mask)
+
     def _crop(self, image: Int, position: Sequence[Int]) -> None:
         """Finishes a vector of pixels."""
         k, windows, channels = self.k, self.windows, self.number * self.filters
@@ -215,13 +271,8 @@ class _Writer(Writer):
         row = ravel([image, *position], [self.batch, *windows.sizes])
         for column in k.range(0, channels, WIDTH):
             for lane in k.range(0, (channels - column).min(WIDTH)):
-                start, total = (
-                    self.planes + self._offset(image, column + lane, cells),
-                    k.variable(k.vector(0)),
-                )
-                for part in k.range(0, self.parts[2]):
-                    total.value += (start + part * self.size).load()
-                (self.products + lane * WIDTH).store(total.value)
+                start = self.planes + self._offset(image, column + lane, cells)
+                (self.products + lane * WIDTH).store(self._total(start))
             square = [self.products + lane * WIDTH for lane in range(WIDTH)]
             for start, vector in zip(square, transposed([start.load() for start in square])):
                 start.store(vector)

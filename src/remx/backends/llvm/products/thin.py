@@ -31,6 +31,8 @@ _STREAMS = 16
 _WIDEST_BLOCK = 2048
 # How much slower a tile is than on panels: at best, and if its operands have gaps.
 _UNPACKED, _WITH_GAPS = 1.1, 1.25
+# Panels write the result in strips, and the processor foresees no row of one.
+_STRIP_CYCLES = 2.4
 
 
 class Method(NamedTuple):
@@ -69,6 +71,8 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
     panels = ceil_div(columns, tile.columns)
     packed = with_memory(ceil_div(rows, tile.rows) * panels * _tile_cycles(dtype, *tile, depth))
     packed += converting(slots[0], -1) + converting(slots[2], -1)
+    if panels > 4 and slots[2].type.nbytes > target().l2 // 2:
+        packed += rows * panels * _STRIP_CYCLES / span(dtype)
     if not rhs.is_weight:
         steps = depth if slots[1].strides[-1] == 1 else max(depth, WIDTH)
         packed += panels * tile.columns * steps * costs.TRANSPOSING_CYCLES

@@ -1,5 +1,6 @@
 """The innermost part of every matrix product: a tile of the result, summed in registers."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -72,6 +73,16 @@ def thread_grid(threads: int, rows: int, panels: int, by_rows: bool) -> tuple[in
     return min(grids, key=cost)
 
 
+def divided(rows: Sequence[Int], length: Int) -> list[tuple[Int, Int]]:
+    """Quotients and remainders with one division, for rows that each repeat or follow the last."""
+    pairs = [(rows[0] // length, rows[0] % length)]
+    for previous, row in itertools.pairwise(rows):
+        quotient, remainder = pairs[-1][0], pairs[-1][1] + (row - previous)
+        wraps = remainder.equals(length)
+        pairs.append((quotient + wraps, wraps.choose(0, remainder)))
+    return pairs
+
+
 def column_masks(k: Builder, remaining: Int, vectors: int, ragged: bool) -> list[Mask | None]:
     return [k.first_lanes(remaining - v * WIDTH) if ragged else None for v in range(vectors)]
 
@@ -87,6 +98,13 @@ class Readahead:
         """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
         self.position, self.lines = k.variable(start), lines
         self.step = ceil_div(k.integer(k.scratch.BYTES * width), tiles).min(lines * _LINE_BYTES)
+
+    @classmethod
+    def along(cls, k: Builder, start: Pointer, stride: Int) -> "Readahead":
+        """Asks for one line at each step, and so many elements further on at the next."""
+        readahead = cls(k, start, 0, k.integer(1), 1)
+        readahead.step = stride * start.BYTES
+        return readahead
 
     @staticmethod
     def lines_for(tile: TileShape, tiles: int, dtype: DType = float32) -> int:
