@@ -26,6 +26,8 @@ _WEIGHTS = {
     moves.mask: 2,
     moves.align: 1,
     moves.suppress: 0.2,
+    moves.pool_regions: 0.2,
+    moves.solve: 0.3,
     moves.control_flow: 1.5,
     moves.custom: 1,
     moves.assign: 1.5,

@@ -174,6 +174,24 @@ def suppress(s: Sketch, x: str) -> str:
     return s.apply("broadcast_mul", kept, s.input((6,)))
 
 
+def pool_regions(s: Sketch, x: str) -> str:
+    """On whole numbers, so that no maximum is in doubt."""
+    shape = (s.one_of(1, 2), s.one_of(1, 19, 32), s.one_of(1, 6), 7)
+    maps = s.input(shape, "data", kind="indices", scale=9)
+    rois = s.input((s.one_of(1, 6), 5), "data", kind="indices", scale=s.one_of(2, 8))
+    pooled = s.apply("ROIPooling", maps, rois, pooled_size=(2, 3), spatial_scale=1.0)
+    return s.apply("broadcast_mul", pooled, s.input((3,)))
+
+
+def solve(s: Sketch, x: str) -> str:
+    shape, flags = s.shape(x), {name: s.chance(0.5) for name in ("lower", "transpose", "rightside")}
+    s.require(len(shape) > 1 and not s.is_sparse())
+    side = shape[-1 if flags["rightside"] else -2]
+    s.require(side <= 20)
+    factors = s.input((*shape[:-2], side, side), "data", kind="indices", scale=3)
+    return s.apply("linalg_trsm", s.apply("_plus_scalar", factors, scalar=4.0), x, **flags)
+
+
 def control_flow(s: Sketch, x: str) -> str:
     shape, operator = s.shape(x), s.one_of("scan", "iterate", "branch")
     if operator == "branch":

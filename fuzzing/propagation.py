@@ -15,7 +15,10 @@ from remx.graph import ir
 from remx.graph.builder import expansion
 from remx.graph.evaluate import compute
 from remx.graph.op import Op
+from remx.ops.detection.bins import BinMaxima
+from remx.ops.detection.region_pooling import RegionBins
 from remx.ops.detection.suppression import Candidates, Survivors
+from remx.ops.linalg.matrices import Triangle
 from remx.ops.nn.losses import States
 from remx.ops.primitives.alignment import Align
 from remx.ops.primitives.basic import BroadcastTo, Cast, Constant, Transpose
@@ -25,6 +28,7 @@ from remx.ops.primitives.matmul import MatMul, Product
 from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool
 from remx.ops.primitives.recurrence import Recur, RecurGradient
 from remx.ops.primitives.resampling import Resample
+from remx.ops.primitives.triangular import SolveTriangular
 from remx.ops.tensor.indexing import Embedding, Gather
 from remx.ops.tensor.joining import Concat
 from remx.ops.tensor.rearranging import Pad
@@ -230,6 +234,16 @@ def _prod(node: ir.Node, precision: Precision, x: Bounded) -> Bounded:
     return settled(value, np.where(is_signed, error, np.nan), precision)
 
 
+def _solved(node: ir.Node, precision: Precision, a: Bounded, b: Bounded) -> Bounded:
+    """Each row's rounding is passed on by the triangle whose factors all add to it."""
+    kernel, triangle = _kernel(node.op), np.tril if node.op.lower else np.triu
+    value, size, side = kernel(a.value, b.value), abs(a.value), a.value.shape[-1]
+    terms = triangle(2 * precision.of_sum(side) * size + a.errors) @ finite_part(value)
+    error = kernel(np.where(np.eye(side), size - a.errors, -size - a.errors), terms + b.errors)
+    is_safe = np.isfinite(value).all(-2, keepdims=True) & (terms < precision.largest * 2.0**-30)
+    return settled(value, np.where(is_safe, error + precision.smallest, np.nan), precision)
+
+
 def _aligned(node: ir.Node, precision: Precision, x: Bounded, *others: Bounded) -> list[Bounded]:
     """A path's log-probability is off by no more than the worst of each frame's scores."""
     loss, slope = (result.value for result in _computed(node, None, x, *others))
@@ -244,7 +258,7 @@ _RULES: list[tuple[Any, Rule]] = [
     (Cast, _cast),
     (Elementwise, _formula),
     (Constant, _given),
-    (Transpose | BroadcastTo | Window | Concat | Pad | Gather, _copied),
+    (Transpose | BroadcastTo | Window | Concat | Pad | Gather | Triangle, _copied),
     (Embedding, _looked_up),
     (Product, _multiplied),
     (MaxPoolGradient, _to_the_winners),
@@ -254,7 +268,8 @@ _RULES: list[tuple[Any, Rule]] = [
     (Norm, _norm),
     (Prod, _prod),
     (Align, _aligned),
-    (Candidates | Survivors | States, _computed),
+    (SolveTriangular, _solved),
+    (Candidates | Survivors | States | BinMaxima | RegionBins, _computed),
     (Recur, time_loops.forward),
     (RecurGradient, time_loops.backward),
 ]

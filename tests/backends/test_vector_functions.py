@@ -23,6 +23,15 @@ def test_the_whole_range(name, plans):
 
 
 @pytest.mark.needs("llvm")
+def test_erfinv(plans):
+    ends = np.geomspace(2.0**-24, 1, 5000)
+    x = np.concatenate([SPECIAL, np.linspace(-1.1, 1.1, 20_001), ends**5, 1 - ends]).astype("f4")
+    (found,) = run(lambda F, x: F.erfinv(x), [x], "hybridized")
+    assert kernel_names(plans) == ["llvm:loop:erfinv"]
+    np.testing.assert_allclose(found, special.erfinv(x.astype("f8")), rtol=6e-7, atol=3e-45)
+
+
+@pytest.mark.needs("llvm")
 def test_gammaln(plans):
     every_exponent = np.arange(0, 2**32, 20011, dtype=np.uint64).astype(np.uint32).view("f4")
     x = np.concatenate([np.array(SPECIAL, "f4"), every_exponent, np.arange(-12, 12, 2**-11, "f4")])

@@ -202,6 +202,10 @@ class Backend(Protocol):
         """A csr matrix times a dense one, both float32 and not empty; or None to decline."""
         return None
 
+    def choose(self, weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
+        """The int32 positions that `ops.primitives.choosing` draws by weight; or None to decline."""
+        return None
+
     def data_kernels(self) -> DataKernels | None:
         return None
 

@@ -28,6 +28,7 @@ from remx.core.layout import Strides
 from remx.core.sparse import Compressed
 from remx.core.types import TensorType
 from remx.graph.op import Op
+from remx.ops.primitives import choosing, resampling
 from remx.ops.sparse import products
 
 _INTEGERS = bool_, int8, uint8, int32, int64
@@ -74,7 +75,18 @@ def _csr_product(matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
     return next((first.csr_product(matrix, factor) for first in _first()), None)
 
 
+def _choose(weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
+    return next((first.choose(weights, draws) for first in _first()), None)
+
+
+def _resize(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, target: np.ndarray) -> bool:
+    kernels = data_kernels()
+    return kernels is not None and kernels.render(image, rows, columns, target, (), ())
+
+
 products.accelerators.append(_csr_product)
+choosing.accelerators.append(_choose)
+resampling.accelerators.append(_resize)
 
 
 def data_kernels() -> DataKernels | None:

@@ -41,6 +41,8 @@ def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
     if not sizes:
         is_large = any(type_.nbytes >= 4 * _LARGE for type_ in types)
         return is_large and _is_loop(op, types)
+    if isinstance(op, Elementwise) and op.is_special and 16 * max(sizes) >= _LARGE:
+        return _is_loop(op, types)
     if op.heavy or max(sizes) < _LARGE:
         return op.heavy and (max(sizes) > _TINY or not op.one_numpy_call)
     if isinstance(op, Cast) or (isinstance(op, Elementwise) and op.scalars):

@@ -40,8 +40,9 @@ class Compressed(NamedTuple):
         if stype == ROW_SPARSE:
             stored = np.flatnonzero(source.any(axis=tuple(range(1, source.ndim))))
             return Compressed(source.shape, source[stored], stored.astype(np.int64))
-        rows, columns = np.nonzero(source)
-        return _csr(source.shape, source[rows, columns], rows, columns)
+        keys = np.flatnonzero(source != 0)  # many times quicker than `nonzero` of a matrix
+        rows = keys // max(source.shape[1], 1)
+        return _csr(source.shape, source.take(keys), rows, keys - rows * source.shape[1])
 
     def _converted(self) -> "Compressed":
         if self.indptr is None:

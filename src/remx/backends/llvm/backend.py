@@ -4,18 +4,19 @@ from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm import disk_cache, peak
-from remx.backends.llvm.indexing import sparse, suppression, take
+from remx.backends.llvm.indexing import choosing, sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
-from remx.backends.llvm.layers import alignment, pooling, recurrence, resampling
-from remx.backends.llvm.loops import dropout, fused, strided, transposition
+from remx.backends.llvm.layers import alignment, bins, pooling, recurrence, resampling
+from remx.backends.llvm.loops import dropout, fused, scan, strided, transposition
 from remx.backends.llvm.loops.updates import update_many
-from remx.backends.llvm.products import choice
+from remx.backends.llvm.products import choice, triangular
 from remx.backends.llvm.sequence import joined
 from remx.backends.target import target
 from remx.core.dtypes import float32, float64, int8, int32, int64, is_bfloat16, is_floating, uint8
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 from remx.graph.op import Op
+from remx.ops.detection.bins import BinMaxima
 from remx.ops.detection.suppression import Survivors
 from remx.ops.primitives.alignment import Align
 from remx.ops.primitives.convolution import Conv, ConvTranspose, WeightGradient
@@ -27,7 +28,9 @@ from remx.ops.primitives.matmul import MatMul, Product
 from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
 from remx.ops.primitives.recurrence import Recur, RecurGradient
 from remx.ops.primitives.resampling import Resample
+from remx.ops.primitives.triangular import SolveTriangular
 from remx.ops.tensor.indexing import Embedding, Take
+from remx.ops.tensor.statistics import CumSum
 
 _LOWERINGS: dict[type[Op], Lowering] = {
     Loop: fused.loop,
@@ -45,14 +48,21 @@ _LOWERINGS: dict[type[Op], Lowering] = {
     RecurGradient: recurrence.time_loop,
     Take: take.take,
     Embedding: take.take,
+    CumSum: scan.cumsum,
+    BinMaxima: bins.maxima,
+    SolveTriangular: triangular.solve,
     Align: alignment.align,
     Survivors: suppression.survivors,
 }
-_IN_FLOAT64 = MaxPool, SumPool, MaxPoolGradient, Recur, RecurGradient
+_IN_FLOAT64 = SolveTriangular, MaxPool, SumPool, MaxPoolGradient, Recur, RecurGradient
 # Copies move bits, whatever they mean.
 _COPIED_AS = {int32: float32, int64: float64}
 # By the operator that is transposed.
-_ADJOINTS: dict[type[Op], Lowering] = {Resample: resampling.resample, Take: take.take}
+_ADJOINTS: dict[type[Op], Lowering] = {
+    Resample: resampling.resample,
+    Take: take.take,
+    CumSum: scan.cumsum,
+}
 
 
 def _lowering(op: Op) -> Lowering | None:
@@ -63,6 +73,7 @@ class Llvm(Backend):
     fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
     csr_product = staticmethod(sparse.csr_product)
+    choose = staticmethod(choosing.choose)
 
     def describe(self) -> str:
         vectors = f"{target().width * 32}-bit vectors"
@@ -100,7 +111,10 @@ class Llvm(Backend):
             return dtype == float32 and inputs[1].dtype == int32
         if isinstance(op, Product):
             return choice.takes_narrow(op, inputs) if op.narrow else dtype == float64
-        if isinstance(op, KeepMask) or _lowering(op) is resampling.resample:
+        if isinstance(op, KeepMask | BinMaxima) or _lowering(op) in (
+            resampling.resample,
+            scan.cumsum,
+        ):
             return is_floating(dtype)
         if isinstance(op, MaxPool) and dtype in (int8, uint8):
             return True

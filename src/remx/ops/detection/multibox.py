@@ -2,13 +2,17 @@
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
+from remx.core.dtypes import DType, int32, working_dtype
 from remx.core.errors import MXNetError
+from remx.core.sizes.symbols import computed
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes
 from remx.graph.attributes import Floats
+from remx.graph.emitter import Emitter, Operand
 from remx.ops.arrays import widened
+from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.detection import box_geometry as geometry
 from remx.ops.detection.box_geometry import Detached
+from remx.ops.detection.suppression import Survivors
 from remx.ops.vision.bilinear import check_maps
 
 # A label's best anchor must overlap it by more than this.
@@ -18,6 +22,10 @@ _TOUCHING = 1e-6
 def _check_variances(variances: Floats) -> None:
     if len(variances) != 4:
         raise MXNetError("variances must have four values")
+
+
+def _just_below(number: float, dtype: DType) -> float:
+    return float(np.nextafter(*np.array([number, 0], dtype)))
 
 
 def _batch_and_anchors(scores: Shape | None, anchor: Shape | None) -> tuple[int, int]:
@@ -152,6 +160,7 @@ class MultiBoxDetection(Detached):
 
     names = ("_contrib_MultiBoxDetection",)
     inputs = ("cls_prob", "loc_pred", "anchor")
+    heavy = True
     clip: bool = True
     threshold: float = 0.01
     background_id: int = 0
@@ -172,33 +181,72 @@ class MultiBoxDetection(Detached):
             raise MXNetError("cls_prob must hold the background and at least one other class")
         return (cls_prob[0], cls_prob[2], 6)
 
-    def _suppressed(self, found: np.ndarray) -> np.ndarray:
-        found = found.take(geometry.best_first(found[:, 1]), 0)
-        best = found[: self.nms_topk if self.nms_topk > 0 else None]
-        # Here an overlap equal to the threshold suppresses too.
-        threshold = np.nextafter(*np.array([self.nms_threshold, 0], found.dtype))
-        kept = geometry.suppress(
-            best[:, 2:], threshold, None if self.force_suppress else best[:, 0]
-        )
-        dropped = np.ones(len(found), bool)
-        dropped[kept] = False
-        found[dropped, 0] = -1
-        return found
+    def expand(self, F: Emitter, *inputs: Operand) -> Operand:
+        found, order, starts = F(_Ranked(detection=self), *inputs)
+        if 0 < self.nms_threshold <= 1:
+            survivors = Survivors(
+                # Here an overlap equal to the threshold suppresses too.
+                threshold=computed(_just_below, self.nms_threshold, found.dtype),
+                box_field=2,
+                centred=False,
+                class_field=-1 if self.force_suppress else 0,
+                limit=self.nms_topk if self.nms_topk > 0 else -1,
+            )
+            found = F(_WithoutOthers(), found, F(survivors, found, order, starts))
+        return found.astype(inputs[0].dtype)
 
-    def compute(self, *inputs: np.ndarray) -> np.ndarray:
-        probabilities, codes, (anchors,) = map(widened, inputs)
-        if self.background_id >= 0:
-            probabilities = np.delete(probabilities, self.background_id, 1)
-        centred, variances = geometry.to_centred(anchors), np.array(self.variances, codes.dtype)
+
+class _Ranked(Detached):
+    """The detections before suppression, and the candidates among them as Survivors takes those."""
+
+    inputs = MultiBoxDetection.inputs
+    detection: MultiBoxDetection
+
+    def output_names(self) -> tuple[str, ...]:
+        return ("found", "order", "starts")
+
+    def shapes(self, cls_prob: Shape, *_: Shape) -> list[Shape]:
+        images, _classes, anchors = cls_prob
+        return [(images, anchors, 6), (images * anchors,), (images + 1,)]
+
+    def dtypes(self, shared: DType | None, *_: DType | None) -> list[DType | None]:
+        return [None if shared is None else working_dtype(shared), int32, int32]
+
+    def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        op, (probabilities, codes, (anchors,)) = self.detection, map(widened, inputs)
+        if op.background_id == 0:
+            probabilities = probabilities[:, 1:]
+        elif op.background_id > 0:
+            probabilities = np.delete(probabilities, op.background_id, 1)
+        centred, variances = geometry.to_centred(anchors), np.array(op.variances, codes.dtype)
         result = np.full((len(codes), len(anchors), 6), -1, codes.dtype)
+        order, starts = np.zeros(result.size // 6, int32), np.zeros(len(codes) + 1, int32)
         for i, by_class in enumerate(probabilities):
             scores = by_class.max(0)
-            valid = np.flatnonzero(scores >= self.threshold)
-            chosen = codes[i].reshape(-1, 4).take(valid, 0) * variances
-            boxes = geometry.to_corners(geometry.decode(chosen, centred.take(valid, 0)))
-            found = result[i, : len(valid)]
-            found[:, 0], found[:, 1] = geometry.first_match(by_class, scores)[valid], scores[valid]
-            found[:, 2:] = boxes.clip(0, 1) if self.clip else boxes
-            if 0 < self.nms_threshold <= 1:
-                found[...] = self._suppressed(found)
+            valid = np.flatnonzero(scores >= op.threshold)
+            if 0 < op.nms_threshold <= 1:
+                valid = valid.take(geometry.best_first(scores.take(valid)))
+            chosen = geometry.sides(codes[i].reshape(-1, 4).take(valid, 0)) * variances[:, None]
+            boxes = geometry.to_corners(geometry.decode(chosen.T, centred.T.take(valid, 1).T)).T
+            found = result[i, : len(valid)].T
+            found[0] = geometry.first_match(by_class, scores).take(valid)
+            found[1] = scores.take(valid)
+            for field, side in zip(found[2:], boxes.clip(0, 1) if op.clip else boxes):
+                field[:] = side
+            starts[i + 1] = starts[i] + len(valid)
+            order[starts[i] : starts[i + 1]] = np.arange(len(valid)) + i * len(anchors)
+        return [result, order, starts]
+
+
+class _WithoutOthers(ShapeOfFirstInput, Detached):
+    """The detections, with the class -1 in all but the rows that Survivors gave."""
+
+    inputs = ("found", "rows")
+    own_dtype = ("rows",)
+
+    def compute(self, found: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        result, kept = found.copy().reshape(rows.size, 6), rows[rows < rows.size]
+        classes = result[kept, 0]
+        result[:, 0] = -1
+        result[kept, 0] = classes
         return result

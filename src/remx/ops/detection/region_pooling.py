@@ -1,7 +1,6 @@
 """Region operators that round their rois to whole cells or pixels."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,8 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.arrays import widened
 from remx.ops.common_rules import Int64Result
-from remx.ops.detection.box_geometry import Detached, first_match
+from remx.ops.detection.bins import BIN_FIELDS, BinMaxima
+from remx.ops.detection.box_geometry import Detached
 from remx.ops.detection.regions import (
     RegionAverages,
     Regions,
@@ -25,11 +25,7 @@ from remx.ops.detection.regions import (
     enumerate_grids,
     rounded,
 )
-from remx.ops.primitives.linear import Adjoint, Linear
 from remx.ops.vision.bilinear import Interpolate, Routing, cell_numbers, component
-
-# Maxima are taken for about this many results at a time, which stay in the cache.
-_RESULTS_AT_ONCE = 1 << 16
 
 
 class ROIPooling(Op):
@@ -40,7 +36,7 @@ class ROIPooling(Op):
 
     names = ("ROIPooling",)
     inputs = ("data", "rois")
-    floating = True
+    floating = heavy = True
     pooled_size: Ints
     spatial_scale: float
 
@@ -51,75 +47,29 @@ class ROIPooling(Op):
         check_regions(data, rois)
         return (rois[0], data[1], *self.pooled_size)
 
-    def _runs(self, data: Shape, rois: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Bins of one size at a time, with the cells of each as (cells, bins)."""
-        batch, channels, height, width = data
-        regions = Regions.read(np.where(widened(rois[:, :1]) >= batch, -1, widened(rois)), batch)
-        first, last = (rounded(x * self.spatial_scale) for x in regions.corners())
+    def expand(self, F: Emitter, data: Operand, rois: Operand) -> Operand:
+        bins = RegionBins(shape=data.shape, pooled_size=self.pooled_size, scale=self.spatial_scale)
+        return F(BinMaxima(), data, F(bins, rois))
+
+
+class RegionBins(Int64Result, Detached):
+    """What BinMaxima takes, for rois on maps of this shape."""
+
+    inputs = ("rois",)
+    shape: Ints
+    pooled_size: Ints
+    scale: float
+
+    def shapes(self, rois: Shape) -> Shape:
+        return (rois[0], *self.pooled_size, BIN_FIELDS)
+
+    def compute(self, rois: np.ndarray) -> np.ndarray:
+        batch, rois = self.shape[0], widened(rois)
+        regions = Regions.read(np.where(rois[:, :1] >= batch, -1, rois), batch)
+        first, last = (rounded(x * self.scale) for x in regions.corners())
         sizes = np.maximum(last - first + 1, 1) * regions.used[:, None]
-        top, rows, left, columns = cell_ranges(0 * first, sizes, self.pooled_size, data[2:], first)
-        starts = (regions.images.repeat(math.prod(self.pooled_size)) * height + top) * width + left
-        counts, step = rows * columns, max(1, _RESULTS_AT_ONCE // max(channels, 1))
-        for count in np.unique(counts[counts > 0]):
-            alike = np.flatnonzero(counts == count)
-            for bins in np.split(alike, range(step, len(alike), step)):
-                down, right = np.divmod(np.arange(count)[:, None], columns[bins])
-                yield bins, starts[bins] + down * width + right
-
-    def pooled(self, data: np.ndarray, rois: np.ndarray, locate: bool) -> np.ndarray:
-        """The maxima or, with `locate`, their flat positions in the data, and -1 for none."""
-        batch, channels, height, width = data.shape
-        area = height * width
-        table = np.ascontiguousarray(np.moveaxis(widened(data), 1, -1))
-        table = table.reshape(batch * area, channels)
-        shape = (len(rois) * math.prod(self.pooled_size), channels)
-        result = np.full(shape, -1, int64) if locate else np.zeros(shape, table.dtype)
-        for bins, cells in self._runs(data.shape, rois):
-            values = table.take(cells, 0)
-            best = values.max(0)
-            if locate:
-                places = (cells + cells // area * area * (channels - 1)).T
-                rows = np.arange(0, places.size, len(cells))[:, None]
-                best = places.take(rows + first_match(values, best)) + np.arange(channels) * area
-            result[bins] = best
-        return np.moveaxis(result.reshape(len(rois), *self.pooled_size, channels), -1, 1)
-
-    def compute(self, data: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        return self.pooled(data, rois, locate=False)
-
-    def gradient(
-        self, F: Emitter, grad: Operand, output: Operand, data: Operand, rois: Operand
-    ) -> Any:
-        spread = Adjoint(op=_ReadMaxima(), shape=data.shape)
-        return [lambda: F(spread, grad, F(_LocateMaxima(pooling=self), data, rois))]
-
-
-class _LocateMaxima(Int64Result, Detached):
-    inputs = ("data", "rois")
-    pooling: ROIPooling
-
-    def shapes(self, data: Shape, rois: Shape) -> Shape:
-        return self.pooling.shapes(data, rois)
-
-    def compute(self, data: np.ndarray, rois: np.ndarray) -> np.ndarray:
-        return self.pooling.pooled(data, rois, locate=True)
-
-
-class _ReadMaxima(Linear):
-    """The elements at flat positions, and zero for -1."""
-
-    inputs = ("data", "indices")
-    own_dtype = ("indices",)
-
-    def shapes(self, data: Shape, indices: Shape) -> Shape:
-        return indices
-
-    def compute(self, data: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return np.append(widened(data), 0)[indices]
-
-    def transposed(self, grad: np.ndarray, shape: Shape, indices: np.ndarray) -> np.ndarray:
-        totals = np.bincount(indices.ravel() + 1, widened(grad).ravel(), math.prod(shape) + 1)
-        return totals[1:].reshape(shape)
+        cells = cell_ranges(0 * first, sizes, self.pooled_size, self.shape[2:], first)
+        return np.stack([regions.images.repeat(math.prod(self.pooled_size)), *cells], -1)
 
 
 def _pixel_extents(regions: Regions, scale: float) -> tuple[np.ndarray, np.ndarray]:

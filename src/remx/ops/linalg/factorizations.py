@@ -23,6 +23,7 @@ from remx.ops.linalg.matrices import (
     triangle,
 )
 from remx.ops.primitives.matmul import swap_last
+from remx.ops.primitives.triangular import SolveTriangular
 
 
 def _flipped(a: np.ndarray) -> np.ndarray:
@@ -43,37 +44,18 @@ def _per_matrix(numbers: Operand, a: Operand) -> Operand:
     return numbers.reshape((*a.shape[:-2], 1, 1))
 
 
-def _solve(a: np.ndarray, b: np.ndarray, lower: bool) -> np.ndarray:
-    """X with A @ X = B, for three-dimensional stacks. It reads only one triangle of A."""
-    x, side = np.empty(b.shape, b.dtype), a.shape[-1]
-    if len(a) > side and side * b.shape[-1] <= 256:  # many small ones: a row of all at a time
-        for row in range(side) if lower else reversed(range(side)):
-            solved = slice(row) if lower else slice(row + 1, side)
-            known = np.einsum("nk,nkc->nc", a[:, row, solved], x[:, solved])
-            x[:, row] = (b[:, row] - known) / a[:, row, row, None]
-    elif b.size:
-        from scipy.linalg import get_blas_funcs
-
-        trsm = get_blas_funcs("trsm", (a, b))
-        for i in range(len(a)):  # the transposed system is already in BLAS's column order
-            x[i] = trsm(1, a[i].T, b[i].T, side=1, lower=not lower).T
-    return x
-
-
 class Trsm(WithTriangular):
     """X with A @ X = alpha * B, or X @ A with `rightside`, for a triangular A or its transpose."""
 
     names = linalg_names("trsm")
+    heavy = True
 
-    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        count = math.prod(a.shape[:-2])
-        a, b = (widened(x).reshape(count, *x.shape[-2:]) for x in (a, b))
-        flip = self.transpose != self.rightside
-        x = _solve(
-            _flipped(a) if flip else a, _flipped(b) if self.rightside else b, self.lower != flip
-        )
-        x *= self.alpha
-        return _flipped(x) if self.rightside else x
+    def expand(self, F: Emitter, a: Operand, b: Operand) -> Operand:
+        count, flip = math.prod(a.shape[:-2]), self.transpose != self.rightside
+        left, right = (x.reshape((count, *x.shape[-2:])) for x in (a, b))
+        solve = SolveTriangular(lower=self.lower != flip)
+        x = F(solve, transposed_if(flip, left), transposed_if(self.rightside, right))
+        return scaled(transposed_if(self.rightside, x), self.alpha).reshape(b.shape)
 
     def gradient(self, F: Emitter, grad: Operand, x: Operand, a: Operand, b: Operand) -> Any:
         back = F(self.replace(transpose=not self.transpose, alpha=1.0), a, grad)

@@ -39,6 +39,8 @@ class Elementwise(Op):
     broadcasts: ClassVar[bool] = False
     # Its formula means the same if integer inputs are first made float32.
     reads_as_float: ClassVar[bool] = False
+    # Its formula calls SciPy, which takes so long that a kernel pays for far smaller arrays.
+    is_special: ClassVar[bool] = False
     # Its formula gives only values that an integer result can hold.
     saturates: ClassVar[bool] = False
     # It takes integers as int64.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remx.core.cache import LRU
-from remx.core.dtypes import DType, float32, float64, is_floating
+from remx.core.dtypes import DType, float32, float64, is_floating, uint8
 from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Ints
@@ -75,6 +75,8 @@ _METHODS: dict[str, Callable[[int, int], Taps]] = {
     "area_pair": _covered_pair,
     "window": _touched,
 }
+# The backends lie above this layer, and put here what renders an image through two tap tables.
+accelerators: list[Callable[..., bool]] = []
 _matrices: LRU[Any] = LRU(256)
 _tables: LRU[np.ndarray] = LRU(32 << 20)
 
@@ -199,7 +201,20 @@ class Resample(Linear):
         return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return self._run(data, data.shape, transposed=False)
+        pixels = self._of_images(data) if data.dtype == uint8 else None
+        return self._run(data, data.shape, transposed=False) if pixels is None else pixels
+
+    def _of_images(self, data: np.ndarray) -> np.ndarray | None:
+        """The same bytes from a backend, if these are images and there is one that takes them."""
+        if self.axis != data.ndim - 3 or not data.size or data.shape[-1] > 4:
+            return None
+        images = np.ascontiguousarray(data).reshape(-1, *data.shape[-3:])
+        tables = [tap_table(self.method, *sizes) for sizes in zip(images.shape[1:], self.size)]
+        result = np.empty(self.shapes(data.shape), uint8)
+        for image, target in zip(images, result.reshape(-1, *result.shape[-3:])):
+            if not any(accelerate(image, *tables, target) for accelerate in accelerators):
+                return None
+        return result
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         return self._run(grad, shape, transposed=True)

@@ -5,51 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import DType, float64, int32, working_dtype
+from remx.core.dtypes import DType, int32, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import ShapeOfData
+from remx.ops.primitives.choosing import NEGATIVE, choose
 from remx.ops.random.sampling import (
-    Generator,
     Random,
     check_sample_shape,
     generator,
-    refuse_negative,
 )
 from remx.ops.tensor.indexing import check_holds_positions
 from remx.ops.tensor.joining import numbered_outputs
-
-_BLOCK = 32
-
-
-def _choose(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
-    """`count` positions for each row of weights; negative where they are all zero or not finite."""
-    bounds = rows.cumsum(1, float64)
-    totals = bounds[:, -1:]
-    draws = rng.random((len(rows), count)) * totals
-    is_distribution = (totals > 0) & (totals < np.inf)
-    if count == 1:
-        return np.where(is_distribution, (bounds[:, :-1] <= draws).sum(1, keepdims=True), -1)
-    # A binary search in every row at once, for the number of bounds at or below each draw.
-    chosen, last = np.zeros(draws.shape, np.intp), rows.shape[1] - 1
-    for power in reversed(range(last.bit_length())):
-        further = np.minimum(chosen + (1 << power), last)
-        chosen = np.where(np.take_along_axis(bounds, further - 1, 1) <= draws, further, chosen)
-    return np.where(is_distribution, chosen, -1)
-
-
-def _choose_by_blocks(rng: Generator, rows: np.ndarray, count: int) -> np.ndarray:
-    """First a block, then a position in it, which saves the running sums of long rows."""
-    full = rows.shape[1] // _BLOCK
-    blocks = rows[:, : full * _BLOCK].reshape(len(rows), full, _BLOCK)
-    sums = np.column_stack([np.einsum("rbi->rb", blocks), rows[:, full * _BLOCK :].sum(1)])
-    starts = _choose(rng, sums, count) * _BLOCK
-    cells = starts[..., None] + np.arange(_BLOCK)
-    flat = np.arange(len(rows))[:, None, None] * rows.shape[1] + cells
-    weights = np.where(cells < rows.shape[1], rows.take(flat, mode="clip"), 0)
-    return starts + _choose(rng, weights.reshape(-1, _BLOCK), 1).reshape(starts.shape)
 
 
 class Multinomial(Random):
@@ -81,11 +50,11 @@ class Multinomial(Random):
 
     def compute(self, data: np.ndarray, seed: np.ndarray) -> list[np.ndarray]:
         rows = data.astype(working_dtype(data.dtype), copy=False).reshape(-1, data.shape[-1])
-        refuse_negative("probabilities", np.fmin.reduce(rows, None, initial=0))
-        rng, count = generator(seed), math.prod(self.shape)
-        is_sparing = rows.shape[1] >= 4 * _BLOCK * max(count, 1)
-        chosen = (_choose_by_blocks if is_sparing else _choose)(rng, rows, count)
-        is_distribution, chosen = chosen >= 0, np.maximum(chosen, 0)
+        chosen = choose(rows, generator(seed).random((len(rows), math.prod(self.shape))))
+        is_distribution, least = chosen >= 0, chosen.min(initial=0)
+        if least == NEGATIVE:
+            raise MXNetError("probabilities cannot be negative")
+        chosen = np.maximum(chosen, 0) if least < 0 else chosen
         if not self.get_prob:
             return [chosen]
         return [

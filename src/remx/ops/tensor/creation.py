@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from remx.core.devices import check_gpu
-from remx.core.dtypes import DType, float32, int64, is_floating
+from remx.core.dtypes import DType, float32, float64, int64, is_floating
 from remx.core.errors import MXNetError
+from remx.core.memory import row_major_copy
 from remx.core.types import UNKNOWN, Shape, Shapes, normalize_axis
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
@@ -104,7 +105,11 @@ def _progression(start: float, step: float, repeat: int, size: int, dtype: DType
     steps = np.arange(size) // repeat if repeat > 1 else np.arange(size)
     if not is_floating(dtype) and start == int(start) and step == int(step):
         return steps * int(step) + int(start)
-    return steps * float(step) + start
+    numbers = row_major_copy(steps, float64)
+    if step != 1:
+        numbers *= step
+    numbers += start
+    return numbers
 
 
 class Arange(Source):

@@ -7,6 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, is_floating
 from remx.core.errors import MXNetError, MXNetIndexError
+from remx.core.memory import empty
 from remx.core.sparse import Stored, densified, rows_of
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes, is_known, normalize_axis, same_shape
 from remx.graph.attributes import Ints
@@ -62,7 +63,9 @@ class Gather(Linear):
 
     def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         sizes, positions = self.locate(data.shape, *indices)
-        return data.reshape(sizes).take(positions, 1)
+        result = empty((sizes[0], len(positions), sizes[2]), data.dtype)
+        # The positions are valid. In its default mode, `take` would write to a copy first.
+        return data.reshape(sizes).take(positions, 1, result, "clip")
 
     def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
         (outer, length, inner), positions = self.locate(shape, *indices)
@@ -310,7 +313,7 @@ class BooleanMask(Gather):
     names = ("_contrib_boolean_mask",)
     inputs = ("data", "index")
     own_dtype = ("index",)
-    dynamic = True
+    dynamic = memory_bound = True
     axis: int = 0
 
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
@@ -321,10 +324,19 @@ class BooleanMask(Gather):
         return with_dim(data, normalize_axis(self.axis, len(data)), UNKNOWN)
 
     def locate(self, data: Shape, indices: np.ndarray) -> Any:
-        return around(data, self.axis), np.flatnonzero(indices)
+        return around(data, self.axis), np.flatnonzero(indices != 0)
 
     def compute(self, data: np.ndarray, index: np.ndarray) -> np.ndarray:
-        return data.compress(index != 0, self.axis)
+        shape = with_dim(data.shape, self.axis % data.ndim, np.count_nonzero(index != 0))
+        return super().compute(data, index).reshape(shape)
+
+    def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
+        """No position repeats, so there is nothing to add up."""
+        (outer, length, inner), positions = self.locate(shape, *indices)
+        result = empty((outer, length, inner), grad.dtype)
+        result.fill(0)
+        result[:, positions] = grad.reshape(outer, len(positions), inner)
+        return result
 
 
 _SELECT = Select()

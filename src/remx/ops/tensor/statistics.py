@@ -60,6 +60,7 @@ class CumSum(Linear):
 
     names = ("_np_cumsum", "cumsum")
     inputs = ("a",)
+    memory_bound = True
     axis: int | None = None
     dtype: DType | None = None
 

@@ -107,13 +107,15 @@ dense_row("softsign", "x / (1 + |x|).",
     lambda m, x: x / (1 + m.abs(x)), lambda F, g, y, x: g / F.square(F.abs(x) + 1))
 
 dense_row("erf", "The Gauss error function.",
-    lambda m, x: m.special.erf(x), lambda F, g, y, x: g * _ERF_SLOPE * F.exp(-(x * x)))
+    lambda m, x: m.special.erf(x), lambda F, g, y, x: g * _ERF_SLOPE * F.exp(-(x * x)),
+    is_special=True)
 dense_row("erfinv", "The inverse of erf.",
-    lambda m, x: m.special.erfinv(x), lambda F, g, y, x: g / _ERF_SLOPE * F.exp(y * y))
+    lambda m, x: m.special.erfinv(x), lambda F, g, y, x: g / _ERF_SLOPE * F.exp(y * y), is_special=True)
 row("gamma", "The gamma function.",
     lambda m, x: m.special.gamma(x), lambda F, g, y, x: g * y * F._polygamma(x, order=0))
 row("gammaln", "log |gamma(x)|.",
-    lambda m, x: m.special.gammaln(x), lambda F, g, y, x: g * F._polygamma(x, order=0))
+    lambda m, x: m.special.gammaln(x), lambda F, g, y, x: g * F._polygamma(x, order=0),
+    is_special=True)
 
 # The commonest gradients are single operators: quicker when eager, and primitives of oneDNN.
 gradient_row = partial(define, Elementwise, inputs=("grad", "output"), internal=True)

@@ -98,7 +98,10 @@ class Call:
 
     def _compute(self, op: Op, inputs: Sequence[Tensor]) -> list[np.ndarray]:
         arrays = [tensor.read() for tensor in inputs]
-        return owned_results(compute(op, arrays), self.output_types, arrays)
+        results, types = compute(op, arrays), self.output_types
+        if len(types) == 1:
+            return [owned(results[0], types[0], arrays)]
+        return owned_results(results, types, arrays)
 
     def _run_directly(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         """The common eager case, in which every Python call counts: the engine would only call back."""

@@ -96,9 +96,13 @@ class ThreadedEngine:
         with forking.queueing, self._lock:
             if self._workers < self._worker_count:
                 self._start_workers()
-            read, written = [_usage(t) for t in reads], [_usage(t) for t in writes]
-            blockers = {usage.writer for usage in read + written if usage.writer is not None}
-            blockers.update(*(usage.readers for usage in written))
+            read, written = list(map(_usage, reads)), list(map(_usage, writes))
+            blockers: set[_Task] = set()
+            for usage in read + written:
+                if usage.writer is not None:
+                    blockers.add(usage.writer)
+            for usage in written:
+                blockers |= usage.readers
             task.number, task.blockers = next(self._numbers), len(blockers)
             try:
                 self._link(task, read, written, blockers)
@@ -216,13 +220,13 @@ class ThreadedEngine:
             is_repeated, task.started = task.started, True
         if is_repeated:
             return
-        inherited = (_usage(tensor).failure for tensor in task.reads)
-        failure = next((f for f in inherited if f is not None and f.error is not None), None)
+        failure = _inherited_failure(task)
         if failure is None:
             try:
                 if self._abandoned:
                     raise MXNetError("the program was interrupted before this was computed")
-                _check_memory([*task.reads, *(t for t in task.writes if t.offset is not None)])
+                _check_memory(task.reads)
+                _check_memory([tensor for tensor in task.writes if tensor.offset is not None])
                 task.work()
             except BaseException as error:
                 failure = _Failure(
@@ -249,6 +253,14 @@ class ThreadedEngine:
             del self._unfinished[task]
             while self._sleepers:
                 self._sleepers.pop().release()
+
+
+def _inherited_failure(task: _Task) -> _Failure | None:
+    for tensor in task.reads:
+        failure = _usage(tensor).failure
+        if failure is not None and failure.error is not None:
+            return failure
+    return None
 
 
 def _check_memory(tensors: Sequence[Tensor]) -> None:

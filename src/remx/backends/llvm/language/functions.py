@@ -51,6 +51,15 @@ _ERF_NUMERATOR = (
     2.06646653e-06,
 )
 _ERF_DENOMINATOR = (1, 0.501421612, 0.113819419, 0.0149143737, 0.00115738822, 3.8270016e-05)
+_ERFINV_NUMERATOR = (
+    0.886226938,
+    0.306787623,
+    0.0596530581,
+    7.77420123e-3,
+    6.44454199e-4,
+    2.41913733e-5,
+)
+_ERFINV_DENOMINATOR = (1, 0.0843737743, 0.0321884636, 1.88354569e-3, 1.7906993e-4, 1.28171393e-6)
 _GAMMALN_NUMERATOR = (0.577215642, 0.683948281, 0.205907292, 0.0140482229, 5.15303332e-05)
 _GAMMALN_DENOMINATOR = (1, 1.60979365, 0.771451648, 0.117984034, 0.00414302961)
 # sin(pi x) / (pi x), in powers of x**2.
@@ -166,25 +175,35 @@ class VectorMath:
         rise = self.expm1(self.minimum(self.abs(x), self.format.negligible / -2) * 2)
         return (rise / (rise + 2)).intrinsic("copysign", x)
 
-    def log(self, x: Vector) -> Vector:
-        fraction, bias, (high, low) = self.format[:3]
-        tiny = x < 2.0 ** (1 - bias)
-        bits = self._bits(self.where(tiny, x * 2.0**fraction, x))
-        # x = m * 2**n with m between sqrt(1/2) and sqrt(2); log m = 2 artanh((m - 1) / (m + 1)).
-        n = (bits - self._bits(math.sqrt(0.5))).shift_signed(fraction)
-        m = (bits - (n << fraction)).reinterpret(self.kind)
-        s = (m - 1) / (m + 1)
-        exponent = n.to(Words).to(self.kind) - self.where(tiny, fraction, 0)
+    def _exponent(self, x: Vector) -> Any:
+        """The n for which a normal x is 2**n times a number between sqrt(1/2) and sqrt(2)."""
+        bits = self._bits(x) - self._bits(math.sqrt(0.5))
+        return bits.shift_signed(self.format.fraction_bits)
+
+    def _logarithm(self, exponent: Vector, excess: Vector) -> Vector:
+        """Of 2**exponent * (1 + excess), by log(1 + excess) = 2 artanh(excess / (excess + 2))."""
+        (high, low), s = self.format.ln2, excess / (excess + 2)
         series = s * _polynomial(s * s, [2 / k for k in range(1, self.format.log_degree + 1, 2)])
-        result = exponent.multiply_add(high, exponent.multiply_add(low, series))
+        return exponent.multiply_add(high, exponent.multiply_add(low, series))
+
+    def log(self, x: Vector) -> Vector:
+        fraction, bias = self.format[:2]
+        tiny = x < 2.0 ** (1 - bias)
+        normal = self.where(tiny, x * 2.0**fraction, x)
+        n = self._exponent(normal)
+        rest = (self._bits(normal) - (n << fraction)).reinterpret(self.kind)
+        exponent = n.to(Words).to(self.kind) - self.where(tiny, fraction, 0)
         special = self.where(x == 0, -math.inf, self.where(x < 0, math.nan, x))
-        return self.where((x > 0) & (x < math.inf), result, special)
+        return self.where((x > 0) & (x < math.inf), self._logarithm(exponent, rest - 1), special)
 
     def log1p(self, x: Vector) -> Vector:
         rounded = x + 1
-        # The quotient corrects for what the addition rounded away.
-        corrected = self.log(rounded) * (x / (rounded - 1))
-        return self.where((rounded == 1) | (x == math.inf), x, corrected)
+        n = self._exponent(rounded)
+        # From x itself, since the addition rounded some of it away.
+        scale = self._scaled(self.vector(1), n * -1)
+        result = self._logarithm(n.to(Words).to(self.kind), x.multiply_add(scale, scale - 1))
+        special = self.where(x == -1, -math.inf, self.where(x < -1, math.nan, x))
+        return self.where((x > -1) & (x < math.inf) & (rounded != 1), result, special)
 
     def gammaln(self, x: Vector) -> Vector:
         """For a negative x it is a difference of logarithms, and accurate beside those."""
@@ -206,6 +225,14 @@ class VectorMath:
         reflected = -self.log(gap * _polynomial(gap * gap, _SINC)) - log_size - positive
         negative = self.where(gap == 0, math.inf, reflected)
         return self.where(size == math.inf, x, self.where(x < 0, negative, positive))
+
+    def erfinv(self, x: Vector) -> Vector:
+        if self.kind is Doubles:
+            raise NotImplementedError
+        # x * P(w) / Q(w), fitted for relative error as far as the last float32 below 1.
+        w = -self.log((1 - x) * (1 + x))
+        ratio = _polynomial(w, _ERFINV_NUMERATOR) / _polynomial(w, _ERFINV_DENOMINATOR)
+        return x * self.where(w == math.inf, w, ratio)
 
     def _double_erf(self, x: Vector) -> Vector:
         size = self.minimum(self.abs(x), _ERF_FAR)
