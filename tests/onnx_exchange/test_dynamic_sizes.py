@@ -1,4 +1,4 @@
-"""An imported model is right at every size of its dynamic axes, or is refused."""
+"""An imported model is right at every size of its dynamic axes."""
 
 import itertools
 
@@ -42,6 +42,11 @@ FOLLOWED = [
     "e = Add(t, u) a = Squeeze(t) b = Squeeze(e) c = Squeeze(two) y = Range(a, b, c)",
     "j = Concat<axis=1>(x, x, z) a, y = Split<axis=1, num_outputs=2>(j)",
     "h = Unsqueeze(x, one) y = MaxPool<kernel_shape=[2], strides=[2], pads=[1, 1], ceil_mode=1>(h)",
+    "h = Unsqueeze(x, one) j = Concat<axis=2>(h, h) y = Squeeze(j)",
+    "y = Slice(x, u, t, one)",
+    "k = Sub(t, three) y = Slice(x, zero, k, one)",
+    "e = Equal(n, one) k = Where(e, one, two) y = Slice(x, zero, k, one)",
+    HALVED.replace("0.5", "0.3") + "y = Slice(x, zero, k, one)",
 ]
 
 
@@ -53,38 +58,10 @@ def test_arithmetic_on_sizes_holds_at_every_size(body, tmp_path):
         assert_agree(run(inputs), in_runtime(tmp_path / "m.onnx", inputs))
 
 
-@pytest.mark.parametrize(
-    "body",
-    [
-        "y = Squeeze(x)",
-        "y = Slice(x, u, t, one)",
-        "k = Sub(t, three) y = Slice(x, zero, k, one)",
-        "e = Equal(n, one) k = Where(e, one, two) y = Slice(x, zero, k, one)",
-        "s = Concat<axis=0>(u, rest) y = Reshape(x, s)",
-        HALVED.replace("0.5", "0.3") + "y = Slice(x, zero, k, one)",
-    ],
-)
-def test_what_is_not_proved_is_refused_until_the_shapes_are_fixed(body, tmp_path):
-    with pytest.raises(mx.MXNetError, match=r"cannot import .* fixed shapes"):
-        imported(tmp_path / "m.onnx", body)
-    run = imported(tmp_path / "m.onnx", body, "float[1,8] x, float[1,2] z")
-    inputs = {"x": normal(1, 8), "z": normal(1, 2)}
-    assert_agree(run(inputs), in_runtime(tmp_path / "m.onnx", inputs))
-
-
-def test_what_a_proof_assumes_is_checked_when_the_model_runs(tmp_path):
-    run = imported(tmp_path / "m.onnx", "s = Concat<axis=0>(m, rest) y = Reshape(x, s)")
-    with pytest.raises(mx.MXNetError, match="axes_named_n_must_agree"):
-        run({"x": normal(2, 6), "z": normal(3, 6)})
-
-
-def test_a_declared_size_is_checked_only_if_the_model_reads_it(tmp_path):
-    inputs, declared = {"x": normal(4, 6), "z": normal(1, 2)}, "float[1,6] x, float[1,2] z"
-    run = imported(tmp_path / "m.onnx", "y = Neg(x)", declared, "")
-    assert_agree(run(inputs), [-inputs["x"]])
+def test_declared_sizes_do_not_bind(tmp_path):
+    declared, x = "float[1,6] x, float[1,2] z", normal(4, 6)
     run = imported(tmp_path / "m.onnx", "f = Cast<to=1>(n) y = Div(x, f)", declared)
-    with pytest.raises(mx.MXNetError, match="axis_0_of_x_must_be_1"):
-        run(inputs)
+    assert_agree(run({"x": x, "z": normal(1, 2)}), [x / 4])
 
 
 def test_axes_of_one_name_may_differ_if_nothing_relies_on_them(tmp_path):

@@ -1,5 +1,6 @@
 """Models that other exporters write, against ONNX Runtime."""
 
+import numpy as np
 import pytest
 from onnx_exchange.running import assert_agree, in_remx, in_runtime, normal, onnx
 
@@ -57,12 +58,68 @@ BODIES = [
     ints(b=[-(2**63) + 1], e=[2], a=[3]) + "y = Slice(x, b, e, a)",
     ints(s=[2, 5, 6]) + "k = Constant<value_float=1.5>() g = Expand(k, s) "
     "y = LayerNormalization<axis=1>(x, g, g)",
+    "y = AveragePool<kernel_shape=[2, 2], dilations=[2, 3], pads=[1, 0, 0, 1]>(x)",
+    "a, y = MaxPool<kernel_shape=[2, 3], strides=[2, 1], pads=[1, 0, 0, 1]>(x)",
+    "y = LpPool<kernel_shape=[2, 2], p=3>(x)",
+    'y = ConvTranspose<auto_pad="SAME_LOWER", strides=[2, 2]>(x, w, v)',
+    'y = Einsum<equation="bcij, jk -> bki">(x, m)',
+    ints(p=[0, 0, 7, -1, 0, 1, 2, 3]) + 'y = Pad<mode="wrap">(x, p)',
+    ints(a=[2]) + "k = Squeeze(a) y = CumSum<exclusive=1, reverse=1>(x, k)",
+    "i = ArgMax<axis=3, select_last_index=1>(x) u = ReduceMin(x) j = Shape(i) e = Expand(u, j) "
+    'y = ScatterElements<axis=3, reduction="mul">(x, i, e)',
+    ints(a=[4]) + "h = Unsqueeze(x, a) y = DFT<onesided=1>(h)",
+    *(
+        f's = Constant<value_floats=[1.0, 1.0, 0.7, 2.5]>() y = Resize<mode="{mode}", '
+        f'coordinate_transformation_mode="{centres}"{more}>(x, "", s)'
+        for mode, more in [
+            ("nearest", ""),
+            ("linear", ""),
+            ("linear", ", antialias=1"),
+            ("cubic", ""),
+        ]
+        for centres in ("half_pixel_symmetric", "align_corners", "asymmetric")
+    ),
+    *(
+        "g = Transpose<perm=[0, 3, 2, 1]>(x) "
+        f'y = GridSample<mode="{mode}", padding_mode="{padding}", align_corners={corners}>(x, g)'
+        for mode, corners in [("nearest", 0), ("linear", 1), ("cubic", 0)]
+        for padding in ("zeros", "border", "reflection")
+    ),
+    "s = Constant<value_float=0.02>() z = Constant<value=int8 {3}>() "
+    "q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z)",
+    "q, s, z = DynamicQuantizeLinear(x) k, a, b = DynamicQuantizeLinear(m) "
+    "y = MatMulInteger(q, k, z, b)",
 ]
 
 
 @pytest.mark.parametrize("body", BODIES)
 def test_operators(body, tmp_path):
     assert_imports(save(tmp_path / "m.onnx", body), (3, 2, 5, 6))
+
+
+@pytest.mark.parametrize(
+    ("kind", "gates", "options"),
+    [
+        ("GRU", 3, 'direction="bidirectional"'),
+        ("LSTM", 4, 'direction="reverse", input_forget=1'),
+        ("RNN", 1, 'activations=["LeakyRelu"], activation_alpha=[0.3], clip=1.5'),
+    ],
+)
+def test_cells_that_the_rnn_operator_lacks(kind, gates, options, tmp_path):
+    sides = 1 + ("bidirectional" in options)
+    path = save(
+        tmp_path / "m.onnx", f"y, h = {kind}<hidden_size=2, {options}>(x, a, b, c, n)", "t,3,6"
+    )
+    model, rows = onnx.load(path), 2 * gates
+    arrays = {
+        "a": normal(sides, rows, 6),
+        "b": normal(sides, rows, 2),
+        "c": normal(sides, 2 * rows),
+    }
+    for name, x in (arrays | {"n": np.int32([4, 1, 3])}).items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(x, name))
+    onnx.save(model, path)
+    assert_imports(path, (4, 3, 6))
 
 
 @pytest.mark.parametrize(
@@ -114,12 +171,10 @@ def test_a_block_runs_and_saves(tmp_path):
 @pytest.mark.parametrize(
     ("body", "words"),
     [
-        ("y = NonZero(x)", "cannot import NonZero at node 'y'"),
-        ("y = MaxPool<kernel_shape=[2, 2], dilations=[2, 2]>(x)", "dilations"),
-        ("a, y = MaxPool<kernel_shape=[2, 2]>(x)", "its output 'y'"),
-        ("y = ConvTranspose<output_shape=[6, 8]>(x, w)", "output_shape"),
-        (SCALES + 'y = Resize<mode="cubic">(x, "", s)', "cubic"),
-        ("s = Cast<to=7>(x) y = Reshape(x, s)", "cannot depend on the data"),
+        ("y = TfIdfVectorizer(x)", "cannot import TfIdfVectorizer at node 'y': remx has no"),
+        (SCALES + 'y = Resize<mode="area">(x, "", s)', "mode='area'"),
+        ("y = Cast<to=17>(x)", "no arrays of FLOAT8E4M3FN"),
+        ("y = RandomNormalLike<seed=1.0>(x)", "seed=1.0"),
         ("y = Relu(absent)", "absent"),
     ],
 )

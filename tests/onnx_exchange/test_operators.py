@@ -7,12 +7,9 @@ from ops.harness import run_kernel
 from ops.samples import SMALL
 
 import mxnet as mx
-from remx.formats.onnx import Inexpressible
 from remx.ops.tensor.binary import Binary, WithScalar
 
 SUPPORTED = set(mx.onnx.get_operator_support())
-# Their results' sizes depend on the data, or they scatter; or their weights are inputs here.
-ONE_WAY = {"_contrib_box_nms", "_contrib_MultiBoxDetection", "_contrib_boolean_mask", "RNN"}
 REFUSED = ("projection_size", "lstm_state_clip_min", "position_sensitive")
 
 
@@ -77,10 +74,6 @@ def test_the_export_agrees_at_two_batch_sizes_and_imports_again(sample, tmp_path
         mx.onnx.export_model(symbol, {}, shapes, dtypes, path, False, True, patterns)
     for inputs, outputs in trials:
         assert_agree(in_runtime(path, dict(zip(names, inputs))), outputs)
-    if op.title() in ONE_WAY or sample.attributes.get("ret_typ") == "mask":
-        with pytest.raises(Inexpressible, match="cannot import"):
-            mx.onnx.import_model(path)
-        return
     symbol, *parameters = mx.onnx.import_model(path)
     inputs, outputs = trials[-1]
     found = in_remx(symbol, dict(zip(names, inputs)), *parameters)

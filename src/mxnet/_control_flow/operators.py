@@ -21,7 +21,6 @@ from remx.core.dtypes import DType
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, UNKNOWN, Implied, Shape, Shapes, same_shape
 from remx.graph.attributes import Ints
-from remx.graph.differentiate import Gradients
 from remx.graph.gradient_storage import gradient_stypes, infer_gradient_stypes
 from remx.graph.inference import infer_stypes
 from remx.graph.ir import Value
@@ -29,9 +28,9 @@ from remx.graph.op import Mode
 from remx.graph.rules import output_types
 from remx.runtime.array import Array
 from remx.runtime.autograd.aliasing import DETACHED
-from remx.runtime.autograd.tape import TapeNode, live_entry
+from remx.runtime.autograd.tape import live_entry
 from remx.runtime.compiled import CompiledFunction
-from remx.runtime.procedure import Procedure
+from remx.runtime.procedure import Procedure, tied_to
 from remx.runtime.state import state
 
 # The positions of inputs that get a gradient, each with the storage type of one of its terms.
@@ -152,7 +151,7 @@ class _ControlFlow(Procedure):
         wrap = wrapper_for(cpu())
         with autograd.Scope(recording, self.training):
             results = self._run([wrap(x.tensor, live_entry(x) or DETACHED) for x in inputs])
-        return _tied_to(results, inputs) if recording else results
+        return tied_to(results, inputs) if recording else results
 
     def _run(self, arrays: list[Any]) -> list[Any]:
         raise NotImplementedError
@@ -319,20 +318,3 @@ class Cond(_ControlFlow):
         with autograd.pause(self.training):
             is_true = bool(self.bodies[0](arrays)[0])
         return self.bodies[1 if is_true else 2](arrays)
-
-
-class _Tie(TapeNode):
-    """Passes gradients to the first parents. The others did not run, and so get zeros."""
-
-    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
-        passed = [head if flag else None for head, flag in zip(heads, wanted)]
-        return passed + [None] * (len(wanted) - len(heads))
-
-
-def _tied_to(results: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
-    """Without this, the gradient of an input that was not used this time would keep its old value."""
-    parents = [live_entry(array) for array in (*results, *inputs)]
-    if not any(parents):
-        return list(results)
-    node = _Tie(parents, len(results))
-    return [Array(result.tensor, (node, i)) for i, result in enumerate(results)]

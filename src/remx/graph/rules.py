@@ -47,11 +47,11 @@ def _output_shapes(op: Op, inputs: Sequence[Any]) -> Sequence[Shape | None] | No
     if not all(map(is_known, inputs)):
         return None
     types = [TensorType(shape, float32) for shape in inputs] + [SEED_TYPE] * op.is_random()
-    F = _TypeChecker()
+    F = TypeChecker()
     return [x.shape for x in as_list(op.expand(F, *(Operand(F, None, t) for t in types)))]
 
 
-class _TypeChecker(Emitter):
+class TypeChecker(Emitter):
     """Works out the types of results, and neither computes nor records them."""
 
     def all(self, op: Op, *inputs: Operand) -> list[Operand]:

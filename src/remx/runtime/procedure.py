@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from remx.graph.differentiate import Gradients
 from remx.graph.op import Op
 from remx.runtime.array import Array
+from remx.runtime.autograd.tape import TapeNode, live_entry
 
 T = TypeVar("T")
 
@@ -23,6 +25,23 @@ class Procedure(Op):
     def run(self, inputs: Sequence[Array], recording: bool, node: str) -> Sequence[Array]:
         """New arrays for the outputs of the node of this name. It may write to auxiliary inputs."""
         raise NotImplementedError
+
+
+class _Tie(TapeNode):
+    """Passes gradients to the first parents. The others did not run, and so get zeros."""
+
+    def backward(self, F: Any, heads: Gradients, wanted: Sequence[bool]) -> Gradients:
+        passed = [head if flag else None for head, flag in zip(heads, wanted)]
+        return passed + [None] * (len(wanted) - len(heads))
+
+
+def tied_to(results: Sequence[Array], inputs: Sequence[Array]) -> list[Array]:
+    """Without this, the gradient of an input that was not used this time would keep its old value."""
+    parents = [live_entry(array) for array in (*results, *inputs)]
+    if not any(parents):
+        return list(results)
+    node = _Tie(parents, len(results))
+    return [Array(result.tensor, (node, i)) for i, result in enumerate(results)]
 
 
 class Memory:

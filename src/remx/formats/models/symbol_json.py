@@ -1,5 +1,6 @@
 """MXNet's graph files. Every generation is read; what is written is the form of 1.9.1."""
 
+import importlib
 import itertools
 import json
 import reprlib
@@ -203,6 +204,8 @@ class _Reader:
             return [unused.pop()] if unused else self._add(NodeRecord(None, name, attrs, []))
         if title.startswith(_FUSED) and attrs.get("quantized", "").lower() not in ("true", "1"):
             return self._unfused(name, bodies, inputs)
+        if title == "_onnx":  # it holds graphs of this module's, and few files have it
+            importlib.import_module("remx.formats.onnx.importing.deferred")
         if bodies:
             about = {"mxnet_version": self.version, "is_np_shape": int(self.mode.np_shape)}
             settings = {key: ["int", number] for key, number in about.items()}

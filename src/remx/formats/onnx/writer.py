@@ -18,6 +18,8 @@ class _Record(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    # What its subgraphs read from outside.
+    captured: tuple[str, ...] = ()
 
 
 class Writer:
@@ -31,13 +33,17 @@ class Writer:
         self.names = Names(reserved)
         self._shared: dict[Any, Any] = {}
 
-    def several(self, kind: str, count: int, *inputs: Any, **attributes: Any) -> tuple[str, ...]:
+    def several(
+        self, kind: str, count: int, *inputs: Any, captured: Sequence[Any] = (), **attributes: Any
+    ) -> tuple[str, ...]:
         """The outputs of a node. An input is a name, an operand, None, or sizes as int64."""
         names = tuple(map(self.name_of, inputs))
         key = (kind, count, names, repr(attributes))
         if key not in self._shared:
             outputs = tuple(self.names.fresh(f"{self.scope}/{kind}") for _ in range(count))
-            self._records.append(_Record(kind, names, outputs, attributes))
+            self._records.append(
+                _Record(kind, names, outputs, attributes, tuple(map(self.name_of, captured)))
+            )
             self._shared[key] = outputs
         return self._shared[key]
 
@@ -85,9 +91,9 @@ class Writer:
     def finish(self, outputs: Iterable[str]) -> tuple[list[Any], dict[str, np.ndarray]]:
         """The nodes and the constants that the outputs depend on."""
         make_node, live, nodes = library().helper.make_node, set(outputs), []
-        for kind, inputs, results, attributes in reversed(self._records):
+        for kind, inputs, results, attributes, captured in reversed(self._records):
             if not live.isdisjoint(results):
-                live.update(inputs)
+                live.update(inputs, captured)
                 nodes.append(make_node(kind, inputs, results, results[0], **attributes))
         return nodes[::-1], {name: x for name, x in self.constants.items() if name in live}
 

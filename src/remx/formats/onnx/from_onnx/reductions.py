@@ -1,48 +1,90 @@
 """Reductions, running sums and sorting."""
 
 import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from remx.formats.onnx.importer import Importer, converts, expect, fixed
-from remx.formats.onnx.traced import Traced
+from remx.core.dtypes import bool_, float32, float64, int64, is_floating, working_dtype
+from remx.core.types import normalize_axis
+from remx.formats.onnx.from_onnx.slices import padded, sliced
+from remx.formats.onnx.importing.converters import Known, Numbers, converts
+from remx.formats.onnx.importing.folding import Folder
+from remx.formats.onnx.importing.traced import Traced, is_same
+from remx.ops.tensor.reshaping import with_dim
 
-_REDUCTIONS = {
-    **{name.title(): (name, {}) for name in ("sum", "mean", "prod", "max", "min")},
-    "L1": ("norm", {"ord": 1}),
-    "L2": ("norm", {"ord": 2}),
+
+def _extreme(name: str, G: Folder, data: Any, **options: Any) -> Any:
+    if any(is_same(data.shape[axis], 0) for axis in options["axis"]):
+        empty = G.sum(data, **options)
+        return G.constant(limits(data.dtype)[name == "min"], empty.shape, data.dtype)
+    return getattr(G, name)(data, **options)
+
+
+def limits(dtype: np.dtype) -> tuple[Any, Any]:
+    if is_floating(dtype):
+        return -math.inf, math.inf
+    return (0, 1) if dtype == bool_ else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
+def _in_floats(function: Callable[..., Any], data: Any) -> Any:
+    wide = working_dtype(data.dtype) if is_floating(data.dtype) else float64
+    return function(data.astype(wide)).astype(data.dtype)
+
+
+def _log_sum_exp(G: Folder, data: Any, axis: Any, keepdims: bool) -> Any:
+    top = G.BlockGrad(_extreme("max", G, data, axis=axis, keepdims=True))
+    top = top.unless(G.abs(top).equals(math.inf))
+    result = G.log(G.sum(G.exp(data - top), axis=axis, keepdims=True)) + top
+    return result if keepdims else G.squeeze(result, axis=axis)
+
+
+_REDUCTIONS: dict[str, Callable[..., Any]] = {
+    "Sum": lambda G, x, **over: G.sum(x, **over),
+    "Mean": lambda G, x, **over: G.mean(x, **over),
+    "Prod": lambda G, x, **over: G.prod(x, **over),
+    "Max": functools.partial(_extreme, "max"),
+    "Min": functools.partial(_extreme, "min"),
+    "L1": lambda G, x, **over: G.sum(G.abs(x), **over),
+    "L2": lambda G, x, **over: _in_floats(lambda y: G.norm(y, **over), x),
+    "SumSquare": lambda G, x, **over: G.sum(G.square(x), **over),
+    "LogSum": lambda G, x, **over: _in_floats(lambda y: G.log(G.sum(y, **over)), x),
+    "LogSumExp": lambda G, x, **over: _in_floats(lambda y: _log_sum_exp(G, y, **over), x),
 }
 
 
 def _reduce(
     kind: str,
-    G: Importer,
+    G: Folder,
     data: Traced,
-    axes: Any = None,
+    axes: Numbers = None,
     *,
     keepdims: int = 1,
     noop_with_empty_axes: int = 0,
 ) -> Traced:
-    axes = [] if axes is None else fixed(axes, "axes").ravel().tolist()
-    name, options = _REDUCTIONS[kind]
-    if not axes and noop_with_empty_axes:
-        return G.abs(data) if name == "norm" else data
-    return getattr(G, name)(data, axis=axes or None, keepdims=bool(keepdims), **options)
+    axes = [] if axes is None else axes.ravel().tolist()
+    if not axes and (noop_with_empty_axes or not data.ndim):  # each element is reduced alone
+        lines = G.expand_dims(data, axis=-1) if data.ndim else data.reshape((1,))
+        return _REDUCTIONS[kind](G, lines, axis=[-1], keepdims=False)
+    axes = axes or list(range(data.ndim))
+    return _REDUCTIONS[kind](G, data, axis=axes, keepdims=bool(keepdims))
 
 
 def _position(
     name: str,
-    G: Importer,
+    G: Folder,
     data: Traced,
     *,
     axis: int = 0,
     keepdims: int = 1,
     select_last_index: int = 0,
-) -> Traced:
-    expect(select_last_index=(select_last_index, 0))
-    wide = G.cast(data, np.float32) if data.dtype.itemsize < 4 else data  # it holds the result
-    return G.cast(getattr(G, name)(wide, axis=axis, keepdims=bool(keepdims)), np.int64)
+) -> Any:
+    wide = data.astype(float32) if data.dtype.itemsize < 4 else data  # it holds the result
+    lines = G.reverse(wide, axis=axis) if select_last_index else wide
+    found = getattr(G, name)(lines, axis=axis, keepdims=bool(keepdims)).astype(int64)
+    return G.constant(data.shape[axis] - 1, (), int64) - found if select_last_index else found
 
 
 for _kind in _REDUCTIONS:
@@ -51,21 +93,38 @@ for _kind in ("ArgMax", "ArgMin"):
     converts(_kind)(functools.partial(_position, _kind.lower()))
 
 
-@converts("CumSum")
-def _cumsum(
-    G: Importer, data: Traced, axis: Traced, *, exclusive: int = 0, reverse: int = 0
-) -> Any:
-    expect(exclusive=(exclusive, 0), reverse=(reverse, 0))
-    return G.cumsum(data, axis=fixed(axis, "axis").item())
+def _delayed(G: Folder, data: Any, axis: int, steps: int, fill: int) -> Any:
+    widths = with_dim((0,) * data.ndim, axis, steps)
+    return sliced(G, padded(G, data, widths, (0,) * data.ndim, fill), axis, None, -steps)
+
+
+def _running(
+    neutral: int, G: Folder, data: Any, axis: Numbers, *, exclusive: int = 0, reverse: int = 0
+) -> Traced:
+    axis = normalize_axis(axis.item(), data.ndim)
+    data = G.reverse(data, axis=axis) if reverse else data
+    data = _delayed(G, data, axis, 1, neutral) if exclusive else data
+    if neutral:  # each round doubles the number of factors in a result
+        reach = 1
+        while reach < data.shape[axis]:
+            data, reach = data * _delayed(G, data, axis, reach, 1), 2 * reach
+    else:
+        data = G.cumsum(data, axis=axis, dtype=data.dtype)
+    return G.reverse(data, axis=axis) if reverse else data
+
+
+converts("CumSum")(functools.partial(_running, 0))
+converts("CumProd")(functools.partial(_running, 1))
 
 
 @converts("TopK")
 def _topk(
-    G: Importer, data: Traced, k: Any, *, axis: int = -1, largest: int = 1, sorted: int = 1
+    G: Folder, data: Traced, k: Known, *, axis: int = -1, largest: int = 1, sorted: int = 1
 ) -> list[Traced]:
     # Without `sorted`, any order will do.
-    is_all = (
-        isinstance(k, Traced) and not k.is_constant and G.sizes_in(k, "k") == [data.shape[axis]]
-    )
-    count = 0 if is_all else fixed(k, "k").item()
-    return G.topk(data, axis=axis, k=count, ret_typ="both", is_ascend=not largest, dtype="int64")
+    count = k.item()
+    is_all = count is data.shape[axis]  # which `topk` spells as 0
+    if not is_all and count == 0:
+        return [sliced(G, x, axis, 0, 0) for x in (data, data.astype(int64))]
+    options = {"ret_typ": "both", "is_ascend": not largest, "dtype": "int64"}
+    return G.topk(data, axis=axis, k=0 if is_all else count, **options)

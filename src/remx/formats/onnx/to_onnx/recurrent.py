@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from remx.formats.onnx import Inexpressible
+from remx.formats.onnx.cells import CELLS
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.graph.emitter import Operand
-
-# ONNX's operator, and which of our gates each of its gates is.
-CELLS = {
-    "lstm": ("LSTM", (0, 3, 1, 2)),
-    "gru": ("GRU", (1, 0, 2)),
-    "rnn_tanh": ("RNN", (0,)),
-    "rnn_relu": ("RNN", (0,)),
-}
 
 
 def _parts(F: Exporter, op: Any, parameters: Operand, width: int) -> list[Operand]:
