@@ -43,7 +43,8 @@ def _in_turn() -> Iterator[Backend]:
     return filter(None, (entry.backend() for entry in registered))
 
 
-def _first() -> Iterator[Backend]:
+def first_backend() -> Iterator[Backend]:
+    """One or none."""
     return itertools.islice(_in_turn(), 1)
 
 
@@ -52,15 +53,19 @@ def has_backend() -> bool:
 
 
 def whole_operators() -> Set[type[Op]]:
-    return {kind for first in _first() for kind in first.whole_operators}
+    return {kind for first in first_backend() for kind in first.whole_operators}
+
+
+def unpacks() -> bool:
+    return any(first.unpacks for first in first_backend())
 
 
 def fuses_in_loop(op: Op, dtypes: Sequence[DType]) -> bool:
-    return any(first.fuses_in_loop(op, dtypes) for first in _first())
+    return any(first.fuses_in_loop(op, dtypes) for first in first_backend())
 
 
 def fuses_in_epilogue(op: Op, dtypes: Sequence[DType]) -> bool:
-    return any(first.fuses_in_epilogue(op, dtypes) for first in _first())
+    return any(first.fuses_in_epilogue(op, dtypes) for first in first_backend())
 
 
 def has_kernels_for(kind: type[Op]) -> bool:
@@ -72,11 +77,11 @@ def updater(op: Op) -> Backend | None:
 
 
 def _csr_product(matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
-    return next((first.csr_product(matrix, factor) for first in _first()), None)
+    return next((first.csr_product(matrix, factor) for first in first_backend()), None)
 
 
 def _choose(weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
-    return next((first.choose(weights, draws) for first in _first()), None)
+    return next((first.choose(weights, draws) for first in first_backend()), None)
 
 
 def _resize(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, target: np.ndarray) -> bool:
@@ -98,6 +103,11 @@ def joined(launches: Sequence[Launch]) -> list[Launch]:
         if entry.is_loaded and (backend := entry.backend()):  # or none of the launches is its own
             launches = backend.joined(launches)
     return list(launches)
+
+
+def trim_memory() -> None:
+    for first in first_backend():
+        first.trim_memory()
 
 
 def peak_gflops(steps: int, runs: int) -> float | None:

@@ -12,4 +12,4 @@ def features() -> set[str]:
 
 
 def multiplies_bfloat16() -> bool:
-    return {"AVX512BF16", "AVX512VL"} <= features()
+    return any({"AVX512BF16", "AVX512VL"} <= x.features() for x in selection.first_backend())

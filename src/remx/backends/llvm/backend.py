@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
-from remx.backends.llvm import disk_cache, peak
+from remx.backends.llvm import compilation, disk_cache, peak, residency, sequence
 from remx.backends.llvm.indexing import choosing, sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, bins, pooling, recurrence, resampling
@@ -70,6 +70,7 @@ def _lowering(op: Op) -> Lowering | None:
 
 
 class Llvm(Backend):
+    unpacks = True
     fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
     csr_product = staticmethod(sparse.csr_product)
@@ -82,6 +83,11 @@ class Llvm(Backend):
     def features(self) -> set[str]:
         names = (name[1:] for name in target().features.split(",") if name.startswith("+"))
         return {name.upper().replace(".", "_") for name in names}
+
+    def trim_memory(self) -> None:
+        sequence.runner()  # every Plan needs it, and later it would bring the compiler back
+        if compilation.finish_all_new():
+            residency.release_compiler()
 
     def peak_gflops(self, steps: int, runs: int) -> float:
         return peak.measure(steps, runs)

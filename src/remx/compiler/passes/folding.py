@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from remx.backends import selection
 from remx.compiler.passes.weights import invariant_values
 from remx.core.dtypes import float32
+from remx.core.sizes.symbols import typical
+from remx.core.tensor import is_large_weight
 from remx.core.types import TensorType
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
@@ -17,6 +20,8 @@ from remx.ops.primitives.standardize import ApplyStatistics, along
 
 # Up to this, only weights above 1e31 can overflow.
 _LARGEST_SCALE = 1 << 24
+# With this many filters of this many terms, one more multiplication is not noticed.
+_WIDE = 64
 
 
 class NotFoldableError(Exception):
@@ -40,6 +45,9 @@ class _FiniteScale(Elementwise):
 
 def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
     invariant = invariant_values(graph, weights)
+    # Decided for the whole graph, so that its layers share kernels.
+    sizes = (typical(graph.inputs[position].type.nbytes) for position in weights)
+    spares_weights = any(map(is_large_weight, sizes)) and selection.unpacks()
 
     def sole_producer(value: Value) -> Node | None:
         return graph.producers.get(value) if graph.only_consumer(value) else None
@@ -58,6 +66,10 @@ def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
             return None
         given = [F[value] for value in (*node.inputs[1:], *product.inputs[2:], *biases)]
         scale, shift = F.repeating((_affine, op.meaning), given, _affine, F, op, given)
+        weight = typical(product.inputs[1].type)
+        filters = weight.shape[axis]
+        if spares_weights and filters >= _WIDE and weight.size >= _WIDE * filters:
+            return [_scaled_afterwards(F, product, scale, shift)]
         return [_scaled(F, product, along(scale, axis, rank), shift)]
 
     return rewrite(graph, rule)
@@ -77,6 +89,13 @@ def _adds_channel_bias(node: Node) -> bool:
         return False
     shape, bias = node.outputs[0].type.shape, node.inputs[1].type.shape
     return node.inputs[0].type.shape == shape and bias == (shape[1], *[1] * (len(shape) - 2))
+
+
+def _scaled_afterwards(F: Rewriter, product: Node, scale: Operand, shift: Operand) -> Operand:
+    """This leaves the weight as it is, so that its packed form can be the only one."""
+    op = product.op.replace(has_bias=False) if isinstance(product.op, Conv) else product.op
+    result = F(op, *[F[value] for value in product.inputs[:2]])
+    return result * along(scale, 1, result.ndim) + along(shift, 1, result.ndim)
 
 
 def _scaled(F: Rewriter, product: Node, scale: Operand, shift: Operand) -> Operand:

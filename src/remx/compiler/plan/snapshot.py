@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from remx.backends import selection
 from remx.compiler.plan.plan import DerivedData, Plan
 from remx.core.cache import LRU
 from remx.core.memory import release_idle
@@ -32,7 +33,9 @@ class Snapshot:
 
     def operands_of(self, plan: Plan, tensors: Sequence[Tensor]) -> tuple[DerivedData, list[Any]]:
         """With the weights that it reads as they are. Large ones that it only packs stay UNREAD."""
-        weights = self._arrays.copy()
+        if self._is_first:
+            selection.trim_memory()
+        weights, self._is_first = self._arrays.copy(), False
         for position in plan.input_positions:
             if weights[position] is UNREAD:
                 weights[position] = tensors[position].read()
