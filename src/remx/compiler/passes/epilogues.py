@@ -126,8 +126,10 @@ def _with_epilogue(F: GraphBuilder, nodes: Sequence[Node]) -> list[Operand]:
     made = {previous: result}
     for node in chain:
         if not node.op.view:
-            operands = []
-            for value in node.inputs:
+            operands, values = [], list(node.inputs)
+            if isinstance(node.op, Elementwise) and node.op.commutes:
+                values.sort(key=made.__contains__)  # so that both spellings of a sum share a kernel
+            for value in values:
                 if value not in made:
                     extra = F.operand(value)
                     if previous.type.shape != type_.shape:

@@ -37,6 +37,8 @@ class Elementwise(Op):
     memory_bound = hoistable = True
     # Whether inputs of different shapes are broadcast together, or refused.
     broadcasts: ClassVar[bool] = False
+    # The order of its inputs makes no difference.
+    commutes: ClassVar[bool] = False
     # Its formula means the same if integer inputs are first made float32.
     reads_as_float: ClassVar[bool] = False
     # Its formula calls SciPy, which takes so long that a kernel pays for far smaller arrays.

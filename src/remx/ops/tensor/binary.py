@@ -181,7 +181,7 @@ def share(part: Any, whole: Operand) -> Operand:
 row("{} + {}", "broadcast_add broadcast_plus", "elemwise_add _add _plus _Plus _grad_add",
     "_plus_scalar _PlusScalar", "",
     lambda m, a, b: a + b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: g),
-    sparse="pair scalar", precision="widest")
+    sparse="pair scalar", precision="widest", commutes=True)
 row("{} - {}", "broadcast_sub broadcast_minus", "elemwise_sub _sub _minus _Minus",
     "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar",
     lambda m, a, b: a - b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: -g),
