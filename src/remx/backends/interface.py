@@ -211,6 +211,7 @@ class Backend(Protocol):
 
     def trim_memory(self) -> None:
         """Finishes making kernels, and gives back the memory that this took."""
+        return None
 
     def peak_gflops(self, steps: int, runs: int) -> float | None:
         """The best rate in some runs of so many steps of multiply-adds, if it can measure that."""

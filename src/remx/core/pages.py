@@ -7,12 +7,15 @@ too small to hold one, so they are cut from larger slabs.
 import contextlib
 import functools
 import mmap
+import weakref
 
 import numpy as np
 
 from remx.core.owner import Owner
 
 _SLAB = 64 << 20
+# One small piece keeps a slab's addresses taken, and a process has only so many mappings.
+_MOST_SLABS = 64
 
 
 class _Piece(Owner):
@@ -32,19 +35,25 @@ class Pages:
     def __init__(self) -> None:
         self._slab: mmap.mmap | None = None
         self._used = 0
+        self._living: list[weakref.ref[mmap.mmap]] = []
 
     def take(self, nbytes: int) -> np.ndarray:
         """At least so many uninitialised bytes."""
-        if nbytes <= _SLAB // 4 and hasattr(mmap, "MADV_HUGEPAGE"):
-            with contextlib.suppress(OSError):  # no huge pages, or no room for a slab
-                return self._cut(nbytes + -nbytes % mmap.PAGESIZE)
+        size = nbytes + -nbytes % mmap.PAGESIZE
+        if size <= _SLAB // 4 and hasattr(mmap, "MADV_HUGEPAGE"):
+            if self._slab is None or self._used + size > _SLAB:
+                self._used, self._slab = 0, self._new_slab()
+            if self._slab is not None:
+                self._used += size
+                return np.asarray(_Piece(self._slab, self._used - size, size))
         return np.empty(nbytes, np.uint8)
 
-    def _cut(self, size: int) -> np.ndarray:
-        if self._slab is None or self._used + size > _SLAB:
-            slab = mmap.mmap(-1, _SLAB, access=mmap.ACCESS_COPY)
-            slab.madvise(mmap.MADV_HUGEPAGE)
-            self._used, self._slab = 0, slab
-        start = self._used
-        self._used += size
-        return np.asarray(_Piece(self._slab, start, size))
+    def _new_slab(self) -> mmap.mmap | None:
+        self._living = [slab for slab in self._living if slab() is not None]
+        if len(self._living) < _MOST_SLABS:
+            with contextlib.suppress(OSError):  # no huge pages, or no room
+                slab = mmap.mmap(-1, _SLAB, access=mmap.ACCESS_COPY)
+                slab.madvise(mmap.MADV_HUGEPAGE)
+                self._living.append(weakref.ref(slab))
+                return slab
+        return None

@@ -1,6 +1,7 @@
 """Folded and packed weights, kept for as long as all of their sources are unchanged."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from remx.core.cache import LRU
 from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
 from remx.core.memory import allocate, empty, release_idle
+from remx.core.settings import settings
 from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
 from remx.core.types import TensorType
 from remx.graph.evaluate import evaluate
@@ -20,6 +22,8 @@ from remx.graph.op import find_op
 
 # A weight may be packed differently for different input shapes.
 _FORMS_OF_ONE_WEIGHT = 4
+
+Conversion = Callable[[np.ndarray], np.ndarray]
 
 
 def view_of(memory: np.ndarray, offset: int, type_: Any, strides: Sequence[int]) -> np.ndarray:
@@ -68,7 +72,7 @@ class Derived:
         if found is None or found.stamps != stamps:
             is_only_packed = arrays[self.sources[0]] is UNREAD
             if is_only_packed and (unpack := self._unpacker(tensors[self.sources[0]].type)):
-                memory = pack_away(storage, lambda weight: self._make([weight]), unpack)
+                memory = pack_away(storage, partial(self._pack_exactly, unpack), unpack)
             else:
                 given = [(arrays[position], tensors[position]) for position in self.sources]
                 memory = self._make([x.read() if array is UNREAD else array for array, x in given])
@@ -77,7 +81,13 @@ class Derived:
                 release_idle()  # what loading the network has left would never be used again
         return found
 
-    def _unpacker(self, whole: TensorType) -> Callable[[np.ndarray], np.ndarray] | None:
+    def _pack_exactly(self, unpack: Conversion, weight: np.ndarray) -> np.ndarray:
+        packed = self._make([weight])
+        if settings.check_graphs and unpack(packed).tobytes() != weight.tobytes():
+            raise AssertionError(f"a weight does not come back from {self.layout}")
+        return packed
+
+    def _unpacker(self, whole: TensorType) -> Conversion | None:
         """What gives the weight back from the packed bytes, if they hold every bit of it."""
         _, offset, type_, strides = self.place
         layout = self.layout
