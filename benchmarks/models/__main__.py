@@ -82,7 +82,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
     parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--seconds", type=float, default=0.25, help="of a turn")
+    parser.add_argument("--seconds", type=float, default=0.2, help="of a turn")
     parser.add_argument("--profile", action="store_true", help="time remx's steps instead")
     parser.add_argument("--mxnet-python", help="one that has MXNet 1.9.1")
     options = parser.parse_args()

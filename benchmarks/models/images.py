@@ -165,7 +165,7 @@ def c3d(pick: Pick) -> Model:
         pooling = nn.MaxPool3D((1, 2, 2) if filters == 32 else 2, ceil_mode=True)
         x = pooling(conv(x, filters, (3, 3, 3), activation="relu"))
     x = nn.Dense(1024, "relu")(nn.Dense(1024, "relu")(x))
-    clips = Input((pick(2, 3), 3, pick(8, 12, 16), *[pick(48, 56, 64)] * 2))
+    clips = Input((pick(2, 3), 3, pick(10, 12, 16), *[pick(48, 56, 64)] * 2))
     return Model(nn.Dense(101)(x), [clips], Input(clips.shape[:1], 101), loss.SoftmaxCELoss())
 
 

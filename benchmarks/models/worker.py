@@ -15,7 +15,7 @@ from benchmarks.sweep.worker import serve
 
 _LABEL = "softmax_label"
 _OPTIMIZERS = {
-    "sgd": {"learning_rate": 1e-3, "momentum": 0.9},
+    "sgd": {"learning_rate": 3e-4, "momentum": 0.9},
     "adam": {"learning_rate": 1e-4, "epsilon": 1e-6},
     "rmsprop": {"learning_rate": 1e-4},
 }

@@ -272,9 +272,8 @@ class _NumpyLaunch:
             # A plan makes a new list of addresses whenever any weight has changed.
             if not are_weights or checked is not self._frame.derived_addresses:
                 inputs, _ = self._views()
-                is_finite = np.isfinite(
-                    [(inputs[i].min(), inputs[i].max()) for i in positions]
-                ).all()
+                extremes = [(inputs[i].min(), inputs[i].max()) for i in positions]
+                is_finite = bool(np.isfinite(extremes).all())
                 checked = self._frame.derived_addresses
             (native if is_finite else self)()
 

@@ -6,8 +6,14 @@ from remx.backends.interface import Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder
-from remx.backends.llvm.language.lanes import every_lane
-from remx.backends.llvm.language.values import WIDTH, DoublePointer, Mask, Pointer, Words
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    DoublePointer,
+    Mask,
+    Pointer,
+    Words,
+    every_lane,
+)
 from remx.backends.llvm.loops.scan import running_sums
 from remx.backends.threads import use_pool
 from remx.core.cache import LRU

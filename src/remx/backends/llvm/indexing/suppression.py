@@ -9,8 +9,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.functions import VectorMath
-from remx.backends.llvm.language.lanes import every_lane
-from remx.backends.llvm.language.values import WIDTH, Mask, Vector
+from remx.backends.llvm.language.values import WIDTH, Mask, Vector, every_lane
 from remx.core.layout import row_major
 from remx.ops.detection.suppression import Survivors
 

@@ -8,7 +8,6 @@ from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import (
     WIDTH,
     Expression,
-    Flag,
     Int,
     Mask,
     Vector,
@@ -69,10 +68,6 @@ def largest_lane(value: Vector) -> Vector:
 def smallest_lane(value: Vector) -> Vector:
     """Of magnitudes, in every lane."""
     return _ordered_lane("umin", value)
-
-
-def every_lane(mask: Mask) -> Flag:
-    return mask.source.call(Flag, f"llvm.vector.reduce.and.v{WIDTH}i1", mask)
 
 
 def lane_bits(masks: Sequence[Mask]) -> Int:

@@ -119,6 +119,10 @@ class Mask(Condition):
         return self.to(self.source.real) * other
 
 
+def every_lane(mask: Mask) -> Flag:
+    return mask.source.call(Flag, f"llvm.vector.reduce.and.v{WIDTH}i1", mask)
+
+
 class Int(Expression):
     """A signed 64-bit integer. Division is only for those that are not negative."""
 
@@ -295,10 +299,15 @@ class Pointer(Expression):
     def store(self, value: Lanes, mask: Mask | None = None) -> None:
         if mask is None:
             self.source.lines.append(f"store {value}, {self}, align {self.BYTES}")
-        else:
-            self.source.call(
-                None, f"llvm.masked.store.{value.SUFFIX}.p0", value, self, f"i32 {self.BYTES}", mask
-            )
+            return
+        source: Any = self.source
+        name = f"llvm.masked.store.{value.SUFFIX}.p0"
+        # AMD's processors take many cycles for AVX2's masked store, and most masks are full.
+        for is_full in source.either(every_lane(mask)) if WIDTH == 8 else [False]:
+            if is_full:
+                Pointer.store(self, value)
+            else:
+                source.call(None, name, value, self, f"i32 {self.BYTES}", mask)
 
     def stream(self, value: Lanes) -> None:
         """Stores an aligned vector past the caches. A `fence` must come before others read it."""

@@ -13,8 +13,15 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.functions import VectorMath
-from remx.backends.llvm.language.lanes import every_lane
-from remx.backends.llvm.language.values import WIDTH, Doubles, Int, Pointer, Vector, Words
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    Doubles,
+    Int,
+    Pointer,
+    Vector,
+    Words,
+    every_lane,
+)
 from remx.core.layout import row_major
 from remx.ops.primitives.alignment import Align
 

@@ -254,7 +254,9 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     rows = Rows(layout, count, layout[-2] // per_word, depth // per_word)
     rows = rows._replace(matrices=math.prod(batch), starts=starts)
     tile = tile_shape(count, columns, arithmetic.dtype)
-    skips = not batch and _may_skip_zeros(lhs, rows.run, columns)
+    # An operand that is packed at every call is checked at every call, which a guess cannot repay.
+    is_repaid = rhs.is_weight or lhs.zero_share >= 0.5
+    skips = not batch and is_repaid and _may_skip_zeros(lhs, rows.run, columns)
     weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, False, 0, arithmetic, skips)
     epilogue = Epilogue(op, inputs, outputs[0], axis=rank - 1)
     return gemm("matmul:packed", rows, weights, columns, tile, epilogue)

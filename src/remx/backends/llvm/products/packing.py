@@ -169,6 +169,8 @@ class _Packer(Writer):
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
         self.is_line = is_line
+        # Down a panel of narrow vectors, each row would give only one cache line.
+        self.goes_across = reading == "adjacent" and WIDTH < 16
         k = Builder([arithmetic.dtype] * 2, arguments)
         super().__init__(k, k.arguments)
         self.columns = self.vectors * WIDTH
@@ -180,10 +182,12 @@ class _Packer(Writer):
     def write(self) -> Builder:
         k, columns = self.k, self.columns
         packed_taps = self.taps + _points(self.winograd, self.is_line)
-        dims = [self.matrices, self.panels, ceil_div(self.depth, WIDTH)]
+        order = -1 if self.goes_across else 1
+        dims = [self.matrices, *(self.panels, ceil_div(self.depth, WIDTH))[::order]]
         stages = {"transposing": self._stage_runs, "transposing taps": self._stage_taps}
         stage = stages.get(self.reading, self._stage_cells)
-        for matrix, panel, block in k.positions(dims, *k.share(math.prod(dims))):
+        for matrix, *place in k.positions(dims, *k.share(math.prod(dims))):
+            panel, block = place[::order]
             first, steps = block * WIDTH, (self.depth - block * WIDTH).min(WIDTH)
             origin = k.operands[0] + (self.matrix_offsets + matrix).load_int32()
             for lane in k.range(0, columns, WIDTH):
@@ -288,7 +292,7 @@ class _Packer(Writer):
 
     def _prefetch(self, cell: Pointer) -> None:
         """Asks for the next task's. The processor does not foresee such long strides."""
-        (cell + WIDTH * self.down).prefetch(level=2)
+        (cell + (2 * self.columns if self.goes_across else WIDTH * self.down)).prefetch(level=2)
 
     def _write_plain(self, steps: Int, target: Pointer) -> None:
         k, count, columns = self.k, self.arithmetic.per_word, self.columns

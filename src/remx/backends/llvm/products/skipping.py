@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from remx.backends import costs
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.lanes import every_lane, lane_bits, set_bits
-from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer
+from remx.backends.llvm.language.lanes import lane_bits, set_bits
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, every_lane
 from remx.backends.llvm.products.epilogue import EpilogueWriter
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, column_masks
 

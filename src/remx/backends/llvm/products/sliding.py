@@ -141,7 +141,7 @@ class _Writer(Writer):
             width = self.sizes[-1]
             for index, size in zip(place, self.sizes):
                 width = _lies_in(index, size).choose(width, 0)
-            number = ravel([image, *place, 0], [self.batch, *self.sizes])
+            number = ravel([image, *place, k.integer(0)], [self.batch, *self.sizes])
             line, whole = k.operands[0] + number * self.stride, self.kernel[-1] - block.spare
             for first in k.range(0, whole, block.taps):
                 add(line + channel, width, first, block.taps)

@@ -12,8 +12,16 @@ from typing import Any
 from remx.backends.interface import LONGEST_SUM
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of, unravel
-from remx.backends.llvm.language.lanes import every_lane, lane_bits, set_bits
-from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector, transposed
+from remx.backends.llvm.language.lanes import lane_bits, set_bits
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    Flag,
+    Int,
+    Pointer,
+    Vector,
+    every_lane,
+    transposed,
+)
 from remx.backends.llvm.products.partial_sums import SumsWriter
 from remx.backends.llvm.products.squares import Squares
 from remx.backends.llvm.products.tiles import TileShape

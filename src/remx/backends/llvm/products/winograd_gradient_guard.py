@@ -13,15 +13,16 @@ from typing import Any
 
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, unravel
-from remx.backends.llvm.language.lanes import (
+from remx.backends.llvm.language.lanes import lane_sums, largest, largest_lane, magnitude, smallest
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    Doubles,
+    Flag,
+    Int,
+    Pointer,
+    Vector,
     every_lane,
-    lane_sums,
-    largest,
-    largest_lane,
-    magnitude,
-    smallest,
 )
-from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Pointer, Vector
 from remx.backends.llvm.products.partial_sums import SumsWriter
 from remx.backends.llvm.products.squares import Squares
 from remx.core.sizes.symbols import computed

@@ -12,7 +12,6 @@ from typing import Any
 
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.lanes import (
-    every_lane,
     lane_sums,
     largest,
     largest_lane,
@@ -20,7 +19,7 @@ from remx.backends.llvm.language.lanes import (
     smallest,
     smallest_lane,
 )
-from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector, Words
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector, Words, every_lane
 
 # A window's sum of magnitudes must be this many times the tile's largest value. Then it has several
 # terms that count, and it is most unlikely that all of them meet small weights.
