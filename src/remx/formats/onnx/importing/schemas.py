@@ -82,6 +82,8 @@ def with_attributes(nodes: Sequence[Any], given: Mapping[str, Any]) -> None:
 def result_types(node: Any, opset: int, inputs: Sequence[Traced | None], count: int) -> list[Any]:
     """Shapes and dtypes. Only the sizes of integers are taken, which shapes' lengths need."""
     onnx = library()
+    if node.op_type == "Reshape":  # only its later rules tell the rank from the shape's length
+        opset = onnx.defs.onnx_opset_version()
     twin = onnx.NodeProto(op_type=node.op_type, attribute=node.attribute)
     twin.input.extend("" if x is None else f"x{i}" for i, x in enumerate(inputs))
     twin.output.extend(f"y{i}" for i in range(len(node.output)))

@@ -75,7 +75,8 @@ def _model_of(lines: Sequence[Any], inputs: Sequence[Operand]) -> Any:
         return model
     with contextlib.suppress(RuntimeError, onnx.version_converter.ConvertError):
         if is_alike(opset):
-            return onnx.version_converter.convert_version(model, OPSET)
+            model = onnx.version_converter.convert_version(model, OPSET)
+            return onnx.shape_inference.infer_shapes(model, data_prop=True)
     raise Inexpressible(f"the onnx package cannot write it in opset {OPSET}")
 
 
