@@ -11,7 +11,7 @@ from remx.backends.onednn_library import version_of
 from remx.backends.threads import on_openmp
 from remx.core.dtypes import DType, float32
 from remx.core.layout import Strides, is_gapless
-from remx.core.sizes.symbols import exact
+from remx.core.sizes.symbols import exact, is_symbolic
 from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.nn.softmax import Normalize, NormalizeGradient
@@ -74,6 +74,9 @@ class OneDnn(Backend):
         if not all(_fits_offsets(slot.type) for slot in (*inputs, *outputs)):
             raise DeclinedError("an operand is too large for 32-bit offsets")
         # A primitive is made for one set of sizes.
+        is_fused_matmul = isinstance(op, WithEpilogue) and isinstance(op.product, MatMul)
+        if is_fused_matmul and is_symbolic(outputs[0].type.shape):
+            raise DeclinedError("its sizes vary, and its parts may have kernels for all sizes")
         return on_openmp(None, lowering, *exact((op, inputs, outputs)))
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
