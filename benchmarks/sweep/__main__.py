@@ -15,7 +15,9 @@ from benchmarks.sweep.operators import cases
 from benchmarks.sweep.worker import LANGUAGE_MODEL
 from remx.backends.threads import thread_count
 
-_RANDOM = ("random.", "sample_", "Dropout")  # whose outputs cannot be compared
+# Outputs that are not compared. Besides the random ones: MXNet's parallel reader starts an epoch at
+# another row, its resized bytes are off by one, and it leaves the rows beyond nms_topk unsorted.
+_UNLIKE = "random.", "sample_", "Dropout", "LibSVMIter", "image.resize", "contrib.MultiBoxDetection"
 
 
 def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any) -> float | None:
@@ -30,9 +32,9 @@ def _measure(workers: Sequence[Worker], name: str, backward: bool, options: Any)
         rounds.append([lower_quartile(answer[options.clock]) for answer in answers])
     ours, *theirs = (np.array(answer["sample"]) for answer in answers)
     agrees = all(np.allclose(ours, x, 1e-3, 1e-3 * abs(x).max()) for x in theirs)
-    ratio = geometric_mean(min(times[1:]) / times[0] for times in rounds)
+    ratio = median(min(times[1:]) / times[0] for times in rounds)
     times = ", ".join(f"{median(column) * 1e3:.3g}" for column in zip(*rounds))
-    remark = "" if agrees or name.startswith(_RANDOM) else " (outputs differ)"
+    remark = "" if agrees or name.startswith(_UNLIKE) else " (outputs differ)"
     print(
         f"| {name} | {'both' if backward else 'forward'} | {times} | {ratio:.2f}x{remark} |",
         flush=True,

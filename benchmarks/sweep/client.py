@@ -17,6 +17,7 @@ AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512F AVX512CD AVX512_SKX AVX512_CLX AVX512_CNL "
     "AVX512_ICL AVX512_SPR",
+    "PYTHONWARNINGS": "ignore:During parsing environment variable",
 }
 SOURCE = {"PYTHONPATH": str(Path(remx.__file__).parents[1])}
 

@@ -41,12 +41,16 @@ def serve(framework: str, prepare: Callable[..., Callable[[], Any] | None] = _pr
     for line in sys.stdin:
         *case, seconds = json.loads(line)
         if case != current:
-            call = result = None
+            call = None
             Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
             before = peak_memory()
             current, call = case, prepare(framework, *case)
             result = call() if call else []
             first = {"bytes": peak_memory() - before, "sample": _sample(framework, result)}
+            del result
+            deadline = time.perf_counter() + min(seconds, _LONG_CALL)
+            while call is not None and time.perf_counter() < deadline:  # memory is still new
+                call()
         times: list[float] = []
         cpu_times, deadline = [], time.perf_counter() + seconds
         while call is not None:

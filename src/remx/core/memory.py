@@ -151,7 +151,12 @@ def empty(shape: Shape, dtype: DType, strides: Strides | None = None) -> np.ndar
 
 def row_major_copy(array: np.ndarray, dtype: DType | None = None) -> np.ndarray:
     copy = empty(array.shape, array.dtype if dtype is None else dtype)
-    np.copyto(copy, array, casting="unsafe")
+    last = array.shape[-1] if array.size > 1024 else 0
+    if 0 < last <= 4 and array.strides[-2] != last * array.strides[-1]:
+        for channel in range(last):  # NumPy would start a loop for each pixel
+            np.copyto(copy[..., channel], array[..., channel], casting="unsafe")
+    else:
+        np.copyto(copy, array, casting="unsafe")
     return copy
 
 

@@ -102,6 +102,8 @@ class Full(_Filled):
 
 
 def _progression(start: float, step: float, repeat: int, size: int, dtype: DType) -> np.ndarray:
+    if (start, step, repeat) == (0, 1, 1) and size < 2**31:
+        return np.arange(size, dtype=np.int32)
     steps = np.arange(size) // repeat if repeat > 1 else np.arange(size)
     if not is_floating(dtype) and start == int(start) and step == int(step):
         return steps * int(step) + int(start)

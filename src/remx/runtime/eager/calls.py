@@ -23,6 +23,7 @@ from remx.graph.differentiate import trace_pullback
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_stypes, output_types, place
+from remx.ops.tensor.indexing import Embedding
 from remx.runtime.array import AnyTensor, read_ordered
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import EagerCall
@@ -76,6 +77,11 @@ class Call:
         # What `kept` would say, if a small call's backward pass has already found that out.
         self.known_kept: Sequence[int] | None = None
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
+        if isinstance(op, Embedding) and op.dynamic and not self._is_sparse:
+            # Only its gradient is sparse.
+            plain = Call(Embedding(input_dim=op.input_dim, output_dim=op.output_dim), types)
+            self.run = lambda _, inputs: plain.run(plain.op, inputs)  # type: ignore[method-assign]
+            return
         if op.dynamic or self._is_sparse:
             self.run = self._run_now  # type: ignore[method-assign]
             return

@@ -1,9 +1,10 @@
 """Writes a kernel: its arguments, its loops over arrays, and its share of the threads."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 from remx.backends.llvm.language.arguments import Arguments, Word, as_words, mapped
 from remx.backends.llvm.language.control import Function
@@ -25,6 +26,8 @@ from remx.core.dtypes import DType, float32
 # whose own first words are the addresses of these routines.
 _THREAD_WORDS = 2
 _FORK, _BARRIER = range(2)
+
+T = TypeVar("T")
 
 
 class Builder(Function):
@@ -97,6 +100,18 @@ class Builder(Function):
         if ragged:
             with self.when(whole < stop):
                 yield whole, self.first_lanes(stop - whole)
+
+    def aside(self, write: Callable[[], T]) -> tuple[T, list[str]]:
+        """What a function gives, and the instructions that it would have written."""
+        length, result = len(self.lines), write()
+        lines, self.lines[length:] = self.lines[length:], []
+        return result, lines
+
+    def by_turns(self, writers: Iterable[Callable[[], T]]) -> list[T]:
+        """Interleaves independent runs of instructions, which are equally long and do not branch."""
+        results, lines = zip(*map(self.aside, writers))
+        self.lines += itertools.chain(*zip(*lines, strict=True))
+        return list(results)
 
     def positions(self, dims: Sequence[Int], start: Any, stop: Any) -> Iterator[list[Int]]:
         """The indices from one row-major position to another, dividing only when a row ends."""

@@ -135,15 +135,15 @@ class VectorMath:
     def sign(self, x: Vector) -> Vector:
         return self.where(x > 0, 1, self.where(x < 0, -1, x))
 
-    def _reduce(self, x: Vector) -> tuple[Words, Vector]:
-        """n and exp(r) - 1, where x = n ln 2 + r and |r| is at most ln 2 / 2."""
+    def _reduce(self, x: Vector) -> tuple[Words, Vector, Vector]:
+        """n as an integer and as a float, and exp(r) - 1, where x = n ln 2 + r and |r| <= ln 2 / 2."""
         (high, low), rounding = self.format.ln2, 1.5 * 2**self.format.fraction_bits
         shifted = x.multiply_add(1 / math.log(2), rounding)
         n = shifted - rounding
         r = n.multiply_add(-low, n.multiply_add(-high, x))
         powers = range(2, self.format.exp_degree + 1)
         series = _polynomial(r, [1 / math.factorial(k) for k in powers])
-        return self._bits(shifted) - self._bits(rounding), (r * r).multiply_add(series, r)
+        return self._bits(shifted) - self._bits(rounding), n, (r * r).multiply_add(series, r)
 
     def _bits(self, x: Any) -> Any:
         return self.vector(x).reinterpret(self.kind.BITS)
@@ -151,23 +151,25 @@ class VectorMath:
     def _power_of_two(self, n: Words) -> Vector:
         return ((n + self.format.bias) << self.format.fraction_bits).reinterpret(self.kind)
 
-    def _scaled(self, x: Vector, n: Words) -> Vector:
-        """x * 2**n."""
+    def _scaled(self, x: Vector, n: Words, same: Vector) -> Vector:
+        """x * 2**n, where `same` is n as a float."""
         if WIDTH == 16 and self.kind is Vector:  # every lane, in the present rounding mode
             name = "llvm.x86.avx512.mask.scalef.ps.512"
-            return self.source.call(Vector, name, x, n.to(Vector), x, "i16 -1", "i32 4")
+            return self.source.call(Vector, name, x, same, x, "i16 -1", "i32 4")
         half = n.shift_signed(1)  # in two factors, so that each stays a normal number
         return x * self._power_of_two(half) * self._power_of_two(n - half)
 
     def exp(self, x: Vector) -> Vector:
         # Results that underflow are very slow on some processors, so certain zeros are selected.
         vanishes = x < self.format.underflow
-        n, excess = self._reduce(self.where(vanishes, 0, self.minimum(x, self.format.overflow)))
-        return self.where(vanishes, 0, self._scaled(excess + 1, n))
+        n, same, excess = self._reduce(
+            self.where(vanishes, 0, self.minimum(x, self.format.overflow))
+        )
+        return self.where(vanishes, 0, self._scaled(excess + 1, n, same))
 
     def expm1(self, x: Vector) -> Vector:
         limited = self.maximum(self.minimum(x, self.format.overflow), self.format.negligible)
-        n, excess = self._reduce(limited)
+        n, _, excess = self._reduce(limited)
         half = self._power_of_two(n - 1)  # 2**n itself can overflow when the result does not
         return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
 
@@ -200,8 +202,9 @@ class VectorMath:
         rounded = x + 1
         n = self._exponent(rounded)
         # From x itself, since the addition rounded some of it away.
-        scale = self._scaled(self.vector(1), n * -1)
-        result = self._logarithm(n.to(Words).to(self.kind), x.multiply_add(scale, scale - 1))
+        exponent = n.to(Words).to(self.kind)
+        scale = self._scaled(self.vector(1), n * -1, -exponent)
+        result = self._logarithm(exponent, x.multiply_add(scale, scale - 1))
         special = self.where(x == -1, -math.inf, self.where(x < -1, math.nan, x))
         return self.where((x > -1) & (x < math.inf) & (rounded != 1), result, special)
 

@@ -7,8 +7,10 @@ totals then meet in scratch memory.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
+from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments, Number
@@ -25,6 +27,13 @@ from remx.graph.ir import Graph, Node, Value
 from remx.ops.primitives.fused import Loop
 from remx.ops.tensor.reduce import Reduction
 
+# So many vectors of a long row may be worked on at once.
+_TOGETHER = 4
+
+_Terms = list[tuple[Reducer, Any]]
+# Writes the work at a column, with a mask or None.
+_Step = Callable[[Int, Mask | None], _Terms]
+
 
 class _Form(NamedTuple):
     """All that the code depends on, besides the body's wiring."""
@@ -36,9 +45,13 @@ class _Form(NamedTuple):
     # Which outputs have the loop's whole shape.
     whole: tuple[bool, ...]
     ragged: bool
+    long: bool
     # Totals run down columns, in memory, instead of along the innermost dimension, in registers.
     by_column: bool
     in_parts: bool
+    # It feeds on its reductions, so a task is one whole row, and that takes several passes.
+    by_row: bool
+    prefetches: bool
 
 
 def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -48,15 +61,20 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     rows = [d for d in outer if not op.axes or d.reduced]
     threads = jit.threads_for(math.prod(op.space) * (1 + len(op.body.nodes) // 4))
     too_few = typical(volume(groups)) < 4 * threads and may_be_ragged(volume(groups), threads)
-    parts = threads if too_few and not feeds_on_reductions(op) else 1
+    by_row = feeds_on_reductions(op)
+    parts = threads if too_few and not by_row else 1
+    touched = sum(typical(slot.type.nbytes) for slot in (*inputs, *outputs))
     form = _Form(
         len(groups),
         len(rows),
         tuple(map(int, inner.strides)),
         tuple(slot.type.shape == op.space for slot in outputs),
         ragged=may_be_ragged(inner.length, WIDTH),
+        long=typical(inner.length) >= _TOGETHER * WIDTH,
         by_column=bool(op.axes) and not inner.reduced,
         in_parts=parts > 1 and bool(op.axes),
+        by_row=by_row,
+        prefetches=by_row and bool(groups) and touched > 2 * costs.resident_bytes(),
     )
     if inner.length == 1:
         form = form._replace(steps=(1,) * len(form.steps))
@@ -77,7 +95,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         formulas=Formulas.arguments(op.body),
     )
     key = "loop", op.body.wiring, form
-    rereads = feeds_on_reductions(op) or any(r.kind == "moments" for _, r in _reductions(op.body))
+    rereads = by_row or any(r.kind == "moments" for _, r in _reductions(op.body))
     return jit.kernel(
         "loop:" + "+".join(node.op.title() for node in op.body.nodes),
         jit.compiled(key, lambda: _LoopWriter(op.body, form, arguments).write()),
@@ -144,6 +162,10 @@ def _kept_terms(body: Graph) -> list[Value]:
     ]
 
 
+def _combined(first: _Terms, second: _Terms) -> _Terms:
+    return [(reducer, reducer.combine(a, b)) for (reducer, a), (_, b) in zip(first, second)]
+
+
 def _floats_for(values: Sequence[Value]) -> int:
     """How much scratch memory holds an element of each."""
     return sum(ceil_div(value.type.dtype.itemsize, 4) for value in values)
@@ -156,6 +178,8 @@ class _LoopWriter(Writer):
         self.body, self.form, self.scratch = body, form, Pointer.of(k, k.scratch)
         self.formulas = Formulas(k, k.arguments.formulas, body)
         self.reductions = _reductions(body)
+        if form.by_row:  # short rows would spend much of their time dividing by it
+            self.parts = k.integer(1)
         self.total_count = sum(reducer.count for _, reducer in self.reductions)
         self.stages, self.kept = _stages(body), _kept_terms(body)
 
@@ -191,7 +215,7 @@ class _LoopWriter(Writer):
 
     def _sweep(
         self, pointers: Sequence[Pointer], part: Int, stage: int, known: dict[Value, Vector]
-    ) -> Iterator[tuple[Int, list[tuple[Reducer, Any]]]]:
+    ) -> Iterator[tuple[Int, _Terms]]:
         """One pass over a part: stores this stage's outputs, and yields each column's terms."""
         k, lengths = self.k, [dimension[0] for dimension in self.rows]
         start, stop, first, last = 0, 1, k.integer(0), self.length
@@ -205,24 +229,71 @@ class _LoopWriter(Writer):
         origins = {} if self.form.by_column else self._origins(reductions, pointers, 0, None, known)
         for indices in k.positions(lengths, start, stop):
             row = self._moved(pointers, indices, self.rows)
-            for column, mask in k.vectors(first, last, self.form.ragged):
-                places = self._kept_places(column)
-                earlier = {v: x.load() for v, x in places.items() if self.stages[v] < stage}
-                evaluate = self.formulas.evaluator(self._loader(row, column, mask), known | earlier)
-                for value, place in places.items():
-                    if self.stages[value] == stage:
-                        place.store(evaluate(value))
-                if self.form.by_column:
-                    origins = self._origins(reductions, pointers, column, mask, known)
-                terms = [
-                    (reducer, term)
-                    for node, reducer in reductions
-                    for term in reducer.terms(evaluate(node.inputs[0]), mask, origins.get(reducer))
-                ]
-                # All is loaded before anything is stored, since an output may lie on an input.
-                for position, result in [(i, evaluate(v)) for i, v in self._outputs(True, stage)]:
-                    (row[position] + column).store(result, mask)
-                yield column, terms
+            step = partial(self._step, pointers, row, stage, known, origins)
+            rest = first
+            if self.form.long and self._waits(step, reductions):
+                rest = last - (last - first) % (_TOGETHER * WIDTH)
+                yield from self._in_groups(step, first, rest)
+            for column, mask in k.vectors(rest, last, self.form.ragged):
+                yield column, step(column, mask)
+
+    def _waits(self, step: _Step, reductions: Sequence[tuple[Node, Reducer]]) -> bool:
+        """Whether one vector at a time would leave the processor idle: in a running maximum, or in
+        a series, whose terms each need the last. Several series keep it busy as they are."""
+        if self.form.by_column:
+            return False
+        _, lines = self.k.aside(partial(step, self.k.integer(0), None))
+        terms = sum("fmuladd" in line and "f32" in line for line in lines)
+        return 5 <= terms <= 20 or (not terms and any(r.is_extreme for _, r in reductions))
+
+    def _in_groups(self, step: _Step, start: Int, stop: Int) -> Iterator[tuple[Int, _Terms]]:
+        """For totals that are kept in registers, so that a term's column does not matter."""
+        for first in self.k.range(start, stop, _TOGETHER * WIDTH):
+            steps = [partial(step, first + i * WIDTH, None) for i in range(_TOGETHER)]
+            groups = self.k.by_turns(steps)
+            if all(reducer.is_extreme for reducer, _ in groups[0]):
+                groups = [reduce(_combined, groups)]
+            for terms in groups:
+                yield first, terms
+
+    def _step(
+        self,
+        pointers: Sequence[Pointer],
+        row: Sequence[Pointer],
+        stage: int,
+        known: dict[Value, Vector],
+        origins: dict[Reducer, Vector],
+        column: Int,
+        mask: Mask | None,
+    ) -> _Terms:
+        places, reductions = self._kept_places(column), self._reductions_of(stage)
+        if stage == 1 and self.form.prefetches:
+            self._prefetch(row, column)
+        earlier = {v: x.load() for v, x in places.items() if self.stages[v] < stage}
+        evaluate = self.formulas.evaluator(self._loader(row, column, mask), known | earlier)
+        for value, place in places.items():
+            if self.stages[value] == stage:
+                place.store(evaluate(value))
+        if self.form.by_column:
+            origins = self._origins(reductions, pointers, column, mask, known)
+        terms = [
+            (reducer, term)
+            for node, reducer in reductions
+            for term in reducer.terms(evaluate(node.inputs[0]), mask, origins.get(reducer))
+        ]
+        # All is loaded before anything is stored, since an output may lie on an input.
+        for position, result in [(i, evaluate(v)) for i, v in self._outputs(True, stage)]:
+            (row[position] + column).store(result, mask)
+        return terms
+
+    def _prefetch(self, row: Sequence[Pointer], column: Int) -> None:
+        """A row's second pass reads only the cache, so memory is free for what comes next."""
+        count, strides = len(self.body.inputs), self.groups[-1][1:]
+        for position in filter(self.form.steps.__getitem__, range(count)):
+            (row[position] + strides[position] + column).prefetch(2)
+        for position, value in self._outputs(whole=True):
+            if self.stages[value] > 1:
+                (row[position] + column).prefetch(2)
 
     def _kept_places(self, column: Int) -> dict[Value, Pointer]:
         """A loop that feeds on its reductions has no totals in scratch memory, and one row a task."""

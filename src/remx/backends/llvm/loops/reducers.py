@@ -8,6 +8,7 @@ import numpy as np
 
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.integers import Int64s
+from remx.backends.llvm.language.lanes import every_lane
 from remx.backends.llvm.language.narrow import as_kind, as_loaded, pointer_to
 from remx.backends.llvm.language.values import WIDTH, Doubles, Mask, Vector
 from remx.core.dtypes import float64, is_floating
@@ -47,20 +48,24 @@ class Reducer:
     def combine(self, total: Any, term: Any) -> Any:
         if not self.is_extreme:
             return total + term
-        wins = term > total if self.kind == "max" else term < total
         if not is_floating(self.reads):
-            return wins.choose(term, total)
+            return self._winner(total, term)
         # Any bits that include a NaN's are one. So the next step waits for two quick instructions.
         bits, nan = self.type.BITS, self.type.of(term.source, math.nan)
         nan = (term != term).choose(nan, 0).reinterpret(bits)
-        return (wins.choose(term, total).reinterpret(bits) | nan).reinterpret(self.type)
+        return (self._winner(total, term).reinterpret(bits) | nan).reinterpret(self.type)
+
+    def _winner(self, total: Any, term: Any) -> Any:
+        return (term > total if self.kind == "max" else term < total).choose(term, total)
 
     def across_lanes(self, total: Any) -> Any:
         """The lanes' combined value, in every lane."""
-        distance = WIDTH
+        combine, result, distance = self._winner if self.is_extreme else self.combine, total, WIDTH
         while distance := distance // 2:
-            total = self.combine(total, total.shuffle(total, [i ^ distance for i in range(WIDTH)]))
-        return total
+            result = combine(result, result.shuffle(result, [i ^ distance for i in range(WIDTH)]))
+        if self.is_extreme and is_floating(self.reads):
+            return every_lane(total == total).choose(result, math.nan)
+        return result
 
     def finish(self, totals: Sequence[Any], count: Doubles, origin: Any) -> list[Vector]:
         if self.kind in ("mean", "moments"):
