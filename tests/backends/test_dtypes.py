@@ -118,7 +118,7 @@ def arithmetic(F, a, b):
     return [*results, F.sum(a * b, axis=0), F.max(a, axis=1), F.min(b, axis=1)]
 
 
-@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "int64"])
 def test_integers_wrap_and_divide_as_in_numpy(dtype, plans):
     least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
     edges = [least, least + 1, most, most - 1, most // 3, *range(max(least, -7), 8)]

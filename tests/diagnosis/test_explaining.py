@@ -83,7 +83,7 @@ def test_a_residual_is_drawn_beside_its_branch(net, x):
     [
         (lambda F, x: F.sort(x), "float32", {}, "LLVM: no kernel for sort"),
         (lambda F, x: F.sort(x), "float32", {"onednn": False}, "oneDNN: switched off"),
-        (lambda F, x: F.relu(x), "int16", {}, "no kernel computes in int16"),
+        (lambda F, x: F.relu(x), "uint16", {}, "no kernel computes in uint16"),
         (lambda F, x: F.relu(x), "float32", {"accelerate": False}, "MXNET_MKLDNN_ENABLED is 0"),
         (
             lambda F, x: F.Pooling(x, kernel=(2, 2), pad=(2, 2)),

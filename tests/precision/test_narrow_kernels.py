@@ -24,6 +24,13 @@ LAYERS = {
 }
 
 
+def code_bytes():
+    """Of the numbers that products of int8 read."""
+    if not target().triple or not settings.llvm:
+        return 4
+    return 1 if target().multiplies_int8 else 4 if target().is_arm else 2
+
+
 def layer(F, case, *inputs, quantized=False):
     _, weight, attributes = LAYERS[case]
     if attributes is None:
@@ -44,16 +51,17 @@ def check_extreme_codes(case, dtype):
     ends = [mx.nd.array([end]) for end in (-1, 1)]
     found = layer(mx.nd, case, *codes, None, *ends, *ends, quantized=True)[0]
     assert found.dtype == np.int32
-    slack = 1e-5 * np.abs(expected.asnumpy()).max()
-    np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), 0, slack)
+    # Sums in 32 bits are exact until they become float32. Other processors may use Winograd's kernel.
+    slack = 0 if code_bytes() < 4 else 1e-5 * np.abs(expected.asnumpy()).max()
+    np.testing.assert_allclose(found.asnumpy(), expected.asnumpy(), 2**-24, slack)
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int8"])
 @pytest.mark.parametrize("case", LAYERS)
 def test_products_of_codes(case, dtype, plans):
     check_extreme_codes(case, dtype)
-    reads_codes = [s.inputs[0].type.dtype == dtype for p in plans for s in p.steps if s.op.heavy]
-    assert reads_codes == [target().multiplies_int8 and case not in ("odd channels", "grouped")]
+    read = [s.inputs[0].type.dtype.itemsize for p in plans for s in p.steps if s.op.heavy]
+    assert read == [{"odd channels": 4, "grouped": 4, "depthwise": 1}.get(case, code_bytes())]
 
 
 def check_bfloat16(case):

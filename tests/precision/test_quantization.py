@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from compiler.ways import kernel_names
 from precision.network import error, network_and_data
+from precision.test_narrow_kernels import code_bytes
 
 import mxnet as mx
 from mxnet.contrib import quantization
 from mxnet.contrib.quantization.calibration import HistogramCollector, clipped_ranges
 from mxnet.gluon.block.conversion import traced
-from remx.backends.target import target
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -45,9 +45,8 @@ def test_codes_pass_from_layer_to_layer_and_the_model_reloads(tmp_path, plans):
     products = [
         s for s in plans[-1].steps if s.kernel_name.split(":")[1] in ("convolution", "matmul")
     ]
-    assert [s.inputs[0].type.dtype.itemsize for s in products] == [
-        1 if target().multiplies_int8 else 4
-    ] * 5
+    assert {s.inputs[0].type.dtype.itemsize for s in products} <= {1, code_bytes()}
+    assert len(products) == 5
     small.export(tmp_path / "small")
     files = tmp_path / "small-symbol.json", "data", tmp_path / "small-0000.params"
     assert error(mx.gluon.SymbolBlock.imports(*files)(data), small(data)) == 0

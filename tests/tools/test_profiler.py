@@ -67,7 +67,7 @@ def test_compiled_calls_are_seen_and_give_the_same(trace, dtype):
 
 def test_a_graph_without_a_plan_shows_each_operator(trace):
     x = mx.sym.var("x")
-    executor = x.exp(name="first").sin(name="second").bind(mx.cpu(), [nd.ones(3, dtype="int16")])
+    executor = x.exp(name="first").sin(name="second").bind(mx.cpu(), [nd.ones(3, dtype="uint16")])
     profiler.set_state("run")
     executor.forward()
     profiler.dump()

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from remx.backends import sysctl
+
 # The speed of an efficiency core's vector units beside a performance core's, where the system
 # gives no figure. They are half as wide, and their clock is lower.
 _EFFICIENCY_SPEED = 0.4
@@ -58,21 +60,12 @@ def _listed(text: str) -> set[int]:
 
 
 def _macos_speeds() -> list[float]:
-    ask = ctypes.CDLL(None).sysctlbyname
-
-    def answer(name: str) -> bytes:
-        value, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
-        failed = ask(name.encode(), value, ctypes.byref(size), None, ctypes.c_size_t(0))
-        return b"" if failed else value.raw[: size.value]
-
-    def number(name: str) -> int:
-        return int.from_bytes(answer(name), sys.byteorder)
-
     speeds: list[float] = []
-    for level in range(number("hw.nperflevels")):
-        is_slow = answer(f"hw.perflevel{level}.name").startswith(b"Efficiency")
-        speeds += [_EFFICIENCY_SPEED if is_slow else 1] * number(f"hw.perflevel{level}.physicalcpu")
-    return speeds or [1] * number("hw.physicalcpu")
+    for level in range(sysctl.number("hw.nperflevels")):
+        is_slow = sysctl.answer(f"hw.perflevel{level}.name").startswith(b"Efficiency")
+        count = sysctl.number(f"hw.perflevel{level}.physicalcpu")
+        speeds += [_EFFICIENCY_SPEED if is_slow else 1] * count
+    return speeds or [1] * sysctl.number("hw.physicalcpu")
 
 
 def _windows_topology() -> tuple[bytes, int]:

@@ -19,6 +19,7 @@ from remx.core.dtypes import (
     float16,
     float32,
     int8,
+    int16,
     int32,
     int64,
     is_floating,
@@ -31,7 +32,7 @@ from remx.graph.op import Op
 from remx.ops.primitives import choosing, resampling
 from remx.ops.sparse import products
 
-_INTEGERS = bool_, int8, uint8, int32, int64
+_INTEGERS = bool_, int8, uint8, int16, int32, int64
 
 
 def backends() -> list[Backend]:

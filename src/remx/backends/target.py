@@ -1,11 +1,14 @@
 """The machine that kernels are chosen and compiled for."""
 
+import ctypes
 import functools
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from remx.backends import sysctl
 from remx.core import forking
 from remx.core.cache import clear_caches
 from remx.core.errors import MXNetError
@@ -16,6 +19,14 @@ _CAPS = {
     "AVX2": ("avx2", "fma"),
     "AVX2_VNNI": ("avx2", "fma", "avxvnni"),
     "AVX512_CORE": ("avx2", "fma", "avx512f", "avx512vl", "avx512bw", "avx512dq"),
+}
+_ARM = "aarch64", "arm64"
+# LLVM does not look for these. For each, the entry and the bit of Linux's auxiliary vector that
+# show it (AT_HWCAP or AT_HWCAP2), and its name in macOS.
+_ARM_FEATURES = {
+    "dotprod": (16, 20, "FEAT_DotProd"),
+    "i8mm": (26, 13, "FEAT_I8MM"),
+    "bf16": (26, 14, "FEAT_BF16"),
 }
 
 
@@ -34,6 +45,22 @@ class Target(NamedTuple):
     l1: int = 48 << 10
     l2: int = 1 << 20
     l3: int = 32 << 20
+
+    @property
+    def is_arm(self) -> bool:
+        return self.triple.startswith(_ARM)
+
+    @property
+    def multiplies_by_lane(self) -> bool:
+        """Whether a factor can be one lane of a register. A broadcast then costs a multiplication."""
+        return self.is_arm
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}," in f"{self.features},"
+
+    def masks(self, element_bytes: int) -> bool:
+        """Whether one instruction loads some lanes of such elements."""
+        return self.width == 16 or (self.width == 8 and element_bytes >= 4)
 
 
 _chosen: list[Target] = []
@@ -69,6 +96,24 @@ def cache_sizes(cpu: Path) -> dict[str, int]:
     return sizes
 
 
+def _macos_cache_sizes() -> dict[str, int]:
+    """A cluster of Apple's cores shares a second level, and has no third of its own."""
+    names = "l1dcachesize", "l2cachesize", "cpusperl2"
+    l1, l2, sharers = (sysctl.number(f"hw.perflevel0.{name}") for name in names)
+    return {"l1": l1, "l2": l2 // sharers, "l3": l2} if l1 and l2 and sharers else {}
+
+
+def _arm_features() -> dict[str, bool]:
+    if sys.platform == "darwin":
+        return {n: sysctl.number(f"hw.optional.arm.{x[2]}") > 0 for n, x in _ARM_FEATURES.items()}
+    if sys.platform == "linux":
+        ask = ctypes.CFUNCTYPE(ctypes.c_ulong, ctypes.c_ulong)(("getauxval", ctypes.CDLL(None)))
+        return {
+            name: bool(ask(entry) >> bit & 1) for name, (entry, bit, _) in _ARM_FEATURES.items()
+        }
+    return {}
+
+
 def _processor() -> tuple[str, str, dict[str, bool]]:
     try:
         with forking.loading:
@@ -78,7 +123,9 @@ def _processor() -> tuple[str, str, dict[str, bool]]:
     features = {}
     with suppress(RuntimeError):  # LLVM cannot list them on every system
         features = dict(llvm.get_host_cpu_features())
-    return llvm.get_process_triple(), llvm.get_host_cpu_name(), features
+    if (triple := llvm.get_process_triple()).startswith(_ARM):
+        features |= _arm_features()
+    return triple, llvm.get_host_cpu_name(), features
 
 
 @functools.cache
@@ -96,10 +143,15 @@ def host() -> Target:
     elif features.get("avx2"):
         width, registers = 8, 16
     else:
-        width, registers = 4, 32 if triple.startswith(("aarch64", "arm64")) else 16
+        width, registers = 4, 32 if triple.startswith(_ARM) else 16
     listed = ",".join(f"{'+' if on else '-'}{name}" for name, on in sorted(features.items()))
-    int8 = features.get("avx512vnni" if width == 16 else "avxvnni", False)
-    bfloat16 = width == 16 and features.get("avx512bf16", False)
+    if triple.startswith(_ARM):
+        int8 = features.get("dotprod")
+        # On Apple's cores bfdot is not known to beat float32, which rounds better.
+        bfloat16 = features.get("bf16") and "apple" not in triple + cpu
+    else:
+        int8 = features.get("avx512vnni" if width == 16 else "avxvnni")
+        bfloat16 = width == 16 and features.get("avx512bf16")
     # Always the first processor's: where cores differ, results must not depend on which one we got.
-    caches = cache_sizes(_CPUS / "cpu0")
-    return Target(triple, cpu, listed, width, registers, int8, bfloat16, **caches)
+    caches = _macos_cache_sizes() if sys.platform == "darwin" else cache_sizes(_CPUS / "cpu0")
+    return Target(triple, cpu, listed, width, registers, bool(int8), bool(bfloat16), **caches)

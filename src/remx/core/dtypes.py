@@ -15,7 +15,7 @@ uint8, int8, int32, int64 = (
     np.dtype("int32"),
     np.dtype("int64"),
 )
-bool_, uint64 = np.dtype("bool"), np.dtype("uint64")
+bool_, int16, uint64 = np.dtype("bool"), np.dtype("int16"), np.dtype("uint64")
 
 # A name's position is its flag in .params files and in `__dtype__` attributes.
 NAMES = (

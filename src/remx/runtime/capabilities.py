@@ -1,6 +1,7 @@
 """What accelerates this process."""
 
 from remx.backends import selection
+from remx.backends.target import target
 
 
 def features() -> set[str]:
@@ -12,4 +13,5 @@ def features() -> set[str]:
 
 
 def multiplies_bfloat16() -> bool:
-    return any({"AVX512BF16", "AVX512VL"} <= x.features() for x in selection.first_backend())
+    used = set().union(*(backend.features() for backend in selection.first_backend()))
+    return target().multiplies_bfloat16 and bool(used & {"AVX512BF16", "BF16"})

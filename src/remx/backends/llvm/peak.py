@@ -8,10 +8,11 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import WIDTH
+from remx.backends.target import target
 from remx.backends.threads import thread_count, use_pool
 
-# Enough independent sums to hide the instruction's latency, and few enough for 16 registers.
-_SUMS = 12
+# As many independent sums as the registers allow, to hide the instruction's latency.
+_SUMS = target().registers * 3 // 4
 
 
 def _write(arguments: Arguments) -> Builder:
@@ -23,7 +24,7 @@ def _write(arguments: Arguments) -> Builder:
         half = own.load()
         for _ in k.range(0, given.steps):
             for total in sums:
-                total.value = total.value.multiply_add(half, half)
+                total.value = half.multiply_add(half, total.value)
         for i, total in enumerate(sums):
             (own + i * WIDTH).store(total.value)
     return k

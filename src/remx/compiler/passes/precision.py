@@ -7,7 +7,8 @@ instructions for it, it runs on the float32 kernels.
 from collections.abc import Sequence
 
 from remx.backends.selection import is_acceleratable, takes_dtypes
-from remx.core.dtypes import float16, float32, is_bfloat16, working_dtype
+from remx.core.dtypes import float16, float32, int8, int16, is_bfloat16, uint8, working_dtype
+from remx.core.types import TensorType
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import Rewriter, rewrite
@@ -40,8 +41,13 @@ def widen(graph: Graph) -> Graph:
     def product(F: Rewriter, op: Product, inputs: Sequence[Value]) -> Operand:
         data, op = [F[value] for value in inputs[: op.data_count]], op.replace(narrow=True)
         weights = [as_weight(F, value) for value in inputs[op.data_count :]]
-        if takes_dtypes(op, [operand.type for operand in data + weights]):
+        types = [operand.type for operand in data + weights]
+        if takes_dtypes(op, types):
             return F(op, *data, *weights)
+        # Without dot products of bytes, there may be those of 16 bits, which are just as exact.
+        in_16_bits = [TensorType(types[0].shape, int16), *types[1:]]
+        if types[0].dtype in (int8, uint8) and takes_dtypes(op, in_16_bits):
+            return F(op, data[0].astype(int16), *weights)
         return F(op.replace(narrow=False), *[x.astype(float32) for x in data], *weights)
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:

@@ -118,6 +118,10 @@ class _Uint8Pointer(_Int8Pointer):
     EXTENSION = "zext"
 
 
+class _Int16Pointer(IntegerPointer):
+    ELEMENT, BYTES, BITS = "i16", 2, _Halves
+
+
 class _Int32Pointer(IntegerPointer):
     ELEMENT, BYTES, BITS = "i32", 4, Words
 
@@ -147,6 +151,8 @@ class Bfloat16Pointer(NarrowPointer):
 
     @staticmethod
     def _narrow(value: Vector) -> Lanes:
+        if target().has("bf16"):
+            return converted("fptrunc", value, _Bfloats).reinterpret(_Halves)
         if target().multiplies_bfloat16:
             name = "llvm.x86.avx512bf16.cvtneps2bf16.512"
             return value.source.call(_Bfloats, name, value).reinterpret(_Halves)
@@ -168,6 +174,7 @@ _POINTERS: dict[str, Any] = {
     "int8": _Int8Pointer,
     "uint8": _Uint8Pointer,
     "bool": _Uint8Pointer,
+    "int16": _Int16Pointer,
     "int32": _Int32Pointer,
     "int64": _Int64Pointer,
 }

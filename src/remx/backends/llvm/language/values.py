@@ -1,5 +1,6 @@
 """The values in a kernel. Python's operators on them write LLVM instructions."""
 
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -153,10 +154,9 @@ class Lanes(Expression):
         return self.source.emit(Expression, f"extractelement {self}, i32 0").name
 
     def shuffle(self: E, other: E, lanes: Any) -> E:
-        picks = ", ".join(f"i32 {lane}" for lane in lanes)
-        return self.source.emit(
-            type(self), f"shufflevector {self}, {other}, {Words.TYPE} <{picks}>"
-        )
+        picks = [f"i32 {lane}" for lane in lanes]
+        order = f"<{len(picks)} x i32> <{', '.join(picks)}>"
+        return self.source.emit(type(self), f"shufflevector {self}, {other}, {order}")
 
 
 L = TypeVar("L", bound=Lanes)
@@ -291,10 +291,16 @@ class Pointer(Expression):
         kind = kind or self.VALUE
         if mask is None:
             return self.source.emit(kind, f"load {kind.TYPE}, {self}, align {self.BYTES}")
-        name = f"llvm.masked.load.{kind.SUFFIX}.p0"
-        return self.source.call(
-            kind, name, self, f"i32 {self.BYTES}", mask, f"{kind.TYPE} zeroinitializer"
-        )
+        source: Any = self.source
+        name, zeros = f"llvm.masked.load.{kind.SUFFIX}.p0", kind(source, "zeroinitializer")
+        masked = functools.partial(source.call, kind, name, self, f"i32 {self.BYTES}", mask, zeros)
+        if target().masks(self.BYTES):
+            return masked()
+        # Each lane would cost a branch, but most masks are full.
+        result = source.variable(zeros)
+        for is_full in source.either(every_lane(mask)):
+            result.value = Pointer.load(self, None, kind) if is_full else masked()
+        return result.value
 
     def store(self, value: Lanes, mask: Mask | None = None) -> None:
         if mask is None:
@@ -302,8 +308,8 @@ class Pointer(Expression):
             return
         source: Any = self.source
         name = f"llvm.masked.store.{value.SUFFIX}.p0"
-        # AMD's processors take many cycles for AVX2's masked store, and most masks are full.
-        for is_full in source.either(every_lane(mask)) if WIDTH == 8 else [False]:
+        # NEON has no masked store, and AMD's processors take many cycles for AVX2's.
+        for is_full in source.either(every_lane(mask)) if WIDTH < 16 else [False]:
             if is_full:
                 Pointer.store(self, value)
             else:

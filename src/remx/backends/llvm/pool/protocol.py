@@ -82,7 +82,7 @@ class _Routine(Function):
     def pause(self) -> None:
         if _is_x86():
             self.call(None, "llvm.x86.sse2.pause")
-        elif _is_arm():  # whose `yield` takes no time at all
+        elif target().is_arm:  # whose `yield` takes no time at all
             self.call(None, "llvm.aarch64.isb", "i32 15")
 
     def float_mode(self) -> Int:
@@ -91,21 +91,17 @@ class _Routine(Function):
             cell = self.variable(self.integer(0))
             self.call(None, "llvm.x86.sse.stmxcsr", f"ptr {cell.slot}")
             return cell.value & ~0x3F  # without the flags of past exceptions
-        return self.call(Int, "llvm.aarch64.get.fpcr") if _is_arm() else self.integer(0)
+        return self.call(Int, "llvm.aarch64.get.fpcr") if target().is_arm else self.integer(0)
 
     def set_float_mode(self, mode: Int) -> None:
         if _is_x86():
             self.call(None, "llvm.x86.sse.ldmxcsr", f"ptr {self.variable(mode).slot}")
-        elif _is_arm():
+        elif target().is_arm:
             self.call(None, "llvm.aarch64.set.fpcr", mode)
 
 
 def _is_x86() -> bool:
     return target().triple.startswith("x86_64")
-
-
-def _is_arm() -> bool:
-    return target().triple.startswith(("aarch64", "arm64"))
 
 
 def _wait() -> _Routine:

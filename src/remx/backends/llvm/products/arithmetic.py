@@ -8,13 +8,35 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from remx.backends.llvm.language.narrow import rounded_to_bfloat16
-from remx.backends.llvm.language.values import ROUNDING, WIDTH, Expression, Source, Vector, Words
+from remx.backends.llvm.language.values import (
+    ROUNDING,
+    WIDTH,
+    Lanes,
+    Source,
+    Vector,
+    Words,
+)
 from remx.backends.target import target
-from remx.core.dtypes import DType, float32, float64, int8, is_bfloat16, uint8
+from remx.core.dtypes import DType, float32, float64, int8, int16, is_bfloat16, uint8
+
+# For each width, the feature of x86 that has pmaddwd, and LLVM's name for that.
+_MULTIPLYING_PAIRS = {
+    4: ("sse2", "sse2.pmadd.wd"),
+    8: ("avx2", "avx2.pmadd.wd"),
+    16: ("avx512bw", "avx512.pmaddw.d.512"),
+}
 
 
-class _Pairs(Expression):
+class _Pairs(Lanes):
     TYPE = f"<{2 * WIDTH} x bfloat>"
+
+
+class _Shorts(Lanes):
+    TYPE = f"<{2 * WIDTH} x i16>"
+
+
+class _Quads(Lanes):
+    TYPE = f"<{4 * WIDTH} x i8>"
 
 
 @dataclass(frozen=True)
@@ -24,7 +46,9 @@ class Arithmetic:
     # What its words are packed and summed as.
     dtype: ClassVar[DType] = float32
     per_word: ClassVar[int] = 1
-    # Data is shifted to be unsigned, so each column's sum starts from minus what that adds.
+    # What the instruction takes a vector of words for.
+    numbers: ClassVar[type[Lanes]] = Vector
+    # Data is shifted by 128 to suit the instruction, so each sum starts from minus what that adds.
     shifts: ClassVar[bool] = False
 
     def word(self, numbers: Sequence[Vector]) -> Vector:
@@ -33,6 +57,12 @@ class Arithmetic:
     def preparation(self, source: Source) -> Callable[[Vector], Vector]:
         """What makes a word of data a factor for `multiply_add`. Ask for it outside the loop."""
         return lambda word: word
+
+    def spread(self, words: Vector) -> list[Any]:
+        """Each of them in every lane, in the form that LLVM makes a part of `multiply_add`."""
+        numbers, n = words.reinterpret(self.numbers), self.per_word
+        picks = ([*range(word * n, (word + 1) * n)] * WIDTH for word in range(WIDTH))
+        return [numbers.shuffle(numbers, lanes) for lanes in picks]
 
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
         return factor.multiply_add(weights, total)
@@ -51,31 +81,39 @@ class _Float64(Arithmetic):
 
 @dataclass(frozen=True)
 class _Bfloat16(Arithmetic):
-    per_word = 2
+    """Both processors flush subnormal numbers. Arm's also rounds to odd, which doubles the error of
+    an addition: over the longest sum that is still far below that of one bfloat16."""
+
+    per_word, numbers = 2, _Pairs
 
     def word(self, numbers: Sequence[Vector]) -> Vector:
         low, high = (rounded_to_bfloat16(x).reinterpret(Words) for x in numbers)
         return ((low >> 16) | high).reinterpret(Vector)
 
+    def spread(self, words: Vector) -> list[Any]:
+        # The fence costs nothing. Without it LLVM loads these as floats, and misses the pattern.
+        pairs = words.reinterpret(_Pairs)
+        return super().spread(pairs.source.call(_Pairs, "llvm.arithmetic.fence.v8bf16", pairs))
+
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
-        pairs = (x.reinterpret(_Pairs) for x in (factor, weights))
-        return total.source.call(Vector, "llvm.x86.avx512bf16.dpbf16ps.512", total, *pairs)
+        # On Arm only the last operand can be a lane.
+        pairs = [x.reinterpret(_Pairs) for x in (factor, weights)][:: -1 if target().is_arm else 1]
+        name = (
+            "aarch64.neon.bfdot.v4f32.v8bf16" if target().is_arm else "x86.avx512bf16.dpbf16ps.512"
+        )
+        return total.source.call(Vector, f"llvm.{name}", total, *pairs)
 
 
 @dataclass(frozen=True)
-class _Uint8(Arithmetic):
-    per_word = 4
+class _Integers(Arithmetic):
+    """Sums are exact, in 32 bits. Weights are signed."""
 
     def word(self, numbers: Sequence[Vector]) -> Vector:
         word: Any = 0
+        bits = 32 // self.per_word
         for place, number in enumerate(numbers):
-            word = (((number + ROUNDING).reinterpret(Words) & 0xFF) << 8 * place) | word
+            word = (((number + ROUNDING).reinterpret(Words) & 2**bits - 1) << bits * place) | word
         return word.reinterpret(Vector)
-
-    def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
-        words = (x.reinterpret(Words) for x in (total, factor, weights))
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * WIDTH}"
-        return total.source.call(Words, name, *words).reinterpret(Vector)
 
     def add(self, total: Vector, other: Vector) -> Vector:
         return (total.reinterpret(Words) + other.reinterpret(Words)).reinterpret(Vector)
@@ -85,14 +123,47 @@ class _Uint8(Arithmetic):
 
 
 @dataclass(frozen=True)
-class _Int8(_Uint8):
+class _Int16(_Integers):
+    """For codes on x86 without VNNI. Its multiplication of bytes would saturate."""
+
+    per_word, numbers = 2, _Shorts
+
+    def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
+        name = _MULTIPLYING_PAIRS[WIDTH][1]
+        pairs = (x.reinterpret(_Shorts) for x in (factor, weights))
+        return self.add(
+            total, total.source.call(Words, f"llvm.x86.{name}", *pairs).reinterpret(Vector)
+        )
+
+
+@dataclass(frozen=True)
+class _Bytes(_Integers):
+    """With x86's vpdpbusd or Arm's usdot if the data is unsigned, and otherwise with sdot."""
+
+    per_word, numbers = 4, _Quads
+    is_unsigned: bool
+
+    def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
+        kind, name = Words, f"x86.avx512.vpdpbusd.{32 * WIDTH}"
+        if target().is_arm:
+            kind, name = _Quads, f"aarch64.neon.{'us' if self.is_unsigned else 's'}dot.v4i32.v16i8"
+        if not self.is_unsigned:  # only the last can be a lane
+            factor, weights = weights, factor
+        operands = total.reinterpret(Words), factor.reinterpret(kind), weights.reinterpret(kind)
+        return total.source.call(Words, f"llvm.{name}", *operands).reinterpret(Vector)
+
+
+@dataclass(frozen=True)
+class _ShiftedBytes(_Bytes):
+    """For data of the other signedness than the instruction's."""
+
     shifts = True
 
     def preparation(self, source: Source) -> Callable[[Vector], Vector]:
-        # Hidden from LLVM 22, whose instruction selection never ends if it sees the constant.
-        signs = source.emit(
-            Words, f'call {Words.TYPE} asm "", "=v,0"({Words.of(source, 0x80808080)})'
-        )
+        signs = Words.of(source, 0x80808080)
+        if not target().is_arm:
+            # Hidden from LLVM 22, whose instruction selection never ends if it sees the constant.
+            signs = source.emit(Words, f'call {Words.TYPE} asm "", "=v,0"({signs})')
         return lambda word: (word.reinterpret(Words) ^ signs).reinterpret(Vector)
 
 
@@ -110,4 +181,9 @@ def arithmetic_for(data: DType) -> Arithmetic | None:
         return plain_arithmetic(data)
     if is_bfloat16(data):
         return _Bfloat16() if target().multiplies_bfloat16 else None
-    return {uint8: _Uint8(), int8: _Int8()}.get(data) if target().multiplies_int8 else None
+    if data == int16:
+        return _Int16() if target().has(_MULTIPLYING_PAIRS[WIDTH][0]) else None
+    if data not in (int8, uint8) or not target().multiplies_int8:
+        return None
+    is_unsigned = not target().is_arm or (data == uint8 and target().has("i8mm"))
+    return (_Bytes if is_unsigned == (data == uint8) else _ShiftedBytes)(is_unsigned)

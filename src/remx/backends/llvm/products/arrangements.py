@@ -13,7 +13,7 @@ from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.control import Variable
 from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
-from remx.backends.llvm.products.tiles import Tile, TileShape, in_vectors, span
+from remx.backends.llvm.products.tiles import Tile, TileShape, in_vectors, span, tile_slowing
 from remx.backends.target import target
 from remx.core.dtypes import DType
 from remx.core.layout import Strides
@@ -34,8 +34,7 @@ class Groups(NamedTuple):
 
 
 def tile_shapes(dtype: DType) -> list[TileShape]:
-    wide = [(8, 2), (8, 3), (6, 4)] if target().registers >= 32 else [(6, 2), (4, 3)]
-    return in_vectors([(8, 1), *wide], dtype)
+    return in_vectors(sorted(tile_slowing(), key=lambda shape: shape[1]), dtype)
 
 
 def step_cost(shape: TileShape) -> float:

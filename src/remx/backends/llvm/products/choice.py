@@ -33,7 +33,7 @@ from remx.backends.llvm.products.regions import axes_of
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border, window_rows
 from remx.backends.llvm.products.stacking import planes_to_stack
 from remx.backends.llvm.products.tiles import tile_shape
-from remx.core.dtypes import DType, float32, float64, is_bfloat16
+from remx.core.dtypes import DType, float32, float64, int8, is_bfloat16, uint8
 from remx.core.layout import row_major
 from remx.core.settings import settings
 from remx.core.sizes.symbols import table, typical
@@ -62,6 +62,8 @@ def _check_offsets(*slots: Slot) -> None:
 def takes_narrow(op: Any, inputs: Sequence[TensorType]) -> bool:
     """Whether a product's kernel reads its data in these dtypes, rather than a float32 copy."""
     data, arithmetic = inputs[0], arithmetic_for(inputs[0].dtype)
+    if data.dtype in (int8, uint8) and not isinstance(op, MatMul) and op.groups > 1:
+        return depthwise.fits(op.windows, op.groups, inputs[1].shape)  # which needs no instruction
     if arithmetic is None:
         return False
     if isinstance(op, MatMul):

@@ -25,6 +25,8 @@ def gradient_tile(filters: int, dtype: DType = float32) -> TileShape:
     """Its rows divide a vector, since they are read from vectors of channels."""
     if target().registers >= 32 and WIDTH >= 8:
         options = in_vectors([(4, 4), (8, 3), (8, 2), (8, 1)], dtype)
+    elif target().registers >= 32:
+        options = in_vectors([(4, 6), (4, 4), (4, 3), (4, 2), (4, 1)], dtype)
     else:
         options = in_vectors([(4, 3), (4, 2), (min(8, WIDTH), 1)], dtype)
     return min(options, key=lambda s: ceil_div(filters, s.columns) * (s.columns + 2))

@@ -39,13 +39,19 @@ def in_vectors(shapes: Iterable[tuple[int, int]], dtype: DType) -> list[TileShap
     return [TileShape(rows, n // span(dtype)) for rows, n in shapes if n % span(dtype) == 0]
 
 
+def tile_slowing() -> dict[tuple[int, int], float]:
+    """The rows and registers of the tiles that fit, and how much slower each is than the best."""
+    if target().multiplies_by_lane:  # each row also has a register of factors
+        return {(5, 4): 1.0, (7, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
+    if target().registers >= 32:
+        return {(6, 4): 1.0, (8, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
+    return {(6, 2): 1.0, (4, 3): 1.01, (8, 1): 1.3}
+
+
 def tile_shape(rows: int, columns: int, dtype: DType = float32) -> TileShape:
     """The shape that wastes least. Narrow tiles load more for each multiplication."""
     rows, columns = typical((rows, columns))
-    if target().registers >= 32:
-        slowing = {(6, 4): 1.0, (8, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
-    else:
-        slowing = {(6, 2): 1.0, (4, 3): 1.01, (8, 1): 1.3}
+    slowing = tile_slowing()
     options = {s: slowing[s.rows, s.vectors * span(dtype)] for s in in_vectors(slowing, dtype)}
     best = min(options, key=lambda s: ceil_div(columns, s.columns) * s.columns * options[s])
     return best._replace(rows=ceil_div(rows, ceil_div(rows, best.rows)) if rows < 24 else best.rows)
@@ -133,16 +139,32 @@ class Tile:
         row_step: Any = 1,
         readaheads: Sequence[Readahead] = (),
     ) -> None:
-        """Adds rows[r][i * row_step] * panel[i] for i below `depth`."""
-        prepared = self.arithmetic.preparation(self.k)
-        for i in self.k.range(0, depth):
-            weights = [(panel + (i * self.vectors + v) * WIDTH).load() for v in range(self.vectors)]
+        """Adds rows[r][i * row_step] * panel[i] for i below `depth`. If the step is not 1, the rows
+        are adjacent."""
+        k, prepared, start = self.k, self.arithmetic.preparation(self.k), 0
+        by_lane = target().multiplies_by_lane and k.real is Vector
+        spread = self.arithmetic.spread
+
+        def add(step: Int, factors: Iterable[Vector]) -> None:
+            weights = [
+                (panel + (step * self.vectors + v) * WIDTH).load() for v in range(self.vectors)
+            ]
             for readahead in readaheads:
                 readahead.advance()
-            for row, sums in zip(rows, self.sums):
-                factor = prepared((row + i * row_step).broadcast())
+            for factor, sums in zip(factors, self.sums):
                 for total, weight in zip(sums, weights):
                     total.value = self.arithmetic.multiply_add(factor, weight, total.value)
+
+        if by_lane and row_step == 1:
+            for i in k.range(0, start := k.integer(depth) & -WIDTH, WIDTH):
+                runs = [spread(prepared((row + i).load())) for row in rows]
+                for lane in range(WIDTH):
+                    add(i + lane, [run[lane] for run in runs])
+        for i in k.range(start, depth):
+            if by_lane and row_step != 1 and len(rows) == WIDTH:
+                add(i, spread(prepared((rows[0] + i * row_step).load())))
+            else:
+                add(i, (prepared((row + i * row_step).broadcast()) for row in rows))
 
     def row(self, number: int) -> list[Vector]:
         return [self.arithmetic.result(total.value) for total in self.sums[number]]
