@@ -7,7 +7,7 @@ PYTEST = -m pytest -q -n auto
 # Test processes share the cores, so their threads must not spin.
 TEST_ENV = OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-windows check-wheels test-ecosystem benchmark
+.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-windows test-arm compile-arm check-wheels test-ecosystem benchmark
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/train_mobilenet.py $(ARGS)
@@ -53,9 +53,12 @@ NUMPY ?= 1.23
 PLATFORM_TESTS ?= tests/backends tests/compiler tests/core tests/data tests/formats
 PROGRAMS ?= 2000
 
-test-windows: test-%: $(VENV)/ready
+test-windows test-arm: test-%: $(VENV)/ready
 	$(TEST_ENV) $(VENV)/bin/python -m scripts.platforms --numpy=$(NUMPY) $* -m pytest -q $(PLATFORM_TESTS)
 	$(VENV)/bin/python -m scripts.platforms --numpy=$(NUMPY) $* -m fuzzing --seed 1 --programs $(PROGRAMS) --per-graph 30
+
+compile-arm: $(VENV)/ready
+	$(VENV)/bin/python -m scripts.cross_compile
 
 check-wheels: $(VENV)/ready
 	$(VENV)/bin/python -m scripts.platforms resolve

@@ -1,15 +1,15 @@
-"""python -m scripts.platforms resolve, or [--numpy VERSION] windows PYTHON_ARGUMENT..."""
+"""python -m scripts.platforms resolve, or [--numpy VERSION] windows|arm PYTHON_ARGUMENT..."""
 
 import argparse
 import sys
 import tempfile
 from pathlib import Path
 
-from scripts.platforms import wheels, windows
+from scripts.platforms import arm, wheels, windows
 
 ROOT = wheels.PROJECT.parent
 # Each has `prepare(home)`, which puts a Python there, and `run(home, import_path, arguments)`.
-EMULATORS = {"windows": windows}
+EMULATORS = {"windows": windows, "arm": arm}
 
 
 def resolve() -> None:
