@@ -16,6 +16,7 @@ remx.core.tensor._LARGE_WEIGHT_BYTES //= 1 << 11
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8
 costs.READ_COST //= 16
+costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4
 costs.resident_bytes = lambda: 5 << 10
 costs.is_worth_skipping = lambda run, columns: run > 1

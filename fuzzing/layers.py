@@ -73,6 +73,10 @@ def _windows(s: Sketch, x: str) -> dict[str, Any]:
 def pool(s: Sketch, x: str) -> str:
     if s.chance(0.1):
         return s.apply("Pooling", x, pool_type="lp", p_value=2, **_windows(s, x))
+    windows = _windows(s, x)
+    if s.chance(0.15):  # as tall as the data
+        tall = {"kernel": s.shape(x)[2], "stride": 1, "pad": s.shape(x)[2] // 2}
+        windows = {name: (tall[name], *values[1:]) for name, values in windows.items()}
     return s.apply(
         "Pooling",
         x,
@@ -80,7 +84,7 @@ def pool(s: Sketch, x: str) -> str:
         global_pool=s.chance(0.15),
         count_include_pad=s.chance(0.5),
         pooling_convention=s.one_of("valid", "valid", "full"),
-        **_windows(s, x),
+        **windows,
     )
 
 

@@ -16,6 +16,8 @@ READ_COST, TRANSFORM_COST = 20, 7
 MOVING_CYCLES, TRANSPOSING_CYCLES, STEP_CYCLES = 0.15, 0.6, 500
 # A transposed axis up to this long is interleaved or picked apart, rather than padded to a square.
 SHORT_AXIS = 4
+# A pooling window of at least this height may be quicker with the image on its side.
+TALL_WINDOW = 12
 # As shares of a dense product's time: finding the zeros, and a load for every multiplication.
 _SKIPPING_BASE, _SKIPPING_SLOPE = 0.19, 1.25
 

@@ -38,11 +38,11 @@ def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
     sizes = [type_.size for type_ in types if is_acceleratable(type_)]
     if not settings.accelerate:
         return False
-    if not sizes:
-        is_large = any(type_.nbytes >= 4 * _LARGE for type_ in types)
-        return is_large and _is_loop(op, types)
-    if isinstance(op, Elementwise) and op.is_special and 16 * max(sizes) >= _LARGE:
+    if isinstance(op, Elementwise) and op.is_special and 16 * max(sizes, default=0) >= _LARGE:
         return _is_loop(op, types)
+    if not sizes or (isinstance(op, Elementwise) and types[0].dtype == float64):
+        # In these NumPy keeps pace with one thread, so there must be enough for several.
+        return any(type_.nbytes >= 64 * _LARGE for type_ in types) and _is_loop(op, types)
     if op.heavy or max(sizes) < _LARGE:
         return op.heavy and (max(sizes) > _TINY or not op.one_numpy_call)
     if isinstance(op, Cast) or (isinstance(op, Elementwise) and op.scalars):

@@ -16,8 +16,9 @@ from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
 from remx.backends.llvm.layers import pooling_lines
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.layers.pooling_lines import windows_over
+from remx.backends.target import target
 from remx.core.dtypes import DType, float32, float64
-from remx.core.layout import Strides, channels_last, row_major
+from remx.core.layout import Strides, channels_last
 from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
 from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
@@ -53,29 +54,38 @@ def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
     """The kernel that works along lines, if that should be quicker, conversions included."""
     windows, cells = op.windows, math.prod(op.windows.kernel)
     dtype = slots[0].type.dtype
-    if dtype not in (float32, float64) or not pooling_lines.fits(windows, shape):
+    if dtype not in (float32, float64) or not (ways := pooling_lines.ways(op, shape)):
         return None
     # Pixel by pixel, a cell's gradient would be added up in float32.
     takes_pixels = not isinstance(op, MaxPoolGradient) or cells <= LONGEST_SUM
     (batch, channels), slots = typical((shape[:2], tuple(slots)))
 
-    def converting(layout: Callable[[Slot], Strides]) -> float:
+    def converting(layout: Callable[[Slot], Strides], slowing: float = 2) -> float:
         moved = [slot.type.size for slot in slots if layout(slot) != slot.strides]
-        each = 2 * costs.TRANSPOSING_CYCLES * ceil_div(channels, WIDTH) * WIDTH / channels
+        each = slowing * costs.TRANSPOSING_CYCLES * ceil_div(channels, WIDTH) * WIDTH / channels
         return sum(size * each + costs.STEP_CYCLES for size in moved)
 
-    planar = pooling_lines.cycles(op, batch * channels, 1)
-    planar += converting(lambda slot: row_major(slot.type.shape))
-    interleaved = pooling_lines.cycles(op, batch, channels)
-    interleaved += converting(lambda slot: channels_last(slot.type.shape))
+    # Upright, a tall window reads its lines again and again, from the second-level cache if many.
+    stack = typical(math.prod(windows.kernel[:-1]) * shape[-1]) * channels * dtype.itemsize
+    upright = 1.75 if ways[-1].is_turned and stack > target().l1 else 1
+
+    def along(way: pooling_lines.Way) -> float:
+        # Turning an image moves each of its lines as vectors, however short it is.
+        slowing = 1 + WIDTH / min(typical(shape[-1]), WIDTH) if way.is_turned else 2
+        conversions = converting(lambda slot: way.strides(slot.type.shape), slowing)
+        return (
+            pooling_lines.cycles(op, shape, way) * (1 if way.is_turned else upright) + conversions
+        )
+
+    best = min(ways, key=along)
     # A narrow block of channels waits for each step of its chain of operations.
     each = (0.3 + 3 / block_for(channels)[0]) * _WEIGHTS[type(op)]
     count, vectors = typical(math.prod(windows.counts)), ceil_div(channels, WIDTH)
     visits = 2 * typical(math.prod(windows.sizes)) if isinstance(op, SumPoolGradient) else count
     pixels = batch * (count * typical(cells) * vectors * each + visits * (2 * vectors + 15))
-    if takes_pixels and pixels + converting(pixel_strides) < min(planar, interleaved):
+    if takes_pixels and pixels * upright + converting(pixel_strides) < along(best):
         return None
-    return pooling_lines.pool(op, shape, dtype, planar <= interleaved)
+    return pooling_lines.pool(op, shape, dtype, best)
 
 
 class _Pooler(Writer):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from remx.backends import costs
 from remx.backends.interface import LONGEST_SUM, Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
@@ -28,7 +29,7 @@ from remx.backends.llvm.language.values import (
 )
 from remx.backends.target import target
 from remx.core.dtypes import DType, float32
-from remx.core.layout import channels_last, row_major
+from remx.core.layout import Strides, dense_strides
 from remx.core.sizes.symbols import computed, exact, table, typical
 from remx.core.types import Shape
 from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
@@ -61,7 +62,45 @@ class _Form(NamedTuple):
     dtype: DType
 
 
-def fits(windows: Windows, shape: Shape) -> bool:
+class Way(NamedTuple):
+    """How the data lies: in planes or channels-last, and with its spatial axes in some order."""
+
+    planar: bool
+    order: tuple[int, ...]
+
+    @property
+    def is_turned(self) -> bool:
+        return self.order[-1] != len(self.order) - 1
+
+    def strides(self, shape: Shape) -> Strides:
+        axes = [2 + axis for axis in self.order]
+        return dense_strides(shape, [0, 1, *axes] if self.planar else [0, *axes, 1])
+
+    def images(self, shape: Shape) -> tuple[int, int]:
+        """How many there are, and how many channels each has."""
+        return (shape[0] * shape[1], 1) if self.planar else (shape[0], shape[1])
+
+    def ordered(self, values: Sequence[int]) -> tuple[int, ...]:
+        return tuple(values[axis] for axis in self.order)
+
+    def windows(self, op: Any) -> Windows:
+        return Windows(*map(self.ordered, op.windows))
+
+
+def ways(op: Any, shape: Shape) -> list[Way]:
+    """Only the last axis has runs, so a tall window is worth laying on its side. That would change
+    which of equal maxima is the first."""
+    kernel = typical(op.windows.kernel)
+    orders, tallest = [tuple(range(len(kernel)))], kernel.index(max(kernel))
+    if kernel[tallest] >= max(costs.TALL_WINDOW, kernel[-1] + 1) and not isinstance(
+        op, MaxPoolGradient
+    ):
+        orders.append((*(axis for axis in orders[0] if axis != tallest), tallest))
+    found = [Way(planar, order) for order in orders for planar in (True, False)]
+    return [way for way in found if _fits(way.windows(op), shape)]
+
+
+def _fits(windows: Windows, shape: Shape) -> bool:
     """An image's offsets have 32 bits, a window's sum has two levels, and a line is never cropped."""
     is_small = math.prod(shape[1:]) < 1 << 31 and windows.kernel[-1] <= LONGEST_SUM**2
     return is_small and windows.before[-1] >= 0
@@ -98,8 +137,9 @@ def _grouping(images: int, width: int) -> tuple[int, int]:
     return (4, 1) if images >= 16 else (1, 1 if width <= 2 * WIDTH else 2)
 
 
-def cycles(op: Any, images: int, channels: int) -> float:
-    windows, spreads = typical(op.windows), isinstance(op, SumPoolGradient)
+def cycles(op: Any, shape: Shape, way: Way) -> float:
+    windows, spreads = typical(way.windows(op)), isinstance(op, SumPoolGradient)
+    images, channels = way.images(typical(shape))
     (line, results), kernel = _vectors(windows, channels, spreads), windows.kernel[-1]
     run = _run_length(kernel, line, results)
     terms = (kernel // run + kernel % run + 3) * results + (run + 3) * line * (run > 1)
@@ -125,10 +165,10 @@ def _shares(windows: Windows, margins: Shape, dtype: str, axis: int, repeats: in
     return np.repeat(shares, repeats)
 
 
-def pool(op: Any, shape: Shape, dtype: DType, planar: bool) -> Kernel:
+def pool(op: Any, shape: Shape, dtype: DType, way: Way) -> Kernel:
     """Also takes the gradients. `shape` is that of the data that is pooled."""
-    windows, margins = op.windows, getattr(op, "averaged_margins", None)
-    images, channels = (shape[0] * shape[1], 1) if planar else shape[:2]
+    windows, margins = way.windows(op), getattr(op, "averaged_margins", None)
+    (images, channels), margins = way.images(shape), margins and way.ordered(margins)
     spreads, routes = isinstance(op, SumPoolGradient), isinstance(op, MaxPoolGradient)
     kind = _KINDS[type(op)]
     *outer, (size, count, kernel, stride, *_) = zip(*windows)
@@ -156,13 +196,15 @@ def pool(op: Any, shape: Shape, dtype: DType, planar: bool) -> Kernel:
         own_scratch=own,
         shares=[table(_shares, windows, margins, dtype.name, *axis) for axis in enumerate(repeats)],
     )
-    data, maps = map(row_major if planar else channels_last, (shape, shape[:2] + windows.counts))
+    data, maps = map(way.strides, (shape, shape[:2] + op.windows.counts))
     *inputs, output = (maps, data, data) if routes else (maps, data) if spreads else (data, maps)
     threads = jit.threads_for(math.prod(shape))
     code = jit.compiled(("pool lines", form), lambda: _LineWriter(form, arguments).write())
-    name = f"pooling:{kind.replace('sum', 'average') if form.averages else kind} by lines"
+    kind = "turned " * way.is_turned + (kind.replace("sum", "average") if averages else kind)
     scratch = dtype.itemsize * threads * group * own
-    return jit.kernel(name, code, inputs, [output], threads, arguments, scratch=scratch)
+    return jit.kernel(
+        f"pooling:{kind} by lines", code, inputs, [output], threads, arguments, scratch=scratch
+    )
 
 
 # A vector of numbers. For the gradient of the maximum, a second has the offsets that they came from.
