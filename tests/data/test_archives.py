@@ -9,7 +9,9 @@ from mxnet.gluon.contrib.data import text
 from remx.formats.files.archives import untar
 
 
-@pytest.mark.parametrize("name", ["../outside", "link/outside", "{}/outside"])
+@pytest.mark.parametrize(
+    "name", ["../outside", pytest.param("link/outside", marks=pytest.mark.posix), "{}/outside"]
+)
 def test_nothing_is_written_outside_the_folder(tmp_path, name):
     (tmp_path / "folder").mkdir()
     (tmp_path / "folder/link").symlink_to(tmp_path)

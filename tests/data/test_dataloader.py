@@ -94,7 +94,7 @@ class NeedsTwoArguments(Exception):
     ("error", "seen"),
     [
         (KeyError("lost"), KeyError),
-        (NeedsTwoArguments(1, 2), RuntimeError),
+        pytest.param(NeedsTwoArguments(1, 2), RuntimeError, marks=pytest.mark.posix),
         (StopIteration(), RuntimeError),
     ],
 )
