@@ -8,9 +8,8 @@ import numpy as np
 
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.integers import Int64s
-from remx.backends.llvm.language.lanes import every_lane
 from remx.backends.llvm.language.narrow import as_kind, as_loaded, pointer_to
-from remx.backends.llvm.language.values import WIDTH, Doubles, Mask, Vector
+from remx.backends.llvm.language.values import WIDTH, Doubles, Mask, Vector, every_lane
 from remx.core.dtypes import float64, is_floating
 from remx.graph.ir import Node
 
