@@ -128,6 +128,19 @@ def test_workers_do_not_inherit_the_core_that_openmp_binds_the_program_to(fresh_
     fresh_python(program, OMP_PROC_BIND="true", OMP_NUM_THREADS="", OPENBLAS_NUM_THREADS="1")
 
 
+@needs_libgomp
+@pytest.mark.parametrize("call", ["mx.runtime.Features()", "mx.engine.get_num_threads()"])
+def test_the_program_is_not_bound_on_our_account(fresh_python, call):
+    program = f"""
+    import os
+    cpus = os.sched_getaffinity(0)
+    import mxnet as mx
+    {call}
+    assert os.sched_getaffinity(0) == cpus
+    """
+    fresh_python(program, OMP_PROC_BIND="true", OMP_NUM_THREADS="")
+
+
 @pytest.mark.parametrize(
     ("count", "error"), [(0, mx.MXNetError), (10**6, mx.MXNetError), (2.5, TypeError)]
 )

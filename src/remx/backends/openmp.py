@@ -32,9 +32,14 @@ def find_limits() -> list[Callable[[], int]]:
 
 
 def allowed_cpus() -> set[int] | None:
-    """OpenMP's places, if it binds threads: it has then confined the first thread to one of them."""
+    """OpenMP's places, if it binds threads.
+
+    As it loads, it confines the calling thread to the first place, and with it all threads and
+    processes that this one starts. That is undone if we are the ones to load it.
+    """
     if sys.platform != "linux" or not any(map(os.environ.get, _BINDING_VARIABLES)):
         return None
+    before = os.sched_getaffinity(0)
     try:
         runtime = ctypes.CDLL(_RUNTIMES[0])
     except OSError:
@@ -44,6 +49,8 @@ def allowed_cpus() -> set[int] | None:
         numbers = (ctypes.c_int * runtime.omp_get_place_num_procs(place))()
         runtime.omp_get_place_proc_ids(place, numbers)
         cpus.update(numbers)
+    if cpus and os.sched_getaffinity(0) != before:
+        os.sched_setaffinity(0, cpus)
     return cpus or None
 
 

@@ -5,6 +5,7 @@ import sys
 
 from remx.backends.interface import Backend
 from remx.backends.onednn_library import load_onednn, why_missing
+from remx.backends.openmp import allowed_cpus
 from remx.backends.registry import Registration, UnavailableError, register
 from remx.core.settings import settings
 
@@ -21,6 +22,7 @@ def _may_generate_code() -> bool:
 def _load() -> Backend:
     if not _may_generate_code():
         raise UnavailableError("remx runs without oneDNN, since memory may not be made executable.")
+    allowed_cpus()  # before oneDNN brings in OpenMP, which may bind this thread
     if (library := load_onednn()) is None:
         raise UnavailableError(f"remx runs without oneDNN. {why_missing()}")
     from remx.backends.onednn.backend import OneDnn
