@@ -35,6 +35,7 @@ def run(home: Path, import_path: Sequence[Path], arguments: Sequence[str]) -> in
         "PYTHONUNBUFFERED": "1",
         "REMX_CACHE_DIR": _path(home / "kernels"),
     }
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles NumPy
     command = ["wine", home / "python/python.exe", *arguments]
     # Python cannot start under Wine with a file for a standard stream.
     pipe = subprocess.PIPE
