@@ -1,6 +1,7 @@
 """An imported model is right at every size of its dynamic axes."""
 
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -133,14 +134,12 @@ def test_an_exported_backward_slice_may_start_before_a_dynamic_axis(tmp_path):
 
 
 def formulas(parts):
-    """Each takes two sizes and the functions for a minimum and a maximum."""
-    by_number = st.sampled_from([lambda a, k: a // k, lambda a, k: a % k])
-    pairs = st.sampled_from(
-        [lambda a, b, *_: a + b, lambda a, b, *_: a - b, lambda a, b, *_: a * b]
-    ) | st.sampled_from([lambda a, b, low, _: low(a, b), lambda a, b, _, high: high(a, b)])
-    return st.builds(
-        lambda f, a, b: lambda *x: f(a(*x), b(*x), *x[2:]), pairs, parts, parts
-    ) | st.builds(lambda f, a, k: lambda *x: f(a(*x), k), by_number, parts, st.integers(1, 4))
+    """Each takes two sizes."""
+    by_number = st.sampled_from([operator.floordiv, operator.mod])
+    pairs = st.sampled_from([operator.add, operator.sub, operator.mul])
+    return st.builds(lambda f, a, b: lambda *x: f(a(*x), b(*x)), pairs, parts, parts) | st.builds(
+        lambda f, a, k: lambda *x: f(a(*x), k), by_number, parts, st.integers(1, 4)
+    )
 
 
 LEAVES = [lambda *x: x[0], lambda *x: x[1], *(lambda *_, k=k: k for k in (-2, 1, 3))]
@@ -150,10 +149,10 @@ FORMULAS = st.recursive(st.sampled_from(LEAVES), formulas, max_leaves=6)
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(FORMULAS, FORMULAS)
 def test_a_proved_order_holds_for_all_numbers(first, second):
-    unknowns = dims.axis_size(0), dims.axis_size(1, 1), dims.least, dims.greatest
+    unknowns = dims.axis_size(0), dims.axis_size(1)
     if dims.at_most(first(*unknowns), second(*unknowns)):
-        for a, b in itertools.product(range(8), range(1, 8)):
-            assert first(a, b, min, max) <= second(a, b, min, max)
+        for a, b in itertools.product(range(8), range(8)):
+            assert first(a, b) <= second(a, b)
 
 
 def test_stacks_of_matrices_multiply_at_every_size(tmp_path):

@@ -1,4 +1,4 @@
-"""Sizes that only the running model knows, as polynomials that hold for every input.
+"""Sizes that only an exported model will know, as polynomials that hold for every input.
 
 A size is a number or a `Dim`. Equal expressions are equal sizes, but unequal ones may be too, so
 `==` and `at_most` say what is proved, and their being false says nothing.
@@ -14,7 +14,7 @@ from typing import Any
 from remx.formats.onnx import Inexpressible
 
 # No processor addresses so many bytes.
-LONGEST = 2**60
+_LONGEST = 2**60
 # How many nested atoms a proof looks into, and how many terms a size may have.
 _DEPTH, _MOST_TERMS = 6, 256
 
@@ -25,7 +25,7 @@ class Unproved(Inexpressible):
 
 class Kind(enum.IntEnum):
     # The operands: a serial number; a size and a divisor; and for the others, sizes.
-    AXIS, QUOTIENT, LEAST, GREATEST, BROADCAST = range(5)
+    AXIS, QUOTIENT, BROADCAST = range(3)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ Monomial = tuple[Atom, ...]
 
 
 class Dim:
-    """Coefficients are whole, unless a model has computed with the size as a float."""
+    """Coefficients are whole, except within a proof."""
 
     def __init__(self, terms: Mapping[Monomial, Any]) -> None:
         self.terms = terms
@@ -76,7 +76,7 @@ class Dim:
         return -self + other
 
     def __floordiv__(self, other: Any) -> Any:
-        exact = exact_quotient(self, other) if at_most(1, other) else None
+        exact = _exact_quotient(self, other) if at_most(1, other) else None
         if exact is not None:
             return exact
         if isinstance(other, Dim) or other < 1:
@@ -106,7 +106,7 @@ class Dim:
 def terms_of(size: Any) -> Mapping[Monomial, Any]:
     if isinstance(size, Dim):
         return size.terms
-    return {(): Fraction(size) if isinstance(size, Fraction | float) else int(size)}
+    return {(): size if isinstance(size, Fraction) else int(size)}
 
 
 def _sum(terms: Iterable[tuple[Monomial, Any]]) -> Any:
@@ -121,27 +121,19 @@ def _sum(terms: Iterable[tuple[Monomial, Any]]) -> Any:
 
 
 def _atom(kind: Kind, operands: tuple[Any, ...], low: Any, high: Any) -> Any:
-    return low if low == high else alone(Atom(kind, operands, low, high))
+    return low if low == high else Dim({(Atom(kind, operands, low, high),): 1})
 
 
-def alone(atom: Atom) -> Dim:
-    return Dim({(atom,): 1})
-
-
-def axis_size(serial: int, least: int = 0, most: int = LONGEST) -> Dim:
+def axis_size(serial: int) -> Dim:
     """A size of which nothing else is known."""
-    return _atom(Kind.AXIS, (serial,), least, most)
+    return _atom(Kind.AXIS, (serial,), 0, _LONGEST)
 
 
-def is_static(sizes: Iterable[Any]) -> bool:
-    return not any(isinstance(size, Dim) for size in sizes)
-
-
-def denominator(size: Any) -> int:
+def _denominator(size: Any) -> int:
     return math.lcm(*(c.denominator for c in terms_of(size).values()))
 
 
-def exact_quotient(dividend: Any, divisor: Any) -> Any:
+def _exact_quotient(dividend: Any, divisor: Any) -> Any:
     """The polynomial with whole coefficients that gives `dividend` times `divisor`, or None."""
 
     def leading(size: Any) -> tuple[Monomial, Any]:
@@ -184,32 +176,15 @@ def _exceeds(size: Any, depth: int) -> bool:
             dividend, divisor = atom.operands
             worst = dividend - (divisor - 1) * (factor > 0)
             return _exceeds(rest + worst * Fraction(factor, divisor), depth - 1)
-        if atom.kind in (Kind.LEAST, Kind.GREATEST) or (atom.kind == Kind.BROADCAST and atom.low):
-            enough = any if (factor < 0) == (atom.kind == Kind.LEAST) else all
+        if atom.kind == Kind.BROADCAST and atom.low:
+            enough = any if factor > 0 else all
             return enough(_exceeds(rest + x * factor, depth - 1) for x in atom.operands)
     return False
 
 
 def at_most(first: Any, second: Any) -> bool:
     difference = second - first
-    return _exceeds(difference * denominator(difference), _DEPTH)
-
-
-def _extreme(kind: Kind, first: Any, second: Any) -> Any:
-    choose = min if kind == Kind.LEAST else max
-    for lesser, greater in ((first, second), (second, first)):
-        if at_most(lesser, greater):
-            return lesser if kind == Kind.LEAST else greater
-    lows, highs = zip(_interval(first), _interval(second))
-    return _atom(kind, tuple(sorted((first, second), key=hash)), choose(lows), choose(highs))
-
-
-def least(first: Any, second: Any) -> Any:
-    return _extreme(Kind.LEAST, first, second)
-
-
-def greatest(first: Any, second: Any) -> Any:
-    return _extreme(Kind.GREATEST, first, second)
+    return _exceeds(difference * _denominator(difference), _DEPTH)
 
 
 def _broadcast_parts(size: Dim) -> tuple[Any, ...]:
@@ -219,7 +194,7 @@ def _broadcast_parts(size: Dim) -> tuple[Any, ...]:
     return (size,)
 
 
-def broadcast_size(*sizes: Any) -> Any:
+def _broadcast_size(*sizes: Any) -> Any:
     """What sizes that can be broadcast together become. A dynamic one may be 1."""
     numbers = {size for size in sizes if not isinstance(size, Dim)} - {1}
     if len(numbers) > 1:
@@ -239,4 +214,4 @@ def broadcast_size(*sizes: Any) -> Any:
 def broadcast_shape(*shapes: Iterable[Any]) -> tuple[Any, ...]:
     whole = list(map(tuple, shapes))
     rank = max(map(len, whole))
-    return tuple(map(broadcast_size, *[(1,) * (rank - len(x)) + x for x in whole]))
+    return tuple(map(_broadcast_size, *[(1,) * (rank - len(x)) + x for x in whole]))

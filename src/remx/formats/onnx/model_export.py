@@ -114,8 +114,7 @@ class _OpenSources:
         operands = list(map(self._written, atom.operands))
         if atom.kind == Kind.QUOTIENT:
             return operands[0] // operands[1]
-        kind = "Min" if atom.kind == Kind.LEAST else "Max"
-        return Size(self._writer, self._writer.node(kind, *operands))
+        return Size(self._writer, self._writer.node("Max", *operands))
 
 
 def _model(

@@ -124,7 +124,7 @@ def _repeated(matrix: Any, times: int) -> Any:
     return type(matrix)(parts, (rows * times, columns * times))
 
 
-def _applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
+def applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
     outer, inner = math.prod(data.shape[:axis]), math.prod(data.shape[axis + 1 :])
     if outer > 1 and inner >= 16:  # repeating the matrix costs less than transposing the data
         product = sparse_product(_repeated(matrix.tocsr(), outer), data.reshape(-1, inner))
@@ -197,7 +197,7 @@ class Resample(Linear):
         # Rounded results keep one order, so that they equal those of remx.imaging.
         for axis, new in reversed(steps) if grows and is_floating(dtype) else steps:
             matrix = _weight_matrix(self.method, shape[axis], new, precision)
-            values = _applied(matrix.T if transposed else matrix, values, axis)
+            values = applied(matrix.T if transposed else matrix, values, axis)
         return values if is_floating(dtype) else saturated(np.floor(values + 0.5), dtype)
 
     def compute(self, data: np.ndarray) -> np.ndarray:

@@ -12,12 +12,12 @@ from remx.core.types import normalize_axis
 from remx.formats.onnx.from_onnx.slices import padded, sliced
 from remx.formats.onnx.importing.converters import Known, Numbers, converts
 from remx.formats.onnx.importing.folding import Folder
-from remx.formats.onnx.importing.traced import Traced, is_same
+from remx.formats.onnx.importing.traced import Traced
 from remx.ops.tensor.reshaping import with_dim
 
 
 def _extreme(name: str, G: Folder, data: Any, **options: Any) -> Any:
-    if any(is_same(data.shape[axis], 0) for axis in options["axis"]):
+    if any(data.shape[axis] == 0 for axis in options["axis"]):
         empty = G.sum(data, **options)
         return G.constant(limits(data.dtype)[name == "min"], empty.shape, data.dtype)
     return getattr(G, name)(data, **options)
@@ -81,10 +81,13 @@ def _position(
     keepdims: int = 1,
     select_last_index: int = 0,
 ) -> Any:
-    wide = data.astype(float32) if data.dtype.itemsize < 4 else data  # it holds the result
-    lines = G.reverse(wide, axis=axis) if select_last_index else wide
-    found = getattr(G, name)(lines, axis=axis, keepdims=bool(keepdims)).astype(int64)
-    return G.constant(data.shape[axis] - 1, (), int64) - found if select_last_index else found
+    size, lines = data.shape[axis], G.reverse(data, axis=axis) if select_last_index else data
+    if size > 2**24:  # more positions than a float32 result can tell apart
+        found = getattr(G, f"_npi_{name}")(lines, axis=axis, keepdims=bool(keepdims))
+    else:
+        wide = lines.astype(float32) if data.dtype.itemsize < 4 else lines
+        found = getattr(G, name)(wide, axis=axis, keepdims=bool(keepdims)).astype(int64)
+    return G.constant(size - 1, (), int64) - found if select_last_index else found
 
 
 for _kind in _REDUCTIONS:

@@ -7,8 +7,7 @@ import numpy as np
 from remx.core.types import Shape
 from remx.graph.attributes import Floats
 from remx.ops.primitives.linear import Linear
-from remx.ops.primitives.resampling import _applied as applied
-from remx.ops.primitives.resampling import precision_for
+from remx.ops.primitives.resampling import applied, precision_for
 from remx.ops.tensor.reshaping import with_dim
 
 _ROUNDINGS: dict[str, Any] = {

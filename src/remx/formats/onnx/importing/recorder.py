@@ -188,8 +188,8 @@ class Recorder(Folder):
         for axis, dim in enumerate(shape):
             if is_same(dim, x.shape[axis]):
                 continue
-            if not is_open(dim) and dim > 0:
-                op, inputs = _op("broadcast_to", shape=_only(axis, dim, x.ndim)), [x]
+            if not is_open((dim, x.shape[axis])) and dim > 0:
+                op, inputs = _op("broadcast_axis", axis=axis, size=dim), [x]
             elif is_open(dim) and dim.place is not None:
                 like, other = dim.place
                 op, inputs = _op("broadcast_like", lhs_axes=axis, rhs_axes=other), [x, like]
@@ -246,10 +246,6 @@ class Recorder(Folder):
 
 def _op(name: str, **attributes: Any) -> Op:
     return find_op(name).parse(attributes)
-
-
-def _only(axis: int, size: int, rank: int) -> Shape:
-    return tuple(size if i == axis else 0 for i in range(rank))
 
 
 def _output_shapes(op: Op, shapes: Sequence[Shape]) -> Sequence[Any]:

@@ -11,11 +11,18 @@ from remx.core.types import UNKNOWN
 from remx.formats.onnx import Inexpressible, library
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.formats.onnx.importing.bodies import Body
+from remx.formats.onnx.importing.converters import Step
 from remx.formats.onnx.importing.deferred import OnnxNode
 from remx.formats.onnx.importing.protos import DTYPE_ATTRIBUTES
 from remx.formats.onnx.writer import OPSET, element_type, is_fixed
 from remx.graph.builder import call_graph
 from remx.graph.emitter import Operand
+
+# Later opsets only gave these more dtypes and attributes.
+_ONLY_EXTENDED = {
+    *("Cast", "ConstantOfShape", "Equal", "Flatten", "Range", "Reshape", "Shape", "Size"),
+    *("Split", "Squeeze", "Transpose", "Unsqueeze"),
+}
 
 
 @converts(OnnxNode, self_typed=True)
@@ -41,19 +48,22 @@ def _described(name: str, x: Operand) -> Any:
     return library().helper.make_tensor_value_info(name, element_type(x.dtype), dims)
 
 
+def _is_alike(step: Step, opset: int) -> bool:
+    """Whether a node means the same in another opset."""
+    defs = library().defs
+    if not defs.has(step.kind, opset):
+        return False
+    own, other = (defs.get_schema(step.kind, version) for version in (step.opset, opset))
+    if step.opset > opset == OPSET and step.kind in _ONLY_EXTENDED:
+        return step.attributes.keys() <= other.attributes.keys()
+    return own.since_version == other.since_version
+
+
 def _model_of(lines: Sequence[Any], inputs: Sequence[Operand]) -> Any:
     """A program as a model in the opset that we write. Its values are named by their positions."""
     onnx = library()
     steps = [step for step, _ in lines if step.kind not in ("Constant", "Identity")]
     opset = max((step.opset for step in steps), default=OPSET)
-
-    def is_alike(other: int) -> bool:
-        schema = onnx.defs.get_schema
-        return all(
-            onnx.defs.has(x.kind, other)
-            and schema(x.kind, x.opset).since_version == schema(x.kind, other).since_version
-            for x in steps
-        )
 
     nodes, stored, count = [], [], len(inputs)
     for step, sources in lines:
@@ -68,16 +78,19 @@ def _model_of(lines: Sequence[Any], inputs: Sequence[Operand]) -> Any:
     described = [_described(f"v{i}", x) for i, x in enumerate(inputs)]
     outputs = [onnx.ValueInfoProto(name=name) for node in nodes for name in node.output]
     graph = onnx.helper.make_graph(nodes, "program", described, outputs, stored)
-    version = OPSET if is_alike(OPSET) else opset
+    version = OPSET if all(_is_alike(x, OPSET) for x in steps) else opset
     model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", version)])
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     if version == OPSET:
         return model
-    with contextlib.suppress(RuntimeError, onnx.version_converter.ConvertError):
-        if is_alike(opset):
-            model = onnx.version_converter.convert_version(model, OPSET)
-            return onnx.shape_inference.infer_shapes(model, data_prop=True)
-    raise Inexpressible(f"the onnx package cannot write it in opset {OPSET}")
+    if not all(_is_alike(x, opset) for x in steps):
+        raise Inexpressible("it mixes opsets")
+    try:
+        model = onnx.version_converter.convert_version(model, OPSET)
+    except (RuntimeError, onnx.version_converter.ConvertError) as error:
+        cause = str(error).rpartition("failed: ")[2]
+        raise Inexpressible(f"the onnx package cannot write it in opset {OPSET}: {cause}") from None
+    return onnx.shape_inference.infer_shapes(model, data_prop=True)
 
 
 def _attribute(name: str, value: Any) -> Any:
@@ -104,7 +117,7 @@ def _spliced(F: Exporter, lines: Sequence[Any], inputs: Sequence[Operand]) -> li
             dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
             values[output.name] = F.tensor(values[output.name], shape, dtype)
     count = sum(step.output_count for step, _ in lines)
-    return [values[f"v{i}"] for i in range(len(inputs), len(inputs) + count)]
+    return [values.get(f"v{i}") for i in range(len(inputs), len(inputs) + count)]
 
 
 def _subgraph(
