@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from compiler.ways import kernel_names
+from scipy import stats
 
 import mxnet as mx
 from mxnet import nd
@@ -83,3 +84,12 @@ def test_region_maxima_take_the_first_of_ties_and_any_nan(dtype, plans):
     assert not pooled[2].any()
     np.testing.assert_array_equal(gradient, expected)
     assert kernel_names(plans).count("llvm:bins:maxima") == 2
+
+
+@pytest.mark.parametrize("mean", [0.01, 3.5, 256])
+def test_counts_from_a_table_follow_poissons_law(mean):
+    mx.random.seed(0)
+    counts = nd.random.poisson(mean, (200, 500)).asnumpy().ravel()
+    values = np.arange(400)
+    shares = np.searchsorted(np.sort(counts), values, "right") / counts.size
+    assert abs(shares - stats.poisson.cdf(values, mean)).max() < 0.006

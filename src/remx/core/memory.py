@@ -24,6 +24,7 @@ ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 15
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
+_FEW_RETURNED = 16
 
 
 def _address_by_interface(array: np.ndarray) -> int:
@@ -81,6 +82,11 @@ class _Pool:
 
     def take(self, size: int) -> _Lease:
         with self.lock:
+            if len(self.returned) <= _FEW_RETURNED:  # a loop mostly wants what it just gave back
+                for latest in reversed(tuple(self.returned)):
+                    if latest.size == size:
+                        self.returned.remove(latest)
+                        return _Lease(latest, self.returned)
             self._shelve_returned()
             block, candidates = None, self.addresses.get(size, [])
             while candidates and block is None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from remx.core.dtypes import working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes, same_dim
 from remx.graph.emitter import Emitter, Operand
@@ -119,6 +120,25 @@ class BoxIoU(Detached):
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         found = geometry.overlaps(*[_corners(x.reshape(-1, 4), self.format) for x in (lhs, rhs)])
         return found.reshape(self.shapes(lhs.shape, rhs.shape))
+
+    def _measured(self, F: Emitter, boxes: Operand, shape: Shape) -> list[Operand]:
+        """The four sides and the area, each in this shape."""
+        rows = boxes.astype(working_dtype(boxes.dtype)).reshape((math.prod(shape), 4))
+        box = [F.slice_axis(rows, axis=1, begin=i, end=i + 1).reshape(shape) for i in range(4)]
+        if self.format == "center":
+            box = [box[i] + box[i + 2] * half for half in (-0.5, 0.5) for i in (0, 1)]
+        return [*box, F.relu(box[2] - box[0]) * F.relu(box[3] - box[1])]
+
+    def expand(self, F: Emitter, lhs: Operand, rhs: Operand) -> Operand:
+        a = self._measured(F, lhs, (lhs.size // 4, 1))
+        b = self._measured(F, rhs, (1, rhs.size // 4))
+        wide, high = (
+            F.relu(F.broadcast_minimum(a[i + 2], b[i + 2]) - F.broadcast_maximum(a[i], b[i]))
+            for i in (0, 1)
+        )
+        common, tiny = wide * high, float(np.finfo(wide.dtype).tiny)
+        overlaps = common / (a[4] + tiny + b[4] - common)
+        return overlaps.astype(lhs.dtype).reshape(self.shapes(lhs.shape, rhs.shape))
 
 
 class BipartiteMatching(TwoOutputs, Detached):

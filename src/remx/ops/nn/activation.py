@@ -112,6 +112,8 @@ class LeakyReLU(Op):
     """
 
     names = ("LeakyReLU",)
+    # SciPy's erf is slow enough for a kernel to pay for all but tiny arrays.
+    heavy, one_numpy_call = property(lambda self: self.act_type == "gelu"), True
     inputs = ("data", "gamma")
     floating = True
     float32_if = ("act_type", ("elu", "selu", "prelu", "gelu"))

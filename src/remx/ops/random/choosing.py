@@ -17,7 +17,7 @@ from remx.ops.random.sampling import (
     check_sample_shape,
     generator,
 )
-from remx.ops.tensor.indexing import check_holds_positions
+from remx.ops.tensor.indexing import Take, check_holds_positions
 from remx.ops.tensor.joining import numbered_outputs
 
 
@@ -77,7 +77,7 @@ class Shuffle(ShapeOfData, Random):
     names = ("_shuffle", "shuffle")
 
     def compute(self, data: np.ndarray, seed: np.ndarray) -> np.ndarray:
-        return data[generator(seed).permutation(len(data))] if data.ndim else data
+        return Take().compute(data, generator(seed).permutation(len(data))) if data.ndim else data
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
         if not grad.ndim:

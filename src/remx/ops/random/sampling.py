@@ -11,6 +11,7 @@ from remx.core.types import Implied, Shape, Shapes
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import AlwaysRandom, NoGradient, ShapeOfData
+from remx.ops.primitives.choosing import choose
 from remx.ops.tensor.creation import Shaped
 from remx.ops.tensor.joining import common_shape
 
@@ -49,6 +50,11 @@ def _gamma_noise(rng: Generator, alpha: Any, shape: Shape, precision: Any) -> np
 
 
 def _poisson(rng: Generator, mean: Any, shape: Shape) -> np.ndarray:
+    if np.ndim(mean) == 0 and 0 < mean <= 256 and math.prod(shape) >= 4096:
+        # Many counts of one mean are drawn from a table of chances. Beyond it they are below 1e-20.
+        ratios = mean / np.arange(1, mean + 10 * math.sqrt(mean) + 25)
+        draws = rng.random((1, math.prod(shape)))
+        return choose(np.append(1, ratios).cumprod()[None], draws).reshape(shape)
     # NumPy refuses NaN and counts beyond int64, whose spread is a billionth of their mean at most.
     is_ordinary = mean < 1e18
     if np.all(is_ordinary):
