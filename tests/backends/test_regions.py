@@ -26,6 +26,7 @@ CASES = {
     "line": ((2, 70, 131), (65, 70, 3), 1, 1, 1, ["winograd4"]),
     "dilated line": ((1, 64, 203), (64, 64, 3), 1, 5, 5, ["winograd4"]),
     "along time": ((2, 64, 10, 3, 5), (64, 64, 3, 1, 1), 1, 1, 0, ["winograd4"]),
+    "large windows": ((2, 35, 6, 19), (40, 35, 5, 5), 1, 1, 2, ["border"]),
     "large groups": ((2, 40, 30), (64, 20, 3), 1, 1, 4, ["by filters"]),
     "pictures": ((2, 4, 5, 40), (6, 2, 3, 5), 1, 2, 3, ["planar"]),
     "dilated": ((2, 33, 23, 15), (40, 33, 3, 3), 1, 2, 2, ["winograd4", "winograd4 weight"]),

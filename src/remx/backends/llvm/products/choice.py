@@ -236,7 +236,8 @@ def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
         direct = direct_gradient.cost(op.windows, problem.groups, data.type.dtype)
         if problem.cost < direct * (8 if is_large else 0.9):
             return linewise_gradient.weight_gradient(problem)
-    rows = window_rows(op.windows, data, per_word=1, at_any_cost=True)
+    most = direct_gradient.most_bordered(op.windows, op.groups, data.type.dtype)
+    rows = window_rows(op.windows, data, per_word=1, at_any_cost=True, most=most)
     return direct_gradient.weight_gradient(maps, rows, weight, op.groups, _arithmetic(data))
 
 

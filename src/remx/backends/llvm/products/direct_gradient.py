@@ -24,9 +24,9 @@ from remx.backends.llvm.products.arrangements import Groups, step_cost
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.padding import Bordered
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
-from remx.backends.llvm.products.rows import Rows, takes_border
+from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border
 from remx.backends.llvm.products.tiles import Readahead, Tile, TileShape, line_length, thread_grid
-from remx.core.dtypes import DType
+from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
@@ -56,6 +56,13 @@ def _bundle(num_group: int, filters: int, whole: bool) -> int:
 
 def _is_long(line: int) -> bool:
     return typical(line) >= 16
+
+
+def most_bordered(windows: Windows, groups: int, dtype: DType) -> int:
+    """Up to how many channels one copy with a border is cheaper than staging every window."""
+    overlap = math.prod(windows.kernel) >= max(16, 4 * math.prod(windows.strides))
+    is_repaid = overlap and groups == 1 and dtype == float32 and _is_long(windows.counts[-1])
+    return 64 if is_repaid else FEW_CHANNELS
 
 
 def cost(windows: Windows, groups: Groups, dtype: DType) -> float:

@@ -39,14 +39,17 @@ class Rows(NamedTuple):
     starts: Any = np.zeros(1, np.int32)
 
 
-def takes_border(windows: Windows, channels: int) -> bool:
-    return channels <= FEW_CHANNELS and windows.dilations[-1] == 1 and min(windows.before) >= 0
+def takes_border(windows: Windows, channels: int, most: int = FEW_CHANNELS) -> bool:
+    return channels <= most and windows.dilations[-1] == 1 and min(windows.before) >= 0
 
 
-def window_rows(windows: Windows, data: Slot, per_word: int, at_any_cost: bool = False) -> Rows:
+def window_rows(
+    windows: Windows, data: Slot, per_word: int, at_any_cost: bool = False, most: int = FEW_CHANNELS
+) -> Rows:
     """Each window as a row of a matrix, measured in units of `per_word` elements.
 
     `at_any_cost` allows a table of any size, for a product that only NumPy would take otherwise.
+    Up to `most` channels, the image is given a border.
     """
     shape = data.type.shape
     count, (words, spare) = shape[0] * math.prod(windows.counts), divmod(shape[1], per_word)
@@ -56,7 +59,7 @@ def window_rows(windows: Windows, data: Slot, per_word: int, at_any_cost: bool =
     stride //= per_word
     if max(windows.kernel + windows.strides) == 1 and windows.sizes == windows.counts and not spare:
         return Rows(layout, count, stride, words)
-    if not takes_border(windows, shape[1]):
+    if not takes_border(windows, shape[1], most):
         return Rows(
             layout,
             count,

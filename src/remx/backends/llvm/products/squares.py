@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from remx.backends import costs
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, unravel
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.winograd_transforms import both_ways
-from remx.core.sizes.symbols import computed
+from remx.core.sizes.symbols import computed, typical
 from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
@@ -76,6 +77,7 @@ class Squares(Writer):
             height=height,
             width=width,
             stride=stride,
+            is_far=int(8 * typical(math.prod(shape)) > costs.resident_bytes()),
             top=before[-2] // dilations[-2],
             left=before[-1] // dilations[-1],
             dilated=(dilations[-2:], shape[-2:]) if max(dilations[-2:]) > 1 else None,
@@ -122,13 +124,17 @@ class Squares(Writer):
         columns = [((x >= 0) & (x < width), x * steps[1] * self.stride) for x in xs]
         return [[(a & b).choose(line + x, self.zeros) for b, x in columns] for a, line in lines]
 
-    def load(self, pixels: Any, channel: Int, mask: Mask | None) -> list[list[Vector]]:
-        """Also asks for what is new in a later square. The processor does not follow so many lines."""
+    def prefetch(self, pixels: Any, channel: Int) -> None:
+        """Of an image too large to be in cache, asks for what is new in a later square."""
         ahead = self.stride * self.size * _AHEAD + channel
-        for row in pixels:
-            for pixel in row[-self.size :]:
-                (pixel + ahead).prefetch(level=2)
-        return [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
+        with self.k.when(self.is_far > 0):
+            for row in pixels:
+                for pixel in row[-self.size :]:
+                    (pixel + ahead).prefetch(level=2)
+
+
+def load_channels(pixels: Any, channel: Int, mask: Mask | None) -> list[list[Vector]]:
+    return [[(pixel + channel).load(mask) for pixel in row] for row in pixels]
 
 
 def transformed(k: Builder, square: Any, transform: Any) -> list[Vector]:

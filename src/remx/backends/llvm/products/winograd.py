@@ -18,7 +18,13 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
-from remx.backends.llvm.products.squares import Squares, is_line, tile_grid, transformed
+from remx.backends.llvm.products.squares import (
+    Squares,
+    is_line,
+    load_channels,
+    tile_grid,
+    transformed,
+)
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import (
     Readahead,
@@ -223,7 +229,7 @@ class _Writer(Writer):
                 mask = k.first_lanes(self.channels - channel) if ragged else None
                 target = self.data + place * self.spaced + channel
                 vectors = transformed(
-                    k, self.squares.load(pixels, channel, mask), Transforms(size).data
+                    k, load_channels(pixels, channel, mask), Transforms(size).data
                 )
                 for point, vector in enumerate(vectors):
                     (target + point * self.data_plane).store(vector)

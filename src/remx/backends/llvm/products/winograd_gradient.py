@@ -21,6 +21,7 @@ from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_
 from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
 from remx.backends.llvm.products.squares import (
     Squares,
+    load_channels,
     sheets,
     tile_grid,
     transformed,
@@ -170,7 +171,8 @@ class _Writer(Writer):
                 target = (
                     self.data + channel * self.points * self.slice_tiles + (number - first) * WIDTH
                 )
-                square = self.data_squares.load(pixels, channel, mask)
+                self.data_squares.prefetch(pixels, channel)
+                square = load_channels(pixels, channel, mask)
                 self.guard.note(task, channel, square, of_maps=False)
                 for point, vector in enumerate(transformed(k, square, self.transforms.data)):
                     (target + point * self.slice_tiles * WIDTH).store(vector)
@@ -182,7 +184,8 @@ class _Writer(Writer):
             for lane in k.range(0, width, WIDTH):
                 column = panel * width + lane
                 mask = k.first_lanes(self.sums.filters - column)
-                square = self.map_squares.load(pixels, column, mask)
+                self.map_squares.prefetch(pixels, column)
+                square = load_channels(pixels, column, mask)
                 self.guard.note(task, column, square, of_maps=True)
                 vectors = transformed(k, square, self.transforms.result_adjoint)
                 for point, vector in enumerate(vectors):
