@@ -264,5 +264,6 @@ class _Writer(Writer):
                 totals, tile = self.sums.at(part, panel, row), Tile(k, *shape, self.form.arithmetic)
                 for cell in range(0, shape.rows * shape.columns, line_length(k)):
                     (totals + cell).prefetch()
-                tile.accumulate([start + r for r in range(shape.rows)], maps, depth, WIDTH, ahead)
+                rows = [start + r for r in range(shape.rows)]
+                tile.accumulate(rows, maps, depth, WIDTH, ahead, adjacent=True)
                 tile.add_to(totals)

@@ -138,9 +138,10 @@ class Tile:
         depth: Any,
         row_step: Any = 1,
         readaheads: Sequence[Readahead] = (),
+        adjacent: bool = False,
     ) -> None:
-        """Adds rows[r][i * row_step] * panel[i] for i below `depth`. If the step is not 1, the rows
-        are adjacent."""
+        """Adds rows[r][i * row_step] * panel[i] for i below `depth`. Each of `adjacent` rows starts
+        one element after the last."""
         k, prepared, start = self.k, self.arithmetic.preparation(self.k), 0
         by_lane = target().multiplies_by_lane and k.real is Vector
         spread = self.arithmetic.spread
@@ -161,7 +162,7 @@ class Tile:
                 for lane in range(WIDTH):
                     add(i + lane, [run[lane] for run in runs])
         for i in k.range(start, depth):
-            if by_lane and row_step != 1 and len(rows) == WIDTH:
+            if by_lane and adjacent and len(rows) == WIDTH:
                 add(i, spread(prepared((rows[0] + i * row_step).load())))
             else:
                 add(i, (prepared((row + i * row_step).broadcast()) for row in rows))

@@ -205,7 +205,8 @@ class _Writer(Writer):
                 )
             for row in k.range(0, WIDTH, shape.rows):
                 tile = Tile(k, *shape)
-                tile.accumulate([data + row + r for r in range(shape.rows)], maps, depth, WIDTH)
+                rows = [data + row + r for r in range(shape.rows)]
+                tile.accumulate(rows, maps, depth, WIDTH, adjacent=True)
                 tile.store(self.products + point * self.product_plane + row * shape.columns)
 
     def _transform_back(self, totals: Any) -> None:
