@@ -45,7 +45,7 @@ def relay(meets=True):
 
 
 PRELUDE = """
-    import os, threading, time, warnings
+    import os, threading, time
     from concurrent.futures import ThreadPoolExecutor
     from backends.test_pool import relay
     from remx.backends import threads
@@ -86,9 +86,10 @@ def test_forks_leave_both_sides_working(fresh_python):
         assert os.waitpid(child, 0)[1] == 0
 
     assert calls[0]() == 4
-    tasks = len(os.listdir("/proc/self/task"))
     fork()
-    assert len(os.listdir("/proc/self/task")) <= tasks - 3
+    deadline = time.monotonic() + 20
+    while len(os.listdir("/proc/self/task")) > 1:  # they are listed a little longer
+        assert time.monotonic() < deadline
     assert calls[0]() == 4
     with ThreadPoolExecutor(1) as other:
         busy = other.submit(lambda: [call() for call in calls * 150])
@@ -97,7 +98,7 @@ def test_forks_leave_both_sides_working(fresh_python):
         busy.result()
     assert calls[0]() == 4
     """
-    fresh_python(PRELUDE + program, OMP_NUM_THREADS="4")
+    fresh_python(PRELUDE + program, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1")
 
 
 @pytest.mark.skipif(

@@ -128,6 +128,30 @@ def test_workers_do_not_inherit_the_core_that_openmp_binds_the_program_to(fresh_
     fresh_python(program, OMP_PROC_BIND="true", OMP_NUM_THREADS="", OPENBLAS_NUM_THREADS="1")
 
 
+@pytest.mark.needs("llvm", "onednn")
+@needs_libgomp
+def test_onednn_and_the_pool_take_turns(fresh_python):
+    program = """
+    import time
+    from remx.backends.llvm.pool.workers import _pool
+    from remx.core.settings import settings
+
+    def tasks():
+        time.sleep(0.02)  # an ended thread is listed a little longer
+        return len(os.listdir("/proc/self/task"))
+
+    assert team() == 3
+    before, x = tasks(), mx.nd.ones((256, 256))
+    for _ in range(2):
+        with settings.override(llvm=False):
+            assert (mx.nd.dot(x, x).asnumpy() == 256).all()
+        assert tasks() > before and not _pool.spins
+        assert team() == 3 and _pool.spins
+        assert any(tasks() <= before for _ in range(200))
+    """
+    fresh_python(TEAM + program, OMP_NUM_THREADS="3", OMP_WAIT_POLICY="")
+
+
 @needs_libgomp
 @pytest.mark.parametrize("call", ["mx.runtime.Features()", "mx.engine.get_num_threads()"])
 def test_the_program_is_not_bound_on_our_account(fresh_python, call):

@@ -11,7 +11,7 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.core.memory import address_of
 
 # The words about threads, for a kernel that stays on its caller's.
-ONE_THREAD = (1, 0)
+ONE_THREAD: tuple[int, ...] = (1, 0)
 
 
 def declared(names: Sequence[str], *tables: str) -> Arguments:

@@ -246,7 +246,8 @@ class Protocol:
         offered = [_serve(), _dismiss(), _barrier(), _fork()]
         entry = _Routine("entry", pool=Pointer)
         entry.set(*entry.parameters, "release", **{k.name: f"ptr @{k.name}" for k in offered})
-        lines, declarations = [], {}
+        lines: list[str] = []
+        declarations: dict[str, str] = {}
         for k in (_wait(), _wake(), *offered, entry):
             linkage = "" if k is entry else "internal "
             head = f"{linkage}void @{k.name}({', '.join(map(str, k.parameters))}) nounwind"
