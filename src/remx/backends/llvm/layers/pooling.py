@@ -67,7 +67,7 @@ def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
 
     # Upright, a tall window reads its lines again and again, from the second-level cache if many.
     stack = typical(math.prod(windows.kernel[:-1]) * shape[-1]) * channels * dtype.itemsize
-    upright = 1.75 if ways[-1].is_turned and stack > target().l1 else 1
+    upright = 1.5 if ways[-1].is_turned and stack > target().l1 else 1
 
     def along(way: pooling_lines.Way) -> float:
         # Turning an image moves each of its lines as vectors, however short it is.
