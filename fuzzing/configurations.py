@@ -18,6 +18,7 @@ costs.WORTH_A_BARRIER //= 1 << 8
 costs.READ_COST //= 16
 costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4
+costs.rereading = lambda nbytes: 4
 costs.resident_bytes = lambda: 5 << 10
 costs.is_worth_skipping = lambda run, columns: run > 1
 costs.densest_skipped = lambda vectors, filled: 0.7"""

@@ -80,6 +80,11 @@ def winograd_block_tiles(weight_bytes: int) -> int:
     return 24 if weight_bytes <= resident_bytes() else 48
 
 
+def rereading(nbytes: int) -> float:
+    """How many times longer a loop takes if it reads so many bytes over and over."""
+    return 1.5 if nbytes > target().l1 else 1
+
+
 def transposing_cycles(height: int, width: int) -> float:
     height, width = (n if n <= SHORT_AXIS else n + -n % target().width for n in (height, width))
     return height * width * TRANSPOSING_CYCLES

@@ -16,7 +16,6 @@ from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
 from remx.backends.llvm.layers import pooling_lines
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.layers.pooling_lines import windows_over
-from remx.backends.target import target
 from remx.core.dtypes import DType, float32, float64
 from remx.core.layout import Strides, channels_last
 from remx.core.sizes.symbols import typical
@@ -65,9 +64,9 @@ def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
         each = slowing * costs.TRANSPOSING_CYCLES * ceil_div(channels, WIDTH) * WIDTH / channels
         return sum(size * each + costs.STEP_CYCLES for size in moved)
 
-    # Upright, a tall window reads its lines again and again, from the second-level cache if many.
+    # Upright, a tall window reads its lines again and again.
     stack = typical(math.prod(windows.kernel[:-1]) * shape[-1]) * channels * dtype.itemsize
-    upright = 1.5 if ways[-1].is_turned and stack > target().l1 else 1
+    upright = costs.rereading(stack) if ways[-1].is_turned else 1
 
     def along(way: pooling_lines.Way) -> float:
         # Turning an image moves each of its lines as vectors, however short it is.
