@@ -12,7 +12,17 @@ from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice, triangular
 from remx.backends.llvm.sequence import joined
 from remx.backends.target import target
-from remx.core.dtypes import float32, float64, int8, int32, int64, is_bfloat16, is_floating, uint8
+from remx.core.dtypes import (
+    DType,
+    float32,
+    float64,
+    int8,
+    int32,
+    int64,
+    is_bfloat16,
+    is_floating,
+    uint8,
+)
 from remx.core.layout import Strides
 from remx.core.types import TensorType
 from remx.graph.op import Op
@@ -56,7 +66,7 @@ _LOWERINGS: dict[type[Op], Lowering] = {
 }
 _IN_FLOAT64 = SolveTriangular, MaxPool, SumPool, MaxPoolGradient, Recur, RecurGradient
 # Copies move bits, whatever they mean.
-_COPIED_AS = {int32: float32, int64: float64}
+_COPIED_AS: dict[DType, DType] = {int32: float32, int64: float64}
 # By the operator that is transposed.
 _ADJOINTS: dict[type[Op], Lowering] = {
     Resample: resampling.resample,

@@ -190,7 +190,7 @@ class Comparison(_Comparing, _OfTwo):
 class ScalarComparison(_Comparing, _WithNumber, RoundsScalars):
     rounds_out_of_range = True
 
-    def integer_formula(self, m: Math, data: Number) -> Number:  # type: ignore[override]
+    def integer_formula(self, m: Math, data: Number) -> Number:
         if data.dtype == int64:  # the number's value decides what they are compared as
             raise NotImplementedError
         return self.formula(m, data)

@@ -26,7 +26,7 @@ class Binary(Elementwise):
     # The formula for integers, where it differs.
     on_integers: ClassVar[Callable[..., Any] | None] = None
 
-    def integer_formula(self, m: Math, lhs: Number, rhs: Number) -> Number:  # type: ignore[override]
+    def integer_formula(self, m: Math, lhs: Number, rhs: Number) -> Number:
         return (self.on_integers or self.formula)(m, lhs, rhs)
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class WithScalar(Elementwise, RoundsScalars):
     def integer_scalars(self, dtype: DType) -> Any:
         return [computed(_integer_word, self.scalar, dtype.name)]
 
-    def integer_formula(self, m: Math, data: Number) -> Number:  # type: ignore[override]
+    def integer_formula(self, m: Math, data: Number) -> Number:
         pair = (self.scalar, data) if self.reflected else (data, self.scalar)
         return self.pairwise.integer_formula(m, *pair)
 

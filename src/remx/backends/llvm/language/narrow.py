@@ -81,7 +81,8 @@ class IntegerPointer(NarrowPointer):
     """A Vector that is stored must be within the dtype's range."""
 
     # The instruction that makes its elements wider, and the kind that they are computed in.
-    EXTENSION, WHOLE = "sext", Int32s
+    EXTENSION = "sext"
+    WHOLE: Any = Int32s
 
     @classmethod
     def whole(cls, bits: Lanes) -> Integers:

@@ -2,6 +2,7 @@
 
 It suits large kernels over small maps, and few filters: every tap of every filter is a column of the
 product. The sums gather in planes that have room for all of every window, and are then cropped.
+The data is only ever broadcast, so it may be row-major; and so may the result, like the planes.
 """
 
 import math
@@ -210,7 +211,7 @@ class _Writer(Writer):
 
     def _multiply(self, group: Int, slab: Int, first: Int, last: Int) -> None:
         k, shape = self.k, self.form.tile
-        each, pixels = _COLUMNS // shape.columns, math.prod(self.windows.counts)
+        each, pixels = _COLUMNS // shape.columns, k.integer(math.prod(self.windows.counts))
         step = pixels if self.form.layouts.in_place else 1
         data = k.operands[0] + group * self.channels * step
         for panel in k.range(0, (self.panels - slab * each).min(each)):
