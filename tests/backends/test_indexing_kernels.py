@@ -34,6 +34,7 @@ def assert_as_in_float64(function, data, tolerance=1e-5):
     [
         ((400, 70), 0, "float32", "rows"),
         ((3, 90, 64), 1, "int64", "rows"),
+        ((90, 70, 3), 1, "float32", "narrow"),
         ((130, 131), 1, "int32", "elements"),
         ((20000,), 0, "float32", "elements"),
     ],
@@ -44,7 +45,8 @@ def test_take_clips_and_its_gradient_adds_repeats(shape, axis, dtype, way, plans
     data = random.normal(size=shape)
     data.flat[::1001] = np.nan
     assert_as_in_float64(lambda x: nd.take(x, nd.array(indices, dtype=dtype), axis=axis), data)
-    assert {f"llvm:take:gather {way}", f"llvm:take:scatter {way}"} <= {*kernel_names(plans)}
+    gathering = "rows" if way == "narrow" else way
+    assert {f"llvm:take:gather {gathering}", f"llvm:take:scatter {way}"} <= {*kernel_names(plans)}
 
 
 def test_a_hybridized_embedding_takes_any_length_without_numpy(plans):

@@ -11,6 +11,7 @@ from remx.core.memory import empty
 from remx.core.sparse import Stored, densified, rows_of
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes, is_known, normalize_axis, same_shape
 from remx.graph.attributes import Ints
+from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import GivenShape
@@ -183,7 +184,9 @@ class Pick(Gather):
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, index: Operand
     ) -> Any:
         is_exact = index.dtype == float32 or index.dtype.kind in "iu"
-        if self.mode == "clip" and is_exact and 0 < data.shape[self.axis] <= 1 << 24:
+        # Alone, as an eager step, it is quicker to write zeros and then the few other elements.
+        can_fuse = isinstance(F, GraphBuilder) and self.mode == "clip"
+        if can_fuse and is_exact and 0 < data.shape[self.axis] <= 1 << 24:
             return [lambda: F(_PickGradient(op=self, shape=data.shape), grad, index)]
         return super().gradient(F, grad, output, data, index)
 

@@ -13,6 +13,7 @@ from remx.backends.llvm.language.integers import Int32s
 from remx.backends.llvm.language.narrow import as_kind, pointer_to
 from remx.backends.llvm.language.values import (
     WIDTH,
+    DoublePointer,
     Doubles,
     Int,
     Mask,
@@ -23,6 +24,7 @@ from remx.backends.llvm.language.values import (
 from remx.backends.llvm.layers.channels import block_for
 from remx.core.dtypes import DType, is_floating
 from remx.core.layout import row_major
+from remx.core.sizes.symbols import typical
 from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.primitives.linear import Adjoint
@@ -48,12 +50,16 @@ def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         raise DeclinedError("the positions need more than 32 bits")
     arguments = Arguments(outer=outer, length=length, inner=inner, count=indices.size)
     way = ("scatter " if transposed else "gather ") + ("elements" if inner == 1 else "rows")
+    # Lists of many narrow rows would take longer to follow than to add.
+    if way == "scatter rows" and inner <= WIDTH and typical(length) <= 2 * typical(indices.size):
+        way = "scatter narrow"
     form = source.dtype, indices.dtype, swapped, *block_for(inner)
     code = jit.compiled(("take", way, form), lambda: _Take(arguments, *form).write(way))
     threads = jit.threads_for(outer * inner * (indices.size + length * transposed))
     scratch = {
         "scatter rows": 8 * (length + indices.size),
         "scatter elements": 8 * (length + WIDTH) * threads,
+        "scatter narrow": 8 * (length * inner + WIDTH) * threads,
     }.get(way, 0)
     given, made = ([row_major(slot.type.shape) for slot in slots] for slots in (inputs, outputs))
     return jit.kernel(f"take:{way}", code, given, made, threads, arguments, scratch=scratch)
@@ -148,15 +154,25 @@ class _Take(Writer):
                 sum_rows(k, target, self.inner, self.block, self.ragged, partial(terms, line, row))
 
     def _scatter_elements(self) -> None:
-        k = self.k
-        totals = Pointer.of(k, k.scratch) + 2 * (self.length + WIDTH) * k.thread
+        for total, term in self._into_totals(1):
+            total.store_first(total.broadcast() + term.broadcast())
+
+    def _scatter_narrow(self) -> None:
+        mask = self.k.first_lanes(self.inner)
+        for total, term in self._into_totals(self.inner):
+            total.store(total.load() + term.load(mask))  # its neighbours get zeros
+
+    def _into_totals(self, inner: Any) -> Iterator[tuple[Pointer, Pointer]]:
+        """A loop over the rows and their totals, which are kept in double precision."""
+        k, size = self.k, self.length * inner
+        totals = DoublePointer.of(k, k.scratch) + (size + WIDTH) * k.thread
         for line in k.range(*k.share(self.outer)):
-            for position in k.range(0, self.length, WIDTH):
-                (totals + 2 * position).store(Doubles.of(k, 0))
+            for position in k.range(0, size, WIDTH):
+                (totals + position).store(Doubles.of(k, 0))
+            (totals + size).store(Doubles.of(k, 0))
             for number in k.range(0, self.count):
-                total = totals + 2 * self._position(number)
-                term = (self.source + line * self.count + number).broadcast().to(Doubles)
-                total.store_first(total.broadcast(Doubles) + term)
-            for position, mask in k.vectors(0, self.length, ragged=True):
-                sums = k.vector((totals + 2 * position).load(kind=Doubles))
-                (self.target + line * self.length + position).store(sums, mask)
+                term = self.source + (line * self.count + number) * inner
+                yield totals + self._position(number) * inner, term
+            for position, mask in k.vectors(0, size, ragged=True):
+                sums = k.vector((totals + position).load())
+                (self.target + line * size + position).store(sums, mask)
