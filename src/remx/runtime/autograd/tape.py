@@ -5,6 +5,7 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
+from remx.core.observers import observers
 from remx.core.tensor import Storage, Tensor
 from remx.graph.differentiate import Gradients, has_sparse, input_gradients
 from remx.graph.op import Op
@@ -122,15 +123,17 @@ class OpNode(TapeNode):
         """The same on bare arrays, giving each gradient with its parent's position."""
         if heads[0] is None:
             return ()
-        run, operands, takes_head, positions = self.call.numpy_pullback(self.op, wanted)
+        pullback = self.call.usual_pullback
+        if pullback is None or observers or not all(wanted):
+            pullback = self.call.numpy_pullback(self.op, wanted)
         arrays = []
-        for position in operands:  # as_held, written out for speed
+        for position in pullback.operands:  # as_held, written out for speed
             own = self.holds[position]
             tensor = (own and own.old) or self.values[position]
             arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
-        if takes_head:
+        if pullback.takes_head:
             arrays += heads
-        return zip(positions, run(arrays))
+        return zip(pullback.positions, pullback.run(arrays))
 
     def snapshot(self) -> "OpNode":
         """For `backward_on_numpy` in queued work, which may run after a release or a write."""

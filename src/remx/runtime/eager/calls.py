@@ -4,7 +4,8 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ class NotKept:
         self.type = type_
 
 
-class NumpyPullback(NamedTuple):
+@dataclass(slots=True)
+class NumpyPullback:
     """A small call's gradient, on bare NumPy arrays."""
 
     run: Callable[[list[Any]], Sequence[np.ndarray]]
@@ -74,8 +76,8 @@ class Call:
         # What the tape has for the inputs and outputs that it does not keep.
         self.stand_ins = tuple(map(NotKept, (*types, *self.output_types)))
         self.no_holds = (None,) * len(self.stand_ins)
-        # What `kept` would say, if a small call's backward pass has already found that out.
-        self.known_kept: Sequence[int] | None = None
+        # For all inputs, once a backward pass has needed it; but not if scalars might decide it.
+        self.usual_pullback: NumpyPullback | None = None
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
         if isinstance(op, Embedding) and op.dynamic and not self._is_sparse:
             # Only its gradient is sparse.
@@ -188,19 +190,20 @@ class Call:
             )
             self._latest_pullback = op, wanted, found
         if observers:
-            return found._replace(run=observed(EagerCall(op, is_gradient=True), found.run))
+            return replace(found, run=observed(EagerCall(op, is_gradient=True), found.run))
         return found
 
     def _trace_numpy_pullback(self, op: Op, wanted: Sequence[bool]) -> NumpyPullback:
         graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
         count = len(self.input_types)
         kept = [position for position in operands if position <= count]
-        if all(wanted) and not self._has_scalars:
-            self.known_kept = kept
         run = Interpreted(graph).evaluator.run
         if not graph.nodes and len(operands) == 1:  # as for a sum, the head is every gradient
             run = functools.partial(operator.mul, len(positions))
-        return NumpyPullback(run, kept, count + 1 in operands, positions)
+        pullback = NumpyPullback(run, kept, count + 1 in operands, positions)
+        if all(wanted) and not self._has_scalars:
+            self.usual_pullback = pullback
+        return pullback
 
     @cached_property
     def _pullbacks(self) -> LRU[Any]:

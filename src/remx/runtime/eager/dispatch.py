@@ -117,13 +117,13 @@ def _record(
         return None
     if len(tensors) > len(parents):
         parents.append(None)  # the seed
-    kept = call.known_kept
-    if kept == [] and not constants:
-        return OpNode(op, call, parents, call.stand_ins, kept)
+    usual = call.usual_pullback
+    if usual and not (usual.operands or constants):
+        return OpNode(op, call, parents, call.stand_ins, ())
     values = (*tensors, *results)
-    if call.keeps_all and (kept is None or constants):
-        return OpNode(op, call, parents, values, range(len(values)) if kept is None else kept)
-    kept = call.kept(op) if kept is None else kept
+    if call.keeps_all and (constants or not usual):
+        return OpNode(op, call, parents, values, usual.operands if usual else range(len(values)))
+    kept = usual.operands if usual else call.kept(op)
     # A Symbol that is made from the tape tells constants apart by their values.
     own: list[Any] = [NotKept(x.type) for x in values] if constants else [*call.stand_ins]
     for position in kept:
