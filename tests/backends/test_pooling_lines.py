@@ -44,9 +44,7 @@ def pooling(x, head, kind, kernel, stride, pad, last=False):
     return out.asnumpy(), data.grad.asnumpy()
 
 
-@pytest.mark.parametrize("kind", ["max", "avg"])
-@pytest.mark.parametrize("case", CASES)
-def test_each_result_has_only_its_own_terms(case, kind, plans):
+def check_own_terms(case, kind):
     shape, last, *window = case
     counts = [(n + 2 * p - k) // s + 1 for n, k, s, p in zip(shape[2:], *window)]
     x, head = (np.round(2 * a) for a in normal(shape, (*shape[:2], *counts)))
@@ -58,7 +56,18 @@ def test_each_result_has_only_its_own_terms(case, kind, plans):
         terms = plain_pooling(x if kind == "max" else abs(x), abs(head), kind, *window)
         for arrays in zip(found, expected, map(abs, terms)):
             assert_within_terms(*arrays, str(marker), 1e-5)
+
+
+@pytest.mark.parametrize("kind", ["max", "avg"])
+@pytest.mark.parametrize("case", CASES)
+def test_each_result_has_only_its_own_terms(case, kind, plans):
+    check_own_terms(case, kind)
     assert sum(name.endswith("by lines") for name in set(kernel_names(plans))) == 2
+
+
+def test_few_windows_are_searched_across_planes(plans):
+    check_own_terms(((5, 6, 20, 3), False, (3, 2), (4, 1), (1, 0)), "max")
+    assert sum(name.endswith("across planes") for name in set(kernel_names(plans))) == 2
 
 
 @pytest.mark.parametrize("kind", ["max", "avg"])

@@ -13,13 +13,13 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot
 from remx.backends.llvm.language.lanes import beats, greater
 from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
-from remx.backends.llvm.layers import pooling_lines
+from remx.backends.llvm.layers import pooling_lines, pooling_planes
 from remx.backends.llvm.layers.channels import block_for, channel_blocks, pixel_strides
 from remx.backends.llvm.layers.pooling_lines import windows_over
 from remx.core.dtypes import DType, float32, float64
-from remx.core.layout import Strides, channels_last
+from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.symbols import typical
-from remx.core.types import Shape
+from remx.core.types import TensorType
 from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool, SumPoolGradient
 from remx.ops.primitives.windows import Windows
 
@@ -49,15 +49,14 @@ def _takes(windows: Windows) -> bool:
     )
 
 
-def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
-    """The kernel that works along lines, if that should be quicker, conversions included."""
-    windows, cells = op.windows, math.prod(op.windows.kernel)
-    dtype = slots[0].type.dtype
+def _quicker_kernel(op: Any, data: TensorType, operands: Sequence[Slot]) -> Kernel | None:
+    """One that works along lines or across planes, if that pays, conversions included."""
+    windows, cells, (shape, dtype, _) = op.windows, math.prod(op.windows.kernel), data
     if dtype not in (float32, float64) or not (ways := pooling_lines.ways(op, shape)):
         return None
     # Pixel by pixel, a cell's gradient would be added up in float32.
     takes_pixels = not isinstance(op, MaxPoolGradient) or cells <= LONGEST_SUM
-    (batch, channels), slots = typical((shape[:2], tuple(slots)))
+    (batch, channels), slots = typical((shape[:2], tuple(operands)))
 
     def converting(layout: Callable[[Slot], Strides], slowing: float = 2) -> float:
         moved = [slot.type.size for slot in slots if layout(slot) != slot.strides]
@@ -82,9 +81,11 @@ def _by_lines(op: Any, shape: Shape, slots: Sequence[Slot]) -> Kernel | None:
     count, vectors = typical(math.prod(windows.counts)), ceil_div(channels, WIDTH)
     visits = 2 * typical(math.prod(windows.sizes)) if isinstance(op, SumPoolGradient) else count
     pixels = batch * (count * typical(cells) * vectors * each + visits * (2 * vectors + 15))
-    if takes_pixels and pixels * upright + converting(pixel_strides) < along(best):
-        return None
-    return pooling_lines.pool(op, shape, dtype, best)
+    pixels = pixels * upright + converting(pixel_strides) if takes_pixels else math.inf
+    planes = pooling_planes.cycles(op, data) + converting(lambda slot: row_major(slot.type.shape))
+    if planes < min(pixels, along(best)):
+        return pooling_planes.pool(op, data, operands)
+    return None if pixels < along(best) else pooling_lines.pool(op, shape, dtype, best)
 
 
 class _Pooler(Writer):
@@ -144,7 +145,7 @@ def pool(op: MaxPool | SumPool, inputs: Sequence[Slot], outputs: Sequence[Slot])
         raise DeclinedError("a window lies wholly in the padding")
     spreads = isinstance(op, SumPoolGradient)
     data = (outputs if spreads else inputs)[0].type
-    if kernel := _by_lines(op, data.shape, [*inputs, *outputs]):
+    if kernel := _quicker_kernel(op, data, [*inputs, *outputs]):
         return kernel
     kind = "max" if isinstance(op, MaxPool) else "sum" if op.averaged_margins is None else "average"
     layouts = pixel_strides(inputs[0]), pixel_strides(outputs[0])
@@ -221,7 +222,7 @@ def maximum_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -
     if not _takes(op.windows) or math.prod(op.windows.kernel) > 1 << 24:
         raise DeclinedError("a window lies wholly in the padding, or is too large")
     shape = inputs[1].type.shape
-    if kernel := _by_lines(op, shape, [*inputs, *outputs]):
+    if kernel := _quicker_kernel(op, inputs[1].type, [*inputs, *outputs]):
         return kernel
     layouts = [*map(pixel_strides, inputs), channels_last(shape)]
     abut = op.windows.kernel == op.windows.strides

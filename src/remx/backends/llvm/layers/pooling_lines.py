@@ -220,6 +220,12 @@ def windows_over(words: Writer, cell: Sequence[Int]) -> list[tuple[Int, Int]]:
     ]
 
 
+def window_bounds(words: Writer, window: Sequence[Int]) -> list[tuple[Int, Int]]:
+    """Along each axis, where the cells of a window start and stop."""
+    tops = [i * stride - pad for i, stride, pad in zip(window, words.strides, words.before)]
+    return [(t.max(0), (t + n).min(end)) for t, n, end in zip(tops, words.kernel, words.sizes)]
+
+
 class _Place(NamedTuple):
     """A vector in a line of one of the group's images."""
 
@@ -348,8 +354,7 @@ class _LineWriter(Writer):
         """A row of windows, a vector at a time."""
         k, spacing = self.k, self.form.spacing or 1
         data = [k.operands[self.routes] + self._data(image) for image in images]
-        tops = [i * stride - pad for i, stride, pad in zip(row, self.strides, self.before)]
-        bounds = [(t.max(0), (t + n).min(end)) for t, n, end in zip(tops, self.kernel, self.sizes)]
+        bounds = window_bounds(self, row)
 
         def offsets(cell: Sequence[Int], place: _Place) -> tuple[Int, Words]:
             offset = place.start + ravel(cell, self.sizes) * self.width
