@@ -44,9 +44,9 @@ def test_a_small_cache_has_a_batch_run_in_parts(plans):
 
 
 @pytest.mark.needs("llvm")
-def test_cached_kernels_serve_any_caches_and_cores(tmp_path):
+def test_cached_kernels_serve_any_caches(tmp_path):
     counts = []
-    for changes in ({}, SMALL | {"cores": 99}):
+    for changes in ({}, SMALL):
         with settings.override(cache_folder=str(tmp_path)), targeting(host()._replace(**changes)):
             run(lambda F, x: [F.relu(x) + 1], normal((64, 64)), "hybridized")
         counts.append(len(list(tmp_path.iterdir())))

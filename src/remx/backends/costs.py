@@ -4,6 +4,8 @@ They are estimates and not timings, and none depends on which cores the process 
 on one machine adds its numbers in the same order. The fractions were tuned with the default caches.
 """
 
+import math
+
 from remx.backends.target import target
 
 # Waking the pool takes about as long as this many simple operations on vectors' elements.
@@ -20,6 +22,12 @@ SHORT_AXIS = 4
 TALL_WINDOW = 12
 # As shares of a dense product's time: finding the zeros, and a load for every multiplication.
 _SKIPPING_BASE, _SKIPPING_SLOPE = 0.19, 1.25
+
+
+def threads_worth(work: int) -> int:
+    """Each further thread adds the same delay to a kernel's start, so the best number grows as the
+    root of the work."""
+    return math.isqrt(32 * work // WORTH_SHARING) if work >= WORTH_SHARING else 1
 
 
 def _last_level() -> int:

@@ -116,7 +116,7 @@ def _code_for(key: Hashable, write: Callable[[], Builder | Protocol]) -> bytes |
 
 
 def threads_for(work: int) -> int:
-    return thread_count() if typical(work) >= costs.WORTH_SHARING else 1
+    return min(thread_count(), costs.threads_worth(int(typical(work))))
 
 
 def kernel(

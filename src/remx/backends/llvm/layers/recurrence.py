@@ -66,8 +66,9 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     tile, axes = tile_shape(batch, units, weight.dtype), (1, 2) if is_forward else (2, 1)
     panels = Panels(weight.shape, *axes, tile.columns, arithmetic=plain_arithmetic(weight.dtype))
     work = batch * weight.size
-    threads = jit.threads_for(work) if typical(work) >= costs.WORTH_A_BARRIER else 1
+    threads = jit.threads_for(work // 4) if typical(work) >= costs.WORTH_A_BARRIER else 1
     row_parts, panel_parts = thread_grid(threads, batch, panels.count, by_rows=False)
+    threads = row_parts * panel_parts  # any others would only wait at every step's barrier
     own_rows = ceil_div(batch, row_parts)
     lines = Readahead.lines_for(tile, ceil_div(own_rows, tile.rows), weight.dtype)
     form = _Form(tile, lines, weight.dtype)

@@ -33,7 +33,7 @@ from remx.backends.llvm.products.tiles import (
 )
 from remx.backends.target import target
 from remx.core.dtypes import DType
-from remx.core.sizes.symbols import computed, largest, may_be_ragged, table, typical
+from remx.core.sizes.symbols import computed, is_symbolic, largest, may_be_ragged, table, typical
 
 _MOST_CHUNK_TILES = 96
 
@@ -62,9 +62,10 @@ def gemm(
     threads = jit.threads_for(matrices * rows.length * depth * columns // 16)
     row_parts, panel_parts = (1, 1)
     if may_be_ragged(matrices, threads) and typical(matrices) < 8 * threads:
+        team = threads if is_symbolic(matrices) else threads // math.gcd(threads, matrices)
         run = min(typical(depth), 2 * typical(rows.run))
         by_rows = typical(rows.length) * run >= typical(depth * columns)
-        row_parts, panel_parts = thread_grid(threads, rows.length, weights.count, by_rows)
+        row_parts, panel_parts = thread_grid(team, rows.length, weights.count, by_rows, tile.rows)
     own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
     # Each slice is summed by itself, so that no run of additions is long.
     slices = computed(_slices, depth) if typical(own_tiles) > 1 or depth > LONGEST_SUM else 1

@@ -64,15 +64,19 @@ def tile_cycles(rows: int, vectors: int, steps: float, slices: int = 1) -> float
     return step * steps + (rows * vectors + 12) * slices
 
 
-def thread_grid(threads: int, rows: int, panels: int, by_rows: bool) -> tuple[int, int]:
-    """Into how many parts to cut the rows and the panels, for the least work in the largest part."""
+def thread_grid(
+    threads: int, rows: int, panels: int, by_rows: bool, height: int = 1, preparing: float = 0
+) -> tuple[int, int]:
+    """Into how many parts to cut the rows and the panels, for the least work in the largest part.
+    Some threads may be left over. `height` is a tile's, and `preparing` a row costs so many panels.
+    """
     rows, panels = typical((rows, panels))
-    grids = [
-        (threads // across, across) for across in range(1, threads + 1) if threads % across == 0
-    ]
+    grids = [(threads // across, across) for across in range(1, min(threads, panels) + 1)]
 
     def cost(grid: tuple[int, int]) -> float:
-        largest = ceil_div(rows, grid[0]) * ceil_div(panels, grid[1])
+        own = ceil_div(rows, grid[0])
+        own = max(own, ceil_div(own, height) * (height - 1))  # as `heights` computes them
+        largest = own * (ceil_div(panels, grid[1]) + preparing)
         # All else being nearly equal, threads should share the smaller operand.
         return largest * (1 + 0.15 * (grid[by_rows] - 1) / threads)
 

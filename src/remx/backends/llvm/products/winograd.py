@@ -82,11 +82,21 @@ def best_size(
     read, filters = costs.READ_COST, result[1]
     pairs, packing = channels * filters, 0 if is_weight else 2 * read
     rank = 1 if is_line(windows) else 2
-    times = {0: pairs * 3**rank * (max(math.prod(result) // filters, read) + packing) * direct}
+    pixels = math.prod(result) // filters
+    threads = jit.threads_for(pixels * pairs)
+
+    def idling(rows: int) -> float:
+        """A small image has too few tiles for many threads."""
+        tile = tile_shape(rows, filters)
+        return max(1, threads / (ceil_div(rows, tile.rows) * ceil_div(filters, tile.columns)))
+
+    times = {0: pairs * 3**rank * (max(pixels, read) + packing) * direct * idling(pixels)}
     for size in (4,) if rank == 1 else (2, 4):
         points, tiles = (size + 2) ** rank, math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
-        times[size] = 1.1 * points * (pairs * (max(tiles, read) + packing) + transforms)
+        times[size] = (
+            1.1 * points * (pairs * (max(tiles, read) + packing) + transforms) * idling(tiles)
+        )
     return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
 
 
@@ -123,9 +133,11 @@ def convolve(
     tile = tile_shape(tiles, filters)
     weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size)
     block = costs.winograd_block_tiles(weights.nbytes)
+    by_rows, preparing = typical(tiles) >= threads * block // 2, costs.TRANSFORM_COST / tile.columns
     row_parts, panel_parts = thread_grid(
-        threads, tiles, weights.count, typical(tiles) >= threads * block // 2
+        threads, tiles, weights.count, by_rows, tile.rows, preparing
     )
+    threads = row_parts * panel_parts
     own = ceil_div(tiles, row_parts)
     blocks = computed(max, 1, round(own / block))
     row_tiles = ceil_div(ceil_div(own, tile.rows), blocks)
