@@ -6,6 +6,7 @@ from backends.terms import assert_within_terms
 from compiler.ways import kernel_names
 
 import mxnet as mx
+from remx.backends.target import target
 
 pytestmark = pytest.mark.needs("llvm")
 
@@ -104,7 +105,8 @@ def test_each_element_has_exactly_its_own_terms(case, plans):
         check(convolve, arrays, layer[2:])
     names = kernel_names(plans)
     assert all(name.startswith("llvm") for name in names), names
-    assert all(any(part in name for name in names) for part in kernels), names
+    if target().width > 4:  # with narrower vectors, other methods are the cheapest
+        assert all(any(part in name for name in names) for part in kernels), names
 
 
 @pytest.mark.parametrize("case", ["strided", "small groups"])

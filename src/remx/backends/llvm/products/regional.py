@@ -98,7 +98,8 @@ def convolve(problem: Problem, epilogue: Epilogue) -> Kernel:
     bands = ceil_div(nbytes, row_parts * max(2 * costs.chunk_bytes(), 2 * weights.nbytes))
     slice_depth = max(costs.slice_depth(), math.isqrt(taps * groups.channels))
     # Few weights stay in cache, and each tile can go through them all.
-    block = arrangement.shape.rows if weights.nbytes <= costs.chunk_bytes() // 2 else _LISTED // 2
+    block = arrangement.shape.rows
+    block *= 1 if weights.nbytes <= costs.chunk_bytes() // 2 else _LISTED // 2 // block
     totals = block * arrangement.shape.columns + WIDTH
     lists = 2 * (2 * _LISTED + 3 * taps * ceil_div(groups.channels, slice_depth))
     staging = ceil_div(totals + lists, LINE_FLOATS) * LINE_FLOATS

@@ -29,9 +29,10 @@ from remx.core.sizes.symbols import computed, table, typical
 from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
-# The products of so many pixels and columns are made, and then added. Tiles divide both.
+# The products of so many pixels and columns are made, and then added. A tile's width divides the
+# columns, but the last tile may reach past the rows.
 _ROWS, _COLUMNS = 48, 384
-_STAGING = _ROWS * _COLUMNS
+_STAGING = (_ROWS + 8) * _COLUMNS
 # In multiply-adds of vectors: adding to a vector of the planes, and waiting for the last pixel's.
 _ADDING_COST, _WAITING_COST = 8, 30
 
@@ -117,17 +118,15 @@ def convolve(problem: Problem, layouts: Layouts, epilogue: Epilogue) -> Kernel:
     threads = jit.threads_for(typical(rows) * math.prod(wide) // WIDTH)
     # Threads that share an image's group each add to planes of their own.
     is_even = typical(batch) % threads == 0 or typical(batch) >= 4 * threads
-    parts = (
-        (threads, 1, 1)
-        if is_even
-        else (1, threads, 1)
-        if groups.number >= threads
-        else (1, 1, threads)
-    )
+    size = batch * groups.number * groups.filters * math.prod(extents)
+    if is_even or groups.number >= threads:
+        parts = (threads, 1, 1) if is_even else (1, threads, 1)
+    else:  # with many, clearing and adding up those would take longer than the products
+        threads = min(threads, max(2, typical(rows) * math.prod(wide) // (8 * typical(size))))
+        parts = 1, 1, threads
     # Each piece of a row of products is at most a vector, and lies within a line and a slab.
     places = np.arange(columns)
     starts = np.flatnonzero((places % run % WIDTH == 0) | (places % _COLUMNS == 0))
-    size = batch * groups.number * groups.filters * math.prod(extents)
     arguments = Arguments(
         epilogue=epilogue.arguments,
         windows=windows,
