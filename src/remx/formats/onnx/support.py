@@ -10,7 +10,7 @@ _INCOMPLETE = {
     *("_contrib_DeformableConvolution", "_contrib_ModulatedDeformableConvolution"),
     *("_contrib_DeformablePSROIPooling", "_contrib_count_sketch", "_contrib_hawkesll"),
     *("_contrib_index_copy", "_linalg_makediag", "_linalg_maketrian", "_linalg_potri"),
-    *("_linalg_sumlogdiag", "CTCLoss"),
+    *("_linalg_sumlogdiag", "_linalg_trsm", "CTCLoss", "ROIPooling"),
 }
 _RANDOM = ("_random", "_sample")
 _UNLISTED = ("_np", *_RANDOM)

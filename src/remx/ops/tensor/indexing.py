@@ -330,7 +330,7 @@ class BooleanMask(Gather):
         return around(data, self.axis), np.flatnonzero(indices != 0)
 
     def compute(self, data: np.ndarray, index: np.ndarray) -> np.ndarray:
-        shape = with_dim(data.shape, self.axis % data.ndim, np.count_nonzero(index != 0))
+        shape = with_dim(data.shape, self.axis % data.ndim, int(np.count_nonzero(index != 0)))
         return super().compute(data, index).reshape(shape)
 
     def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:

@@ -93,9 +93,10 @@ class OpNode(TapeNode):
         self.values = values
         self.holds = call.no_holds
         if kept:
-            self.holds = holds = [*self.holds]
+            holds: list[Hold | None] = [*self.holds]
             for position in kept:
                 holds[position] = hold_on(values[position])
+            self.holds = holds
         self.output_count = len(values) - len(parents)
         self.number = next_number()
         self.needs_no_head = call.needs_no_head

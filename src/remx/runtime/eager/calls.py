@@ -82,7 +82,7 @@ class Call:
         if isinstance(op, Embedding) and op.dynamic and not self._is_sparse:
             # Only its gradient is sparse.
             plain = Call(Embedding(input_dim=op.input_dim, output_dim=op.output_dim), types)
-            self.run = lambda _, inputs: plain.run(plain.op, inputs)  # type: ignore[method-assign]
+            self.run = lambda op, inputs: plain.run(plain.op, inputs)  # type: ignore[method-assign]
             return
         if op.dynamic or self._is_sparse:
             self.run = self._run_now  # type: ignore[method-assign]

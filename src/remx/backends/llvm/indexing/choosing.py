@@ -27,7 +27,7 @@ _kernels: LRU[Kernel] = LRU(256)
 def choose(weights: np.ndarray, draws: np.ndarray) -> np.ndarray:
     use_pool()
     threads = min(jit.threads_for(2 * weights.size + 16 * draws.size), len(weights))
-    key = weights.dtype, *weights.shape, draws.shape[1], threads
+    key = weights.dtype, len(weights), weights.shape[1], draws.shape[1], threads
     kernel = _kernels.get(key) or _kernels.put(key, _kernel(*key))
     chosen = empty(draws.shape, int32)
     kernel.run_once(np.ascontiguousarray(weights), draws, chosen)
