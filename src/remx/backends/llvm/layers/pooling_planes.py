@@ -48,7 +48,8 @@ class _Writer(Writer):
     def __init__(self, routes: bool, dtype: DType, arguments: Arguments) -> None:
         k = Builder([dtype] * (2 + routes), arguments)
         super().__init__(k, k.arguments)
-        self.routes, self.size, self.count = routes, math.prod(self.sizes), math.prod(self.counts)
+        self.routes = routes
+        self.size, self.count = (k.integer(math.prod(dims)) for dims in (self.sizes, self.counts))
         # A vector, from which each plane takes its own lane.
         self.found = k.scratch.plus_bytes(8 * WIDTH * k.thread)
 
