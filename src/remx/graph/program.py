@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from remx.core.types import PartialType, TensorType
+from remx.core.types import PartialType, TensorType, is_known
 from remx.graph import autocast
 from remx.graph.builder import GraphBuilder, expand_as
 from remx.graph.inference import infer_dtypes, infer_shapes
@@ -64,7 +64,7 @@ class ProgramBuilder:
 def resolve_open_dimensions(graph: Graph, types: Sequence[TensorType]) -> Graph:
     """Fills in attributes such as `zeros(shape=(0, 10))` from how their results are used."""
     kinds = {kind for kind in {type(node.op) for node in graph.nodes} if kind.defines("resolved")}
-    if not kinds:
+    if all(is_known(node.op.shapes()) for node in graph.nodes if type(node.op) in kinds):  # type: ignore[arg-type]
         return graph
     shapes = infer_shapes(graph, {value: type_.shape for value, type_ in zip(graph.inputs, types)})
     nodes = [
