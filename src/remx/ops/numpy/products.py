@@ -36,6 +36,7 @@ class _Product(NumpyOp, MatMul):
     inputs = ("a", "b")
     compute = Op.compute
     gradient = Op.gradient
+    shortcut = Op.shortcut
 
     def paired(self, a_rank: int, b_rank: int) -> tuple[Sequence[int], Sequence[int]]:
         """The axes of a and of b that are summed over, in pairs and not negative."""
