@@ -95,13 +95,8 @@ class Panels:
     def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
         batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
         depth = self.shape[self.depth_axis] * self._planes
-        shape = (
-            math.prod(batch),
-            self.count,
-            _points(self.winograd, self._is_line) + taps,
-            depth,
-            self.columns,
-        )
+        packed_taps = _points(self.winograd, self._is_line) + taps
+        shape = math.prod(batch), self.count, packed_taps, depth, self.columns
         panels = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
         columns = np.moveaxis(target, self.column_axis, 0)
         for number in range(self.count):
