@@ -22,7 +22,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.numpy.promotion import NumpyOp, counted, promoted
 from remx.ops.primitives.linear import Linear
-from remx.ops.primitives.matmul import MatMul
+from remx.ops.primitives.matmul import MatMul, plain_product
 from remx.ops.primitives.summation import VECTOR_RUN
 from remx.ops.tensor.reduce import accumulator, distinct_axes, reduced_shape
 from remx.ops.tensor.reshaping import with_dim
@@ -35,6 +35,7 @@ class _Product(NumpyOp, MatMul):
 
     inputs = ("a", "b")
     compute = Op.compute
+    shortcut = Op.shortcut
     gradient = Op.gradient
     shortcut = Op.shortcut
 
@@ -79,7 +80,8 @@ class NumpyDot(_Contraction):
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
         is_plain = all(len(t.shape) in (1, 2) and t.dtype in (float32, float64) for t in types)
-        return np.matmul if is_plain and types[0].shape[-1] <= VECTOR_RUN else None
+        is_short = is_plain and types[0].shape[-1] <= VECTOR_RUN
+        return plain_product(types) or (np.matmul if is_short else None)
 
 
 class TensorDot(_Contraction):
