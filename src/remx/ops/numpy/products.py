@@ -35,7 +35,6 @@ class _Product(NumpyOp, MatMul):
 
     inputs = ("a", "b")
     compute = Op.compute
-    shortcut = Op.shortcut
     gradient = Op.gradient
     shortcut = Op.shortcut
 
