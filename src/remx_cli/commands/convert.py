@@ -16,6 +16,7 @@ from remx.core.errors import MXNetError
 from remx.formats.models.named_arrays import save_npz, save_safetensors
 from remx_cli.helpers.checkpoint import locate, read_arrays
 from remx_cli.helpers.model import Model, Shapes, add_model_arguments, load_model
+from remx_cli.helpers.onnx_file import read_onnx
 from remx_cli.helpers.output import Report
 from remx_cli.helpers.shape_inference import input_shapes
 
@@ -42,7 +43,8 @@ def run(options: argparse.Namespace) -> Report:
     files = locate(options.model, options)
     if files.params is None:
         raise MXNetError(f"there is no {files.prefix}-NNNN.params; name the file with --params")
-    arrays = {name: array.asnumpy() for name, array in read_arrays(files.params).items()}
+    stored = read_onnx(files.params).arrays if files.is_onnx else read_arrays(files.params)
+    arrays = {name: array.asnumpy() for name, array in stored.items()}
     _WRITERS[extension](options.out, arrays)
     return {"file": options.out, "format": extension[1:], "arrays": len(arrays)}
 
@@ -50,6 +52,8 @@ def run(options: argparse.Namespace) -> Report:
 def _to_onnx(options: argparse.Namespace) -> Report:
     export_model = importlib.import_module("mxnet.onnx").export_model
     model = load_model(options)
+    if Path(options.out).resolve() == Path(str(model.files.graph)).resolve():
+        raise MXNetError(f"{options.out} would overwrite the model")
     shapes = input_shapes(model, options.shape)
     types = model.types(shapes)
     sizes = {name: shapes[name] for name in model.inputs}

@@ -1,4 +1,4 @@
-"""List a checkpoint's layers, shapes and parameters, or a .rec file's records and labels."""
+"""List a model's layers, shapes and parameters, or a .rec file's records and labels."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from remx_cli.helpers.output import Report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    about = "a checkpoint's prefix, folder or either file; a file from nd.save; or a .rec file"
+    about = "a checkpoint's prefix, folder or either file; a file from nd.save; .onnx; or .rec"
     parser.add_argument("file", metavar="FILE", help=about)
     add_model_arguments(parser, positional=False)
     parser.add_argument("--sheet", metavar="OUT.png", help="write a .rec file's contact sheet")

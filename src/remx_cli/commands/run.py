@@ -72,6 +72,8 @@ class _Reader:
         arrays = {
             name: input_files.read_array(x) for name, x in files.items() if input_files.is_array(x)
         }
+        if self.model.files.is_onnx:  # whose scalars have one axis here
+            arrays = {name: np.atleast_1d(array) for name, array in arrays.items()}
         for name in arrays.keys() & self.given.keys():
             if self.given[name] not in (arrays[name].shape, (1, *arrays[name].shape)):
                 raise MXNetError(f"{files[name]} is {shape_text(arrays[name].shape)}, not --shape")

@@ -1,4 +1,7 @@
-"""Finds and reads a checkpoint's two files, given its prefix, its folder or either file."""
+"""Finds and reads a checkpoint's two files, given its prefix, its folder or either file.
+
+An .onnx file stands for both.
+"""
 
 import argparse
 import re
@@ -18,6 +21,7 @@ class Files(NamedTuple):
     prefix: str
     graph: Path | None
     params: Path | None
+    is_onnx: bool = False
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +40,10 @@ def _epochs(prefix: str) -> dict[int, Path]:
 def locate(model: str, options: argparse.Namespace) -> Files:
     path, prefix = Path(model), model
     graph = params = None
+    if path.suffix.lower() == ".onnx" and not (path.is_dir() or Path(model + _GRAPH).is_file()):
+        if options.params or options.epoch is not None:
+            raise MXNetError("--params and --epoch are only for checkpoints")
+        return Files(str(path.with_suffix("")), path, path, is_onnx=True)
     if path.is_dir() and not Path(model + _GRAPH).is_file():
         graphs = sorted(path.glob(f"*{_GRAPH}"))
         if len(graphs) != 1:

@@ -1,9 +1,10 @@
-"""A checkpoint that is ready to predict: which variables are inputs, and which shapes they take."""
+"""A model that is ready to predict: which variables are inputs, and which shapes they take."""
 
 import argparse
 import difflib
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from remx.core.errors import MXNetError
 from remx.core.types import PartialType, Shape
 from remx_cli.helpers.arguments import named_shape
 from remx_cli.helpers.checkpoint import Files, add_file_arguments, locate, read_arrays
+from remx_cli.helpers.onnx_file import Declared, read_onnx
 from remx_cli.helpers.output import shapes_text
 
 Shapes = Mapping[str, Shape]
@@ -29,7 +31,7 @@ Arrays = Mapping[str, np.ndarray]
 
 def add_model_arguments(parser: argparse.ArgumentParser, positional: bool = True) -> None:
     if positional:
-        about = "a checkpoint's prefix, its folder, or either of its files"
+        about = "an .onnx file; or a checkpoint's prefix, its folder, or either of its files"
         parser.add_argument("model", metavar="MODEL", help=about)
     add_file_arguments(parser)
     parser.add_argument(
@@ -69,19 +71,41 @@ class Model:
                 f"there is no {files.prefix}-symbol.json for {files.params}; "
                 "a Gluon block writes both files with export()"
             )
-        self.files, self.symbol = files, sym.load(files.graph)
-        about = json.loads(files.graph.read_bytes(), strict=False).get("attrs", {})
-        np_shape = bool(about.get("is_np_shape", [0, 0])[1])
-        self.saved_by: int | None = about.get("mxnet_version", [0, None])[1]
-        if np_shape:
-            set_np_shape(True)
-            self.symbol = sym.load(files.graph)
-        if layers:
-            self.symbol = sym.Group([_layer(self.symbol, name) for name in layers])
+        self.files = files
+        self.declared: Declared = {}
+        if files.is_onnx:
+            self._read_onnx(files.graph, layers)
+        else:
+            self._read_checkpoint(files.graph, files.params, layers)
+
+    def _take(self, symbol: sym.Symbol, layers: list[str], np_shape: bool) -> dict[str, None]:
+        """Gives the names of the variables."""
+        self.symbol = sym.Group([_layer(symbol, name) for name in layers]) if layers else symbol
         self.interface = Interface(self.symbol, np_shape)
         self.nodes = ordered(self.symbol._heads)
-        variables = dict.fromkeys(self.symbol.list_inputs())
-        stored = {} if files.params is None else read_arrays(files.params)
+        self.outputs = self.symbol.list_outputs()
+        return dict.fromkeys(self.symbol.list_inputs())
+
+    def _read_onnx(self, path: Path, layers: list[str]) -> None:
+        file = read_onnx(path)
+        variables, self.saved_by = self._take(file.symbol, layers, False), file.producer
+        self.arrays = {name: x for name, x in file.arrays.items() if name in variables}
+        self.inputs = [name for name in file.inputs if name in variables]
+        self.declared = {name: x for name, x in file.declared.items() if name in variables}
+        self.outputs = self.outputs if layers else file.outputs
+        self.labels: set[str] = set()
+        self.missing: list[str] = []
+
+    def _read_checkpoint(self, graph: Path, params: Path | None, layers: list[str]) -> None:
+        symbol = sym.load(graph)
+        about = json.loads(graph.read_bytes(), strict=False).get("attrs", {})
+        np_shape = bool(about.get("is_np_shape", [0, 0])[1])
+        self.saved_by = _release(about.get("mxnet_version", [0, None])[1])
+        if np_shape:
+            set_np_shape(True)
+            symbol = sym.load(graph)
+        variables = self._take(symbol, layers, np_shape)
+        stored = {} if params is None else read_arrays(params)
         weights = {node.name for node in Network(self.symbol, None).weights}
         self.labels = self._labels(weights)
         # Some checkpoints hold the last training batch too.
@@ -90,7 +114,6 @@ class Model:
         absent = [name for name in variables if name not in self.arrays]
         self.missing = [name for name in absent if name in weights]
         self.inputs = [name for name in absent if name not in weights and name not in self.labels]
-        self.outputs = self.symbol.list_outputs()
 
     def _labels(self, weights: set[str]) -> set[str]:
         read = {node.name for node, _ in self.symbol._heads}
@@ -145,6 +168,12 @@ class Model:
             return [output.asnumpy() for output in executor.forward()]
 
         return predict
+
+
+def _release(version: int | None) -> str:
+    if version is None:
+        return "0.8 or older"
+    return f"{version // 10000}.{version // 100 % 100}.{version % 100}"
 
 
 def _layer(symbol: sym.Symbol, name: str) -> sym.Symbol:

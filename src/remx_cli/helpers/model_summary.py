@@ -1,4 +1,4 @@
-"""`remx inspect` for a checkpoint, or for either of its files alone."""
+"""`remx inspect` for a model, or for either of a checkpoint's files alone."""
 
 import argparse
 import math
@@ -64,7 +64,8 @@ def describe(options: argparse.Namespace) -> Report:
         "kind": "model",
         "graph": str(files.graph),
         "params": files.params and str(files.params),
-        "saved_by": _release(model.saved_by),
+        "saved_by": model.saved_by,
+        "format": "onnx" if files.is_onnx else "mxnet",
         "inputs": {name: given.get(name) for name in model.inputs},
         "labels": sorted(model.labels),
         "outputs": {n: _plain(shapes[x]) for n, x in zip(model.outputs, model.symbol._heads)},
@@ -75,12 +76,6 @@ def describe(options: argparse.Namespace) -> Report:
 
 def _plain(shape: Shape | None) -> list[int | None] | None:
     return None if shape is None else [None if size is UNKNOWN else size for size in shape]
-
-
-def _release(version: int | None) -> str:
-    if version is None:
-        return "0.8 or older"
-    return f"{version // 10000}.{version // 100 % 100}.{version % 100}"
 
 
 def _arrays(files: Files) -> Report:
@@ -109,11 +104,12 @@ def show(report: Report) -> str:
         (x["name"], x["operator"], " ".join(map(shape_text, x["outputs"][:3])), x["parameters"])
         for x in report["layers"]
     ]
+    maker = "MXNet " * (report["format"] == "mxnet")
     return "\n".join(
         [
             table(("layer", "operator", "output", "parameters"), layers),
             "",
-            f"graph       {report['graph']}, from MXNet {report['saved_by']}",
+            f"graph       {report['graph']}, from {maker}{report['saved_by']}",
             f"weights     {report['params'] or 'not found'}",
             f"inputs      {shapes_text(report['inputs'])}",
             f"outputs     {shapes_text(report['outputs'])}",

@@ -8,8 +8,9 @@ from pathlib import Path
 from mxnet.symbol.composition import abridged
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape, is_known
-from remx_cli.helpers.model import Model
-from remx_cli.helpers.output import shape_text
+from remx_cli.helpers.model import Model, Shapes
+from remx_cli.helpers.onnx_file import likely_shapes
+from remx_cli.helpers.output import shape_text, shapes_text
 
 # The usual sizes of images, the commonest first.
 _SIDES = (224, 112, 299, 227, 256, 128, 96, 64, 48, 32, 28, 24, 12, 100, 160, 320, 416, 512, 640)
@@ -31,6 +32,7 @@ def input_shapes(
 ) -> dict[str, Shape]:
     """A shape for every input: given, recorded, or else guessed with a warning."""
     shapes = recorded(model) | named(model, given)
+    shapes |= _along_declared_axes(model, shapes, quiet)
     open_inputs = [name for name in model.inputs if name not in shapes]
     if open_inputs and not model.accepts(shapes):
         first = open_inputs[0]
@@ -49,8 +51,24 @@ def input_shapes(
     return shapes | {name: types[name].shape or () for name in model.inputs}
 
 
+def _along_declared_axes(model: Model, shapes: Shapes, quiet: bool) -> dict[str, Shape]:
+    """For the other inputs of an ONNX model."""
+    likely = list(likely_shapes(model.declared, shapes))
+    if all(x == likely[0] for x in likely):
+        return likely[0]
+    guess = next((x for x in likely if model.accepts({**shapes, **x})), {})
+    if guess and not quiet:
+        warnings.warn(f"assuming {shapes_text(guess)}; --shape gives others", stacklevel=1)
+    return guess
+
+
 def recorded(model: Model) -> dict[str, Shape]:
-    """What the variables declare, or the files of SageMaker and the MXNet Model Server."""
+    """What the model declares, or the files of SageMaker and the MXNet Model Server."""
+    if model.files.is_onnx:
+        # An axis that varies may have the name of one that the user gives.
+        is_single = len(model.inputs) == 1
+        fixed = [x for x, axes in model.declared.items() if str not in map(type, axes[is_single:])]
+        return next(likely_shapes({name: model.declared[name] for name in fixed}, {}))
     found = {}
     for value in model.interface.variables.values():
         if shape := value.type.shape:

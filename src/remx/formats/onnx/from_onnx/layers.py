@@ -40,6 +40,9 @@ def _gemm(
 
 @converts("MatMul")
 def matmul(G: Folder, a: Any, b: Any) -> Any:
+    if b.is_weight and b.ndim == 2 <= a.ndim:  # as a layer, it can be quantized
+        rows = G.transpose(b)
+        return G.FullyConnected(a, rows, num_hidden=b.shape[1], no_bias=True, flatten=False)
     if b.ndim <= 2:
         return G.dot(a, b)
     if a.ndim == 1:
