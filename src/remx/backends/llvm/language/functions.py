@@ -1,11 +1,8 @@
 """The `m` of elementwise formulas, on vectors: within a few ulp, and faithful to NaN and infinity."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from remx.backends.llvm.language.values import (
     WIDTH,
@@ -42,6 +39,16 @@ _FORMATS = {
 }
 # In float64, erf is its series up to the first, and rounds to 1 beyond the second.
 _ERF_NEAR, _ERF_FAR = 1, 6
+# Of exp(x**2) erfc(x), in powers of `_erfc_argument(x)`, interpolated at Chebyshev's points.
+# fmt: off
+_ERFC = (
+    0.2214295402299319, 0.16189356804102642, 0.03856057042517277, 0.005588816281778488,
+    0.00019713917790396986, -8.07922035066306e-05, -7.340519336867462e-06, 1.979557384321515e-06,
+    1.6350534220382292e-07, -7.003860617397589e-08, -6.029697235337353e-10, 2.5956378774733615e-09,
+    -2.493910263486517e-10, -4.135042925352335e-11, 8.690727150274638e-12, -1.9882564730424848e-11,
+    2.8295390721824435e-12, 5.153803310046594e-12,
+)
+# fmt: on
 _ERF_NUMERATOR = (
     1.12837915,
     0.189667935,
@@ -72,18 +79,6 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     for coefficient in reversed(coefficients[:-1]):
         total = x.multiply_add(total, coefficient)
     return total
-
-
-@functools.cache
-def _erfc_coefficients() -> list[float]:
-    """Of exp(x**2) erfc(x), in powers of `_erfc_argument(x)`."""
-
-    def scaled(u: float) -> float:
-        x = 24 / (5 * u / 2 + 5.5) - 2
-        return math.exp(x * x) * math.erfc(x)
-
-    chebyshev = np.polynomial.chebyshev
-    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(scaled), 17)))
 
 
 def _erfc_argument(x: Vector) -> Vector:
@@ -241,7 +236,7 @@ class VectorMath:
         size = self.minimum(self.abs(x), _ERF_FAR)
         terms = [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(18)]
         near = size * _polynomial(size * size, [2 / math.sqrt(math.pi) * t for t in terms])
-        rest = self.exp(-size * size) * _polynomial(_erfc_argument(size), _erfc_coefficients())
+        rest = self.exp(-size * size) * _polynomial(_erfc_argument(size), _ERFC)
         return self.where(size < _ERF_NEAR, near, 1 - rest).intrinsic("copysign", x)
 
     def erf(self, x: Vector) -> Vector:
