@@ -31,7 +31,8 @@ test-old-numpy: .venv-old/ready
 	$(TEST_ENV) .venv-old/bin/python $(PYTEST)
 
 test-avx2: $(VENV)/ready
-	REMX_MAX_ISA=AVX2 $(TEST_ENV) $(VENV)/bin/python $(PYTEST) tests/backends tests/compiler
+	REMX_MAX_ISA=AVX2 $(TEST_ENV) $(VENV)/bin/python $(PYTEST) tests/backends tests/compiler \
+		$(addprefix tests/precision/test_narrow_kernels.py::test_,products_of_codes winograd_on_codes_is_exact)
 
 # Too long for CI. ONEDNN is a prefix that holds another oneDNN 3.x, such as conda-forge's:
 #     micromamba create -p PREFIX -c conda-forge onednn

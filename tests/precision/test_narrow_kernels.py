@@ -64,6 +64,30 @@ def test_products_of_codes(case, dtype, plans):
     assert read == [{"odd channels": 4, "grouped": 4, "depthwise": 1}.get(case, code_bytes())]
 
 
+@pytest.mark.needs("llvm")
+@pytest.mark.parametrize("channels", [70, 1826])
+def test_winograd_on_codes_is_exact(channels, plans):
+    """The first filter's sums come near 2 ** 29."""
+    if code_bytes() != 2:
+        pytest.skip("only products of 16 bits take it")
+    rng = np.random.default_rng(0)
+    data, weight = (
+        rng.integers(250, 256, (1, channels, 13, 11)),
+        rng.integers(-127, 128, (45, channels, 3, 3)),
+    )
+    weight[0], weight[1, :, ::2] = -127, 127
+    options = {"kernel": (3, 3), "pad": (1, 0), "num_filter": 45, "no_bias": True}
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(data[0], [(0, 0), (1, 1), (0, 0)]), (3, 3), (1, 2)
+    )
+    expected = np.tensordot(weight.astype("f8"), windows.astype("f8"), ([1, 2, 3], [0, 3, 4]))
+    ends = [mx.nd.array([end]) for end in (-1, 1)]
+    codes = mx.nd.array(data, dtype="uint8"), mx.nd.array(weight, dtype="int8")
+    found = mx.nd.contrib.quantized_conv(*codes, None, *ends, *ends, **options)[0]
+    np.testing.assert_array_equal(found.asnumpy()[0], expected.astype("f4"))
+    assert "llvm:convolution:winograd2" in kernel_names(plans)
+
+
 def check_bfloat16(case):
     def function(F, x, w):
         return [F.tanh(layer(F, case, x, w) * 0.03125)]

@@ -167,7 +167,7 @@ class _ShiftedBytes(_Bytes):
         return lambda word: (word.reinterpret(Words) ^ signs).reinterpret(Vector)
 
 
-FLOAT32 = Arithmetic()
+FLOAT32, INT16 = Arithmetic(), _Int16()
 
 
 def plain_arithmetic(dtype: DType) -> Arithmetic:
@@ -182,7 +182,7 @@ def arithmetic_for(data: DType) -> Arithmetic | None:
     if is_bfloat16(data):
         return _Bfloat16() if target().multiplies_bfloat16 else None
     if data == int16:
-        return _Int16() if target().has(_MULTIPLYING_PAIRS[WIDTH][0]) else None
+        return INT16 if target().has(_MULTIPLYING_PAIRS[WIDTH][0]) else None
     if data not in (int8, uint8) or not target().multiplies_int8:
         return None
     is_unsigned = not target().is_arm or (data == uint8 and target().has("i8mm"))

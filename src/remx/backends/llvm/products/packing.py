@@ -13,7 +13,7 @@ from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
-from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
+from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
 from remx.core.layout import Strides
@@ -40,6 +40,7 @@ class Panels:
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
     with outputs of `winograd` pixels a side, the taps are those of the transformed filter and
     then the plain ones, and the channels' scales follow; a volume's planes count as depth.
+    In integers there are only the transformed taps.
     A step of depth is a word, which may hold several numbers. If the arithmetic shifts, or zeros
     may be skipped, the sums for data of zeros follow, negated, as [matrix][panel][columns].
     """
@@ -82,7 +83,8 @@ class Panels:
 
     @property
     def nbytes(self) -> int:
-        taps = _points(self.winograd, self._is_line) + math.prod(self.shape[self._tap_axes])
+        taps = _points(self.winograd, self._is_line)
+        taps += 0 if taps and self.arithmetic == INT16 else math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
@@ -176,7 +178,8 @@ class _Packer(Writer):
 
     def write(self) -> Builder:
         k, columns = self.k, self.columns
-        packed_taps = self.taps + _points(self.winograd, self.is_line)
+        points, is_guarded = _points(self.winograd, self.is_line), self.arithmetic != INT16
+        packed_taps = self.taps + points if is_guarded or not points else points
         order = -1 if self.goes_across else 1
         dims = [self.matrices, *(self.panels, ceil_div(self.depth, WIDTH))[::order]]
         stages = {"transposing": self._stage_runs, "transposing taps": self._stage_taps}
@@ -199,11 +202,13 @@ class _Packer(Writer):
             number = matrix * self.panels + panel
             word = first // self.arithmetic.per_word
             target = k.operands[1] + (number * packed_taps * self.words + word) * columns
-            if self.winograd:
+            if self.winograd and is_guarded:
                 self._write_transformed(panel, first, steps, target)
+            elif self.winograd:
+                self._write_transformed_codes(steps, target)
             else:
                 self._write_plain(steps, target)
-        if self.winograd:
+        if self.winograd and is_guarded:
             k.fence()
             end = k.operands[1] + self.panels * packed_taps * self.depth * columns
             self.scales.write(end, self.taps * self.width)
@@ -301,6 +306,16 @@ class _Packer(Writer):
                     numbers[1:] = [(s < steps).choose(x, 0) for s, x in zip(own[1:], numbers[1:])]
                     cell = target + (tap * self.words + word) * columns + lane
                     cell.store(self.arithmetic.word(numbers))
+
+    def _write_transformed_codes(self, steps: Int, target: Pointer) -> None:
+        k, columns = self.k, self.columns
+        for word, vector in k.cells([(0, steps // 2), (0, self.vectors)]):
+            starts = (self.staged + (2 * word + i) * self.taps * columns for i in (0, 1))
+            squares = (load_square(start + vector * WIDTH, 3, columns) for start in starts)
+            pair = (itertools.chain(*both_ways(Transforms(2).filter, x)) for x in squares)
+            for point, numbers in enumerate(zip(*pair)):
+                cell = target + (point * self.words + word) * columns + vector * WIDTH
+                cell.store(self.arithmetic.word([x * 4 for x in numbers]))
 
     def _write_transformed(self, panel: Int, first: Int, steps: Int, target: Pointer) -> None:
         k, columns = self.k, self.columns

@@ -3,6 +3,9 @@
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
 Tiles that the guard refuses are convolved directly.
+
+Codes in 16 bits take F(2, 3) in integers, with weights four times their size. That is exact, and
+needs no guard.
 """
 
 import itertools
@@ -15,7 +18,9 @@ from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
+from remx.backends.llvm.language.narrow import pointer_to
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, Vector, Words
+from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
 from remx.backends.llvm.products.squares import (
@@ -36,12 +41,15 @@ from remx.backends.llvm.products.tiles import (
 )
 from remx.backends.llvm.products.winograd_guard import is_even
 from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.core.dtypes import float32, int16
 from remx.core.sizes.symbols import computed, typical
 from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
 # How many outputs of a refused tile are summed at once.
 _DIRECT_ROWS = 4
+# Four times a sum over this many channels of the largest codes fits in 32 bits.
+MOST_CODED_CHANNELS = 2**29 // (9 * 255 * 128)
 
 
 def fits_squares(windows: Windows) -> bool:
@@ -72,7 +80,12 @@ def as_lines(windows: Windows) -> Windows | None:
 
 
 def best_size(
-    result: Shape, windows: Windows, channels: int, is_weight: bool, direct: float
+    result: Shape,
+    windows: Windows,
+    channels: int,
+    is_weight: bool,
+    direct: float,
+    sizes: Sequence[int] = (2, 4),
 ) -> int:
     """The side of the output tile that should be quickest, or 0 for direct convolution.
 
@@ -91,7 +104,7 @@ def best_size(
         return max(1, threads / (ceil_div(rows, tile.rows) * ceil_div(filters, tile.columns)))
 
     times = {0: pairs * 3**rank * (max(pixels, read) + packing) * direct * idling(pixels)}
-    for size in (4,) if rank == 1 else (2, 4):
+    for size in (4,) if rank == 1 else sizes:
         points, tiles = (size + 2) ** rank, math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         times[size] = (
@@ -113,6 +126,7 @@ class _Form(NamedTuple):
     lines: int
     dilated: bool
     is_line: bool
+    arithmetic: Arithmetic
 
 
 def convolve(
@@ -131,7 +145,10 @@ def convolve(
     filters, grid = result[1], tile_grid(result, windows, size)
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
-    weights = Panels(weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size)
+    arithmetic = INT16 if data.type.dtype == int16 else FLOAT32
+    weights = Panels(
+        weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size, arithmetic
+    )
     block = costs.winograd_block_tiles(weights.nbytes)
     by_rows, preparing = typical(tiles) >= threads * block // 2, costs.TRANSFORM_COST / tile.columns
     row_parts, panel_parts = thread_grid(
@@ -150,8 +167,9 @@ def convolve(
         lines,
         max(dilations[-2:]) > 1,
         is_line(windows),
+        arithmetic,
     )
-    spaced = ceil_div(channels, WIDTH) * WIDTH
+    spaced = ceil_div(channels, WIDTH) * (WIDTH // arithmetic.per_word)
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
     staging = points * sum(planes) + _padded_plane(2 * row_tiles * tile.rows)
     arguments = Arguments(
@@ -190,7 +208,8 @@ class _Writer(Writer):
         k = Builder(epilogue.form.dtypes, arguments)
         stack_operand(k, 0)
         self.form, rank = form, 1 if form.is_line else 2
-        self.points, self.taps = (form.size + 2) ** rank, 3**rank
+        self.is_exact = form.arithmetic == INT16
+        self.points, self.taps = (form.size + 2) ** rank, 0 if self.is_exact else 3**rank
         self.finisher = EpilogueWriter(k, epilogue)
         self.squares = Squares(
             k, k.arguments.squares, k.operands[0], form.size, form.size + 2, form.is_line
@@ -199,6 +218,7 @@ class _Writer(Writer):
             k, k.arguments.results, k.operands[-1], form.size, form.size, form.is_line
         )
         super().__init__(k, k.arguments)
+        self.words = self.channels // form.arithmetic.per_word
         # [point][tile][channel] and [point][tile][filter of one panel]
         self.data = k.scratch + k.thread * self.staging
         self.products = self.data + self.points * self.data_plane
@@ -223,31 +243,38 @@ class _Writer(Writer):
                         with k.when(even > 0):
                             self._multiply(panel, panels, even)
                             self._transform_results(panel, even)
-                        self._convolve_directly(panel, even, last - first)
+                        if not self.is_exact:
+                            self._convolve_directly(panel, even, last - first)
         return k
 
     def _weights(self, panel: Int, tap: Any) -> Pointer:
         taps = panel * (self.points + self.taps) + tap
-        return self.k.operands[1] + taps * self.channels * self.form.tile.columns
+        return self.k.operands[1] + taps * self.words * self.form.tile.columns
 
     def _transform_data(self, first: Int, last: Int) -> Int:
         """Gives the number of tiles that the guard accepts."""
         k, size, ragged = self.k, self.form.size, self.form.ragged_channels
         even, scales = k.variable(k.integer(0)), self._weights(self.panels, 0)
+        pointer, per_word = (
+            pointer_to(int16 if self.is_exact else float32),
+            self.form.arithmetic.per_word,
+        )
         for number in k.range(first, last):
             image, down, across = self.squares.tile(number, self.grid)
             pixels, place = self.squares.pixels(image, down, across), even.value
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel) if ragged else None
-                target = self.data + place * self.spaced + channel
+                target = pointer.of(k, self.data + place * self.spaced) + channel
                 vectors = transformed(
                     k, load_channels(pixels, channel, mask), Transforms(size).data
                 )
                 for point, vector in enumerate(vectors):
-                    (target + point * self.data_plane).store(vector)
+                    (target + point * per_word * self.data_plane).store(vector)
             height, width = self.results.sides(image)
             wanted = height - down * self.results.rows, width - across * size
-            accepted = is_even(k, pixels, scales, self.channels, ragged, wanted)
+            accepted = Flag.of(k, True)
+            if not self.is_exact:
+                accepted = is_even(k, pixels, scales, self.channels, ragged, wanted)
             self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
             even.value = place + accepted
         return even.value
@@ -269,10 +296,10 @@ class _Writer(Writer):
                 first, height = index * least + index.min(spare), least + (index < spare)
                 data = self.data + point * self.data_plane + first * self.spaced
                 for rows in heights(k, height, shape.rows):
-                    tile = Tile(k, rows, shape.vectors)
+                    tile = Tile(k, rows, shape.vectors, self.form.arithmetic)
                     starts = [data + (height - 1).min(r) * self.spaced for r in range(rows)]
                     weights = self._weights(panel, point)
-                    tile.accumulate(starts, weights, self.channels, 1, [readahead])
+                    tile.accumulate(starts, weights, self.words, 1, [readahead])
                     # Rows beyond the height are overwritten by the next tile, or never read.
                     tile.store(self.products + point * self.product_plane + first * shape.columns)
 
@@ -295,8 +322,12 @@ class _Writer(Writer):
             for lane, column, mask in self._lanes(panel):
                 start = self.products + place * self.form.tile.columns + lane
                 square = load_square(start, size + 2, self.product_plane, self.form.is_line)
+                if self.is_exact:  # the sums may wrap around, but the results do not
+                    square = [[x.reinterpret(Words) for x in row] for row in square]
                 with k.contracting():
                     results = both_ways(Transforms(size).result, square)
+                if self.is_exact:
+                    results = [[x.shift_signed(2).to(Vector) for x in row] for row in results]
                 for y, x in itertools.product(range(len(results)), range(size)):
                     cell = column, mask, results[y][x]
                     self._finish(image, down * len(results) + y, across * size + x, cell)
