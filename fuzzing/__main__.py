@@ -111,7 +111,7 @@ def _report(failure: Failure, number: int, options: argparse.Namespace, worker: 
     failure = shrink(failure, lambda model: worker.run(model, ways).failure, options.shrink)
     path = options.scripts / f"seed{options.seed}_graph{number}.py"
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(script(failure, worker.name))
+    path.write_text(script(failure, worker.name), "utf-8")
     line = (
         f"{path}: {failure.kind}, {failure.way}, {worker.name}: {failure.message.splitlines()[0]}"
     )

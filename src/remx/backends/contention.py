@@ -1,11 +1,12 @@
 """Uses fewer threads while other programs are taking the cores.
 
-Pool threads spin while they wait for each other. When one has lost its core, the others spin through
-their whole time slices, and a call takes several times as long as it would on fewer threads.
+Pool threads wait for each other. When one has lost its core, the others wait through a whole time
+slice, and a call takes longer than it would on fewer threads.
 Kernels cut their work into the same parts however many threads run them, so results do not change.
 """
 
 import ctypes
+import sys
 import threading
 import time
 
@@ -18,6 +19,8 @@ _NO_LIMIT = 1 << 30
 
 def scheduler_times() -> tuple[int, int] | None:
     """For how many nanoseconds this thread has run, and waited for a core. Only Linux says."""
+    if sys.platform != "linux":
+        return None
     try:
         with open("/proc/thread-self/schedstat", "rb") as file:
             running, waiting, _ = map(int, file.read().split())

@@ -26,7 +26,8 @@ from remx.backends.target import target
 
 _WORKER_BYTES = ctypes.sizeof(Worker)
 _NULL = "ptr null"
-_FEW_SPINS = 64
+# A wait always spins the first number of times, and is quick if it ends within the second.
+_FEW_SPINS, _QUICK_SPINS = 64, 2048
 
 
 class _Routine(Function):
@@ -108,7 +109,8 @@ def _wait() -> _Routine:
     """Returns when a cell holds a value. A thread that is woken for nothing spins again.
 
     Spinning is in vain while the awaited thread has no core, or waits for this very one. So after a
-    run of misses it is tried ever more rarely, until it succeeds again.
+    run of misses it is tried ever more rarely, until it succeeds quickly. A late success may only mean
+    that the system took the core away meanwhile.
     """
     k = _Routine("wait", pool=Pointer, seat=Pointer, cell=Pointer, value=Int)
     pool, seat, cell, value = k.parameters
@@ -116,7 +118,7 @@ def _wait() -> _Routine:
     for _ in k.while_(lambda: ~k.load(cell).equals(value)):
         k.pause()
         spun.value, n = spun.value + 1, misses.value
-        is_worth_trying = (n < 4) | (n & (n - 1) & 127).equals(0)
+        is_worth_trying = (n < 4) | (n & (n - 1)).equals(0) | (n & 255).equals(0)
         with k.when(spun.value > is_worth_trying.choose(k.get(pool, "spins"), 0).max(_FEW_SPINS)):
             k.set(seat, "seq_cst", asleep=1)
             must_acquire = k.variable(~k.load(cell).equals(value))
@@ -126,7 +128,8 @@ def _wait() -> _Routine:
                 lock = k.get(seat, "lock", Pointer)
                 k.run(k.get(pool, "acquire", Pointer), lock, "i32 1", result="i32")
             spun.value, misses.value = 0, n + 1
-    k.set(seat, misses=(spun.value > _FEW_SPINS).choose(0, misses.value))
+    was_quick = (spun.value > _FEW_SPINS) & (spun.value < _QUICK_SPINS)
+    k.set(seat, misses=was_quick.choose(0, misses.value))
     return k
 
 
