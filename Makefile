@@ -51,7 +51,7 @@ test-configurations: $(VENV)/ready .venv-without-onednn-cpu-gomp/ready .venv-wit
 
 # Too long for CI. docs/platforms.md says what these need. NUMPY= takes the newest.
 NUMPY ?= 1.23
-PLATFORM_TESTS ?= tests/backends tests/compiler tests/core tests/data tests/formats
+PLATFORM_TESTS ?= tests/backends tests/compiler tests/core tests/data tests/formats tests/precision/test_narrow_kernels.py
 PROGRAMS ?= 2000
 
 test-windows test-arm: test-%: $(VENV)/ready

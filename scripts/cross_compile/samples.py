@@ -31,6 +31,8 @@ _LAYERS: list[tuple[Callable[[], Any], Sequence[int], bool]] = [
     (_pooled_convolution, (2, 32, 12, 16), True),
     (lambda: nn.Conv2D(1, 5), (1, 1, 64, 64), False),
     (lambda: nn.Conv2DTranspose(3, 4, 2), (1, 64, 16, 16), False),
+    (lambda: nn.Conv2D(64, 2, 4), (1, 64, 14, 14), False),
+    (lambda: nn.MaxPool2D(2, 3), (8, 64, 5, 5), False),
     (lambda: nn.Dense(64, activation="tanh"), (1, 256), False),
     (lambda: nn.AvgPool2D(2), (1, 1, 64, 64), False),
     (lambda: nn.LayerNorm(), (64, 70), False),
@@ -43,6 +45,9 @@ _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: F.contrib.BilinearResize2D(x, height=40, width=40), (1, 16, 16, 16)),
     (lambda F, x: F.transpose(x), (300, 300)),
     (lambda F, x: F.slice(x, (0, 0), (None, None), (1, 3)), (300, 300)),
+    (lambda F, x: F.ROIPooling(x, F.zeros((8, 5)), (4, 4), 1), (1, 32, 16, 16)),
+    (lambda F, x: F.cumsum(x, axis=1), (64, 300)),
+    (lambda F, x: F.linalg.trsm(x, x), (64, 8, 8)),
     (lambda F, x: F.contrib.box_nms(x), (2, 300, 6)),
     (lambda F, x: F.CTCLoss(x, F.ones((4, 5))), (30, 4, 20)),
     (lambda F, x: F.erf(F.exp(x.astype("float64"))).astype("float16"), (64, 1001)),
@@ -74,6 +79,7 @@ def _outside_plans() -> None:
     _call(layer, (48, 256), trains=True)
     mx.gluon.Trainer(layer.collect_params(), "adam").step(1)
     mx.nd.sparse.dot(mx.nd.array(np.eye(512)).tostype("csr"), mx.nd.ones((512, 64)))
+    mx.nd.random.multinomial(mx.nd.ones((64, 1024)) / 1024, 16)
     selection.peak_gflops(steps=1, runs=1)
     kernels = selection.data_kernels()
     assert kernels is not None

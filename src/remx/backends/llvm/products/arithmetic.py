@@ -144,7 +144,8 @@ class _Bytes(_Integers):
     is_unsigned: bool
 
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
-        kind, name = Words, f"x86.avx512.vpdpbusd.{32 * WIDTH}"
+        kind: type[Lanes] = Words
+        name = f"x86.avx512.vpdpbusd.{32 * WIDTH}"
         if target().is_arm:
             kind, name = _Quads, f"aarch64.neon.{'us' if self.is_unsigned else 's'}dot.v4i32.v16i8"
         if not self.is_unsigned:  # only the last can be a lane
@@ -176,7 +177,7 @@ def plain_arithmetic(dtype: DType) -> Arithmetic:
 
 
 def arithmetic_for(data: DType) -> Arithmetic | None:
-    """None if the processor lacks the instruction. Its substitutes would be slow, or saturate."""
+    """None if the processor lacks the instruction."""
     if data in (float32, float64):
         return plain_arithmetic(data)
     if is_bfloat16(data):
