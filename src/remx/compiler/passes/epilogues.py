@@ -6,7 +6,7 @@ from remx.backends.selection import is_loadable
 from remx.compiler.passes.loops import CanLoop, Compiles, loop_test
 from remx.core.dtypes import float32, float64
 from remx.core.sizes.symbols import matches
-from remx.core.types import TensorType
+from remx.core.types import Shape, TensorType
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value, subgraph
@@ -105,8 +105,16 @@ def _tails_of_products(graph: Graph) -> set[Value]:
     return tails
 
 
-def _follows_reshape(operand: Value, value: Value, space: tuple[int, ...]) -> bool:
-    return value.type.shape in (space, operand.type.shape) or operand.type.size == 1
+def _follows_reshape(operand: Value, value: Value, space: Shape) -> bool:
+    shape = value.type.shape
+    if matches(shape, space) or matches(shape, operand.type.shape) or operand.type.size == 1:
+        return True
+    return _is_row(operand.type.shape, space) and matches(shape[-1:], space[-1:])
+
+
+def _is_row(shape: Shape, space: Shape) -> bool:
+    """Such as a bias, which is added after a product's rows have got their axes back."""
+    return matches(shape, (*[1] * (len(shape) - 1), space[-1]))
 
 
 def _fuse(F: GraphBuilder, nodes: Sequence[Node]) -> None:
@@ -132,9 +140,10 @@ def _with_epilogue(F: GraphBuilder, nodes: Sequence[Node]) -> list[Operand]:
             for value in values:
                 if value not in made:
                     extra = F.operand(value)
-                    if previous.type.shape != type_.shape:
-                        is_whole = value.type.shape == previous.type.shape
-                        extra = extra.reshape(type_.shape if is_whole else ())
+                    if not matches(previous.type.shape, type_.shape):
+                        is_whole = matches(value.type.shape, previous.type.shape)
+                        row = type_.shape[-1:] if _is_row(extra.shape, type_.shape) else ()
+                        extra = extra.reshape(type_.shape if is_whole else row)
                     extras.append(extra)
                     tail_inputs.append(Value(extra.type))
                 operands.append(made.get(value, tail_inputs[-1]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 
+from remx.core.dtypes import float32, float64
 from remx.core.sizes.symbols import hashable
 from remx.graph.builder import expand_as
 from remx.graph.emitter import Operand
@@ -61,6 +62,8 @@ def simplify(graph: Graph) -> Graph:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if isinstance(op, _Power) and op.scalars == (2,):
             return [F.square(F[node.inputs[0]])]
+        if isinstance(op, _Power) and op.scalars == (3,) and type_.dtype in (float32, float64):
+            return [F.square(F[node.inputs[0]]) * F[node.inputs[0]]]  # as in GELU by tanh
         if isinstance(op, AddN) and type_.dtype.itemsize != 2 and _adds_in_pairs(graph, node):
             return [sum((F[term] for term in node.inputs[1:]), F[node.inputs[0]])]
         return None

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from remx.core.sizes.symbols import symbols_in, typical
 from remx.graph.ir import Graph, Node, Value, subgraph
 from remx.graph.rewrite import checked
-from remx.ops.primitives.rescaling import LargestMagnitude
+from remx.ops.primitives.rescaling import WeightReduction
 
 
 class Recipe(NamedTuple):
@@ -34,7 +34,7 @@ def hoist(graph: Graph, weights: frozenset[int]) -> tuple[Graph, list[Recipe]]:
     of_weights: set[Value] = set()  # whatever their role
     for node in graph.nodes:
         if node.outputs[0] in invariant:
-            if isinstance(node.op, LargestMagnitude) or not of_weights.isdisjoint(node.inputs):
+            if isinstance(node.op, WeightReduction) or not of_weights.isdisjoint(node.inputs):
                 of_weights.update(node.outputs)
         else:
             for value in (*_weight_operands(node), *filter(of_weights.__contains__, node.inputs)):

@@ -22,6 +22,8 @@ from remx.graph.op import find_op
 
 # A weight may be packed differently for different input shapes.
 _FORMS_OF_ONE_WEIGHT = 4
+# A form of a part of it counts for its share, which is rounded up to one in so many.
+_SHARES = 64
 
 Conversion = Callable[[np.ndarray], np.ndarray]
 
@@ -67,7 +69,7 @@ class Derived:
         storage = tensors[self.sources[0]].storage
         is_first = storage.derived is None
         if storage.derived is None:
-            storage.derived = LRU(_FORMS_OF_ONE_WEIGHT)
+            storage.derived = LRU(_FORMS_OF_ONE_WEIGHT * _SHARES)
         found = storage.derived.get(self.key)
         if found is None or found.stamps != stamps:
             is_only_packed = arrays[self.sources[0]] is UNREAD
@@ -76,7 +78,9 @@ class Derived:
             else:
                 given = [(arrays[position], tensors[position]) for position in self.sources]
                 memory = self._make([x.read() if array is UNREAD else array for array, x in given])
-            found = storage.derived.put(self.key, Prepared(memory, stamps))
+            share = -(-_SHARES * self.place.type.size // max(tensors[self.sources[0]].type.size, 1))
+            found = Prepared(memory, stamps)
+            storage.derived.put(self.key, found, min(max(share, 1), _SHARES))
             if is_only_packed and is_first:
                 release_idle()  # what loading the network has left would never be used again
         return found

@@ -31,8 +31,11 @@ class Encode(GivenDtype, _Rescaling):
     saturates = True
     dtype: DType
 
+    def limits(self) -> tuple[int, int]:
+        return _LIMITS[self.dtype]
+
     def formula(self, m: Math, data: Number) -> Number:
-        low, high = map(float, _LIMITS[self.dtype])
+        low, high = map(float, self.limits())
         data = m.where(data > low, data, low)
         return m.rint(m.where(data < high, data, high))
 
@@ -55,9 +58,9 @@ class AddDecoded(_Rescaling):
         return codes * step + term
 
 
-class LargestMagnitude(NoGradient):
-    """The largest absolute value over `axes`, which are kept. It is for weights: a Plan computes it
-    once, where it would compute another reduction at every call."""
+class WeightReduction(NoGradient):
+    """Over `axes`, which are kept. A Plan computes it once for a weight, where it would compute
+    another reduction at every call."""
 
     hoistable = True
     axes: Ints
@@ -65,5 +68,14 @@ class LargestMagnitude(NoGradient):
     def shapes(self, data: Shape) -> Shape:
         return reduced_shape(data, self.axes, True)
 
+
+class SumOfCodes(GivenDtype, WeightReduction):
+    dtype = int32
+
+    def compute(self, data: np.ndarray) -> np.ndarray:
+        return data.sum(self.axes, np.int64)
+
+
+class LargestMagnitude(WeightReduction):
     def compute(self, data: np.ndarray) -> np.ndarray:
         return np.abs(data).max(self.axes, initial=0)

@@ -15,6 +15,8 @@ from remx.ops.primitives.windows import Windows
 # Up to this many, an image is given a border, so that one tap reads a whole line of a window.
 FEW_CHANNELS = 4
 _MOST_TABLE_ENTRIES = 1 << 24
+# How many windows NumPy adds up at once.
+_RUN = 256
 
 
 class Rows(NamedTuple):
@@ -92,16 +94,30 @@ def window_table(
 
 def _tap_offsets(windows: Windows, pixel_stride: int) -> np.ndarray:
     """From the last axis to the first, in sums whose inner loops run over whole lines of it."""
-    offsets: np.ndarray = np.zeros(1, np.int32)
+    offsets: Any = None
     taps, stride, inner = math.prod(windows.kernel), pixel_stride, 1
     for size, count, kernel, step, dilation, before in reversed(list(zip(*windows))):
         positions = np.arange(taps) // inner % kernel * dilation - before
-        cells = np.add.outer(np.arange(0, count * step, step), positions)
-        own = np.where((cells >= 0) & (cells < size), cells * stride, -1).astype(np.int32)
-        whole = np.tile(own, max(offsets.size // taps, 1))
-        is_padded = own.min() < 0 or offsets.min() < 0
-        offsets = (
-            np.where((whole | offsets) < 0, -1, whole + offsets) if is_padded else whole + offsets
-        )
-        offsets, stride, inner = offsets.reshape(-1), stride * size, inner * kernel
+        own = _along_axis(positions, count, step, size, stride)
+        if offsets is not None:
+            is_padded = own.min() < 0 or offsets.min() < 0
+            whole = np.tile(own, offsets.size // taps)
+            own = whole + offsets
+            if is_padded:
+                own[(whole | offsets) < 0] = -1
+        offsets, stride, inner = own.reshape(-1), stride * size, inner * kernel
     return offsets
+
+
+def _along_axis(positions: np.ndarray, count: int, step: int, size: int, stride: int) -> np.ndarray:
+    """[window][tap], in one pass. A recording has many windows, and only its ends meet padding."""
+    run = min(count, _RUN)
+    pattern = np.add.outer(np.arange(0, run * step, step), positions) * stride
+    starts = np.arange(0, count * step, run * step) * stride
+    own = np.add.outer(starts.astype(np.int32), pattern.astype(np.int32))
+    own = own.reshape(-1, len(positions))[:count]
+    first, last = (max(0, -(x // step)) for x in (positions.min(), positions.max() - size))
+    for ends in (slice(first), slice(last, None)):
+        cells = np.add.outer(np.arange(*ends.indices(count)) * step, positions)
+        own[ends][(cells < 0) | (cells >= size)] = -1
+    return own

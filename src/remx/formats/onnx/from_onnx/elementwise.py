@@ -130,7 +130,7 @@ def _mean(G: Folder, *terms: Traced) -> Any:
 def _round_half_even(G: Folder, data: Traced) -> Traced:
     down = G.rint(data)  # halves go down
     is_half = (data - down).equals(0.5)
-    return down + G._select(is_half, G._mod_scalar(down, scalar=2), is_half)
+    return down + G._select(is_half, down - 2 * G.floor(down / 2), is_half)
 
 
 @converts("IsNaN")

@@ -1,20 +1,35 @@
 """Quantized tensors, and exact products of them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import as_dtype, float32, float64, int32, is_floating, uint8, working_dtype
+from remx.core.dtypes import (
+    as_dtype,
+    float32,
+    float64,
+    int8,
+    int32,
+    is_floating,
+    uint8,
+    working_dtype,
+)
 from remx.formats.onnx.from_onnx.convolution import convolution
 from remx.formats.onnx.from_onnx.layers import matmul
 from remx.formats.onnx.from_onnx.reductions import limits
 from remx.formats.onnx.from_onnx.slices import sliced
 from remx.formats.onnx.importing.converters import converts
 from remx.formats.onnx.importing.folding import Folder
+from remx.formats.onnx.importing.primitives import Saturate
 from remx.formats.onnx.importing.traced import Traced, is_same
+from remx.ops.primitives.matmul import MatMul
+from remx.ops.primitives.rescaling import Encode, SumOfCodes
 
 # float32 holds every sum of so many products of two differences of bytes.
 _EXACT_TERMS = 2**24 // 255**2
+# And of so many products of a byte and a signed byte.
+_EXACT_CODES = 512
 
 
 def _beside(G: Folder, setting: Any, data: Traced, axis: int, block_size: int = 0) -> Any:
@@ -31,6 +46,8 @@ def _saturated(G: Folder, steps: Any, zero: Any, dtype: np.dtype) -> Any:
     codes = G._npi_rint(steps).astype(working_dtype(steps.dtype))
     low, high = limits(dtype)
     shifted = codes if zero is None else codes + zero.astype(codes.dtype)
+    if shifted.dtype == float32 and dtype.itemsize == 1:  # kernels narrow only in this way
+        return G(Saturate(dtype=dtype), shifted)
     return G.clip(shifted, a_min=low, a_max=high).astype(dtype)
 
 
@@ -75,14 +92,44 @@ def _dequantize(
     return values.astype(as_dtype(output_dtype or scale.dtype))
 
 
+@converts("DynamicQuantizeLinear")
+def _quantize_by_range(G: Folder, data: Traced) -> Any:
+    values: Any = data if data.size else G.constant(0, (1,), data.dtype)
+    low = G._minimum_scalar(G.min(values), scalar=0).reshape(())
+    width = G._maximum_scalar(G.max(values), scalar=0).reshape(()) - low
+    scale = (width / 255).unless(width.equals(0), 1)
+    zero = G(Saturate(dtype=uint8), -low / scale)
+    return [_saturated(G, data / scale, zero, uint8), scale, zero]
+
+
+def _on_codes(G: Folder, a: Any, b: Any, a_zero: Any, b_zero: Any) -> Any:
+    """Rows times a matrix, on the int8 kernels. Their sums come as floats, so they are kept short."""
+    rows, shift = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), 128 * (b.dtype != int8)
+    weights, total = b.astype(float32) - shift if shift else b.astype(float32), None
+    for start in range(0, b.shape[0], _EXACT_CODES):
+        end = start + _EXACT_CODES if start + _EXACT_CODES < b.shape[0] else None
+        factors = sliced(G, rows, 1, start, end), sliced(G, weights, 0, start, end)
+        sums = G(Encode(dtype=int32), G(MatMul(narrow=True), *factors))
+        total = sums if total is None else total + sums
+    if a_zero is not None:
+        total = total - a_zero.astype(int32) * G(SumOfCodes(axes=(0,)), weights)
+    if b_zero is not None or shift:
+        b_zero = G.array(-shift, int32) if b_zero is None else b_zero.astype(int32) - shift
+        total = total - b_zero * G.sum(_centred(rows, a_zero, int32), axis=1, keepdims=True)
+    return total.reshape((*a.shape[:-1], b.shape[1]))
+
+
 def _summing_dtype(terms: Any) -> np.dtype:
     return float32 if terms <= _EXACT_TERMS else float64
 
 
 @converts("MatMulInteger")
 def _integer_matmul(G: Folder, a: Traced, b: Traced, a_zero: Any = None, b_zero: Any = None) -> Any:
-    dtype = _summing_dtype(b.shape[-min(b.ndim, 2)])
     a_zero = None if a_zero is None else _beside(G, a_zero, a, -2)
+    is_layer = b.ndim == 2 <= a.ndim and b.size > 0 and (a_zero is None or not a_zero.ndim)
+    if is_layer and a.dtype.itemsize == b.dtype.itemsize == 1:
+        return _on_codes(G, a, b, a_zero, b_zero)
+    dtype = _summing_dtype(b.shape[-min(b.ndim, 2)])
     return matmul(G, _centred(a, a_zero, dtype), _centred(b, b_zero, dtype)).astype(int32)
 
 

@@ -15,7 +15,7 @@ from remx.formats.onnx.importing.programs import Line, parsed
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.rules import TypeChecker, place
-from remx.runtime.array import Array
+from remx.runtime.array import Array, read_ordered
 from remx.runtime.autograd.tape import live_entry
 from remx.runtime.eager.dispatch import EagerEmitter, Temporary
 from remx.runtime.procedure import Procedure, tied_to
@@ -108,6 +108,8 @@ class OnnxNode(Procedure):
         return self._converted(Expander, F, inputs)
 
     def run(self, inputs: Sequence[Array], recording: bool, node: str) -> Sequence[Array]:
+        if self._is_plain_if and not recording and inputs[0].tensor.type.size == 1:
+            return self._branch(inputs)
         F = EagerEmitter(recording)
         operands = [F.operand(x.tensor, live_entry(x)) for x in inputs]
         try:
@@ -117,6 +119,19 @@ class OnnxNode(Procedure):
         is_new = [isinstance(x.payload, Temporary) or x not in operands for x in results]
         arrays = [(x if new else F._copy(x)).payload for x, new in zip(results, is_new)]
         return tied_to(arrays, inputs) if recording else arrays
+
+    @cached_property
+    def _is_plain_if(self) -> bool:
+        """Whether a branch takes the inputs after the condition, and gives the results, as they are."""
+        step, sources = self.lines[0]
+        is_direct = step.kind == "If" and list(sources) == list(range(self.num_args))
+        return is_direct and not any(self.scalar_inputs) and not self.scalar_outputs
+
+    def _branch(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """A small model may be one If, and then the converter would take longer than its branch."""
+        condition = read_ordered(inputs[0].tensor).item()
+        body = self.lines[0].step.attributes["then_branch" if condition else "else_branch"]
+        return self.bodies[body].function(inputs[1:], Array, False)
 
     def _converted(self, kind: type[Expander], F: Emitter, inputs: Sequence[Operand]) -> Any:
         G, recast = kind(F, self.bodies), self._recast([x.dtype for x in inputs])

@@ -33,6 +33,10 @@ _NOT_GROWING = {
 _LONGEST_DERIVATION = 128
 
 
+def _are_zeros(tensors: Sequence[Traced | None]) -> bool:
+    return all(x is None or (x.is_constant and not x.value.any()) for x in tensors)
+
+
 class Importer:
     def __init__(self, model: Any, folder: Path) -> None:
         graph = model.graph
@@ -123,6 +127,8 @@ class Importer:
         if node.op_type == "CastLike" and not is_lost:  # only the dtype of the second is read
             to = schemas.element_type(inputs.pop().dtype)
             node = library().helper.make_node("Cast", node.input[:1], node.output, to=to)
+        if node.op_type == "MatMulInteger" and not is_lost and _are_zeros(inputs[3:]):
+            del inputs[3:]  # once they are a parameter, every call would subtract them
         if node.op_type in converters():
             attributes = {x.name: attribute_value(x, self._folder) for x in node.attribute}
             given = [i + 1 for i, name in enumerate(node.output) if name]

@@ -10,6 +10,7 @@ from remx.graph.attributes import Floats, Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import GivenDtype, GivenShape, NoGradient, ShapeOfFirstInput
 from remx.ops.primitives.linear import Linear
+from remx.ops.primitives.rescaling import Encode
 from remx.ops.tensor.indexing import GatherNd
 
 
@@ -30,6 +31,13 @@ class BitCast(NoGradient, ShapeOfFirstInput, GivenDtype):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return data.view(self.dtype)
+
+
+class Saturate(Encode):
+    """Unlike MXNet's codes, ONNX's take the whole range of their dtype."""
+
+    def limits(self) -> tuple[int, int]:
+        return np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
 
 
 class BitShift(NoGradient):

@@ -23,11 +23,14 @@ _ONLY_EXTENDED = {
     *("Cast", "ConstantOfShape", "Equal", "Flatten", "Range", "Reshape", "Shape", "Size"),
     *("Split", "Squeeze", "Transpose", "Unsqueeze"),
 }
+# Written out, these would lose a runtime's int8 kernels.
+_ON_CODES = ("DynamicQuantizeLinear", "MatMulInteger")
 
 
 @converts(OnnxNode, self_typed=True)
 def _imported(F: Exporter, op: OnnxNode, *inputs: Operand) -> list[Operand]:
-    if not op.dynamic and is_fixed([x.shape for x in inputs]):
+    is_kept = op.dynamic or op.lines[-1].step.kind in _ON_CODES
+    if not is_kept and is_fixed([x.shape for x in inputs]):
         with contextlib.suppress(Inexpressible):
             return op.expand(F, *inputs)
     given = [x.reshape(()) if i in op.scalar_inputs else x for i, x in enumerate(inputs)]

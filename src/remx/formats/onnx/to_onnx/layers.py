@@ -13,7 +13,7 @@ from remx.ops.primitives.standardize import ApplyStatistics, Standardize
 
 @converts(MatMul)
 def _matmul(F: Exporter, op: Any, lhs: Operand, rhs: Operand) -> str:
-    return F.node("MatMul", lhs, rhs)
+    return F.node("MatMul", lhs.astype(rhs.dtype), rhs)
 
 
 @converts("FullyConnected")
