@@ -7,11 +7,9 @@ Exported networks are kept in build/benchmarks/shapes.
 """
 
 import argparse
-import json
 import statistics
 import sys
 import tempfile
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +19,7 @@ from benchmarks.environments import BenchmarkError, Environments, interpreter, n
 from benchmarks.measure import TOLERANCES
 from benchmarks.report import milliseconds, table
 from benchmarks.shapes.rows import ROWS, Row
-from benchmarks.summary import relative_error
+from benchmarks.shapes.runs import Runs
 from remx.backends.threads import thread_count
 
 _PEERS = ("mxnet", "onnxruntime", "openvino")
@@ -54,24 +52,12 @@ def _measure(environments: Environments, name: str, peers: list[str], rounds: in
     frameworks = [x for x in ROWS[name].frameworks if x in ("remx", *peers)]
     _prepare(environments, ROWS[name], onnx=bool({"onnxruntime", "openvino"} & {*frameworks}))
     with tempfile.TemporaryDirectory() as folder:
-
-        def run(framework: str, *options: str) -> list[float]:
-            arguments = framework, name, str(environments.threads), f"{folder}/{framework}.npy"
-            command = "-m", "benchmarks.shapes.worker", *arguments, *options
-            printed = environments.run(framework, *command, REMX_CACHE_DIR=f"{folder}/kernels")
-            return json.loads(printed.splitlines()[-1])
-
-        cold = statistics.mean(run("remx"))
-        times = np.reshape(run("remx", "--repeats", "2"), (-1, 2))[_SETTLED:]
-        seconds = dict.fromkeys(frameworks, float("inf"))
-        for number in range(rounds):
-            for framework in frameworks[:: -1 if number % 2 else 1]:
-                mean = statistics.mean(run(framework, *["--static-alloc"] * (number % 2)))
-                seconds[framework] = min(seconds[framework], mean)
-        ours, *others = (np.load(Path(folder, f"{framework}.npy")) for framework in frameworks)
-    for framework, outputs in zip(frameworks[1:], others):
-        if not (error := relative_error(outputs, ours)) <= TOLERANCES["float32"]:
-            raise BenchmarkError(f"{name}: {framework}'s output is {error:.2g} from remx's")
+        runs = Runs(environments, "benchmarks.shapes.worker", name, folder)
+        cold = statistics.mean(runs.run("remx"))
+        times = np.reshape(runs.run("remx", "--repeats", "2"), (-1, 2))[_SETTLED:]
+        seconds = {k: statistics.mean(x) for k, x in runs.quickest(frameworks, rounds).items()}
+        for framework in frameworks[1:]:
+            runs.difference(framework, TOLERANCES["float32"])
     return Result(seconds, cold, *times.mean(axis=0), float(np.median(times[:, 0] - times[:, 1])))
 
 

@@ -1,0 +1,1 @@
+"""Published ONNX models, at shapes that change from call to call."""
