@@ -137,7 +137,13 @@ def _cast(node: ir.Node, precision: Precision, x: Bounded) -> Bounded:
     """The compiler may leave a value wider than it was asked to, so both are allowed."""
     dtype: DType = node.outputs[0].type.dtype
     if not is_floating(dtype):
-        return MATH.trunc(x.rounding_to(precision))
+        whole = MATH.trunc(x.rounding_to(precision))
+        if dtype.kind == "b" or not is_floating(node.inputs[0].type.dtype):
+            return whole
+        # C, and so NumPy, leaves a float outside the dtype's range to the processor.
+        least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
+        fits = (whole.value - whole.error >= least) & (whole.value + whole.error < float(most + 1))
+        return whole if np.all(fits) else Bounded(whole.value, np.where(fits, whole.error, np.nan))
     value = x.value.astype(float64)
     is_kept = (value.astype(dtype).astype(float64) == value) & (x.error == 0)
     lost = np.where(is_kept, 0, precision.arithmetic * finite_part(value))

@@ -64,7 +64,7 @@ def _libsvm_batches(rows: int, columns: int, stored: int) -> Any:
 
 def _epoch(batches: Any) -> Any:
     batches.reset()
-    return [batch.data[0].data for batch in batches][0]
+    return [batch.data[0].data for batch in batches][-1]
 
 
 def _call(path: str, attributes: dict[str, Any], *arrays: Any) -> Any:

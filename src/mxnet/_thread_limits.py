@@ -45,7 +45,12 @@ class _Finder:
         if not hasattr(loader, "path"):  # a loader without one serves other modules too
             return None
         execute = loader.exec_module
-        loader.exec_module = lambda module: (execute(module), _register(module))
+
+        def execute_and_register(module: Any) -> None:
+            execute(module)
+            _register(module)
+
+        loader.exec_module = execute_and_register
         return spec
 
 

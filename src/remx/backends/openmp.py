@@ -84,7 +84,7 @@ def on_team(count: int, function: Callable[..., T], *arguments: Any) -> T:
 
         # We were called back from another library's region. A new thread is in none.
         with ThreadPoolExecutor(1) as outside:
-            return outside.submit(on_team, count, function, *arguments).result()
+            return outside.submit(lambda: on_team(count, function, *arguments)).result()
     if count > 1:
         _calling_thread.has_team = True
     # These belong to the calling thread, and other libraries may set them at any time.

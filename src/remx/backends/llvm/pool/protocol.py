@@ -248,7 +248,7 @@ class Protocol:
         # Kernels begin to use the pool once it has a `fork`, so that comes last.
         offered = [_serve(), _dismiss(), _barrier(), _fork()]
         entry = _Routine("entry", pool=Pointer)
-        entry.set(*entry.parameters, "release", **{k.name: f"ptr @{k.name}" for k in offered})
+        entry.set(entry.parameters[0], "release", **{k.name: f"ptr @{k.name}" for k in offered})
         lines: list[str] = []
         declarations: dict[str, str] = {}
         for k in (_wait(), _wake(), *offered, entry):
