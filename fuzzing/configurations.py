@@ -4,8 +4,8 @@ import random
 from typing import NamedTuple
 
 # With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
-# what it must, kernels use all threads, batches run in parts, Winograd and skipping zeros pay, and
-# weights are packed away.
+# what it must, kernels use all threads, batches run in parts, Winograd, skipping zeros and fused
+# attention pay, and weights are packed away.
 _LOWERED = """\
 import remx.compiler.single, remx.core.tensor, remx.runtime.eager.calls
 from remx.backends import costs
@@ -20,6 +20,8 @@ costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4
 costs.rereading = lambda nbytes: 50
 costs.resident_bytes = lambda: 5 << 10
+costs.fewest_queries = lambda: 2
+costs.attention_slice_depth = lambda: 12
 costs.is_worth_skipping = lambda run, columns: run > 1
 costs.densest_skipped = lambda vectors, filled: 0.7"""
 

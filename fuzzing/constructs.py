@@ -100,5 +100,6 @@ NUMPY_SPELLINGS = {
     "cumsum": "F.np.cumsum({0}, {axis})",
     "concat": "F.np.concatenate([{all}], {dim})",
     "dot": "F.np.tensordot({0}, {1}, [[1 - {transpose_a}], [0 + {transpose_b}]])",
-    "batch_dot": "F.np.einsum('bki,bkj->bij' if {transpose_a} else 'bik,bjk->bij', {0}, {1})",
+    "batch_dot": "F.np.einsum(('bik', 'bki')[{transpose_a}] + (',bkj->bij', ',bjk->bij')"
+    "[{transpose_b}], {0}, {1})",
 }

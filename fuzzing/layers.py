@@ -274,6 +274,32 @@ def matrix_product(s: Sketch, x: str) -> str:
     return _with_epilogue(s, result)
 
 
+def attend(s: Sketch, x: str) -> str:
+    """Attention with x as the queries, and any of the ways to mask its scores."""
+    s.require(2 <= len(s.shape(x)) <= 4)
+    *batch, _, depth = s.shape(x)
+    operator = {0: "dot", 1: "batch_dot"}.get(len(batch), "linalg_gemm2")
+    keys = s.alike(x) if s.chance(0.4) else s.input((*batch, s.one_of(*CHANNELS), depth), "data")
+    count, flipped = s.shape(keys)[-2], s.chance(0.3)
+    y = s.apply(operator, x, keys, transpose_a=False, transpose_b=True)
+    y = s.apply("_mul_scalar", y, scalar=round(depth**-0.5, 3)) if s.chance(0.8) else y
+    if splits := len(batch) == 1 and s.chance(0.3):
+        y = s.apply("Reshape", y, shape=(-4, -1, math.gcd(batch[0], 6), 0, 0))
+    if s.chance(0.5):
+        bias = s.input(tuple(s.one_of(1, n) for n in s.shape(y)), s.one_of("data", "weight"))
+        y = s.apply("broadcast_add", y, s.apply("log", s.apply("relu", bias)) if flipped else bias)
+    if s.chance(0.25):
+        lengths = s.input(s.shape(y)[:-1], "data", kind="indices", scale=count)
+        y = s.apply("softmax", y, s.apply("Cast", lengths, dtype="int32"), axis=-1, use_length=True)
+    else:
+        y = s.apply(s.one_of("softmax", "softmax", "softmax", "log_softmax"), y, axis=-1)
+    y = s.one_of(binary, dropout)(s, y) if s.chance(0.2) else y
+    y = s.apply("Reshape", y, shape=(-3, 0, 0)) if splits else y
+    sides = (count, s.one_of(*CHANNELS))[:: -1 if flipped else 1]
+    values = keys if not flipped and s.chance(0.5) else s.input((*batch, *sides), "data")
+    return s.apply(operator, y, values, transpose_a=False, transpose_b=flipped)
+
+
 def recur(s: Sketch, x: str) -> str:
     s.require(len(s.shape(x)) == 3 and s.shape(x)[0] <= 6)
     mode, gates = s.one_of(("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1))

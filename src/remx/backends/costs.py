@@ -55,6 +55,16 @@ def slice_depth() -> int:
     return min(max(target().l2 * 3 // 16 // (4 * 64), 256), 1024)
 
 
+def attention_slice_depth() -> int:
+    """How many keys' weights for 64 queries stay in the first-level cache, beside their values."""
+    return min(max(target().l1 * 2 // 3 // (4 * 64), 64), 256)
+
+
+def fewest_queries() -> int:
+    """From which attention in one kernel beats its parts. Its vectors lie across the queries."""
+    return 2 * target().width
+
+
 def is_worth_skipping(run: int, columns: int) -> bool:
     """Whether a product of these sizes could gain by skipping zeros. Only x86 was measured."""
     return target().width >= 8 and run >= 32 and columns >= 4 * target().width

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.backends import selection
+from remx.compiler.passes.attention import fuse_attention
 from remx.compiler.passes.epilogues import fuse_epilogues
 from remx.compiler.passes.folding import fold_statistics
 from remx.compiler.passes.loops import fuse_loops
@@ -41,6 +42,7 @@ def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
 
 def fuse(graph: Graph, weights: frozenset[int] = frozenset()) -> Optimized:
     graph, recipes = hoist(graph, weights) if weights else (graph, [])
+    graph = fuse_attention(graph, selection.fuses_in_loop)
     graph = fuse_epilogues(graph, selection.fuses_in_epilogue)
     graph = fuse_loops(graph, selection.fuses_in_loop)
     return Optimized(graph, recipes, weights)

@@ -6,7 +6,7 @@ from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel,
 from remx.backends.llvm import compilation, disk_cache, peak, residency, sequence
 from remx.backends.llvm.indexing import choosing, sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
-from remx.backends.llvm.layers import alignment, bins, pooling, recurrence, resampling
+from remx.backends.llvm.layers import alignment, attention, bins, pooling, recurrence, resampling
 from remx.backends.llvm.loops import dropout, fused, scan, strided, transposition
 from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice, triangular
@@ -29,6 +29,7 @@ from remx.graph.op import Op
 from remx.ops.detection.bins import BinMaxima
 from remx.ops.detection.suppression import Survivors
 from remx.ops.primitives.alignment import Align
+from remx.ops.primitives.attention import Attention
 from remx.ops.primitives.convolution import Conv, ConvTranspose, WeightGradient
 from remx.ops.primitives.dropout import KeepMask
 from remx.ops.primitives.elementwise import Elementwise
@@ -48,6 +49,7 @@ _LOWERINGS: dict[type[Op], Lowering] = {
     ConvTranspose: choice.convolution,
     WeightGradient: choice.weight_gradient,
     MatMul: choice.matmul,
+    Attention: attention.attention,
     MaxPool: pooling.pool,
     SumPool: pooling.pool,
     MaxPoolGradient: pooling.maximum_gradient,

@@ -6,9 +6,10 @@ from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.graph.builder import call_graph
 from remx.graph.emitter import Emitter, Operand
-from remx.graph.ir import Graph
+from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
 from remx.ops.primitives.elementwise import Elementwise, Math, Number
+from remx.ops.tensor.reduce import Reduction
 
 
 class Subgraph(Op):
@@ -56,6 +57,15 @@ class Loop(Subgraph):
     def meaning(self) -> tuple[Any, ...]:
         scalars = [node.op.scalars for node in self.body.nodes]
         return self.space, self.axes, self.body.wiring, *scalars
+
+
+def stages_of(body: Graph) -> dict[Value, int]:
+    """How many passes over a row must end before each value can be computed."""
+    stages = dict.fromkeys(body.inputs, 0)
+    for node in body.nodes:
+        stage = max(stages[v] for v in node.inputs) + isinstance(node.op, Reduction)
+        stages.update(dict.fromkeys(node.outputs, stage))
+    return stages
 
 
 class WithEpilogue(Subgraph):

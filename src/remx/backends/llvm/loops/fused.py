@@ -24,7 +24,7 @@ from remx.core.layout import Strides
 from remx.core.sizes.symbols import may_be_ragged, typical
 from remx.core.types import TensorType
 from remx.graph.ir import Graph, Node, Value
-from remx.ops.primitives.fused import Loop
+from remx.ops.primitives.fused import Loop, stages_of
 from remx.ops.tensor.reduce import Reduction
 
 # So many vectors of a long row may be worked on at once.
@@ -141,19 +141,10 @@ def _reductions(body: Graph) -> list[tuple[Node, Reducer]]:
     return [(n, Reducer(n)) for n in body.nodes if isinstance(n.op, Reduction)]
 
 
-def _stages(body: Graph) -> dict[Value, int]:
-    """How many passes over a row must end before each value can be computed."""
-    stages = dict.fromkeys(body.inputs, 0)
-    for node in body.nodes:
-        stage = max(stages[v] for v in node.inputs) + isinstance(node.op, Reduction)
-        stages.update(dict.fromkeys(node.outputs, stage))
-    return stages
-
-
 def _kept_terms(body: Graph) -> list[Value]:
     """Computed terms of a row's sum that a later pass needs again, as softmax does its powers."""
     terms = [node.inputs[0] for node, reducer in _reductions(body) if reducer.kind == "sum"]
-    stages = _stages(body) if terms else {}
+    stages = stages_of(body) if terms else {}
     return [
         term
         for term in dict.fromkeys(terms)
@@ -181,7 +172,7 @@ class _LoopWriter(Writer):
         if form.by_row:  # short rows would spend much of their time dividing by it
             self.parts = k.integer(1)
         self.total_count = sum(reducer.count for _, reducer in self.reductions)
-        self.stages, self.kept = _stages(body), _kept_terms(body)
+        self.stages, self.kept = stages_of(body), _kept_terms(body)
 
     def write(self) -> Builder:
         k, group_count = self.k, math.prod(dimension[0] for dimension in self.groups)

@@ -66,7 +66,7 @@ class Reducer:
             return every_lane(total == total).choose(result, math.nan)
         return result
 
-    def finish(self, totals: Sequence[Any], count: Doubles, origin: Any) -> list[Vector]:
+    def finish(self, totals: Sequence[Any], count: Any, origin: Any) -> list[Vector]:
         if self.kind in ("mean", "moments"):
             # Multiplying is quicker, and only float64 would show the second rounding.
             totals = [x / count if self.gives == float64 else x * (1 / count) for x in totals]
