@@ -69,9 +69,11 @@ def test_a_fault_is_shrunk_to_a_script_that_shows_it(monkeypatch):
     fault = (
         "import remx.runtime.autograd.backward as b; b.add_gradients = lambda first, second: second"
     )
-    both = f"{text}\nprint('passed')\n{fault}\n{text}"
-    done = subprocess.run([sys.executable, "-c", both], capture_output=True, text=True)
-    assert done.stdout == "passed\n" and "AssertionError" in done.stderr
+    sound, faulty = (
+        subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+        for source in (text, f"{fault}\n{text}")
+    )
+    assert sound.returncode == 0 and "AssertionError" in faulty.stderr
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="it needs POSIX signals")
