@@ -3,10 +3,11 @@
 import contextlib
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from remx.core.dtypes import is_floating
 from remx.core.errors import MXNetError
 from remx.formats.models.symbol_json import DEEPEST_NESTING
 from remx.formats.onnx import Inexpressible, library
@@ -23,6 +24,7 @@ Scope = ChainMap[str, Any]
 LOST: Any = object()
 
 _MEASURING = ("Shape", "Size")
+
 # Given shapes, these give no more than a few shapes' worth, even where ranks are unknown.
 _NOT_GROWING = {
     *("Cast", "Concat", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose"),
@@ -37,6 +39,13 @@ def _are_zeros(tensors: Sequence[Traced | None]) -> bool:
     return all(x is None or (x.is_constant and not x.value.any()) for x in tensors)
 
 
+def _identity(x: Traced | None) -> Hashable:
+    """Exporters repeat a small constant for each reader. A vector of floats may be trained."""
+    if x is None or not (x.is_constant and x.is_small) or (x.ndim and is_floating(x.dtype)):
+        return id(x)
+    return x.dtype, x.shape, x.value.tobytes()
+
+
 class Importer:
     def __init__(self, model: Any, folder: Path) -> None:
         graph = model.graph
@@ -48,6 +57,8 @@ class Importer:
         self._functions = {(x.domain, x.name, x.overload): x for x in model.functions}
         self._lengths: dict[int, tuple[Application, int]] = {}
         self._depth = 0
+        # The nodes so far of the graph that is being read, each with its results.
+        self._seen: dict[Hashable, tuple[Application, list[Traced]]] = {}
         # The model's node whose function body is being read.
         self._caller: tuple[str, str] | None = None
 
@@ -58,7 +69,11 @@ class Importer:
         for sparse in graph.sparse_initializer:
             self.refuse(f"the weight {sparse.values.name!r}", "it is sparse")
             scope[sparse.values.name] = LOST
-        self._walk(graph.node, scope)
+        outer, self._seen = self._seen, {}
+        try:
+            self._walk(graph.node, scope)
+        finally:
+            self._seen = outer
         return [self._found(scope, x.name, "the graph's outputs") for x in graph.output]
 
     def refuse(self, what: str, cause: object, node: str | None = None) -> None:
@@ -137,7 +152,7 @@ class Importer:
             if node.op_type in control_flow.KINDS:
                 return control_flow.imported(self, step, inputs, scope, LOST)
             converters()[step.kind].bound(step, None, *inputs)
-            return None if is_lost else self._converted(node, Application(step, inputs))
+            return None if is_lost else self._once(node, Application(step, inputs))
         if not schemas.has_body(schema):
             raise Inexpressible("remx has no equivalent of it")
         if is_lost:
@@ -161,6 +176,17 @@ class Importer:
             self._opset = opset
         pairs = zip(function.output, node.output)
         return [outer and self._found(scope, inner, function.name) for inner, outer in pairs]
+
+    def _once(self, node: Any, application: Application) -> list[Traced]:
+        """Equal nodes share their results. Each NonZero that is spared joins two compiled parts."""
+        step, inputs = application
+        if step.kind == "Constant" or converters()[step.kind].alone:
+            return self._converted(node, application)
+        attributes = tuple(x.SerializeToString() for x in node.attribute)
+        key = step._replace(attributes=attributes), *map(_identity, inputs)
+        if key not in self._seen:
+            self._seen[key] = application, self._converted(node, application)
+        return self._seen[key][1]
 
     def _converted(self, node: Any, application: Application) -> list[Traced]:
         G, (step, inputs) = self.G, application
