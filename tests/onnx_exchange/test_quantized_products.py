@@ -6,7 +6,10 @@ from onnx_exchange.running import assert_agree, in_remx, in_runtime, normal, onn
 
 import mxnet as mx
 from remx.backends.selection import has_backend
+from remx.backends.target import target
 from remx.diagnostics.measuring import measure
+
+ReferenceEvaluator = pytest.importorskip("onnx.reference").ReferenceEvaluator
 
 
 def saved(path, inputs, body, **weights):
@@ -83,3 +86,76 @@ def test_no_call_of_it_works_on_the_weights_or_on_numpy(dynamic_layer):
     steps = [step.about for step in measure(lambda: net(x), 1).steps]
     assert not [step for step in steps if step.kernel.startswith("numpy")]
     assert (600, 40) not in [operand.shape for step in steps for operand in step.inputs]
+
+
+def in_qdq_form(path, product, weight, axis, zero):
+    body = f"""k = QuantizeLinear(x, s, z) a = DequantizeLinear(k, s, z)
+        b = DequantizeLinear<axis={axis}>(w, steps, zeros) y = {product}"""
+    count, rank = weight[axis], 3 if "MatMul" in product else len(weight)
+    weights = {"s": np.float32(0.02), "z": zero, "w": (normal(*weight) * 20).astype("int8")}
+    weights |= {"steps": abs(normal(count)), "zeros": np.zeros(count, "int8"), "c": normal(count)}
+    return saved(path, f"float[{','.join('nhwd'[:rank])}] x", body, **weights)
+
+
+@pytest.mark.parametrize(
+    ("product", "weight", "axis", "zero", "shapes"),
+    [
+        ("Conv<pads=[1,2,1,2]>(a, b, c)", (20, 8, 3, 3), 0, np.int8(-40), [(8, 5, 6), (8, 9, 4)]),
+        ("Conv<strides=[2,2]>(a, b)", (20, 8, 2, 2), 0, np.uint8(100), [(8, 5, 6), (8, 9, 4)]),
+        ("Conv<group=16,pads=[1,1,1,1]>(a, b)", (16, 1, 3, 3), 0, np.uint8(7), [(16, 5, 6)]),
+        ("Gemm<transB=1>(a, b, c)", (20, 12), 0, np.uint8(0), [(12,)]),
+        ("MatMul(a, b)", (12, 20), 1, np.int8(5), [(3, 12), (4, 12)]),
+    ],
+)
+def test_products_in_qdq_form_multiply_codes(tmp_path, product, weight, axis, zero, shapes):
+    path = in_qdq_form(tmp_path / "m.onnx", product, weight, axis, zero)
+    net, reference = mx.onnx.import_to_gluon(path), ReferenceEvaluator(at_opset_19(path))
+    for batch, shape in enumerate(shapes, 2):
+        x = normal(batch, *shape)
+        assert_agree([net(mx.nd.array(x)).asnumpy()], reference.run(None, {"x": x}))
+    steps = measure(lambda: net(mx.nd.array(x)), 1).steps
+    read = [step.about.inputs[0].dtype for step in steps if step.flops and step.about.inputs]
+    assert not target().multiplies_int8 or not has_backend() or zero.dtype.name in map(str, read)
+
+
+def test_steps_along_the_summed_axis_stay_in_floats(tmp_path):
+    path, x = (
+        in_qdq_form(tmp_path / "m.onnx", "MatMul(a, b)", (12, 12), 0, np.int8(0)),
+        normal(2, 3, 12),
+    )
+    found = mx.onnx.import_to_gluon(path)(mx.nd.array(x)).asnumpy()
+    assert_agree([found], ReferenceEvaluator(at_opset_19(path)).run(None, {"x": x}))
+
+
+def at_opset_19(path):
+    """The first in which the reference has DequantizeLinear."""
+    model = onnx.load(path)
+    model.opset_import[0].version = 19
+    return model
+
+
+@pytest.mark.parametrize("backend", [True, False])
+def test_our_int8_models_export_in_qdq_form(tmp_path, backend):
+    S, image, x = mx.sym, mx.sym.var("x"), normal(4, 8, 6, 6)
+    maps = S.Convolution(image, kernel=(3, 3), pad=(1, 1), num_filter=8, name="conv")
+    maps = S.Activation(S.BatchNorm(maps, fix_gamma=False, name="bn") + image, "relu")
+    pooled = S.Pooling(maps, kernel=(2, 2), stride=(2, 2), pool_type="max")
+    net = S.FullyConnected(pooled, num_hidden=5, name="fc")
+    shapes = dict(zip(net.list_arguments()[1:], net.infer_shape(x=x.shape)[0][1:]))
+    args = {name: mx.nd.array(normal(*shape)) for name, shape in shapes.items()}
+    states = {name: mx.nd.ones(8) for name in net.list_auxiliary_states()}
+    quantization = mx.contrib.quantization
+    quantize = quantization.quantize_model_mkldnn if backend else quantization.quantize_model
+    data = mx.io.NDArrayIter({"x": x}, batch_size=4)
+    options = {"calib_mode": "naive", "calib_data": data, "quantized_dtype": "auto"}
+    symbol, args, states = quantize(net, args, states, ["x"], None, **options)
+    path = tmp_path / "m.onnx"
+    mx.onnx.export_model(symbol, args | states, [x.shape], ["float32"], path, dynamic=True)
+    # A value halfway between two codes may round either way.
+    assert_agree(in_runtime(path, {"x": x[:3]}), in_remx(symbol, {"x": x[:3]}, args, states), 0.02)
+    graph = onnx.load(path).graph
+    kinds = {node.output[0]: node.op_type for node in graph.node}
+    factors = [
+        kinds.get(k) for x in graph.node if x.op_type in ("Conv", "Gemm") for k in x.input[:2]
+    ]
+    assert not backend or factors == ["DequantizeLinear"] * 4

@@ -21,6 +21,7 @@ from remx.formats.onnx.writer import OPSET
 from remx.graph.ir import Graph
 from remx.graph.op import Mode
 from remx.runtime.state import state
+from remx.transforms import onnx_layers  # noqa: F401
 
 
 def export_model(

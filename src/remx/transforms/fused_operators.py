@@ -149,19 +149,22 @@ class _FusedProduct(Fused):
         )
         return uint8 if is_unsigned and self.calibrated else super().result_dtype(dtypes)
 
+    def residual(self, given: Given) -> Any:
+        return given.get("sum", given["data"]) if self._find(ADD) else None
+
     def apply(self, F: Emitter, given: Given) -> Coded | Operand:
-        residual = given.get("sum", given["data"]) if self._find(ADD) else None
+        residual = self.residual(given)
         if self.quantized:
             return self._on_codes(F, given, residual)
         result = F(self.real, *[given[name] for name in self.real.input_names()])
         if self._find("BatchNorm"):
             result = F.all(self._find("BatchNorm"), result, *[given[x] for x in _STATISTICS])[0]
-        return self._activated(F, result if residual is None else result + residual)
+        return self.activated(F, result if residual is None else result + residual)
 
-    def _activated(self, F: Emitter, value: Operand) -> Operand:
+    def activated(self, F: Emitter, value: Operand) -> Operand:
         return value if self.activation is None else F.all(self.activation, value)[0]
 
-    def _weights(self, F: Emitter, given: Given) -> tuple[Operand, Operand, Operand]:
+    def weights(self, F: Emitter, given: Given) -> tuple[Operand, Operand, Operand]:
         """The weight's codes, and for each channel their step and the real bias."""
         weight, bias = given["weight"], given.get("bias")
         if isinstance(weight, Coded):
@@ -187,7 +190,7 @@ class _FusedProduct(Fused):
         return ends[0] == 0 and ends[1] >= max(map(abs, self.calibrated or ()))
 
     def _on_codes(self, F: Emitter, given: Given, residual: Coded | None) -> Coded | Operand:
-        codes, step, bias = self._weights(F, given)
+        codes, step, bias = self.weights(F, given)
         sums, axis = sums_of_codes(F, self.real, given["data"].codes, codes)
         dtype, gain = self.result_dtype({}), F.constant(1, (1,), float32)
         is_direct = self.gives_codes() and self.calibrated and self._clipping_is_activation()
@@ -200,7 +203,7 @@ class _FusedProduct(Fused):
             result = F(AddDecoded(), residual.codes, residual.step * gain, result)
         if is_direct:
             return Coded(F(Encode(dtype=dtype), result), *ends)
-        return self.finished(self._activated(F, result))
+        return self.finished(self.activated(F, result))
 
 
 class FusedConvolution(_FusedProduct):

@@ -14,6 +14,7 @@ import numpy as np
 from mxnet.symbol.translation import casts_to_bfloat16
 from remx.core.errors import MXNetError
 from remx.formats.models.named_arrays import save_npz, save_safetensors
+from remx.graph.op import Op
 from remx_cli.helpers.checkpoint import locate, read_arrays
 from remx_cli.helpers.model import Model, Shapes, add_model_arguments, load_model
 from remx_cli.helpers.onnx_file import read_onnx
@@ -21,8 +22,8 @@ from remx_cli.helpers.output import Report
 from remx_cli.helpers.shape_inference import input_shapes
 
 _WRITERS = {".safetensors": save_safetensors, ".npz": save_npz}
-# Of each output's largest magnitude, for float32 and for float16.
-_TOLERANCE, _HALF_TOLERANCE = 1e-3, 2e-2
+# Of each output's largest magnitude, for float32, float16 and int8.
+_TOLERANCE, _HALF_TOLERANCE, _INT8_TOLERANCE = 1e-3, 2e-2, 0.1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,7 +71,14 @@ def _to_onnx(options: argparse.Namespace) -> Report:
     is_half = any(np.dtype(array.dtype).itemsize == 2 for array in model.arrays.values())
     is_half = is_half or casts_to_bfloat16(model.symbol._heads)
     tolerance = _HALF_TOLERANCE if is_half else _TOLERANCE
+    if any(node.op is not None and _rounds_to_codes(node.op) for node in model.nodes):
+        tolerance = _INT8_TOLERANCE  # a value that rounds the other way moves all after it
     return report | {"difference": difference, "ok": difference <= tolerance}
+
+
+def _rounds_to_codes(op: Op) -> bool:
+    """MXNet's operators and ONNX's both say so in their names."""
+    return "quantize" in repr(op).lower()
 
 
 def _difference(model: Model, path: str, trials: list[Shapes]) -> float:

@@ -7,6 +7,7 @@ instructions for it, it runs on the float32 kernels.
 from collections.abc import Sequence
 
 from remx.backends.selection import is_acceleratable, takes_dtypes
+from remx.compiler.passes.codes import multiply_codes
 from remx.core.dtypes import float16, float32, int8, int16, is_bfloat16, uint8, working_dtype
 from remx.core.types import TensorType
 from remx.graph.emitter import Operand
@@ -22,6 +23,7 @@ def is_widening(node: Node) -> bool:
 
 
 def widen(graph: Graph) -> Graph:
+    graph = multiply_codes(graph)
     if not any(_is_narrow(node) or _has_whole_condition(node) for node in graph.nodes):
         return graph
     # Products' results before they are rounded, for an only reader that would widen them again.

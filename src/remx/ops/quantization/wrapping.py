@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from remx.core.cache import cached_property
@@ -111,15 +111,18 @@ class Quantized(Op):
             require_codes(by_name[name], name)
         return [self.result_dtype(by_name), float32, float32] if self.gives_codes() else float32
 
-    def expand(self, F: Emitter, *inputs: Operand) -> Any:
+    def by_role(self, inputs: Sequence[Operand]) -> Given:
+        """The float operator's inputs by name, of which some are Coded."""
         given: dict[str, Any] = dict(zip(self.input_names(), inputs))
         for role in self.coded_names():
             given[role] = Coded(given[role], *(given[name] for name in self.range_names(role)))
-        result = self.apply(F, {name: given[name] for name in self.real_names()})
+        return {name: given[name] for name in self.real_names()}
+
+    def expand(self, F: Emitter, *inputs: Operand) -> Any:
+        result = self.apply(F, self.by_role(inputs))
         return list(result) if isinstance(result, Coded) else result
 
     def apply(self, F: Emitter, given: Given) -> Coded | Operand:
-        """`given` has the float operator's inputs by name, of which some are Coded."""
         raise NotImplementedError
 
     def in_float(self, F: Emitter, given: Given) -> Operand:

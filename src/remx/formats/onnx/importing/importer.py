@@ -11,7 +11,7 @@ from remx.core.dtypes import is_floating
 from remx.core.errors import MXNetError
 from remx.formats.models.symbol_json import DEEPEST_NESTING
 from remx.formats.onnx import Inexpressible, library
-from remx.formats.onnx.importing import control_flow, schemas
+from remx.formats.onnx.importing import codes, control_flow, schemas
 from remx.formats.onnx.importing.converters import Step, converters
 from remx.formats.onnx.importing.programs import Application
 from remx.formats.onnx.importing.protos import array_of, attribute_value
@@ -35,10 +35,6 @@ _NOT_GROWING = {
 _LONGEST_DERIVATION = 128
 
 
-def _are_zeros(tensors: Sequence[Traced | None]) -> bool:
-    return all(x is None or (x.is_constant and not x.value.any()) for x in tensors)
-
-
 def _identity(x: Traced | None) -> Hashable:
     """Exporters repeat a small constant for each reader. A vector of floats may be trained."""
     if x is None or not (x.is_constant and x.is_small) or (x.ndim and is_floating(x.dtype)):
@@ -56,7 +52,7 @@ class Importer:
         self._folder, self._opset = folder, schemas.standard_opset(model)
         self._functions = {(x.domain, x.name, x.overload): x for x in model.functions}
         self._lengths: dict[int, tuple[Application, int]] = {}
-        self._depth = 0
+        self._depth, self._coded_factors = 0, codes.coded_factors(graph)
         # The nodes so far of the graph that is being read, each with its results.
         self._seen: dict[Hashable, tuple[Application, list[Traced]]] = {}
         # The model's node whose function body is being read.
@@ -87,6 +83,7 @@ class Importer:
                 try:
                     read.append(self.G.array(array_of(tensor, self._folder)))
                     read[0].name = tensor.name
+                    read[0].is_factor = tensor.name in self._coded_factors
                 except Inexpressible as error:
                     self.refuse("a weight", error, tensor.name)
                     read.append(LOST)
@@ -142,8 +139,7 @@ class Importer:
         if node.op_type == "CastLike" and not is_lost:  # only the dtype of the second is read
             to = schemas.element_type(inputs.pop().dtype)
             node = library().helper.make_node("Cast", node.input[:1], node.output, to=to)
-        if node.op_type == "MatMulInteger" and not is_lost and _are_zeros(inputs[3:]):
-            del inputs[3:]  # once they are a parameter, every call would subtract them
+        inputs = inputs if is_lost else codes.without_zeros(node.op_type, inputs)
         if node.op_type in converters():
             attributes = {x.name: attribute_value(x, self._folder) for x in node.attribute}
             given = [i + 1 for i, name in enumerate(node.output) if name]

@@ -76,7 +76,7 @@ def common_shape(*shapes: Sequence[Any]) -> Shape:
 class Traced(Operand):
     """An operand whose elements may be known. At import, its shape is None if its rank is not."""
 
-    __slots__ = ("derivation", "name", "value")
+    __slots__ = ("derivation", "is_factor", "name", "value")
 
     def __init__(
         self, F: Emitter, shape: Any, dtype: DType, payload: Any = None, value: Any = None
@@ -87,6 +87,8 @@ class Traced(Operand):
         self.value = value
         # A stored tensor's name in the model.
         self.name = ""
+        # It holds stored codes, which a product should read as they are.
+        self.is_factor = False
         # At import, for a small one that follows from shapes: the node, and which output it is.
         self.derivation: Any = None
 
@@ -104,7 +106,7 @@ class Traced(Operand):
     @property
     def is_weight(self) -> bool:
         """Such a one stays a parameter, so that training changes it for all its readers."""
-        return bool(self.name) and is_floating(self.dtype) and not self.is_small
+        return bool(self.name) and (self.is_factor or is_floating(self.dtype)) and not self.is_small
 
     def reshape(self, shape: Sequence[int]) -> Any:
         shape = tuple(shape)

@@ -12,6 +12,7 @@ from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.formats.onnx.writer import NEEDS_FIXED_SIZES, is_fixed
 from remx.graph.emitter import Operand
+from remx.ops.primitives.convolution import Conv
 from remx.ops.primitives.resampling import Resample
 from remx.ops.primitives.windows import (
     Windows,
@@ -36,6 +37,15 @@ def _convolution(F: Exporter, op: Any, data: Operand, weight: Operand, *bias: Op
     name = F.node(kind, data, weight, *bias, kernel_shape=op.kernel, group=op.num_group, **options)
     shape = (data.shape[0], op.num_filter, *[UNKNOWN] * len(strides))
     return to_layout(F.tensor(name, shape, data.dtype), last)
+
+
+@converts(Conv)
+def _on_codes(F: Exporter, op: Any, codes: Operand, *weights: Operand) -> Operand:
+    windows, (filters, *_) = op.windows, weights[0].shape
+    options = {"strides": windows.strides, "dilations": windows.dilations, "group": op.groups}
+    pads = [*windows.before, *[max(cells, 0) for cells in windows.after]]
+    name = F.node("Conv", codes.astype(weights[0].dtype), *weights, pads=pads, **options)
+    return F.tensor(name, (codes.shape[0], filters, *windows.counts), weights[0].dtype)
 
 
 def _fixed_sizes(sizes: Sequence[int]) -> tuple[int, ...]:
