@@ -21,6 +21,7 @@ costs.TRANSFORM_COST /= 4
 costs.rereading = lambda nbytes: 50
 costs.resident_bytes = lambda: 5 << 10
 costs.fewest_queries = lambda: 2
+costs.fewest_recomputed_keys = lambda: 4
 costs.attention_slice_depth = lambda: 12
 costs.is_worth_skipping = lambda run, columns: run > 1
 costs.densest_skipped = lambda vectors, filled: 0.7"""

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import mxnet as mx
-from tests.compiler.ways import assert_close, kernel_names, normal
+from remx.backends.threads import thread_count
+from tests.compiler.ways import assert_close, kernel_names, normal, reference, run
 
 pytestmark = pytest.mark.needs("llvm")
 
@@ -97,3 +98,37 @@ def test_weights_that_are_also_a_result_are_stored(plans):
     for found, expected in zip(hybridized(shown)(x), (weights, weights @ x), strict=True):
         assert_close(found.asnumpy(), expected)
     assert "llvm:attention" not in kernel_names(plans)
+
+
+def attend_with_dropout(F, queries, keys, values):
+    weights = F.Dropout(F.softmax(F.batch_dot(queries, keys, transpose_b=True) / 4), 0.25)
+    return [F.batch_dot(weights, values)]
+
+
+@pytest.mark.parametrize("keys", [40, 260], ids=["kept", "recomputed"])
+def test_gradients_and_what_is_kept_for_them(keys, plans):
+    matrices = 2 * thread_count()
+    arrays = normal((matrices, 90, 20), (matrices, keys, 20), (matrices, keys, 70))
+    arrays[1][0, 7, 3] = np.nan
+    found = run(attend_with_dropout, arrays, "hybridized", training=True, given=3)
+    assert "llvm:attention:several products" in kernel_names(plans[-1:])
+    assert (plans[0].bind(()).kept_bytes < 4 * matrices * 90 * keys) == (keys == 260)
+    for pair in zip(found, reference(attend_with_dropout, arrays, training=True), strict=True):
+        assert_close(*pair)
+
+
+def test_a_learned_bias_gets_its_gradient():
+    arrays = operands(33, 260, (1, HEADS, 33, 260))
+    found = run(attend, arrays, "hybridized", training=True, given=3)
+    for pair in zip(found, reference(attend, arrays, training=True), strict=True):
+        assert_close(*pair)
+
+
+def test_weights_that_mix_their_own_result_again():
+    def twice(F, x):
+        weights = F.softmax(F.batch_dot(x, x, transpose_b=True) / 4)
+        return F.batch_dot(weights, F.tanh(F.batch_dot(weights, x)))
+
+    (x,) = normal((2, 40, 5))
+    weights = softmax(x.astype(float) @ x.swapaxes(1, 2) / 4)
+    assert_close(hybridized(twice)(x).asnumpy(), weights @ np.tanh(weights @ x))

@@ -65,6 +65,11 @@ def fewest_queries() -> int:
     return 2 * target().width
 
 
+def fewest_recomputed_keys() -> int:
+    """From which attention's gradient computes the weights again, rather than have them kept."""
+    return 256
+
+
 def is_worth_skipping(run: int, columns: int) -> bool:
     """Whether a product of these sizes could gain by skipping zeros. Only x86 was measured."""
     return target().width >= 8 and run >= 32 and columns >= 4 * target().width

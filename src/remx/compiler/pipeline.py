@@ -7,7 +7,7 @@ from remx.backends import selection
 from remx.compiler.passes.attention import fuse_attention
 from remx.compiler.passes.epilogues import fuse_epilogues
 from remx.compiler.passes.folding import fold_statistics
-from remx.compiler.passes.loops import fuse_loops
+from remx.compiler.passes.loops import fuse_loops, loop_test
 from remx.compiler.passes.precision import widen
 from remx.compiler.passes.tidying import decompose, share_common, simplify
 from remx.compiler.passes.weights import Recipe, hoist
@@ -42,7 +42,7 @@ def to_primitives(graph: Graph, weights: frozenset[int] = frozenset()) -> Graph:
 
 def fuse(graph: Graph, weights: frozenset[int] = frozenset()) -> Optimized:
     graph, recipes = hoist(graph, weights) if weights else (graph, [])
-    graph = fuse_attention(graph, selection.fuses_in_loop)
+    graph = fuse_attention(graph, loop_test(selection.fuses_in_loop))
     graph = fuse_epilogues(graph, selection.fuses_in_epilogue)
     graph = fuse_loops(graph, selection.fuses_in_loop)
     return Optimized(graph, recipes, weights)

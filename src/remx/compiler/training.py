@@ -7,9 +7,10 @@ import numpy as np
 
 from remx.backends.selection import fuses_in_loop
 from remx.compiler.executable import ByLayout, Interpreted, has_channels_last, result_strides
+from remx.compiler.passes.attention import fuse_attention, unstored_values
 from remx.compiler.passes.loops import loop_test
 from remx.compiler.passes.recompute import split_kept
-from remx.compiler.passes.tidying import inline_compositions, share_weight_views
+from remx.compiler.passes.tidying import inline_compositions, share_common, share_weight_views
 from remx.compiler.pipeline import Optimized, fuse, make_plan, to_primitives
 from remx.compiler.plan.plan import OnOutput, Plan
 from remx.compiler.plan.steps import Place
@@ -24,6 +25,7 @@ from remx.graph.differentiate import backpropagate
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import Rewriter, rewrite
+from remx.ops.primitives.elementwise import Elementwise
 
 _SETS_OF_HEADS = 8
 
@@ -158,6 +160,20 @@ def _plan_forward(
     return plan, GuardedByKey(plan.trace, _backward_plans, backward, kept, len(strides), positions)
 
 
+def _planned_graphs(passes: Passes) -> tuple[Graph, Graph]:
+    """Attention's weights are computed again, if its gradient then stores none of them either."""
+    forward, backward = map(to_primitives, passes[:2])
+    count, can_loop = passes.result_count, loop_test(fuses_in_loop)
+    results = Graph(forward.inputs, forward.nodes, forward.outputs[:count])
+    rows, masks = unstored_values(results, can_loop)
+    if rows:
+        lean, repeating = split_kept(forward, backward, count, can_loop, rows | masks)
+        repeating = share_common(repeating, lambda op: isinstance(op, Elementwise))
+        if rows.isdisjoint(fuse_attention(repeating, can_loop).producers):
+            return lean, repeating
+    return split_kept(forward, backward, count, can_loop)
+
+
 class _Kept(NamedTuple):
     memory: np.ndarray
     backward_plans: _BackwardPlans
@@ -167,12 +183,7 @@ class _Kept(NamedTuple):
 class PlannedTraining(_Training):
     def __init__(self, passes: Passes) -> None:
         super().__init__(passes)
-        forward, backward = split_kept(
-            to_primitives(passes.forward),
-            to_primitives(passes.backward),
-            passes.result_count,
-            loop_test(fuses_in_loop),
-        )
+        forward, backward = _planned_graphs(passes)
         self._backward_inputs = len(backward.inputs)
         self.plans = ByLayout(forward.inputs, _plan_forward, fuse(forward), backward, *passes[2:])
 

@@ -1,102 +1,195 @@
-"""Finds attention that is written out, and makes it one node, which need not store the scores."""
+"""Finds attention or its gradient written out, and makes it one node, which stores no scores."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from remx.backends import costs
+from remx.backends.interface import LONGEST_SUM
 from remx.backends.selection import has_kernels_for, is_acceleratable
-from remx.compiler.passes.loops import CanLoop, Compiles, loop_test
+from remx.backends.threads import thread_count
+from remx.compiler.passes.loops import CanLoop
+from remx.compiler.passes.tidying import share_common
 from remx.core.dtypes import float32
-from remx.core.sizes.symbols import matches
+from remx.core.sizes.symbols import hashable, matches, typical
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import checked
-from remx.ops.primitives.attention import Attention, left_by_passes
+from remx.ops.primitives.attention import Attention
+from remx.ops.primitives.basic import Transpose
 from remx.ops.primitives.elementwise import Elementwise
-from remx.ops.primitives.matmul import MatMul
+from remx.ops.primitives.matmul import MatMul, Product
 from remx.ops.tensor.reduce import Reduction
 
-_MOST_NODES = 32
+_MOST_NODES = 64
 
 
-def fuse_attention(graph: Graph, compiles: Compiles) -> Graph:
+class _Region(NamedTuple):
+    scorings: list[Node]
+    # In the graph's order.
+    between: list[Node]
+    mixings: list[Node]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.scorings + self.between + self.mixings
+
+    @property
+    def rows(self) -> set[Value]:
+        """The scores, and all that is made of them before they are mixed."""
+        return {value for node in self.scorings + self.between for value in node.outputs}
+
+
+def fuse_attention(graph: Graph, can_loop: CanLoop, fewest_keys: int = 0) -> Graph:
     if not any(map(_reduces, graph.nodes)) or not has_kernels_for(Attention):
         return graph
-    can_loop = loop_test(compiles)
     order = {id(node): position for position, node in enumerate(graph.nodes)}
-    replaced: dict[int, Node | None] = {}
+    nodes, taken = list(graph.nodes), set[int]()
     for first in graph.nodes:
-        if id(first) in replaced or not isinstance(first.op, MatMul):
+        if id(first) in taken or not isinstance(first.op, MatMul):
             continue
-        nodes = sorted(_up_to_product(graph, first), key=lambda node: order[id(node)])
-        is_free = replaced.keys().isdisjoint(map(id, nodes))
-        if nodes and is_free and _is_attention(nodes, can_loop) and (fused := _fused(nodes)):
-            replaced |= dict.fromkeys(map(id, nodes)) | {id(nodes[-1]): fused}
-    kept = filter(None, [replaced.get(id(node), node) for node in graph.nodes])
-    return checked(Graph(graph.inputs, kept, graph.outputs)) if replaced else graph
+        for region in _regions(graph, first):
+            region.between.sort(key=lambda node: order[id(node)])
+            own = set(map(id, region.nodes))
+            if taken.isdisjoint(own) and _is_attention(region, can_loop, fewest_keys):
+                fused = _fused(region)
+                if _suits_kernel(fused.op) and (new := _in_place_of(own, fused, nodes)):
+                    nodes = new
+                    taken |= own
+    return checked(Graph(graph.inputs, nodes, graph.outputs)) if taken else graph
+
+
+def unstored_values(graph: Graph, can_loop: CanLoop) -> tuple[set[Value], set[Value]]:
+    """What attention over many keys would not store, and masks that it reads which are made from
+    far less, as dropout's is from a seed."""
+    fused = fuse_attention(graph, can_loop, costs.fewest_recomputed_keys())
+    rows = graph.producers.keys() - fused.producers.keys()
+    masks = {
+        value
+        for row in rows
+        for value in graph.producers[row].inputs
+        if (node := graph.producers.get(value)) and value not in rows
+        if not (isinstance(node.op, Product) or node.op.collective or node.outputs[1:])
+        if 8 * sum(typical(v.type.size) for v in node.inputs) < typical(value.type.size)
+    }
+    return rows, masks
 
 
 def _reduces(node: Node) -> bool:
     return isinstance(node.op, Reduction) and node.op.reducer in ("max", "sum")
 
 
-def _up_to_product(graph: Graph, first: Node) -> list[Node]:
-    """All that follows from a product, if it includes a reduction, and ends in one other product."""
-    found, unvisited, ends = {id(first): first}, list(first.outputs), 0
+def _is_pointwise(node: Node) -> bool:
+    return node.op.view or isinstance(node.op, Elementwise)
+
+
+def _regions(graph: Graph, first: Node) -> Iterator[_Region]:
+    """First with any other products whose scores meet this one's, as in a gradient, and then alone."""
+    if (alone := _up_to_products(graph, [first])) is None:
+        return
+    seen, scorings, size = alone.rows, [first], first.outputs[0].type.size
+    unvisited = [value for node in alone.between for value in node.inputs]
+    while unvisited and len(seen) < 2 * _MOST_NODES:
+        node = graph.producers.get(value := unvisited.pop())
+        if node is not None and value not in seen and matches(value.type.size, size):
+            seen.add(value)
+            scorings += [node] * isinstance(node.op, MatMul)
+            unvisited += node.inputs * _is_pointwise(node)
+    if len(scorings) > 1 and (together := _up_to_products(graph, scorings)):
+        yield together
+    yield alone
+
+
+def _up_to_products(graph: Graph, scorings: list[Node]) -> _Region | None:
+    """All that follows from some products, if it includes a reduction and ends in other products."""
+    between, mixings = dict[int, Node](), dict[int, Node]()
+    unvisited = [node.outputs[0] for node in scorings]
     while unvisited:
         value = unvisited.pop()
-        if value in graph.output_set or len(found) > _MOST_NODES:
-            return []
+        if value in graph.output_set or len(between) > _MOST_NODES:
+            return None
+        is_transposed = isinstance(graph.producers[value].op, Transpose)
         for node in graph.consumers[value]:
-            if isinstance(node.op, MatMul) and node.inputs[1] is not value:
-                ends += 1
-            elif not (node.op.view or isinstance(node.op, Elementwise) or _reduces(node)):
-                return []
-            elif id(node) not in found:
+            follows = _is_pointwise(node) or _reduces(node) or isinstance(node.op, Transpose)
+            if isinstance(node.op, MatMul) and id(node) not in mixings and node not in scorings:
+                mixings[id(node)] = node
+            elif is_transposed or not follows:
+                return None
+            elif id(node) not in between:
+                between[id(node)] = node
                 unvisited += node.outputs
-            found[id(node)] = node
-    return list(found.values()) if ends == 1 and any(map(_reduces, found.values())) else []
+    region = _Region(scorings, list(between.values()), list(mixings.values()))
+    return region if any(map(_reduces, region.between)) else None
 
 
-def _is_attention(nodes: Sequence[Node], can_loop: CanLoop) -> bool:
-    first, *between, last = nodes
-    queries, keys = first.outputs[0].type.shape[-2:]
-    # A guard, so that short sequences at first do not leave long ones to store their scores.
-    if not isinstance(last.op, MatMul) or queries < costs.fewest_queries():
+def _is_attention(region: _Region, can_loop: CanLoop, fewest_keys: int) -> bool:
+    rows, (queries, keys) = region.rows, region.scorings[0].outputs[0].type.shape[-2:]
+    # Guards, so that short sequences at first do not leave long ones to store their scores.
+    if queries < costs.fewest_queries() or keys < fewest_keys:
         return False
-    own = {value for node in nodes for value in node.outputs}
-    others = [value.type for node in nodes for value in node.inputs if value not in own]
+    others = [value.type for node in region.nodes for value in node.inputs if value not in rows]
     return (
         all(type_.dtype == float32 and is_acceleratable(type_) for type_ in others)
-        and matches(last.inputs[0].type.shape[-1], keys)
-        and all(_keeps_rows_apart(node, own, keys) for node in between)
-        and all(node.op.view or can_loop(node) for node in between)
+        and all(_keeps_rows_apart(node, rows, keys) for node in region.between)
+        and all(node.op.strided or can_loop(node) for node in region.between)
     )
 
 
-def _keeps_rows_apart(node: Node, own: set[Value], keys: int) -> bool:
-    """Whether it makes a row, or one number, of each row that it reads."""
-    shape, given = node.outputs[0].type.shape, [v.type.shape for v in node.inputs if v in own]
+def _keeps_rows_apart(node: Node, rows: set[Value], keys: int) -> bool:
+    """Whether it makes a row, or one number, of each row that it reads; or swaps rows and columns."""
+    shape, given = node.outputs[0].type.shape, [v.type.shape for v in node.inputs if v in rows]
+    if isinstance(node.op, Transpose):
+        rank = len(shape)
+        return node.op.order(rank) == (*range(rank - 2), rank - 1, rank - 2)
     if node.op.view:
-        return node.inputs[0] in own and matches(shape[-2:], given[0][-2:])
+        return len(node.inputs) == 1 and matches(shape[-2:], given[0][-2:])
     if len(node.outputs) > 1 or not all(matches(shape[:-1], other[:-1]) for other in given):
         return False
     return matches(shape[-1], 1) or matches(shape[-1], keys)
 
 
-def _fused(nodes: Sequence[Node]) -> Node | None:
-    """Each use of an operand is an input of its own, since reshapes change how it broadcasts."""
-    first, *between, last = nodes
-    own = {value for node in nodes for value in node.outputs}
-    operands: dict[Value, Value] = {}
+def _fused(region: _Region) -> Node:
+    rows, operands = region.rows, dict[Any, tuple[Value, Value]]()
 
-    def inner(value: Value) -> Value:
-        if value not in own:
-            operands[fresh := Value(value.type)] = value
-            return fresh
-        return value
+    def inner(node: Node) -> Node:
+        """An operand is one input for each batch that it is broadcast against, and each product."""
+        inputs = list(node.inputs)
+        for position, value in enumerate(inputs):
+            if value not in rows:
+                is_product, batch = isinstance(node.op, MatMul), node.outputs[0].type.shape[:-2]
+                key = (id(node), position) if is_product else (value, hashable(batch))
+                inputs[position] = operands.setdefault(key, (Value(value.type), value))[0]
+        return node.reading(inputs)
 
-    first, last, *between = (n.reading(map(inner, n.inputs)) for n in (first, last, *between))
-    op = Attention(body=checked(Graph(operands, [first, *between, last], last.outputs)))
-    # The kernel has one block of float32 scores, which each pass overwrites.
-    if any([v.type.dtype for v in left] != [float32] for left in left_by_passes(op.weighting)):
-        return None
-    return Node(op, tuple(operands.values()), last.outputs, first.name)
+    scorings, mixings, between = (
+        list(map(inner, nodes)) for nodes in (region.scorings, region.mixings, region.between)
+    )
+    inputs, given = zip(*operands.values())
+    outputs = tuple(node.outputs[0] for node in mixings)
+    # A gradient may have repeated its softmax.
+    body = share_common(Graph(inputs, scorings + between + mixings, outputs), lambda op: False)
+    return Node(Attention(body=body), given, outputs, mixings[0].name)
+
+
+def _suits_kernel(op: Any) -> bool:
+    held = [value.type for values in op.rows_held for value in values]
+    *batch, queries, keys = held[0].shape
+    if not all(x.dtype == float32 and matches(x.shape[-2:], (queries, keys)) for x in held):
+        return False
+    if not any(mixing.sums_queries for mixing in op.mixings):
+        return True
+    # One thread then takes a whole matrix, and adds up its blocks of queries one by one.
+    matrices, threads = typical(math.prod(batch)), thread_count()
+    is_even = matrices % threads == 0 or matrices > 4 * threads
+    return is_even and queries <= LONGEST_SUM * costs.fewest_queries() // 2
+
+
+def _in_place_of(parts: set[int], fused: Node, nodes: Sequence[Node]) -> list[Node] | None:
+    """The nodes in an order that suits the fused one; None if it would need its own results."""
+    end = max(position for position, node in enumerate(nodes) if id(node) in parts)
+    before, after, late = list[Node](), list[Node](), set(fused.outputs)
+    for node in nodes[:end]:
+        if id(node) not in parts:
+            waits = not late.isdisjoint(node.inputs)
+            (after if waits else before).append(node)
+            late.update(node.outputs * waits)
+    return [*before, fused, *after, *nodes[end + 1 :]] if late.isdisjoint(fused.inputs) else None

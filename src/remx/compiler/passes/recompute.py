@@ -1,6 +1,6 @@
 """Chooses what a forward pass keeps for the backward one, and what that computes again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 
 from remx.core.sizes.symbols import typical
 from remx.graph.ir import Graph, Node, Value
@@ -13,8 +13,9 @@ _SMALL = 4096
 
 
 class _Recomputation:
-    def __init__(self, forward: Graph, links: dict[Value, Value]) -> None:
-        self.forward = forward
+    def __init__(self, forward: Graph, links: dict[Value, Value], unkept: Set[Value]) -> None:
+        self.forward, self.unkept = forward, unkept
+        self.repeated: set[Value] = set()
         self.available = {*forward.inputs, *links.values()}
         # Each forward value's counterpart in the backward graph: given to it, or computed there.
         self.given: dict[Value, Value] = {}
@@ -23,6 +24,11 @@ class _Recomputation:
     def fetch(self, value: Value) -> Value:
         """Views and constants cost nothing to make again."""
         node = self.forward.producers.get(value)
+        if node is not None and value in self.unkept:
+            if value not in self.repeated:
+                self.repeated.add(value)
+                self.nodes.append(node.reading([self.fetch(v) for v in node.inputs]))
+            return value
         if node is not None and (node.op.strided or not node.inputs):
             return self._repeat(node, [self.fetch(v) for v in node.inputs])
         if value not in self.given:
@@ -60,19 +66,24 @@ class _Recomputation:
 
 
 def split_kept(
-    forward: Graph, backward: Graph, result_count: int, fuses: Callable[[Node], bool]
+    forward: Graph,
+    backward: Graph,
+    result_count: int,
+    fuses: Callable[[Node], bool],
+    unkept: Set[Value] = frozenset(),
 ) -> tuple[Graph, Graph]:
     """`forward` gives its results, then all that `backward` takes before the heads' gradients.
 
     The new forward graph gives its results and the kept values. The new backward one takes the
     forward inputs, the kept values and the heads' gradients. An activation that only a fused loop
-    reads is computed again inside that loop, which is quicker than storing and loading it.
+    reads is computed again inside that loop, which is quicker than storing and loading it. The
+    `unkept` values are computed again too, and are the same Values in both graphs.
     """
     offered = forward.outputs[result_count:]
     heads = backward.inputs[len(offered) :]
     used = {value for node in backward.nodes for value in node.inputs} | backward.output_set
     links = {value: source for value, source in zip(backward.inputs, offered) if value in used}
-    again = _Recomputation(forward, links)
+    again = _Recomputation(forward, links, unkept)
 
     def provided(value: Value, reader: Node) -> Value:
         if (

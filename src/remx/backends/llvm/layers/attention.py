@@ -2,12 +2,13 @@
 
 Vectors lie across the queries throughout. So the queries and then the weights are the panels of the
 two products, keys and values are read where they lie, and a row's reductions stay within one lane.
+The gradients of keys and values sum over the queries, so one thread takes all blocks of a matrix.
 """
 
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
@@ -18,16 +19,21 @@ from remx.backends.llvm.language.formulas import Formulas
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.loops.reducers import Reducer
 from remx.backends.llvm.products.tiles import Tile, TileShape, heights, tile_slowing
-from remx.core.layout import Strides, row_major
-from remx.core.sizes.symbols import computed, typical
+from remx.core.layout import Strides, dense_strides
+from remx.core.sizes.symbols import computed, largest, typical
 from remx.graph.ir import Graph, Value
-from remx.ops.primitives.attention import Attention, left_by_passes
+from remx.ops.primitives.attention import Attention, Mixing
 from remx.ops.primitives.fused import stages_of
 from remx.ops.tensor.reduce import Reduction
+
+T = TypeVar("T")
 
 
 class _Form(NamedTuple):
     tile: TileShape
+    mixings: tuple[Mixing, ...]
+    # The operator's `rows_held`, as positions among the weighting's values.
+    held: tuple[tuple[int, ...], ...]
     # For each further operand: whether it varies from query to query, and from key to key.
     varies: tuple[tuple[bool, bool], ...]
     # Of each operand's batch.
@@ -39,50 +45,77 @@ class _Matrix(NamedTuple):
     down: Int
     across: Int
 
+    def flipped(self) -> "_Matrix":
+        return _Matrix(self.start, self.across, self.down)
+
 
 def attention(op: Attention, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
-    weighting, slots = op.weighting, [*inputs, *outputs]
-    (*batch, queries, depth), (keys, width) = inputs[0].type.shape, inputs[2].type.shape[-2:]
+    weighting, mixings, count = op.weighting, op.mixings, len(op.scorings)
+    *batch, queries, keys = weighting.inputs[0].type.shape
+    pairs, values, others = _by_role(inputs, count, len(mixings))
+    depths = [slot.type.shape[-1] for slot in pairs[::2]]
+    widths = [slot.type.shape[-1 - x.is_flipped] for slot, x in zip(values, mixings)]
+    layouts = [x.strides if i % 2 else _in_rows(x) for i, x in enumerate(pairs)]
+    layouts += [
+        _in_rows(x, m.is_flipped) if m.sums_queries else x.strides for x, m in zip(values, mixings)
+    ]
+    layouts += [_in_rows(x) if all(_varies(x.strides)) else x.strides for x in others]
+    varies = tuple(map(_varies, layouts[len(pairs) + len(values) :]))
+    layouts += [_in_rows(slot, x.is_flipped) for slot, x in zip(outputs, mixings)]
     # An operand is broadcast against what its reader gives.
-    readers = [*(op.body.consumers[value][0] for value in op.body.inputs), op.body.nodes[-1]]
-    batches = [node.outputs[0].type.shape[:-2] for node in readers]
-    layouts = [_in_rows(slots[0]), slots[1].strides, slots[2].strides]
-    layouts += [_in_rows(x) if all(_varies(x.strides)) else x.strides for x in inputs[3:]]
-    layouts.append(_in_rows(outputs[0]))
-    strides = [(0,) * (len(own) + 2 - len(x)) + x for own, x in zip(batches, layouts)]
-    threads = jit.threads_for(math.prod(batch) * queries * keys * (depth + width + 32) // 16)
-    tile = _tile_shape(*typical((math.prod(batch), queries)), threads)
-    form = _Form(tile, tuple(map(_varies, layouts[3:-1])), tuple(map(len, batches)))
-    # A block of each: the queries, the scores, the result, and operands that vary with the query.
-    lengths = [depth, keys, width, *((keys if x else 1) * by_query for by_query, x in form.varies)]
-    sizes = [ceil_div(length, WIDTH) * WIDTH * tile.columns for length in lengths]
+    results = [op.body.consumers[value][0].outputs[0] for value in op.body.inputs]
+    batches = [value.type.shape[:-2] for value in (*results, *op.body.outputs)]
+    matrices = math.prod(batch)
+    threads = jit.threads_for(matrices * queries * keys * (sum(depths + widths) + 32) // 16)
+    sharing = 1 if any(x.sums_queries for x in mixings) else threads
+    tile = _tile_shape(typical(matrices), typical(queries), sharing)
+    held = tuple(tuple(map(weighting.values.index, own)) for own in op.rows_held)
+    form = _Form(tile, tuple(mixings), held, varies, tuple(map(len, batches)))
+
+    def block(length: int) -> int:
+        return ceil_div(length, WIDTH) * WIDTH * tile.columns
+
+    sizes = [block(largest([*depths, tile.columns]))]
+    sizes += [block(keys)] * max(map(len, held))
+    sizes += [block((keys if by_key else 1) * by_query) for by_query, by_key in varies]
+    sizes += [
+        block(ceil_div(width, tile.columns) * keys if x.sums_queries else width)
+        for width, x in zip(widths, mixings)
+    ]
     arguments = Arguments(
         batches=batches,
-        strides=strides,
-        matrices=math.prod(batch),
+        strides=[(0,) * (len(own) + 2 - len(x)) + x for own, x in zip(batches, layouts)],
+        matrices=matrices,
         queries=queries,
         keys=keys,
-        depth=depth,
-        width=width,
-        slices=[computed(_slices, length) for length in (depth, keys)],
+        depths=depths,
+        widths=widths,
+        slices=[computed(_slices, length) for length in (*depths, keys)],
         sizes=sizes,
         formulas=Formulas.arguments(weighting),
     )
-    left = tuple(weighting.values.index(value) for (value,) in left_by_passes(weighting))
-    key = "attention", weighting.wiring, left, form
+    key = "attention", weighting.wiring, form
     return jit.kernel(
-        "attention",
+        "attention" if count == 1 == len(mixings) else "attention:several products",
         jit.compiled(key, lambda: _AttentionWriter(weighting, form, arguments).write()),
-        layouts[:-1],
-        layouts[-1:],
+        layouts[: len(inputs)],
+        layouts[len(inputs) :],
         threads,
         arguments,
         scratch=4 * threads * sum(sizes),
     )
 
 
-def _in_rows(slot: Slot) -> Strides:
-    return slot.strides if slot.strides[-1] == 1 else row_major(slot.type.shape)
+def _by_role(inputs: Sequence[T], scorings: int, mixings: int) -> tuple[Sequence[T], ...]:
+    first, second = 2 * scorings, 2 * scorings + mixings
+    return inputs[:first], inputs[first:second], inputs[second:]
+
+
+def _in_rows(slot: Slot, is_flipped: bool = False) -> Strides:
+    """With the elements of each row adjacent, or of each column if it is flipped."""
+    order = list(range(len(slot.strides)))
+    order.append(order.pop(-1 - is_flipped))
+    return slot.strides if slot.strides[order[-1]] == 1 else dense_strides(slot.type.shape, order)
 
 
 def _varies(strides: Strides) -> tuple[bool, bool]:
@@ -113,35 +146,52 @@ class _AttentionWriter(Writer):
         self.weighting, self.form = weighting, form
         self.formulas = Formulas(k, k.arguments.formulas, weighting)
         own = k.scratch + k.thread * sum(self.sizes)
-        self.panel, self.scores, self.result, *self.copies = (
-            own + sum(self.sizes[:number]) for number in range(len(self.sizes))
+        self.panel, *blocks = (own + sum(self.sizes[:i]) for i in range(len(self.sizes)))
+        # For the rows that are held, operands that vary with the query, and the results.
+        planes, ends = max(map(len, form.held)), len(form.mixings)
+        self.planes, self.copies, self.totals = (
+            blocks[:planes],
+            blocks[planes:-ends],
+            blocks[-ends:],
         )
+        self.held = [[weighting.values[i] for i in positions] for positions in form.held]
 
     def write(self) -> Builder:
-        k, full = self.k, self.form.tile.vectors
+        k, full, mixings = self.k, self.form.tile.vectors, self.form.mixings
         vectors = ceil_div(self.queries, WIDTH)
         blocks = ceil_div(vectors, full)
-        for matrix, block in k.positions([self.matrices, blocks], *k.share(self.matrices * blocks)):
-            queries, keys, values, *others, output = (
-                _Matrix(start + dot(unravel(matrix, batch), strides[:-2]), *strides[-2:])
-                for start, batch, strides in zip(k.operands, self.batches, self.strides)
-            )
+        tasks: Any = k.share(self.matrices * blocks)
+        if any(x.sums_queries for x in mixings):
+            tasks = [matrix * blocks for matrix in k.share(self.matrices)]
+        for matrix, block in k.positions([self.matrices, blocks], *tasks):
             first, end = part_of(vectors, block, blocks)
             self.top, self.bottom = first * WIDTH, (end * WIDTH).min(self.queries)
-            self.columns = (end - first).max(full - (full > 2)) * WIDTH
-            self._copy_in(queries, self.depth, self.panel)
-            for other, copy, (by_query, by_key) in zip(others, self.copies, self.form.varies):
-                if by_query:
-                    self._copy_in(other, self.keys if by_key else k.integer(1), copy)
-            keys, values = (_Matrix(x.start, x.across, x.down) for x in (keys, values))
-            for self.vectors in heights(k, end - first, full):
-                self._multiply(keys, self.keys, self.depth, self.slices[0], self.panel, self.scores)
-                self._weigh(others)
-                self._multiply(
-                    values, self.width, self.keys, self.slices[1], self.scores, self.result
-                )
-            self._copy_out(output)
+            self.count = end - first
+            self.columns = self._columns(self.count)
+            self._block(matrix)
         return k
+
+    def _block(self, matrix: Int) -> None:
+        k, full, mixings = self.k, self.form.tile.vectors, self.form.mixings
+        operands = [
+            _Matrix(start + dot(unravel(matrix, batch), strides[:-2]), *strides[-2:])
+            for start, batch, strides in zip(k.operands, self.batches, self.strides)
+        ]
+        pairs, values, others = _by_role(operands[: -len(mixings)], len(self.depths), len(mixings))
+        for i, (depth, plane) in enumerate(zip(self.depths, self.planes)):
+            self._copy_in(pairs[2 * i], depth, self.panel)
+            sizes = self.keys, depth, self.count
+            self._multiply(pairs[2 * i + 1].flipped(), self.panel, plane, sizes, self.slices[i])
+        for other, copy, (by_query, by_key) in zip(others, self.copies, self.form.varies):
+            if by_query:
+                self._copy_in(other, self.keys if by_key else k.integer(1), copy)
+        for vectors in heights(k, self.count, full):
+            self._weigh(others, vectors)
+        for i, (mixing, output) in enumerate(zip(mixings, operands[-len(mixings) :])):
+            own, output = (x.flipped() if mixing.is_flipped else x for x in (values[i], output))
+            weights = self.planes[self.held[-1].index(self.weighting.outputs[i])]
+            mix = self._sum_queries if mixing.sums_queries else self._sum_keys
+            mix(weights, own, self.widths[i], self.totals[i], output)
 
     def _copy_in(self, source: _Matrix, length: Int, target: Pointer) -> None:
         """Transposes the block's rows. Lanes beyond the last row repeat it."""
@@ -154,80 +204,125 @@ class _AttentionWriter(Writer):
                 for r, vector in enumerate(transposed(square)):
                     (target + (cell + r) * self.columns + lane).store(vector)
 
-    def _copy_out(self, output: _Matrix) -> None:
-        k = self.k
+    def _sum_keys(
+        self, weights: Pointer, values: _Matrix, width: Int, totals: Pointer, output: _Matrix
+    ) -> None:
+        k, sizes = self.k, (width, self.keys, self.count)
+        self._multiply(values.flipped(), weights, totals, sizes, self.slices[-1])
         for first in k.range(self.top, self.bottom, WIDTH):
-            for cell in k.range(0, self.width, WIDTH):
-                corner = self.result + cell * self.columns + (first - self.top)
+            for cell in k.range(0, width, WIDTH):
+                corner = totals + cell * self.columns + (first - self.top)
                 square = [(corner + r * self.columns).load() for r in range(WIDTH)]
-                mask = k.first_lanes(self.width - cell)
+                mask = k.first_lanes(width - cell)
                 for r, vector in enumerate(transposed(square)):
                     with k.when(first + r < self.bottom):
                         (output.start + (first + r) * output.down + cell).store(vector, mask)
 
-    def _multiply(
-        self, lhs: _Matrix, rows: Int, depth: Int, slices: Int, panel: Pointer, target: Pointer
+    def _sum_queries(
+        self, weights: Pointer, values: _Matrix, width: Int, totals: Pointer, output: _Matrix
     ) -> None:
-        """Each slice of the depth is summed by itself, so that no run of additions is long."""
-        k, full, columns = self.k, self.form.tile.rows, self.vectors * WIDTH
-        tiles = ceil_div(rows, full)
-        least, spare = rows // tiles, rows % tiles
-        for piece in k.range(0, slices):
-            first, end = part_of(depth, piece, slices)
-            start = lhs.start + first * lhs.across
-            for number in k.range(0, tiles):
-                top, height = number * least + number.min(spare), least + (number < spare)
-                for size in heights(k, height, full):
-                    tile = Tile(k, size, self.vectors)
-                    starts = [start + (top + (height - 1).min(r)) * lhs.down for r in range(size)]
-                    tile.accumulate(starts, panel + first * columns, end - first, lhs.across)
-                    for adds in k.either(piece > 0):
-                        for r in range(size):
-                            with k.when(height > r):
-                                for v, total in enumerate(tile.row(r)):
-                                    cell = target + (top + r) * columns + v * WIDTH
-                                    cell.store(cell.load() + total if adds else total)
+        """Here vectors lie along the values, a panel at a time. The last block writes the result."""
+        k, tile, depth = self.k, self.form.tile, self.bottom - self.top
+        vectors = ceil_div(width, WIDTH)
+        panels, lhs = ceil_div(vectors, tile.vectors), _Matrix(weights, self.columns, k.integer(1))
+        for panel in k.range(0, panels):
+            first, end = part_of(vectors, panel, panels)
+            left, columns = first * WIDTH, self._columns(end - first)
+            own = totals + panel * self.keys * tile.columns
+            for row, cell in k.cells([(0, depth), (0, columns // WIDTH)]):
+                mask = k.first_lanes(width - left - cell * WIDTH)
+                source = values.start + (self.top + row) * values.down + left + cell * WIDTH
+                (self.panel + row * columns + cell * WIDTH).store(source.load(mask))
+            sizes = self.keys, depth, end - first
+            self._multiply(lhs, self.panel, own, sizes, k.integer(1), adds=self.top > 0)
+            with k.when(self.bottom.equals(self.queries)):
+                for row, cell in k.cells([(0, self.keys), (first, end)]):
+                    total = (own + row * columns + (cell - first) * WIDTH).load()
+                    target = output.start + row * output.down + cell * WIDTH
+                    target.store(total, k.first_lanes(width - cell * WIDTH))
 
-    def _weigh(self, others: Sequence[_Matrix]) -> None:
+    def _columns(self, vectors: Int) -> Int:
+        """As many as `heights` computes for so many vectors."""
+        full = self.form.tile.vectors
+        return vectors.max(full - (full > 2)) * WIDTH
+
+    def _multiply(
+        self,
+        lhs: _Matrix,
+        panel: Pointer,
+        target: Pointer,
+        sizes: tuple[Int, Int, Int],
+        slices: Int,
+        adds: Any = False,
+    ) -> None:
+        """`sizes` are the rows, the depth and the panel's vectors. Each slice of the depth is summed
+        by itself, so that no run of additions is long."""
+        k, shape, (rows, depth, count) = self.k, self.form.tile, sizes
+        tiles = ceil_div(rows, shape.rows)
+        least, spare = rows // tiles, rows % tiles
+        for vectors in heights(k, count, shape.vectors):
+            columns = vectors * WIDTH
+            for piece, number in k.cells([(0, slices), (0, tiles)]):
+                first, end = part_of(depth, piece, slices)
+                top, height = number * least + number.min(spare), least + (number < spare)
+                start = lhs.start + top * lhs.down + first * lhs.across
+                for size in heights(k, height, shape.rows):
+                    tile = Tile(k, size, vectors)
+                    starts = [start + (height - 1).min(r) * lhs.down for r in range(size)]
+                    tile.accumulate(starts, panel + first * columns, end - first, lhs.across)
+                    for is_added in k.either((piece > 0) | adds):
+                        self._store(tile, height, target + top * columns, is_added)
+
+    def _store(self, tile: Tile, height: Int, target: Pointer, adds: bool) -> None:
+        for row in range(len(tile.sums)):
+            with self.k.when(height > row):
+                for number, total in enumerate(tile.row(row)):
+                    cell = target + (row * tile.vectors + number) * WIDTH
+                    cell.store(cell.load() + total if adds else total)
+
+    def _weigh(self, others: Sequence[_Matrix], vectors: int) -> None:
         """Turns the scores into weights, in place, with a pass after each round of reductions."""
-        k, stages, held = self.k, stages_of(self.weighting), self.weighting.inputs[0]
-        known: list[dict[Value, Vector]] = [{} for _ in range(self.vectors)]
+        k, stages = self.k, stages_of(self.weighting)
+        known: list[dict[Value, Vector]] = [{} for _ in range(vectors)]
         reductions = [node for node in self.weighting.nodes if isinstance(node.op, Reduction)]
-        for stage, (left,) in enumerate(left_by_passes(self.weighting)):
+        for stage in range(len(self.held) - 1):
             own = [(n, Reducer(n)) for n in reductions if stages[n.inputs[0]] == stage]
             totals = [[k.variable(*reducer.start(k)) for _, reducer in own] for _ in known]
             for key in k.range(0, self.keys):
-                step = partial(self._step, others, key, (held, left), own)
-                k.by_turns(partial(step, v, known[v], totals[v]) for v in range(self.vectors))
+                step = partial(self._step, others, stage, own, key, key * (vectors * WIDTH))
+                k.by_turns(partial(step, v, known[v], totals[v]) for v in range(vectors))
             for results, variables in zip(known, totals):
                 for (node, reducer), total in zip(own, variables):
                     (results[node.outputs[0]],) = reducer.finish([total.value], None, None)
-            held = left
 
     def _step(
         self,
         others: Sequence[_Matrix],
-        key: Int,
-        contents: tuple[Value, Value],
+        stage: int,
         reductions: Sequence[Any],
+        key: Int,
+        row: Int,
         number: int,
         known: dict[Value, Vector],
         totals: Sequence[Any],
     ) -> None:
-        """For one vector of scores. `contents` is what they hold before and after."""
-        (held, left), row = contents, key * (self.vectors * WIDTH)
+        """One pass's work on one vector of scores."""
+        lane = self.k.integer(number * WIDTH)  # so that every vector takes as many instructions
 
         def load(position: int) -> Vector:
-            (by_query, by_key), other = self.form.varies[position - 1], others[position - 1]
+            i = position - len(self.depths)
+            (by_query, by_key), other = self.form.varies[i], others[i]
             if by_query:
-                return (self.copies[position - 1] + (row if by_key else 0) + lane).load()
+                return (self.copies[i] + (row if by_key else 0) + lane).load()
             return (other.start + (key * other.across if by_key else 0)).broadcast()
 
-        lane = self.k.integer(number * WIDTH)  # so that every vector takes as many instructions
-        cell = self.scores + row + lane
-        evaluate = self.formulas.evaluator(load, known | {held: cell.load()})
+        before, after = self.held[stage : stage + 2]
+        cells = [plane + row + lane for plane in self.planes]
+        loaded = {value: cell.load() for value, cell in zip(before, cells)}
+        evaluate = self.formulas.evaluator(load, known | loaded)
         for (node, reducer), total in zip(reductions, totals):
             terms = reducer.terms(evaluate(node.inputs[0]), None, None)
             total.value = reducer.combine(total.value, *terms)
-        if left is not held:
-            cell.store(evaluate(left))
+        for i, value in enumerate(after):
+            if [value] != before[i : i + 1]:
+                cells[i].store(evaluate(value))
