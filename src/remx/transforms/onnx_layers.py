@@ -8,7 +8,7 @@ from typing import Any
 from remx.core.dtypes import DType, float32, int8, int32
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.graph.emitter import Operand
-from remx.ops.primitives.rescaling import LARGEST_CODE, Decode, Encode
+from remx.ops.primitives.rescaling import LARGEST_CODE, AddDecoded, Decode, Encode
 from remx.ops.primitives.standardize import along
 from remx.ops.quantization.conversion import (
     SMALLEST_RANGE,
@@ -52,9 +52,14 @@ def _encode(F: Exporter, op: Encode, real: Operand) -> Any:
 
 @converts(Decode)
 def _decode(F: Exporter, op: Decode, codes: Operand, step: Operand) -> Any:
-    if codes.dtype.itemsize > 1 or step.shape not in ((), (1,)):
-        return NotImplemented
+    if codes.dtype.itemsize > 1 or step.shape not in ((), (1,)) or step.dtype != float32:
+        return codes.astype(float32) * step.astype(float32)
     return _converted(F, "DequantizeLinear", codes, step, codes.dtype)
+
+
+@converts(AddDecoded)
+def _add_decoded(F: Exporter, op: Any, codes: Operand, step: Operand, term: Operand) -> Operand:
+    return F(Decode(), codes, step) + term
 
 
 @converts(QuantizeV2)
