@@ -95,7 +95,7 @@ def _kind(step: Step, flops: int) -> str:
 
 
 def _kernel(step: Step) -> str:
-    backend, kind, _ = step.kernel_name.split(":", 2)
+    backend, kind, *_ = step.kernel_name.split(":")
     if kind == "loop":  # the rest only repeats its operators
         return f"{backend}:copy" if isinstance(step.op, Identity) else f"{backend}:loop"
     return step.kernel_name.rstrip(":")

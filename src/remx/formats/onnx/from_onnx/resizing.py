@@ -147,6 +147,10 @@ def _resized(
     # By a whole factor, these ways of finding the nearest element repeat each one.
     repeats = rounding.startswith("round") if centres in _HALF_PIXEL else rounding == "floor"
     repeats &= mode == "nearest" and centres in (*_HALF_PIXEL, "asymmetric")
+    if repeats and is_image and len(changed) == 2:
+        down, across = (_whole_factor(data.shape[axis], *changed[axis]) for axis in (2, 3))
+        if down == across > 0:  # its kernel keeps the layout of convolutions
+            return G.UpSampling(data, scale=down, sample_type="nearest")
     dtype = data.dtype
     if mode != "nearest":
         data = data.astype(working_dtype(dtype) if is_floating(dtype) else float64)
