@@ -94,6 +94,13 @@ def test_many_sizes_take_few_plans(function, reference, weight, shapes, way, pla
     assert len(set(plans)) <= 6 and len(plans) >= len(shapes)
 
 
+def test_an_operator_that_every_backend_declines_keeps_sizes_open(plans):
+    block = block_of(lambda F, x, weight: F.sin(F.dot(x, weight)), MATRIX)
+    for rows in range(20, 30):
+        assert_predicts(block, (rows, 16), lambda x, weight: np.sin(x @ weight), MATRIX)
+    assert len(set(plans)) <= 3
+
+
 def test_each_backward_pass_has_the_sizes_of_its_forward_pass(plans):
     block, values = block_of(attention, MATRIX), normal(*SENTENCES[:20], (1, 1, 16), (2, 1, 16))
     block.w0.data().attach_grad()

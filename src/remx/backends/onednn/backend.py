@@ -11,7 +11,7 @@ from remx.backends.onednn_library import version_of
 from remx.backends.threads import on_openmp
 from remx.core.dtypes import DType, float32
 from remx.core.layout import Strides, is_gapless
-from remx.core.sizes.symbols import exact, is_symbolic
+from remx.core.sizes.symbols import exact, is_symbolic, typical
 from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.nn.softmax import Normalize, NormalizeGradient
@@ -77,7 +77,9 @@ class OneDnn(Backend):
         is_fused_matmul = isinstance(op, WithEpilogue) and isinstance(op.product, MatMul)
         if is_fused_matmul and is_symbolic(outputs[0].type.shape):
             raise DeclinedError("its sizes vary, and its parts may have kernels for all sizes")
-        return on_openmp(None, lowering, *exact((op, inputs, outputs)))
+        kernel = on_openmp(None, lowering, *typical((op, inputs, outputs)))
+        exact((op, inputs, outputs))  # only now, so that what it declines is not held to them
+        return kernel
 
     def copier(self, type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
         # A reorder takes the gaps in its target for padding, which it may fill with zeros.

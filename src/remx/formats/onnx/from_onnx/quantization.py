@@ -105,7 +105,8 @@ def _quantize_by_range(G: Folder, data: Traced) -> Any:
 def _on_codes(G: Folder, a: Any, b: Any, a_zero: Any, b_zero: Any) -> Any:
     """Rows times a matrix, on the int8 kernels. Their sums come as floats, so they are kept short."""
     rows, shift = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), 128 * (b.dtype != int8)
-    weights, total = b.astype(float32) - shift if shift else b.astype(float32), None
+    weights = b.astype(float32) - shift if shift else b.astype(float32)
+    total: Any = None
     for start in range(0, b.shape[0], _EXACT_CODES):
         end = start + _EXACT_CODES if start + _EXACT_CODES < b.shape[0] else None
         factors = sliced(G, rows, 1, start, end), sliced(G, weights, 0, start, end)

@@ -15,7 +15,7 @@ def coded_factors(graph: Any) -> set[str]:
     codes: dict[str, str] = {}
     found = set()
     for node in graph.node:
-        first, second, *_ = *node.input, "", ""
+        first, second = [*node.input, "", ""][:2]
         if node.op_type == "DequantizeLinear":
             codes.update(dict.fromkeys(node.output, first))
         elif node.op_type in _VIEWS and first in codes:

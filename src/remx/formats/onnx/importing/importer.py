@@ -179,7 +179,7 @@ class Importer:
         if step.kind == "Constant" or converters()[step.kind].alone:
             return self._converted(node, application)
         attributes = tuple(x.SerializeToString() for x in node.attribute)
-        key = step._replace(attributes=attributes), *map(_identity, inputs)
+        key = step.kind, step.opset, step.output_count, attributes, *map(_identity, inputs)
         if key not in self._seen:
             self._seen[key] = application, self._converted(node, application)
         return self._seen[key][1]
