@@ -287,7 +287,9 @@ def attend(s: Sketch, x: str) -> str:
         y = s.apply("Reshape", y, shape=(-4, -1, math.gcd(batch[0], 6), 0, 0))
     if s.chance(0.5):
         bias = s.input(tuple(s.one_of(1, n) for n in s.shape(y)), s.one_of("data", "weight"))
-        y = s.apply("broadcast_add", y, s.apply("log", s.apply("relu", bias)) if flipped else bias)
+        if flipped and not s.is_sparse():  # as with data, the oracle needs sparse graphs finite
+            bias = s.apply("log", s.apply("relu", bias))
+        y = s.apply("broadcast_add", y, bias)
     if s.chance(0.25):
         lengths = s.input(s.shape(y)[:-1], "data", kind="indices", scale=count)
         y = s.apply("softmax", y, s.apply("Cast", lengths, dtype="int32"), axis=-1, use_length=True)

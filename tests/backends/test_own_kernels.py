@@ -126,3 +126,15 @@ def test_resizing_and_its_gradient(channels, plans):
 
     check(resized, normal((2, channels, 7, 9)), ("eager", "hybridized"))
     assert "llvm:resampling:pixels" in kernel_names(plans)
+
+
+@pytest.mark.parametrize("shape", [(90,), (5, 90), (3, 4, 90)])
+def test_a_filter_over_lines_of_any_rank(shape, plans):
+    data, weight = normal(shape, (3,) * len(shape))
+    arrays = (mx.nd.array(x[None, None]) for x in (data, weight))
+    options = {"kernel": weight.shape, "pad": (1,) * len(shape), "num_filter": 1, "no_bias": True}
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(data, 1), weight.shape)
+    expected = np.tensordot(windows.astype("f8"), weight, len(shape))
+    found = mx.nd.Convolution(*arrays, **options).asnumpy()
+    np.testing.assert_allclose(found[0, 0], expected, atol=1e-5)
+    assert "llvm:convolution:planar" in kernel_names(plans)

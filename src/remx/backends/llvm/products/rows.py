@@ -106,7 +106,7 @@ def _tap_offsets(windows: Windows, pixel_stride: int) -> np.ndarray:
             if is_padded:
                 own[(whole | offsets) < 0] = -1
         offsets, stride, inner = own.reshape(-1), stride * size, inner * kernel
-    return offsets
+    return np.zeros(1, np.int32) if offsets is None else offsets  # with no axes, one window
 
 
 def _along_axis(positions: np.ndarray, count: int, step: int, size: int, stride: int) -> np.ndarray:
