@@ -35,7 +35,8 @@ def test_axes_of_one_name_have_one_length(command):
 
 
 def test_it_is_timed_checked_and_explained(command):
-    assert command.json("bench net.onnx --shape 2x3x1 --seconds 0")["inputs"]["x"] == [2, 3, 8]
+    inputs = command.json("bench net.onnx --shape x=2x3x8 --seconds 0")["inputs"]
+    assert list(inputs.items()) == [("mask", [2, 3, 1]), ("x", [2, 3, 8])]
     assert command.json("check net.onnx --shape 2x3x1")["training_skipped"] is None
     assert command.json("explain net.onnx --shape 2x3x1 --seconds 0")["path"] == "net-explain.html"
 

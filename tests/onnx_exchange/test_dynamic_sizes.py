@@ -161,3 +161,12 @@ def test_stacks_of_matrices_multiply_at_every_size(tmp_path):
     for n, d, m in ((3, 4, 2), (1, 5, 6)):
         x, z = normal(2, n, d), normal(2, d, m)
         assert_agree(run({"x": x, "z": z}), [x @ z])
+
+
+def test_equal_nodes_are_imported_once_unless_they_draw_numbers(tmp_path):
+    path, x = tmp_path / "m.onnx", normal(3, 4).clip(0)
+    body = """a = NonZero(x) b = NonZero(x) c = Add(a, b) f = Cast<to=1>(c)
+        p = RandomNormalLike(f) q = RandomNormalLike(f) d = Sub(p, q) y = Concat<axis=0>(f, d)"""
+    (found,) = imported(path, body, "float[n,t] x", "")({"x": x})
+    np.testing.assert_array_equal(found[:2], 2 * np.array(x.nonzero()))
+    assert found[2:].all() and mx.onnx.import_model(path)[0].tojson().count("NonZero") == 1

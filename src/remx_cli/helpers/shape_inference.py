@@ -48,7 +48,8 @@ def input_shapes(
             warnings.warn(f"assuming that {first} is {shape_text(guess)}; {advice}", stacklevel=1)
         shapes[first] = guess
     types = model.types(shapes)
-    return shapes | {name: types[name].shape or () for name in model.inputs}
+    found = {name: types[name].shape or () for name in model.inputs}
+    return found | {name: shape for name, shape in shapes.items() if name not in found}
 
 
 def _along_declared_axes(model: Model, shapes: Shapes, quiet: bool) -> dict[str, Shape]:
