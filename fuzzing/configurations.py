@@ -15,6 +15,7 @@ remx.runtime.eager.calls._WORTH_RELEASING //= 1 << 8
 remx.core.tensor._LARGE_WEIGHT_BYTES //= 1 << 11
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8
+costs.WORTH_COMPACTING //= 8
 costs.READ_COST //= 16
 costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4

@@ -274,12 +274,20 @@ def matrix_product(s: Sketch, x: str) -> str:
     return _with_epilogue(s, result)
 
 
+def _head(s: Sketch, *shape: int) -> str:
+    """Data, at times as a part of wider rows."""
+    if s.chance(0.6):
+        return s.input(shape, "data")
+    wide = s.input((*shape[:-1], 3 * shape[-1]), "data")
+    return s.apply("slice_axis", wide, axis=-1, begin=shape[-1], end=2 * shape[-1])
+
+
 def attend(s: Sketch, x: str) -> str:
     """Attention with x as the queries, and any of the ways to mask its scores."""
     s.require(2 <= len(s.shape(x)) <= 4)
     *batch, _, depth = s.shape(x)
     operator = {0: "dot", 1: "batch_dot"}.get(len(batch), "linalg_gemm2")
-    keys = s.alike(x) if s.chance(0.4) else s.input((*batch, s.one_of(*CHANNELS), depth), "data")
+    keys = s.alike(x) if s.chance(0.4) else _head(s, *batch, s.one_of(*CHANNELS), depth)
     count, flipped = s.shape(keys)[-2], s.chance(0.3)
     y = s.apply(operator, x, keys, transpose_a=False, transpose_b=True)
     y = s.apply("_mul_scalar", y, scalar=round(depth**-0.5, 3)) if s.chance(0.8) else y
@@ -298,7 +306,7 @@ def attend(s: Sketch, x: str) -> str:
     y = s.one_of(binary, dropout)(s, y) if s.chance(0.2) else y
     y = s.apply("Reshape", y, shape=(-3, 0, 0)) if splits else y
     sides = (count, s.one_of(*CHANNELS))[:: -1 if flipped else 1]
-    values = keys if not flipped and s.chance(0.5) else s.input((*batch, *sides), "data")
+    values = keys if not flipped and s.chance(0.5) else _head(s, *batch, *sides)
     return s.apply(operator, y, values, transpose_a=False, transpose_b=flipped)
 
 

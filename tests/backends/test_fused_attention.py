@@ -46,9 +46,9 @@ def operands(queries, keys, bias, batch=2):
     return normal((batch, queries, 60), (batch, keys, 60), (batch, keys, 21), bias)
 
 
-@pytest.mark.parametrize("bias", [(2, 1, 1, 301), (1, HEADS, 77, 301), (77, 1)], ids=str)
+@pytest.mark.parametrize("bias", [(2, 1, 1, 301), (1, HEADS, 277, 301), (277, 1)], ids=str)
 def test_masks_and_values_that_are_not_finite_reach_only_their_own_rows(bias, plans):
-    queries, keys, values, bias = arrays = operands(77, 301, bias)
+    queries, keys, values, bias = arrays = operands(277, 301, bias)
     bias[..., 5:40] = -np.inf
     bias[..., 3:4, :] = -np.inf
     queries[0, 76, 0] = keys[1, 300, 59] = np.nan
@@ -105,20 +105,20 @@ def attend_with_dropout(F, queries, keys, values):
     return [F.batch_dot(weights, values)]
 
 
-@pytest.mark.parametrize("keys", [40, 260], ids=["kept", "recomputed"])
+@pytest.mark.parametrize("keys", [40, 390], ids=["kept", "recomputed"])
 def test_gradients_and_what_is_kept_for_them(keys, plans):
     matrices = 2 * thread_count()
     arrays = normal((matrices, 90, 20), (matrices, keys, 20), (matrices, keys, 70))
     arrays[1][0, 7, 3] = np.nan
     found = run(attend_with_dropout, arrays, "hybridized", training=True, given=3)
     assert "llvm:attention:several products" in kernel_names(plans[-1:])
-    assert (plans[0].bind(()).kept_bytes < 4 * matrices * 90 * keys) == (keys == 260)
+    assert (plans[0].bind(()).kept_bytes < 4 * matrices * 90 * keys) == (keys == 390)
     for pair in zip(found, reference(attend_with_dropout, arrays, training=True), strict=True):
         assert_close(*pair)
 
 
 def test_a_learned_bias_gets_its_gradient():
-    arrays = operands(33, 260, (1, HEADS, 33, 260))
+    arrays = operands(33, 390, (1, HEADS, 33, 390))
     found = run(attend, arrays, "hybridized", training=True, given=3)
     for pair in zip(found, reference(attend, arrays, training=True), strict=True):
         assert_close(*pair)

@@ -18,6 +18,8 @@ READ_COST, TRANSFORM_COST = 20, 7
 MOVING_CYCLES, TRANSPOSING_CYCLES, STEP_CYCLES = 0.15, 0.6, 500
 # A transposed axis up to this long is interleaved or picked apart, rather than padded to a square.
 SHORT_AXIS = 4
+# With more blocks of queries than this, attention is repaid for a copy of its keys and values.
+WORTH_COMPACTING = 4
 # A pooling window of at least this height may be quicker with the image on its side.
 TALL_WINDOW = 12
 # As shares of a dense product's time: finding the zeros, and a load for every multiplication.
@@ -67,7 +69,7 @@ def fewest_queries() -> int:
 
 def fewest_recomputed_keys() -> int:
     """From which attention's gradient computes the weights again, rather than have them kept."""
-    return 256
+    return 384
 
 
 def is_worth_skipping(run: int, columns: int) -> bool:

@@ -1,7 +1,7 @@
 """Attention for a block of queries at a time, whose scores never leave a thread's scratch memory.
 
 Vectors lie across the queries throughout. So the queries and then the weights are the panels of the
-two products, keys and values are read where they lie, and a row's reductions stay within one lane.
+two products, keys and values need no packing, and a row's reductions stay within one lane.
 The gradients of keys and values sum over the queries, so one thread takes all blocks of a matrix.
 """
 
@@ -36,6 +36,8 @@ class _Form(NamedTuple):
     held: tuple[tuple[int, ...], ...]
     # For each further operand: whether it varies from query to query, and from key to key.
     varies: tuple[tuple[bool, bool], ...]
+    # For the keys of each first product, and each mixing's values: whether its gaps are closed.
+    compacts: tuple[bool, ...]
     # Of each operand's batch.
     ranks: tuple[int, ...]
 
@@ -70,7 +72,12 @@ def attention(op: Attention, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
     sharing = 1 if any(x.sums_queries for x in mixings) else threads
     tile = _tile_shape(typical(matrices), typical(queries), sharing)
     held = tuple(tuple(map(weighting.values.index, own)) for own in op.rows_held)
-    form = _Form(tile, tuple(mixings), held, varies, tuple(map(len, batches)))
+    by_key = [(slot, True) for slot in pairs[1::2]]
+    by_key += [(slot, x.is_flipped) for slot, x in zip(values, mixings)]
+    is_reread = [True] * count + [not x.sums_queries for x in mixings]
+    is_repaid = typical(queries) > costs.WORTH_COMPACTING * tile.columns
+    compacts = tuple(is_repaid and x and _has_gaps(*pair) for x, pair in zip(is_reread, by_key))
+    form = _Form(tile, tuple(mixings), held, varies, compacts, tuple(map(len, batches)))
 
     def block(length: int) -> int:
         return ceil_div(length, WIDTH) * WIDTH * tile.columns
@@ -82,6 +89,9 @@ def attention(op: Attention, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
         block(ceil_div(width, tile.columns) * keys if x.sums_queries else width)
         for width, x in zip(widths, mixings)
     ]
+    compact_sizes = [
+        keys * ceil_div(n, WIDTH) * WIDTH * x for n, x in zip(depths + widths, compacts)
+    ]
     arguments = Arguments(
         batches=batches,
         strides=[(0,) * (len(own) + 2 - len(x)) + x for own, x in zip(batches, layouts)],
@@ -91,7 +101,7 @@ def attention(op: Attention, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
         depths=depths,
         widths=widths,
         slices=[computed(_slices, length) for length in (*depths, keys)],
-        sizes=sizes,
+        sizes=sizes + compact_sizes,
         formulas=Formulas.arguments(weighting),
     )
     key = "attention", weighting.wiring, form
@@ -102,7 +112,7 @@ def attention(op: Attention, inputs: Sequence[Slot], outputs: Sequence[Slot]) ->
         layouts[len(inputs) :],
         threads,
         arguments,
-        scratch=4 * threads * sum(sizes),
+        scratch=4 * threads * sum(arguments.sizes),
     )
 
 
@@ -116,6 +126,12 @@ def _in_rows(slot: Slot, is_flipped: bool = False) -> Strides:
     order = list(range(len(slot.strides)))
     order.append(order.pop(-1 - is_flipped))
     return slot.strides if slot.strides[order[-1]] == 1 else dense_strides(slot.type.shape, order)
+
+
+def _has_gaps(slot: Slot, is_flipped: bool) -> bool:
+    """Rows of one head lie far apart, and so crowd into a few of the caches' sets."""
+    down, across = slot.strides[-2:][:: -1 if is_flipped else 1]
+    return across == 1 and typical(down) > 2 * typical(slot.type.shape[-1 - is_flipped])
 
 
 def _varies(strides: Strides) -> tuple[bool, bool]:
@@ -147,6 +163,7 @@ class _AttentionWriter(Writer):
         self.formulas = Formulas(k, k.arguments.formulas, weighting)
         own = k.scratch + k.thread * sum(self.sizes)
         self.panel, *blocks = (own + sum(self.sizes[:i]) for i in range(len(self.sizes)))
+        blocks, self.compact = blocks[: -len(form.compacts)], blocks[-len(form.compacts) :]
         # For the rows that are held, operands that vary with the query, and the results.
         planes, ends = max(map(len, form.held)), len(form.mixings)
         self.planes, self.copies, self.totals = (
@@ -163,11 +180,13 @@ class _AttentionWriter(Writer):
         tasks: Any = k.share(self.matrices * blocks)
         if any(x.sums_queries for x in mixings):
             tasks = [matrix * blocks for matrix in k.share(self.matrices)]
+        previous = k.variable(k.integer(-1))
         for matrix, block in k.positions([self.matrices, blocks], *tasks):
             first, end = part_of(vectors, block, blocks)
             self.top, self.bottom = first * WIDTH, (end * WIDTH).min(self.queries)
             self.count = end - first
             self.columns = self._columns(self.count)
+            self.is_new, previous.value = matrix > previous.value, matrix
             self._block(matrix)
         return k
 
@@ -180,8 +199,8 @@ class _AttentionWriter(Writer):
         pairs, values, others = _by_role(operands[: -len(mixings)], len(self.depths), len(mixings))
         for i, (depth, plane) in enumerate(zip(self.depths, self.planes)):
             self._copy_in(pairs[2 * i], depth, self.panel)
-            sizes = self.keys, depth, self.count
-            self._multiply(pairs[2 * i + 1].flipped(), self.panel, plane, sizes, self.slices[i])
+            keys = self._compacted(i, pairs[2 * i + 1].flipped(), depth)
+            self._multiply(keys, self.panel, plane, (self.keys, depth, self.count), self.slices[i])
         for other, copy, (by_query, by_key) in zip(others, self.copies, self.form.varies):
             if by_query:
                 self._copy_in(other, self.keys if by_key else k.integer(1), copy)
@@ -189,9 +208,25 @@ class _AttentionWriter(Writer):
             self._weigh(others, vectors)
         for i, (mixing, output) in enumerate(zip(mixings, operands[-len(mixings) :])):
             own, output = (x.flipped() if mixing.is_flipped else x for x in (values[i], output))
+            own = self._compacted(len(self.depths) + i, own, self.widths[i])
             weights = self.planes[self.held[-1].index(self.weighting.outputs[i])]
             mix = self._sum_queries if mixing.sums_queries else self._sum_keys
             mix(weights, own, self.widths[i], self.totals[i], output)
+
+    def _compacted(self, number: int, source: _Matrix, length: Int) -> _Matrix:
+        """Keys or values, or the copy of them that a thread's first block of the matrix makes."""
+        if not self.form.compacts[number]:
+            return source
+        copy = _Matrix(self.compact[number], ceil_div(length, WIDTH) * WIDTH, self.k.integer(1))
+        with self.k.when(self.is_new):
+            self._copy_rows(source.start, source.down, self.keys, length, copy)
+        return copy
+
+    def _copy_rows(self, start: Pointer, down: Int, rows: Int, length: Int, copy: _Matrix) -> None:
+        for row in self.k.range(0, rows):
+            for cell in self.k.range(0, copy.down, WIDTH):
+                vector = (start + row * down + cell).load(self.k.first_lanes(length - cell))
+                (copy.start + row * copy.down + cell).store(vector)
 
     def _copy_in(self, source: _Matrix, length: Int, target: Pointer) -> None:
         """Transposes the block's rows. Lanes beyond the last row repeat it."""
@@ -229,10 +264,11 @@ class _AttentionWriter(Writer):
             first, end = part_of(vectors, panel, panels)
             left, columns = first * WIDTH, self._columns(end - first)
             own = totals + panel * self.keys * tile.columns
-            for row, cell in k.cells([(0, depth), (0, columns // WIDTH)]):
-                mask = k.first_lanes(width - left - cell * WIDTH)
-                source = values.start + (self.top + row) * values.down + left + cell * WIDTH
-                (self.panel + row * columns + cell * WIDTH).store(source.load(mask))
+            start, copy = (
+                values.start + self.top * values.down + left,
+                _Matrix(self.panel, columns, k.integer(1)),
+            )
+            self._copy_rows(start, values.down, depth, width - left, copy)
             sizes = self.keys, depth, end - first
             self._multiply(lhs, self.panel, own, sizes, k.integer(1), adds=self.top > 0)
             with k.when(self.bottom.equals(self.queries)):
