@@ -171,11 +171,16 @@ def distance(a: Any, b: Any) -> Any:
     return np.where((a == b) | ((a != a) & (b != b)), 0, apart)
 
 
+def _rounded(error: Any, precision: Precision) -> Any:
+    """A result at the far end of its bound is rounded too, and may underflow."""
+    return error * (1 + precision.function) + precision.smallest * (error > 0)
+
+
 def _quickly(value: Any, error: Any, precision: Precision) -> Bounded | None:
     """The result, if all of it is far from overflow."""
     if not (abs(value) + error).max(initial=0) < precision.largest:
         return None
-    return Bounded(value, error + precision.smallest * (error > 0), precision)
+    return Bounded(value, _rounded(error, precision), precision)
 
 
 def settled(value: Any, error: Any, precision: Precision) -> Bounded:
@@ -183,7 +188,7 @@ def settled(value: Any, error: Any, precision: Precision) -> Bounded:
     if result := _quickly(value, error, precision):
         return result
     is_finite = np.isfinite(value)
-    error = np.where(is_finite, error + precision.smallest * (error > 0), 0 * error)
+    error = np.where(is_finite, _rounded(error, precision), 0 * error)
     overflows = is_finite & (error != 0) & ~(abs(value) + error < precision.largest)
     return Bounded(value, np.where(overflows, np.nan, error), precision)
 
