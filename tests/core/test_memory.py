@@ -8,7 +8,6 @@ from remx.core import memory
 from remx.core.cache import LRU
 from remx.core.errors import MXNetError
 from remx.core.layout import channels_last, reshaped_strides, strides_of
-from remx.core.pages import Pages
 from remx.core.settings import Settings
 from remx.core.tensor import Tensor, stamp_of
 
@@ -79,13 +78,3 @@ def test_a_bad_setting_is_named(monkeypatch, name):
     monkeypatch.setenv(name, "many")
     with pytest.raises(MXNetError, match=name):
         Settings()
-
-
-def test_a_piece_of_a_slab_dies_without_harm_to_its_neighbours():
-    pages = Pages()
-    pieces = [pages.take(40_000 + 3_000_000 * (n % 3)) for n in range(30)]
-    for number, piece in enumerate(pieces):
-        piece[::512] = piece[-1] = number
-    kept = pieces[1::2]
-    del pieces, piece, pages
-    assert [{*piece[::512], piece[-1]} for piece in kept] == [{n} for n in range(1, 30, 2)]

@@ -16,7 +16,6 @@ from remx.core.dtypes import DType
 from remx.core.errors import MXNetMemoryError
 from remx.core.layout import Strides
 from remx.core.owner import Owner
-from remx.core.pages import Pages
 from remx.core.types import Shape
 
 ALIGNMENT = 64
@@ -49,9 +48,9 @@ address_of = (
 
 
 class _Block:
-    def __init__(self, size: int, pages: Pages) -> None:
+    def __init__(self, size: int) -> None:
         self.size = size
-        self.memory = pages.take(size + ALIGNMENT)
+        self.memory = np.empty(size + ALIGNMENT, np.uint8)
         self.address = -(-address_of(self.memory) // ALIGNMENT) * ALIGNMENT
         self.interface = {
             "version": 3,
@@ -78,7 +77,6 @@ class _Pool:
         self.idle: LRU[_Block] = LRU(_IDLE_LIMIT)
         self.addresses: dict[int, list[int]] = {}
         self.in_use = self.peak = 0
-        self.pages = Pages()
 
     def take(self, size: int) -> _Lease:
         with self.lock:
@@ -94,7 +92,7 @@ class _Pool:
             if block is None:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
-                block = _Block(size, self.pages)
+                block = _Block(size)
             self.in_use += size
             self.peak = max(self.peak, self.in_use)
             return _Lease(block, self.returned)

@@ -11,6 +11,7 @@ from mxnet.ndarray.dense import zeros_of
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import float32
 from remx.core.errors import MXNetValueError
+from remx.core.memory import untouched_zeros
 from remx.core.tensor import Tensor
 from remx.core.types import DENSE, AnyType, TensorType, is_known
 from remx.runtime.array import AnyTensor
@@ -20,7 +21,10 @@ def new_array(type_: AnyType, ctx: Context) -> NDArray:
     """Zeros; empty if the shape is not known yet."""
     shape = type_.shape if type_.shape is not None and is_known(type_.shape) else (0,)
     dtype = float32 if type_.dtype is None else type_.dtype
-    return wrapper_for(ctx)(zeros_of(TensorType(shape, dtype, type_.stype or DENSE)), None)
+    if type_.stype not in (None, DENSE):
+        return wrapper_for(ctx)(zeros_of(TensorType(shape, dtype, type_.stype)), None)
+    # Most are replaced by a batch or a result before they are read.
+    return wrapper_for(ctx)(Tensor.adopt(untouched_zeros(shape, dtype)), None)
 
 
 def reused(array: NDArray | None, type_: TensorType) -> NDArray | None:
