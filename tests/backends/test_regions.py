@@ -15,7 +15,7 @@ CASES = {
     "strided": ((2, 70, 9, 8), (40, 70, 3, 3), 2, 1, 1, ["by filters"]),
     "phases without taps": ((3, 64, 7, 8), (5, 64, 1, 2), 3, 1, 0, ["by filters"]),
     "stride shares a factor with dilation": ((2, 32, 50), (3, 32, 5), 4, 6, 9, ["by filters"]),
-    "to an image": ((4, 3, 29, 28), (48, 3, 4, 4), 2, 1, 1, ["scattering in place to planes"]),
+    "to an image": ((4, 2, 29, 28), (48, 2, 4, 4), 2, 1, 1, ["scattering in place to planes"]),
     "as wide as the data": ((3, 1, 6, 70), (20, 1, 3, 70), 1, 1, 0, ["direct"]),
     "nearly as wide": ((3, 1, 6, 71), (20, 1, 3, 70), 1, 1, 0, ["scattering"]),
     "wide in groups": ((2, 6, 9, 40), (120, 2, 5, 35), 2, 1, 1, ["scattering"]),
