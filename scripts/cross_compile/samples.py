@@ -43,6 +43,7 @@ _LAYERS: list[tuple[Callable[[], Any], Sequence[int], bool]] = [
 # A function of `F` and an array, and that array's shape.
 _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: F.contrib.BilinearResize2D(x, height=40, width=40), (1, 16, 16, 16)),
+    (lambda F, x: F.batch_dot(F.softmax(F.batch_dot(x, x, transpose_b=True)), x), (4, 64, 32)),
     (lambda F, x: F.transpose(x), (300, 300)),
     (lambda F, x: F.slice(x, (0, 0), (None, None), (1, 3)), (300, 300)),
     (lambda F, x: F.ROIPooling(x, F.zeros((8, 5)), (4, 4), 1), (1, 32, 16, 16)),

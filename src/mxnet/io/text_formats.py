@@ -155,7 +155,7 @@ def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarr
 def _sorted_by_row(
     columns: np.ndarray, values: np.ndarray, indptr: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    same_row = np.ones(len(columns) + 1, bool)
+    same_row: np.ndarray = np.ones(len(columns) + 1, bool)
     same_row[indptr] = False
     same_row = same_row[1:-1]
     if (same_row & (columns[1:] <= columns[:-1])).any():

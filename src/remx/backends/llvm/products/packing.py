@@ -99,7 +99,7 @@ class Panels:
         depth = self.shape[self.depth_axis] * self._planes
         packed_taps = _points(self.winograd, self._is_line) + taps
         shape = math.prod(batch), self.count, packed_taps, depth, self.columns
-        panels = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
+        panels: np.ndarray = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
         columns = np.moveaxis(target, self.column_axis, 0)
         for number in range(self.count):
             own = columns[number * self.columns :][: self.columns]

@@ -54,7 +54,7 @@ def _suppression(
     )
     pairs = (to_corners(boxes) if center_point_box else boxes).reshape(*boxes.shape[:2], 2, 2)
     corners = np.sort(pairs, 2).reshape(boxes.shape)  # any two opposite corners may be given
-    chosen = [np.empty((0, 3), int64)]
+    chosen: list[np.ndarray] = [np.empty((0, 3), int64)]
     for image, label in np.ndindex(scores.shape[:2] if most > 0 else (0, 0)):
         own = scores[image, label]
         rows = np.flatnonzero(own > least_score)
