@@ -14,6 +14,7 @@ FRAMEWORKS = {
     "mxnet": "MXNet",
     "openvino": "OpenVINO",
     "onnxruntime": "ONNX Runtime",
+    "ncnn": "ncnn",
     "torch": "PyTorch",
     "compile": "torch.compile",
     "float32": "remx in float32",
@@ -28,6 +29,15 @@ class Network(NamedTuple):
     zoo_name: str | None = None
 
 
+# No kernel or cost model is tuned on these, so they show what carries over to other networks.
+UNTUNED = {
+    "alexnet": Network("AlexNet", (3, 224, 224), "alexnet"),
+    "squeezenet": Network("SqueezeNet 1.1", (3, 224, 224), "squeezenet1.1"),
+    "mobilenet": Network("MobileNet", (3, 224, 224), "mobilenet1.0"),
+    "inceptionv3": Network("Inception v3", (3, 299, 299), "inceptionv3"),
+    "resnet34": Network("ResNet-34", (3, 224, 224), "resnet34_v1"),
+    "resnet101v2": Network("ResNet-101 v2", (3, 224, 224), "resnet101_v2"),
+}
 NETWORKS = {
     "resnet18": Network("ResNet-18", (3, 224, 224), "resnet18_v1"),
     "resnet50": Network("ResNet-50", (3, 224, 224), "resnet50_v1"),
@@ -37,6 +47,7 @@ NETWORKS = {
     "bert": Network("BERT-base encoder", (128, ENCODER_WIDTH)),
     "conv3d": Network("Conv3D stem", (3, 8, 160, 160)),
     "subpixel": Network("Sub-pixel upscaler", (3, 600, 600)),
+    **UNTUNED,
 }
 
 
@@ -72,12 +83,18 @@ class Case(NamedTuple):
             return self.precision + ("-training" if self.training else "")
         if not self.hybridized:
             return "eager"
+        if self.network in UNTUNED:
+            return "untuned"
         return "training" if self.training else "inference"
 
     @property
     def frameworks(self) -> list[str]:
+        peers = [name for name in FRAMEWORKS if name != "float32"]
+        if self.batch > 1 or self.network == "bert":  # ncnn has no axis for a batch
+            peers.remove("ncnn")
         return {
-            "inference": [name for name in FRAMEWORKS if name != "float32"],
+            "inference": peers,
+            "untuned": peers,
             "int8": ["remx", "mxnet", "openvino", "float32"],
             "bfloat16": ["remx", "openvino", "float32"],
             "bfloat16-training": ["remx", "float32"],
@@ -93,6 +110,11 @@ class Case(NamedTuple):
     @property
     def onnx_file(self) -> Path:
         return self.folder / f"batch{self.batch}.onnx"
+
+    @property
+    def ncnn_files(self) -> tuple[Path, Path]:
+        """Its graph and its weights, as pnnx names them."""
+        return self.onnx_file.with_suffix(".ncnn.param"), self.onnx_file.with_suffix(".ncnn.bin")
 
     def data(self) -> np.ndarray:
         shape = (self.batch, *NETWORKS[str(self.network)].sample_shape)
@@ -111,6 +133,7 @@ CASES = [
     ),
     Case("conv3d"),
     Case("subpixel"),
+    *map(Case, UNTUNED),
     *(Case(name, 16, training=True) for name in _TRAINED),
     *(
         Case(name, batch, precision=precision)

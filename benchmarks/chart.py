@@ -18,6 +18,7 @@ _MARKS = {
     "mxnet": ("o", "#d55e00"),
     "openvino": ("D", "#5b3a9e"),
     "onnxruntime": ("s", "#57606a"),
+    "ncnn": ("P", "#b0306a"),
     "torch": ("v", "#b98300"),
     "compile": ("^", "#00805e"),
 }
@@ -62,7 +63,7 @@ def draw(results: Mapping[str, Any], target: str) -> None:
         _panel(axes, title, records)
         legend.update(zip(*reversed(axes.get_legend_handles_labels())))
     grid[-1].set_xlabel("Speed relative to the fastest peer (further right is faster)")
-    figure.legend(legend.values(), legend, loc="outside upper center", ncols=6, frameon=False)
+    figure.legend(legend.values(), legend, loc="outside upper center", ncols=7, frameon=False)
     figure.supxlabel(setting(results).replace("/s. ", "/s.\n"), fontsize=7.5, color=_FAINT)
     figure.savefig(target, dpi=120, bbox_inches="tight", metadata={"Date": None})
 

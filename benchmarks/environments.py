@@ -49,6 +49,9 @@ class Environments:
             return sys.executable
         if framework == "mxnet":
             return self.mxnet_python or installed("mxnet", _REQUIREMENTS["mxnet"], old_numpy=True)
+        if framework == "ncnn":
+            # Their helpers would bring PyTorch and OpenCV, which are not needed.
+            return installed("ncnn", ["--no-deps", "ncnn", "pnnx", "numpy"])
         return self.peers_python or installed("peers", _REQUIREMENTS["peers"])
 
     def variables(self) -> dict[str, str]:

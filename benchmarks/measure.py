@@ -69,7 +69,10 @@ def measure(
     environments: Environments, case: Case, frameworks: Sequence[str], rounds: int, seconds: float
 ) -> dict[str, Any]:
     """The case's record. The first framework's output is what the others must agree with."""
-    environments.prepare(case, onnx=bool({"openvino", "onnxruntime"} & set(frameworks)))
+    environments.prepare(case, onnx=bool({"openvino", "onnxruntime", "ncnn"} & set(frameworks)))
+    if "ncnn" in frameworks and not all(file.exists() for file in case.ncnn_files):
+        note(f"converting {case.name} for ncnn")
+        environments.run("ncnn", "-m", "benchmarks.runners.ncnn", str(case.network))
     runs: dict[str, dict[str, Any]] = {}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         workers: list[Worker] = []

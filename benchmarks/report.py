@@ -12,6 +12,7 @@ Record = Mapping[str, Any]
 # Each group's title, and the peers whose fastest remx is compared with.
 GROUPS: dict[str, tuple[str, dict[str, Sequence[str]]]] = {
     "inference": ("Inference", {"fastest peer": list(FRAMEWORKS)}),
+    "untuned": ("Networks not tuned on", {"fastest peer": list(FRAMEWORKS)}),
     "training": (
         "Training step",
         {"MXNet or PyTorch": ["mxnet", "torch"], "torch.compile": ["compile"]},

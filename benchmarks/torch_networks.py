@@ -64,14 +64,18 @@ def _layer(
         )
     if op == "BatchNorm":
         norm = getattr(nn, f"BatchNorm{rank}d")(len(weights[prefix + "gamma"]), attrs["eps"])
-        return _filled(norm, weights, prefix)
+        _filled(norm, weights, prefix)
+        if attrs["fix_gamma"]:
+            norm.weight.data = torch.ones_like(norm.weight)
+        return norm
     if op == "FullyConnected":
         return nn.Sequential(nn.Flatten(), _linear(weights, prefix))
     if op == "Pooling" and attrs["global_pool"] and attrs["pool_type"] == "avg":
         return nn.AdaptiveAvgPool2d(1)
-    if op == "Pooling" and attrs["pooling_convention"] == "valid":
+    if op == "Pooling":
         kind = {"max": nn.MaxPool2d, "avg": nn.AvgPool2d}[attrs["pool_type"]]
-        return kind(attrs["kernel"], attrs["stride"], attrs["pad"])
+        rounds_up = attrs["pooling_convention"] == "full"
+        return kind(attrs["kernel"], attrs["stride"], attrs["pad"], ceil_mode=rounds_up)
     if op == "Activation" and attrs["act_type"] == "relu":
         return nn.ReLU()
     if op == "clip" and (attrs["a_min"], attrs["a_max"]) == (0, 6):
