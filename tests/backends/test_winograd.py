@@ -24,14 +24,15 @@ def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, si
     assert f"llvm:convolution:winograd{size} weight gradient" in names
 
 
-def test_an_element_of_a_line_depends_only_on_its_own_terms(plans):
-    shapes = (2, 64, 7, 22), (64, 64, 3, 3), (2, 64, 7, 22)
+@pytest.mark.parametrize("taps", [3, 5, 7])
+def test_an_element_of_a_line_depends_only_on_its_own_terms(plans, taps):
+    shapes = (2, 64, 7, 22), (64, 64, 3, taps), (2, 64, 7, 22)
     for name, x, w, _ in hard_cases(np.random.default_rng(0), shapes):
         x, w = x.astype("f4"), w[:, :, 1:2].astype("f4")
         found = mx.nd.Convolution(
-            mx.nd.array(x), mx.nd.array(w), kernel=(1, 3), num_filter=64, no_bias=True
+            mx.nd.array(x), mx.nd.array(w), kernel=(1, taps), num_filter=64, no_bias=True
         )
-        windows = np.lib.stride_tricks.sliding_window_view(x.astype("f8"), 3, 3)
+        windows = np.lib.stride_tricks.sliding_window_view(x.astype("f8"), taps, 3)
         with np.errstate(invalid="ignore"):
             expected, terms = (
                 np.tensordot(f(windows), f(w[:, :, 0]), ([1, 4], [1, 2])).transpose(0, 3, 1, 2)

@@ -15,7 +15,13 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
-from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.backends.llvm.products.winograd_transforms import (
+    LINE_TAPS,
+    Transforms,
+    both_ways,
+    load_square,
+    transforms_for,
+)
 from remx.core.layout import Strides
 from remx.core.sizes.symbols import table
 from remx.core.types import Shape, TensorType
@@ -29,8 +35,8 @@ def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     return offsets.reshape(-1).astype(np.int32)
 
 
-def _points(winograd: int, is_line: bool) -> int:
-    return (winograd + 2) ** (1 if is_line else 2) if winograd else 0
+def _points(winograd: int, line: int) -> int:
+    return winograd and (winograd + line - 1 if line else (winograd + 2) ** 2)
 
 
 @dataclass(frozen=True)
@@ -61,17 +67,19 @@ class Panels:
         return slice(min(self.column_axis, self.depth_axis))
 
     @property
-    def _is_line(self) -> bool:
-        return self.winograd > 0 and math.prod(self.shape[2:]) == 3
+    def _line(self) -> int:
+        """How many taps Winograd's filter has, if they lie along one axis."""
+        taps = self.winograd and math.prod(self.shape[2:])
+        return taps if taps in LINE_TAPS else 0
 
     @property
     def _tap_axes(self) -> slice:
-        is_square = self.winograd and not self._is_line
+        is_square = self.winograd and not self._line
         return slice(-2 if is_square else max(self.column_axis, self.depth_axis) + 1, None)
 
     @property
     def _planes(self) -> int:
-        return math.prod(self.shape[2:-2]) if self.winograd and not self._is_line else 1
+        return math.prod(self.shape[2:-2]) if self.winograd and not self._line else 1
 
     @property
     def _has_zero_sums(self) -> bool:
@@ -83,7 +91,7 @@ class Panels:
 
     @property
     def nbytes(self) -> int:
-        taps = _points(self.winograd, self._is_line)
+        taps = _points(self.winograd, self._line)
         taps += 0 if taps and self.arithmetic == INT16 else math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * self.count
         words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
@@ -97,7 +105,7 @@ class Panels:
     def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
         batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
         depth = self.shape[self.depth_axis] * self._planes
-        packed_taps = _points(self.winograd, self._is_line) + taps
+        packed_taps = _points(self.winograd, self._line) + taps
         shape = math.prod(batch), self.count, packed_taps, depth, self.columns
         panels: np.ndarray = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
         columns = np.moveaxis(target, self.column_axis, 0)
@@ -139,7 +147,7 @@ class Panels:
             streams=int(self.winograd > 0 and self.nbytes > costs.streamed_bytes()),
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.winograd, self._is_line, self.arithmetic
+        form = reading, self.winograd, self._line, self.arithmetic
         staging = threads * len(taps) * WIDTH * self.columns
         notes = ScalesWriter.scratch_size(arguments.depth, self.count * self.columns)
         return jit.kernel(
@@ -161,11 +169,11 @@ class _Packer(Writer):
         arguments: Arguments,
         reading: str,
         winograd: int,
-        is_line: bool,
+        line: int,
         arithmetic: Arithmetic,
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
-        self.is_line = is_line
+        self.line = line
         # Down a panel of narrow vectors, each row would give only one cache line.
         self.goes_across = reading == "adjacent" and WIDTH < 16
         k = Builder([arithmetic.dtype] * 2, arguments)
@@ -178,7 +186,7 @@ class _Packer(Writer):
 
     def write(self) -> Builder:
         k, columns = self.k, self.columns
-        points, is_guarded = _points(self.winograd, self.is_line), self.arithmetic != INT16
+        points, is_guarded = _points(self.winograd, self.line), self.arithmetic != INT16
         packed_taps = self.taps + points if is_guarded or not points else points
         order = -1 if self.goes_across else 1
         dims = [self.matrices, *(self.panels, ceil_div(self.depth, WIDTH))[::order]]
@@ -322,8 +330,8 @@ class _Packer(Writer):
         for step in k.range(0, steps):
             for lane in k.range(0, columns, WIDTH):
                 cells = self.staged + step * self.taps * columns + lane
-                square = load_square(cells, 3, columns, self.is_line)
-                results = both_ways(Transforms(self.winograd).filter, square)
+                square = load_square(cells, self.line or 3, columns, self.line > 0)
+                results = both_ways(transforms_for(self.winograd, self.line or 3).filter, square)
                 vector = (panel * columns + lane) // WIDTH
                 self.scales.note(vector, first + step, list(itertools.chain(*square)))
                 for streams in k.either(self.streams > 0):

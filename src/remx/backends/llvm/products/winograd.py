@@ -1,4 +1,4 @@
-"""Winograd convolution and its data gradient, for 3x3 and Nx3x3 filters and lines of 3, at stride 1.
+"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 3, 5 or 7, at stride 1.
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
@@ -40,7 +40,12 @@ from remx.backends.llvm.products.tiles import (
     tile_shape,
 )
 from remx.backends.llvm.products.winograd_guard import is_even
-from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.backends.llvm.products.winograd_transforms import (
+    LINE_TAPS,
+    both_ways,
+    load_square,
+    transforms_for,
+)
 from remx.core.dtypes import float32, int16
 from remx.core.sizes.symbols import computed, typical
 from remx.core.types import Shape
@@ -62,21 +67,26 @@ def fits_squares(windows: Windows) -> bool:
 
 
 def as_lines(windows: Windows) -> Windows | None:
-    """For three taps along any one axis: the same windows over an image, along its lines.
+    """For taps along any one axis: the same windows over an image, along its lines.
 
     The axes before that one become the image's lines, and those after it a dilation.
     """
-    if math.prod(windows.kernel) != 3 or max(windows.strides) > 1:
+    taps = math.prod(windows.kernel)
+    if taps not in LINE_TAPS or max(windows.strides) > 1:
         return None
-    axis = windows.kernel.index(3)
+    axis = windows.kernel.index(taps)
     size, count, _, _, step, pad = (values[axis] for values in windows)
     ends = windows.sizes, windows.counts
     others = [(*lengths[:axis], *lengths[axis + 1 :]) for lengths in ends]
     if pad % step or sum(map(abs, windows.before)) != abs(pad) or others[0] != others[1]:
         return None
     lines, inner = math.prod(others[0][:axis]), math.prod(others[0][axis:])
-    across = size * inner, count * inner, 3, 1, step * inner, pad * inner
+    across = size * inner, count * inner, taps, 1, step * inner, pad * inner
     return Windows(*zip((lines, lines, 1, 1, 1, 0), across))
+
+
+def _points(windows: Windows, size: int) -> int:
+    return (size + windows.kernel[-1] - 1) ** (1 if is_line(windows) else 2)
 
 
 def best_size(
@@ -103,9 +113,15 @@ def best_size(
         tile = tile_shape(rows, filters)
         return max(1, threads / (ceil_div(rows, tile.rows) * ceil_div(filters, tile.columns)))
 
-    times = {0: pairs * 3**rank * (max(pixels, read) + packing) * direct * idling(pixels)}
+    times = {
+        0: pairs
+        * windows.kernel[-1] ** rank
+        * (max(pixels, read) + packing)
+        * direct
+        * idling(pixels)
+    }
     for size in (4,) if rank == 1 else sizes:
-        points, tiles = (size + 2) ** rank, math.prod(tile_grid(result, windows, size))
+        points, tiles = _points(windows, size), math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         times[size] = (
             1.1 * points * (pairs * (max(tiles, read) + packing) + transforms) * idling(tiles)
@@ -126,6 +142,8 @@ class _Form(NamedTuple):
     lines: int
     dilated: bool
     is_line: bool
+    # Along each axis.
+    taps: int
     arithmetic: Arithmetic
 
 
@@ -141,7 +159,7 @@ def convolve(
     windows = as_lines(windows) or windows
     stack, result = Stack(windows, data, flipped), result[:2] + windows.counts
     dilations, channels = windows.dilations, stack.shape[1]
-    points = (size + 2) ** (1 if is_line(windows) else 2)
+    points = _points(windows, size)
     filters, grid = result[1], tile_grid(result, windows, size)
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
@@ -167,6 +185,7 @@ def convolve(
         lines,
         max(dilations[-2:]) > 1,
         is_line(windows),
+        windows.kernel[-1],
         arithmetic,
     )
     spaced = ceil_div(channels, WIDTH) * (WIDTH // arithmetic.per_word)
@@ -209,10 +228,11 @@ class _Writer(Writer):
         stack_operand(k, 0)
         self.form, rank = form, 1 if form.is_line else 2
         self.is_exact = form.arithmetic == INT16
-        self.points, self.taps = (form.size + 2) ** rank, 0 if self.is_exact else 3**rank
+        self.side, self.transforms = form.size + form.taps - 1, transforms_for(form.size, form.taps)
+        self.points, self.taps = self.side**rank, 0 if self.is_exact else form.taps**rank
         self.finisher = EpilogueWriter(k, epilogue)
         self.squares = Squares(
-            k, k.arguments.squares, k.operands[0], form.size, form.size + 2, form.is_line
+            k, k.arguments.squares, k.operands[0], form.size, self.side, form.is_line
         )
         self.results = Squares(
             k, k.arguments.results, k.operands[-1], form.size, form.size, form.is_line
@@ -265,16 +285,14 @@ class _Writer(Writer):
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel) if ragged else None
                 target = pointer.of(k, self.data + place * self.spaced) + channel
-                vectors = transformed(
-                    k, load_channels(pixels, channel, mask), Transforms(size).data
-                )
+                vectors = transformed(k, load_channels(pixels, channel, mask), self.transforms.data)
                 for point, vector in enumerate(vectors):
                     (target + point * per_word * self.data_plane).store(vector)
             height, width = self.results.sides(image)
             wanted = height - down * self.results.rows, width - across * size
             accepted = Flag.of(k, True)
             if not self.is_exact:
-                accepted = is_even(k, pixels, scales, self.channels, ragged, wanted)
+                accepted = is_even(k, pixels, scales, self.channels, ragged, wanted, size)
             self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
             even.value = place + accepted
         return even.value
@@ -321,11 +339,11 @@ class _Writer(Writer):
             image, down, across = self._listed(place)
             for lane, column, mask in self._lanes(panel):
                 start = self.products + place * self.form.tile.columns + lane
-                square = load_square(start, size + 2, self.product_plane, self.form.is_line)
+                square = load_square(start, self.side, self.product_plane, self.form.is_line)
                 if self.is_exact:  # the sums may wrap around, but the results do not
                     square = [[x.reinterpret(Words) for x in row] for row in square]
                 with k.contracting():
-                    results = both_ways(Transforms(size).result, square)
+                    results = both_ways(self.transforms.result, square)
                 if self.is_exact:
                     results = [[x.shift_signed(2).to(Vector) for x in row] for row in results]
                 for y, x in itertools.product(range(len(results)), range(size)):
@@ -351,7 +369,7 @@ class _Writer(Writer):
         k, shape = self.k, self.form.tile
         Tile(k, len(outputs), shape.vectors).store(self.products)
         for tap in k.range(0, self.taps):
-            cells = [(y + tap // 3, x + tap % 3) for y, x in outputs]
+            cells = [(y + tap // self.form.taps, x + tap % self.form.taps) for y, x in outputs]
             tile, weights = (
                 Tile(k, len(cells), shape.vectors),
                 self._weights(panel, self.points + tap),

@@ -95,10 +95,11 @@ def is_even(
     channels: Int,
     ragged: bool,
     wanted: tuple[Int, Int],
+    size: int,
 ) -> Flag:
-    """Whether a tile may be transformed. `wanted` says how many of its rows and columns of outputs
-    lie within the result. NaN and infinity fail every comparison here."""
-    supports, size = scales + ceil_div(channels, WIDTH) * WIDTH, len(pixels[0]) - 2
+    """Whether a tile may be transformed. `wanted` says how many of its `size` rows and columns of
+    outputs lie within the result. NaN and infinity fail every comparison here."""
+    supports = scales + ceil_div(channels, WIDTH) * WIDTH
     peak, everything, strips = k.variable(k.vector(0)), [], []
     for row in pixels:
         sums = [k.variable(k.vector(0)) for _ in row]
@@ -109,9 +110,9 @@ def is_even(
             support = (supports + channel).load()
             for total, value in zip(sums, sizes):
                 total.value = value.multiply_add(support, total.value)
-        strips.append(_threes([total.value for total in sums]))
+        strips.append(_window_sums([total.value for total in sums], size))
         everything += [strips[-1][0], strips[-1][-1]]
-    rows = zip(*map(_threes, zip(*strips))) if len(pixels) > 1 else strips
+    rows = zip(*(_window_sums(x, size) for x in zip(*strips))) if len(pixels) > 1 else strips
     windows = list(itertools.chain(*rows))
     top, whole = largest_lane(peak.value), lane_sums([sum(everything[1:], everything[0])])
     least, enough = largest(top * _LEAST_PEAKS, whole * _LEAST_SHARE), top < _HUGE
@@ -123,10 +124,9 @@ def is_even(
     return every_lane(enough)
 
 
-def _threes(values: Sequence[Vector]) -> list[Vector]:
-    """The sums of three neighbours."""
-    sums = []
-    for i in range(1, len(values) - 1, 2):
-        pair = values[i] + values[i + 1]
-        sums += [values[i - 1] + pair, pair + values[i + 2]]
+def _window_sums(values: Sequence[Vector], count: int) -> list[Vector]:
+    sums, taps = [], len(values) - count + 1
+    for i in range(0, count, 2):
+        shared = sum(values[i + 2 : i + taps], values[i + 1])
+        sums += [values[i] + shared, shared + values[i + taps]]
     return sums

@@ -1,12 +1,19 @@
-"""The transforms of Winograd's F(2, 3) and F(4, 3), along one axis, on anything that has arithmetic.
+"""The transforms of Winograd's F(m, r), along one axis, on anything that has arithmetic.
 
-They evaluate at 0, 1, -1 and infinity, and for F(4, 3) also at 2 and -2.
+They evaluate at 0, at pairs of opposite points, and at infinity. F(2, 3) has the pair 1 and -1, and
+F(4, 3) also 2 and -2.
 """
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 Line = Sequence[Any]
+# By the number of taps, one of each pair for F(4, taps). These amplify rounding errors least: 6 and
+# 13 times, where F(4, 3) along two axes does so 31 times.
+_POINTS = {5: (0.5, 1, 2), 7: (0.375, 0.875, 1.25, 2)}
+LINE_TAPS = 3, *_POINTS
 
 
 def load_square(start: Any, side: int, step: Any, is_line: bool = False) -> list[Line]:
@@ -85,3 +92,48 @@ class Transforms:
             far_difference * (1 / 12) - difference * (1 / 6),
             (far_total - total) * (1 / 6) + u[5],
         )
+
+
+def _weighted(values: Line, weights: Any) -> Any:
+    terms = [x if weight == 1 else x * float(weight) for x, weight in zip(values, weights)]
+    return sum(reversed(terms[:-1]), terms[-1])
+
+
+def _with_roots(points: Sequence[float]) -> np.ndarray:
+    """The rising coefficients of the polynomial in x * x that is zero at these pairs."""
+    return np.poly(np.square(points))[::-1]
+
+
+class LongTransforms:
+    """F(4, taps). A pair of points shares the sums over the even and the odd positions."""
+
+    def __init__(self, taps: int) -> None:
+        self.points = _POINTS[taps]
+        self.all = _with_roots(self.points)
+        self.others = [_with_roots([q for q in self.points if q != p]) for p in self.points]
+
+    def data(self, d: Line) -> Line:
+        middle = []
+        for point, others in zip(self.points, self.others):
+            even, odd = _weighted(d[2::2], others), _weighted(d[1::2], others)
+            middle += [_weighted((odd, even), (sign * point, 1)) for sign in (1, -1)]
+        return _weighted(d[::2], self.all), *middle, _weighted(d[1::2], self.all)
+
+    def filter(self, g: Line) -> Line:
+        middle = []
+        for point, others in zip(self.points, self.others):
+            powers = point ** np.arange(len(g)) / (
+                2 * point**2 * np.polyval(others[::-1], point**2)
+            )
+            even, odd = _weighted(g[::2], powers[::2]), _weighted(g[1::2], powers[1::2])
+            middle += [even + odd, even - odd]
+        return g[0] * float(1 / self.all[0]), *middle, g[-1]
+
+    def result(self, m: Line) -> Line:
+        pairs = [(a + b, a - b) for a, b in zip(m[1:-1:2], m[2::2])]
+        y = [_weighted([x[i % 2] for x in pairs], np.power(self.points, i)) for i in range(4)]
+        return y[0] + m[0], y[1], y[2], y[3] + m[-1]
+
+
+def transforms_for(outputs: int, taps: int) -> Transforms | LongTransforms:
+    return Transforms(outputs) if taps == 3 else LongTransforms(taps)
