@@ -26,6 +26,8 @@ CASES = {
     "spaced depthwise": ((1, 32, 13, 53), (32, 1, 2, 11), 2, 2, 1, ["sliding"]),
     "line": ((2, 70, 131), (65, 70, 3), 1, 1, 1, ["winograd4"]),
     "dilated line": ((1, 64, 203), (64, 64, 3), 1, 5, 5, ["winograd4"]),
+    "line of five": ((2, 70, 41, 3), (65, 70, 5, 1), 1, 1, 0, ["winograd4"]),
+    "line of seven": ((1, 64, 203), (64, 64, 7), 1, 3, 9, ["winograd4"]),
     "along time": ((2, 64, 10, 3, 5), (64, 64, 3, 1, 1), 1, 1, 0, ["winograd4"]),
     "large windows": ((2, 35, 6, 19), (40, 35, 5, 5), 1, 1, 2, ["border"]),
     "large groups": ((2, 40, 30), (64, 20, 3), 1, 1, 4, ["by filters"]),

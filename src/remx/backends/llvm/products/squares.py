@@ -65,6 +65,8 @@ class Squares(Writer):
         super().__init__(k, words)
         self.image, self.size, self.side = image, size, side
         self.row_step, self.rows = (1, 1) if is_line else (size, side)
+        if is_line and self.dilated is not None:
+            self.dilated[0][0] = k.integer(1)  # which saves half of the divisions
 
     @staticmethod
     def arguments(

@@ -10,7 +10,7 @@ needs no guard.
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from remx.backends import costs
@@ -32,6 +32,7 @@ from remx.backends.llvm.products.squares import (
 )
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import (
+    LINE_FLOATS,
     Readahead,
     Tile,
     TileShape,
@@ -305,7 +306,10 @@ class _Writer(Writer):
         tiles = ceil_div(count, shape.rows)
         least, spare = count // tiles, count % tiles
         next_panel = self._weights((panel + 1 < panels[1]).choose(panel + 1, panels[0]), 0)
+        ask = self._asking_ahead(panel, panels, count) if self.form.is_line else None
         for point in k.range(0, self.points):
+            if ask is not None:
+                ask(point)
             following = (point + 1 < self.points).choose(
                 self._weights(panel, point + 1), next_panel
             )
@@ -320,6 +324,28 @@ class _Writer(Writer):
                     tile.accumulate(starts, weights, self.words, 1, [readahead])
                     # Rows beyond the height are overwritten by the next tile, or never read.
                     tile.store(self.products + point * self.product_plane + first * shape.columns)
+
+    def _asking_ahead(
+        self, panel: Int, panels: tuple[Int, Int], count: Int
+    ) -> Callable[[Int], None]:
+        """The transforms of a line would wait for memory, which is idle during the products. So each
+        point asks for its share of the pixels that the next transforms will read and write."""
+        k, size, width = self.k, self.form.size, self.form.tile.columns
+        image, down, across = self._listed(k.integer(0))
+        result = self.results.locate(image, down, (across + 1) * size)[1]
+        pixel = self.squares.locate(image, down, across * size + self.side)[1] + count * size
+        columns = [panel * width + lane for lane in range(0, width, LINE_FLOATS)]
+        unread = panel.equals(panels[0]).choose(self.channels, 0)
+
+        def ask(point: Int) -> None:
+            with k.when(self.squares.is_far > 0):
+                for row in k.range(*part_of(count * size, point, k.integer(self.points))):
+                    self.finisher.prefetch(result + row, columns)
+                    start = self.squares.image + (pixel + row) * self.squares.stride
+                    for channel in k.range(0, unread, LINE_FLOATS):
+                        (start + channel).prefetch(level=2)
+
+        return ask
 
     def _lanes(self, panel: Int) -> Iterator[tuple[Int, Int, Mask | None]]:
         """Each vector of a panel's filters: its place in the panel, its first filter and its mask."""
