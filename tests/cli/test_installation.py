@@ -11,6 +11,9 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from hatchling.builders.wheel import WheelBuilder
+from packaging import tags
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 WHOSE = "import mxnet; print(mxnet.__file__, mxnet.cpu())"
@@ -22,6 +25,22 @@ def wheel(tmp_path_factory):
     command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder]
     subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
     return next(folder.iterdir())
+
+
+def test_a_wheel_built_on_musl_asks_only_for_what_exists_there(wheel, tmp_path, monkeypatch):
+    def needs(path):
+        (found,) = metadata.distributions(path=[str(path)])
+        return {Requirement(line).name for line in found.requires}
+
+    monkeypatch.setattr(tags, "platform_tags", lambda: ["linux_x86_64", "musllinux_1_2_x86_64"])
+    (built,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    assert built.endswith("-py3-none-musllinux_1_2_x86_64.whl")
+    assert needs(wheel) - needs(built) == {
+        "imagecodecs",
+        "llvmlite",
+        "ml-dtypes",
+        "onednn-cpu-gomp",
+    }
 
 
 def make_wheel(folder, name, version, *lines):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.errors import MXNetTypeError
+from remx.core.errors import MXNetError, MXNetTypeError
 
 DType = np.dtype[Any]
 
@@ -27,8 +27,11 @@ _NATIVE = {np.dtype(name): np.dtype(name) for name in NAMES[:-1]}
 
 
 def bfloat16() -> DType:
-    import ml_dtypes
-
+    try:
+        import ml_dtypes
+    except ModuleNotFoundError:
+        advice = "`pip install ml_dtypes` brings it; on musl Linux that needs a C++ compiler"
+        raise MXNetError(f"bfloat16 needs the package ml_dtypes. {advice}") from None
     return np.dtype(ml_dtypes.bfloat16)
 
 

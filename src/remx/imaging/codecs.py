@@ -14,7 +14,6 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -23,6 +22,11 @@ from remx.core.errors import MXNetError
 from remx.core.memory import empty
 from remx.imaging import headers
 from remx.imaging.headers import BASELINE, JPEG_END, JPEG_START, PNG_START, Header, Kind
+
+try:
+    import imagecodecs
+except ModuleNotFoundError:
+    from remx.imaging import pillow_codecs as imagecodecs  # type: ignore[no-redef]
 
 # How to decode: the values of OpenCV's flags.
 UNCHANGED, GREY, COLOR = -1, 0, 1

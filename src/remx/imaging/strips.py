@@ -8,16 +8,17 @@ TIFF's Technical Note 2 lets each strip be a whole JPEG file.
 import math
 import struct
 
-import imagecodecs
 import numpy as np
 from packaging.version import Version
 
 from remx.imaging import codecs
+from remx.imaging.codecs import imagecodecs
 from remx.imaging.headers import JPEG_START, Kind
 
+_HAS_TIFF = hasattr(imagecodecs, "tiff_decode")  # or Pillow stands in for it
 # Older releases set up a decoder quickly, and give strips as RGBA, by way of a copy. With them
 # only thumbnails gain, and only if no others have to be put among them.
-_IS_RECENT = Version(imagecodecs.__version__) >= Version("2026.11")
+_IS_RECENT = _HAS_TIFF and Version(imagecodecs.__version__) >= Version("2026.11")
 _FEWEST, _MOST_PIXELS = 4, 1 << (16 if _IS_RECENT else 12)
 # They decode into a buffer of their own, whose rows a spare pixel keeps from being aligned.
 _MARGIN = 0 if _IS_RECENT else 1
@@ -37,7 +38,8 @@ def decode(files: list[bytes], rows: list[int], kind: Kind, channels: int) -> np
     count, pixels = len(rows), kind.height * kind.width
     if count < (_FEWEST if _IS_RECENT else max(len(files), _FEWEST)) or pixels > _MOST_PIXELS:
         return None
-    if not kind.sampling or kind.components > channels:  # TIFF does not give a colour file's luma
+    # TIFF does not give a colour file's luma.
+    if not _HAS_TIFF or not kind.sampling or kind.components > channels:
         return None
     kind = kind._replace(width=kind.width + _MARGIN)
     tiff = _tiff_of([_STRIP_START + files[n][len(JPEG_START) :] for n in rows], kind)
