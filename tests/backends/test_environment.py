@@ -1,14 +1,16 @@
 """Missing libraries, the kernel cache and reports."""
 
 import os
+import plistlib
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from compiler.ways import normal, run
 
 import mxnet as mx
-from remx.backends import onednn_library
+from remx.backends import hardened_runtime, onednn_library
 from remx.backends.llvm import disk_cache
 from remx.core.observers import observing
 from remx.core.settings import settings
@@ -68,7 +70,7 @@ def test_neither_library(fresh_python, llvm, advice):
     program = """
         import sys, warnings
         from remx.backends import onednn_library
-        sys.modules["llvmlite"] = None
+        sys.modules.update(dict.fromkeys(["llvmlite", "imagecodecs", "ml_dtypes"]))  # as on musl
         onednn_library._candidates = lambda: ["libabsent.so.3"]
         import mxnet as mx
         from compiler.ways import check, normal
@@ -76,6 +78,8 @@ def test_neither_library(fresh_python, llvm, advice):
             warnings.simplefilter("always")
             check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
             assert not mx.runtime.Features().is_enabled("MKLDNN")
+            file = mx.recordio.pack_img((0, 0, 0, 0), mx.nd.eye(4).asnumpy(), img_fmt=".png")
+            assert (mx.recordio.unpack_img(file)[1] == mx.nd.eye(4).asnumpy()).all()
         for warning in caught:
             print(warning.message)
     """
@@ -97,6 +101,42 @@ def test_without_executable_memory(fresh_python):
     if done.stdout:
         pytest.skip("needs Linux 6.3")
     assert done.stderr.count("Warning") == 1 and "may not make memory executable" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "granted", "forbids"),
+    [
+        (0x22020001, {}, False),  # signed by the linker
+        (0x22011311, {}, True),
+        (0x22011311, {"allow-jit": True, "allow-unsigned-executable-memory": False}, True),
+        (0x22011311, {"allow-jit": False, "allow-unsigned-executable-memory": True}, False),
+        (0x22011311, {"disable-executable-page-protection": True}, False),
+    ],
+)
+def test_the_hardened_runtime_needs_an_entitlement(monkeypatch, flags, granted, forbids):
+    text = plistlib.dumps({f"com.apple.security.cs.{name}": on for name, on in granted.items()})
+    blob = b"\xfa\xde\x71\x71" + (8 + len(text)).to_bytes(4, "big") + text
+
+    def csops(process, operation, answer, size):
+        answer.raw = {0: flags.to_bytes(4, "little"), 7: blob if granted else bytes(8)}[operation]
+        return 0
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr("ctypes.CDLL", lambda name: SimpleNamespace(csops=csops))
+        assert hardened_runtime.forbids_generated_code() == forbids
+
+
+def test_under_the_hardened_runtime_no_code_is_generated(fresh_python):
+    program = """
+        from remx.backends import hardened_runtime, selection
+        hardened_runtime.forbids_generated_code = lambda: True
+        from compiler.ways import check, normal
+        check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
+        assert not selection.backends()
+    """
+    said = fresh_python(program).stderr
+    assert said.count("Warning") == 1 and "allow-unsigned-executable-memory" in said
 
 
 @pytest.mark.needs("onednn")

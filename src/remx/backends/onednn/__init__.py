@@ -3,6 +3,7 @@
 import mmap
 import sys
 
+from remx.backends import hardened_runtime
 from remx.backends.interface import Backend
 from remx.backends.onednn_library import load_onednn, why_missing
 from remx.backends.openmp import allowed_cpus
@@ -16,7 +17,7 @@ def _may_generate_code() -> bool:
             mmap.mmap(-1, 1, mmap.MAP_PRIVATE, mmap.PROT_WRITE | mmap.PROT_EXEC).close()
         except PermissionError:
             return False
-    return True
+    return not hardened_runtime.forbids_generated_code()
 
 
 def _load() -> Backend:
