@@ -19,6 +19,7 @@ costs.WORTH_COMPACTING //= 8
 costs.READ_COST //= 16
 costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4
+costs.recomputed_bytes = lambda kept, flops: kept // 2
 costs.rereading = lambda nbytes: 50
 costs.resident_bytes = lambda: 5 << 10
 costs.fewest_queries = lambda: 2

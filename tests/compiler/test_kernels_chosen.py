@@ -219,7 +219,7 @@ def planned_steps(symbol, data_shape, training):
     if not training:
         return function.inference.plans.find(row_major).steps
     forward, backward = function.training(tuple(wanted)).plans.find(row_major)
-    return [*forward.steps, *backward.find((), ()).find(row_major).steps]
+    return [*forward.steps, *backward.find(((), True), ()).find(row_major).steps]
 
 
 FAMILIES = """alexnet densenet121 inceptionv3 mobilenet0.25 mobilenetv2_0.25 resnet18_v1 resnet50_v2

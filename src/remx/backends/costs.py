@@ -47,6 +47,12 @@ def streamed_bytes() -> int:
     return _last_level() // 4
 
 
+def recomputed_bytes(kept: int, flops: int) -> int:
+    """How much of what a forward pass would keep may be computed again instead. That takes about a
+    hundredth of a training step's time, which is only worth paying if much is kept."""
+    return flops // 256 if kept > 8 * _last_level() else 0
+
+
 def chunk_bytes() -> int:
     """How much of a product's left operand stays in the second-level cache, beside a panel."""
     return target().l2 // 4

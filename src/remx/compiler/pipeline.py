@@ -13,7 +13,7 @@ from remx.compiler.passes.tidying import decompose, share_common, simplify
 from remx.compiler.passes.weights import Recipe, hoist
 from remx.compiler.plan.plan import Plan
 from remx.compiler.plan.steps import KEPT, Buffer, Input, Output, Place
-from remx.compiler.schedule.arena import aligned, plan_arena
+from remx.compiler.schedule.arena import borrow_kept, place_kept, plan_arena
 from remx.compiler.schedule.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.guarded import guard_range, trace_of
@@ -52,18 +52,22 @@ def make_plan(
     optimized: Optimized,
     inputs: Sequence[Strides | Place],
     results: Sequence[Strides | None],
+    consumes: bool = False,
 ) -> tuple[Plan, list[Place]]:
     """The plan, and the places of the outputs after `results`, which are kept for a backward plan.
 
     An input is an array with the given strides, or a value that a forward plan kept. A result has
-    the given strides, or with None any that a Storage can hold.
+    the given strides, or with None any that a Storage can hold. A plan that `consumes` the kept
+    values writes over them.
     """
     graph, recipes, weights = optimized
     shapes = [value.type.shape for value in graph.inputs]
     if (trace := trace_of(shapes)) is not None:
         guard_range(sum([node.outputs[0].type.size for node in graph.nodes]))
+    buffers = [given.buffer for given in inputs if isinstance(given, Place)]
+    own = {buffer: Buffer(0, KEPT, buffer.offset) for buffer in buffers}
     places = [
-        given._replace(buffer=Buffer(0, KEPT, given.buffer.offset))
+        given._replace(buffer=own[given.buffer])
         if isinstance(given, Place)
         else Place(Buffer(value.type.nbytes, Input(i, i in weights)), 0, value.type, given)
         for i, (value, given) in enumerate(zip(graph.inputs, inputs))
@@ -79,14 +83,17 @@ def make_plan(
     }
     found = scheduler.schedule(graph, places, hints)
     outputs = [_as_output(scheduler, *pair) for pair in enumerate(zip(found, results))]
-    kept, kept_bytes = [], 0
-    for place in found[len(results) :]:
-        if place.buffer.region not in (None, KEPT):
-            place = _copied(scheduler, place, _storable_strides(place))
-        if place.buffer.region is None:
-            place.buffer.region, place.buffer.offset = KEPT, kept_bytes
-            kept_bytes += aligned(place.buffer.nbytes)
-        kept.append(place)
+    kept = [
+        place
+        if place.buffer.region is None
+        else _copied(scheduler, place, _storable_strides(place))
+        for place in found[len(results) :]
+    ]
+    kept_bytes = place_kept([place.buffer for place in kept])
+    if trace is None and kept:
+        borrow_kept(scheduler.steps[::-1], {place.buffer: place.buffer.nbytes for place in kept})
+    elif trace is None and consumes:
+        borrow_kept(scheduler.steps, {new: old.nbytes for old, new in own.items()})
     return Plan(scheduler.steps, outputs, plan_arena(scheduler.steps), kept_bytes, trace), kept
 
 

@@ -119,6 +119,7 @@ class InterpretedTraining(_Training):
         heads: Sequence[Tensor],
         unused: tuple[int, ...],
         on_gradient: OnOutput | None = None,
+        is_last: bool = False,
     ) -> list[Any]:
         backward = self._backwards.get(unused) or self._backwards.put(
             unused, Interpreted(_without_heads(self._backward, len(heads), unused))
@@ -132,22 +133,31 @@ def _plan_backward(
     kept: Sequence[Place],
     count: int,
     positions: list[int],
+    consumes: bool,
 ) -> Plan:
     # A gradient is laid out like its input, so an update reads both in step.
     results = [given[position] for position in positions]
-    return make_plan(backward, [*given[:count], *kept, *given[count:]], results)[0]
+    return make_plan(backward, [*given[:count], *kept, *given[count:]], results, consumes)[0]
 
 
 def _backward_plans(
-    unused: Sequence[int], graph: Graph, kept: Sequence[Place], count: int, positions: list[int]
+    key: tuple[Sequence[int], bool],
+    graph: Graph,
+    kept: Sequence[Place],
+    count: int,
+    positions: list[int],
 ) -> ByLayout[Plan]:
     """The graph takes `count` inputs of the forward one, then the kept values, then the heads."""
+    unused, consumes = key
     originals, heads = graph.inputs[:count], graph.inputs[count + len(kept) :]
     backward = fuse(_without_heads(graph, len(heads), unused))
-    return ByLayout([*originals, *heads], _plan_backward, backward, kept, count, positions)
+    return ByLayout(
+        [*originals, *heads], _plan_backward, backward, kept, count, positions, consumes
+    )
 
 
-# Those that read what one forward plan has kept, by the heads that are unused.
+# Those that read what one forward plan has kept, by the heads that are unused and by whether they
+# may write over it.
 _BackwardPlans = GuardedByKey[ByLayout[Plan]]
 
 
@@ -201,8 +211,12 @@ class PlannedTraining(_Training):
         heads: Sequence[Tensor],
         unused: tuple[int, ...],
         on_gradient: OnOutput | None = None,
+        is_last: bool = False,
     ) -> list[Any]:
-        """`on_gradient` is shown gradients, with their inputs' positions, as they are found."""
+        """`on_gradient` is shown gradients, with their inputs' positions, as they are found.
+
+        A pass that `is_last` may leave anything in `kept`.
+        """
 
         def on_output(output: int, gradient: np.ndarray) -> None:
             assert on_gradient is not None
@@ -210,7 +224,7 @@ class PlannedTraining(_Training):
 
         originals, gradients = list(map(Tensor.read, inputs)), list(map(Tensor.read, heads))
         memory, plans, sizes = kept
-        plan = plans.find(unused, sizes).find(originals + gradients, sizes)
+        plan = plans.find((unused, is_last and not sizes), sizes).find(originals + gradients, sizes)
         # Kept values are inputs of the graph too, but are found through their region.
         gap = [memory] * (self._backward_inputs - len(originals) - len(gradients))
         arrays, derived = originals + gap + gradients, plan.prepare(inputs, originals)

@@ -1,6 +1,5 @@
 """A step in plain words and numbers, for reports."""
 
-import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -10,12 +9,9 @@ from remx.core.layout import axis_order, channels_last, dense_strides, row_major
 from remx.core.types import Shape, TensorType
 from remx.diagnostics.layers import layers_of, operators_of
 from remx.graph.ir import Node
-from remx.graph.op import Op
 from remx.ops.primitives.basic import Identity
-from remx.ops.primitives.convolution import Conv, ConvTranspose, WeightGradient
-from remx.ops.primitives.fused import Loop, product_of
-from remx.ops.primitives.matmul import MatMul
-from remx.ops.primitives.recurrence import Recur, RecurGradient
+from remx.ops.primitives.flops import flops_of
+from remx.ops.primitives.fused import Loop
 
 _AXES = {4: "NCHW", 5: "NCDHW"}
 
@@ -40,21 +36,6 @@ class Description(NamedTuple):
     outputs: list[Operand]
     flops: int
     refusals: Sequence[str]
-
-
-def flops_of(op: Op, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
-    """The multiplies and adds of a convolution or a product, done the direct way; otherwise 0."""
-    op = product_of(op)
-    if isinstance(op, Conv):
-        return 2 * math.prod(outputs[0]) * math.prod(inputs[1][1:])
-    if isinstance(op, ConvTranspose | WeightGradient):
-        weight = inputs[1] if isinstance(op, ConvTranspose) else outputs[0]
-        return 2 * math.prod(inputs[0]) * math.prod(weight[1:])
-    if isinstance(op, MatMul):
-        return 2 * math.prod(outputs[0]) * inputs[0][-1]
-    if isinstance(op, Recur | RecurGradient):
-        return 2 * math.prod(outputs[0][:2]) * math.prod(inputs[op.input_names().index("weight")])
-    return 0
 
 
 def _layout_name(place: Place) -> str:

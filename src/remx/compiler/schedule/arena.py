@@ -1,20 +1,22 @@
 """The memory plan: buffers whose lives do not overlap share the same part of one arena."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from remx.compiler.plan.steps import ARENA, Buffer, Step
+from remx.compiler.plan.steps import ARENA, KEPT, Buffer, Step
 from remx.core.memory import ALIGNMENT
 from remx.core.sizes.symbols import Size, largest, typical
+
+_SMALL_BYTES = 1 << 15
 
 
 def aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def _unplaced(step: Step) -> dict[Buffer, None]:
+def _buffers(step: Step, region: str | None) -> dict[Buffer, None]:
     buffers = [place.buffer for place in step.reads + step.outputs]
-    return {b: None for b in (*buffers, step.scratch) if b is not None and b.region is None}
+    return {b: None for b in (*buffers, step.scratch) if b is not None and b.region == region}
 
 
 class _FreeList:
@@ -22,15 +24,18 @@ class _FreeList:
         self.gaps: list[tuple[int, int]] = []  # (start, end), in order and never touching
         self.top = 0
 
-    def take(self, nbytes: int) -> int:
+    def take_gap(self, nbytes: int) -> int | None:
         # The lowest gap that fits keeps the working set compact, and so in cache.
         for index, (start, end) in enumerate(self.gaps):
-            if end - start >= nbytes or end == self.top:
+            if end - start >= nbytes:
                 self.gaps[index : index + 1] = [(start + nbytes, end)] * (end - start > nbytes)
-                break
-        else:
-            start = self.top
-        self.top = max(self.top, start + nbytes)
+                return start
+        return None
+
+    def take(self, nbytes: int) -> int:
+        if (start := self.take_gap(nbytes)) is None:
+            start = self.gaps.pop()[0] if self.gaps and self.gaps[-1][1] == self.top else self.top
+            self.top = start + nbytes
         return start
 
     def give_back(self, start: int, end: int) -> None:
@@ -43,9 +48,39 @@ class _FreeList:
         self.gaps.insert(index, (start, end))
 
 
+def place_kept(buffers: Sequence[Buffer]) -> int:
+    """Lays out kept values, given as a backward pass first reads them, and gives their size."""
+    top = 0
+    # Small ones stay apart, where they cannot split the room that the others leave.
+    for buffer in sorted(dict.fromkeys(buffers), key=lambda b: typical(b.nbytes) > _SMALL_BYTES):
+        buffer.region, buffer.offset = KEPT, top
+        top += aligned(buffer.nbytes)
+    return top
+
+
+def borrow_kept(steps: Sequence[Step], kept_bytes: Mapping[Buffer, int]) -> None:
+    """Puts temporaries where kept values lie that no later step uses. No size may be symbolic.
+
+    Given a forward pass's steps in reverse, it uses the room of those that are not yet written.
+    """
+    used = [_buffers(step, None) | _buffers(step, KEPT) for step in steps]
+    last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
+    free, met = _FreeList(), set()
+    for number, buffers in enumerate(used):
+        for buffer in buffers:
+            if buffer.region is None and buffer.nbytes and buffer not in met:
+                met.add(buffer)
+                if (start := free.take_gap(aligned(buffer.nbytes))) is not None:
+                    buffer.region, buffer.offset = KEPT, start
+        for buffer in buffers:
+            nbytes = aligned(kept_bytes.get(buffer, buffer.nbytes))
+            if last_use[buffer] == number and buffer.region == KEPT and nbytes:
+                free.give_back(buffer.offset, buffer.offset + nbytes)
+
+
 def plan_arena(steps: Sequence[Step]) -> int:
     """Places every buffer that has no region yet, and gives the arena's size."""
-    used = list(map(_unplaced, steps))
+    used = [_buffers(step, None) for step in steps]
     last_use = {buffer: number for number, buffers in enumerate(used) for buffer in buffers}
     nbytes = {buffer: aligned(typical(buffer.nbytes) or 1) for buffer in last_use}
     free, lives = _FreeList(), []
