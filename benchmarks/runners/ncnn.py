@@ -19,8 +19,9 @@ class Inference(Runner):
 
     def __init__(self, case: Case, threads: int) -> None:
         self.files, self.net = case.ncnn_files, ncnn.Net()
-        self.sample = case.data()[0]
-        self.data = ncnn.Mat(self.sample)  # which does not own its memory
+        sample = case.data()[0]
+        # A first layer that works in place crashes on memory that ncnn does not own.
+        self.data = ncnn.Mat(sample).clone()
         self.net.opt.num_threads = threads
         for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
             setattr(self.net.opt, f"use_{option}", False)
