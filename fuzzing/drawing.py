@@ -42,6 +42,7 @@ _WEIGHTS = {
     layers.pool: 5,
     layers.resize: 2,
     layers.convolve: 10,
+    layers.downsample: 3,
     layers.dense: 3,
     layers.matrix_product: 1.5,
     layers.attend: 2.5,

@@ -145,6 +145,22 @@ def convolve(s: Sketch, x: str) -> str:
     return _product(s, "Deconvolution" if transposed else "Convolution", x, *weights, **attributes)
 
 
+def downsample(s: Sketch, x: str) -> str:
+    """A 1x1 convolution whose stride may move up the graph, or an average that may move ahead of it."""
+    s.require(3 <= len(s.shape(x)) <= 5)
+    pools, rank, filters = s.chance(0.3), len(s.shape(x)) - 2, s.one_of(*CHANNELS[:4])
+    x, stride = x if pools else convolve(s, x), (s.one_of(2, 2, 3),) * rank
+    weights = [s.input((filters, s.shape(x)[1], *[1] * rank), scale=0.2)]
+    weights += [s.input((filters,))] if s.chance(0.5) else []
+    options = {"kernel": (1,) * rank, "num_filter": filters, "no_bias": len(weights) == 1}
+    if not pools:
+        return _product(s, "Convolution", x, *weights, stride=stride, **options)
+    window = {"kernel": (2,) * rank, "stride": stride, "pad": (s.one_of(0, 1),) * rank}
+    window["count_include_pad"] = s.chance(0.5)
+    y = s.apply("Convolution", x, *weights, **options)
+    return s.apply("Pooling", y, pool_type="avg", **window)
+
+
 def _stem_of_lines(s: Sketch) -> str:
     """For Winograd along one axis, long depthwise filters, or a gradient that pooling thins out."""
     kind = s.one_of("winograd", "depthwise", "pooled")

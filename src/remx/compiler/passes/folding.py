@@ -1,4 +1,5 @@
-"""Folds BatchNorm's stored statistics into the convolution or dense layer before it."""
+"""Folds BatchNorm's stored statistics into the convolution or dense layer before it, and puts an
+average ahead of a 1x1 convolution."""
 
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 from remx.backends import selection
 from remx.compiler.passes.weights import invariant_values
 from remx.core.dtypes import float32
-from remx.core.sizes.symbols import typical
+from remx.core.sizes.symbols import matches, typical
 from remx.core.tensor import is_large_weight
 from remx.core.types import TensorType
 from remx.graph.emitter import Operand
@@ -16,6 +17,7 @@ from remx.graph.op import find_op
 from remx.graph.rewrite import Rewriter, rewrite
 from remx.ops.primitives.convolution import Conv
 from remx.ops.primitives.elementwise import Elementwise, Math, Number
+from remx.ops.primitives.pooling import SumPool
 from remx.ops.primitives.standardize import ApplyStatistics, along
 
 # Up to this, only weights above 1e31 can overflow.
@@ -25,10 +27,10 @@ _WIDE = 64
 
 
 class NotFoldableError(Exception):
-    """Weights that a scale makes infinite would sum to NaN, where the layer does not."""
+    """With infinite weights, or those that a scale makes so, a fold would move the NaNs."""
 
 
-class _FiniteScale(Elementwise):
+class _Moderate(Elementwise):
     """Its input. It is evaluated when the weights change, and stops a fold that would be wrong."""
 
     def formula(self, m: Math, data: Number) -> Number:
@@ -54,6 +56,10 @@ def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
         op, dtype = node.op, node.outputs[0].type.dtype
+        if type(op) is SumPool and dtype == float32:
+            product = sole_producer(node.inputs[0])
+            is_fixed = product is not None and invariant.issuperset(product.inputs[1:])
+            return _pooled_first(F, op, product) if product and is_fixed else None
         if not isinstance(op, ApplyStatistics) or op.axis != 1 or dtype != float32:
             return None
         product, biases = sole_producer(node.inputs[0]), []
@@ -75,10 +81,26 @@ def fold_statistics(graph: Graph, weights: frozenset[int]) -> Graph:
     return rewrite(graph, rule)
 
 
+def _pooled_first(F: Rewriter, pool: SumPool, product: Node) -> list[Operand] | None:
+    """Both are linear, and so the convolution has fewer pixels, as between DenseNet's stages."""
+    op, (sizes, counts, *_) = product.op, pool.windows
+    if not isinstance(op, Conv) or op.narrow or pool.averaged_margins is None:
+        return None
+    if max(op.windows.kernel + op.windows.strides) > 1 or not matches(op.windows.sizes, sizes):
+        return None
+    # A window that counts padding would take only a part of the bias.
+    if min(pool.windows.strides) == 1 or (op.has_bias and pool.windows.is_padded):
+        return None
+    data, weight, *bias = (F[value] for value in product.inputs)
+    pooled, F.node_name = F(pool, data), product.name
+    op = op.replace(windows=op.windows._replace(sizes=counts, counts=counts))
+    return [F(op, pooled, F(_Moderate(), weight), *bias)]
+
+
 def _affine(F: Rewriter, op: ApplyStatistics, given: Sequence[Operand]) -> list[Operand]:
     """The scale and the shift that do the work of the statistics and of any biases before them."""
     gamma, beta, mean, variance, *biases = given
-    scale, shift = F(_FiniteScale(), gamma * F.rsqrt(variance + op.eps)), -mean
+    scale, shift = F(_Moderate(), gamma * F.rsqrt(variance + op.eps)), -mean
     for bias in biases:
         shift = shift + bias.reshape(mean.shape)
     return [scale, shift * scale + beta]
