@@ -55,6 +55,50 @@ def test_long_sums_are_exact(tmp_path, left, right, zeros):
         np.testing.assert_array_equal(found, np.matmul(*factors).astype("int32"), strict=True)
 
 
+def reads_codes(net, x):
+    steps = measure(lambda: net(x), 1).steps
+    read = [step.about.inputs[0].dtype for step in steps if step.flops and step.about.inputs]
+    return not target().multiplies_int8 or not has_backend() or np.dtype(x.dtype) in read
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "weight", "options", "zeros"),
+    [
+        ("uint8", "int8", (70, 128, 3, 3), "pads=[1,1,1,1]", (0, np.zeros(70))),
+        ("uint8", "uint8", (20, 128, 3, 3), "pads=[0,1,2,0], strides=[2,1]", (3, 140)),
+        ("int8", "int8", (17, 1, 3, 3), 'group=17, auto_pad="SAME_UPPER"', (-5, np.arange(17))),
+        ("int8", "uint8", (6, 3, 2, 1), "group=2, dilations=[2,1]", (100, np.arange(6))),
+    ],
+)
+def test_integer_convolutions_are_exact(tmp_path, left, right, weight, options, zeros):
+    w, p, q = codes(right, *weight), np.array(zeros[0], left), np.array(zeros[1], right)
+    body, inputs = f"y = ConvInteger<{options}>(x, w, p, q)", f"{left}[n,c,h,d] x"
+    net = mx.onnx.import_to_gluon(saved(tmp_path / "m.onnx", inputs, body, w=w, p=p, q=q))
+    body, centred = f"y = Conv<{options}>(x, w)", w - q.astype(float).reshape(-1, 1, 1, 1)
+    plain = saved(tmp_path / "f.onnx", "double[n,c,h,d] x", body, w=centred)
+    channels = {17: 17, 6: 6}.get(len(w), 128)
+    for batch, *sides in [(1, 5, 6), (2, 7, 4)]:
+        x = codes(left, batch, channels, *sides)
+        (expected,) = ReferenceEvaluator(str(plain)).run(None, {"x": x - p.astype(float)})
+        x = mx.nd.array(x, dtype=left)
+        np.testing.assert_array_equal(net(x).asnumpy(), expected.astype("int32"), strict=True)
+    assert channels == 6 or reads_codes(net, x)
+    with pytest.raises(mx.MXNetError):
+        net(mx.nd.zeros((1, channels + 4, 5, 5), dtype=left))
+
+
+def test_a_linear_convolution_multiplies_codes(tmp_path):
+    weights = {"s": np.float32(0.25), "z": np.uint8(120), "t": np.float32(4), "v": np.uint8(9)}
+    weights |= {"w": (normal(70, 8, 3, 3) * 16).astype("int8"), "zeros": np.zeros(70, "int8")}
+    weights |= {"steps": 0.5 ** (np.arange(70, dtype="f4") % 3 + 3), "b": np.arange(70, dtype="i4")}
+    body = "y = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, steps, zeros, t, v, b)"
+    path = saved(tmp_path / "m.onnx", "uint8[n,8,h,d] x", body, **weights)
+    net, x = mx.onnx.import_to_gluon(path), (normal(2, 8, 6, 5) * 20 + 120).astype("uint8")
+    (expected,), x = in_runtime(path, {"x": x}), mx.nd.array(x, dtype="uint8")
+    np.testing.assert_array_equal(net(x).asnumpy(), expected, strict=True)
+    assert reads_codes(net, x)
+
+
 DYNAMIC = """k, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(k, w, z) f = Cast<to=1>(p)
     t = Mul(s, steps) r = Mul(f, t) y = Add(r, bias)"""
 
@@ -83,9 +127,10 @@ def test_a_dynamically_quantized_layer_agrees_and_exports(dynamic_layer, tmp_pat
 @pytest.mark.skipif(not has_backend(), reason="nothing is compiled")
 def test_no_call_of_it_works_on_the_weights_or_on_numpy(dynamic_layer):
     net, x = mx.onnx.import_to_gluon(dynamic_layer), mx.nd.array(normal(4, 16, 600))
-    steps = [step.about for step in measure(lambda: net(x), 1).steps]
-    assert not [step for step in steps if step.kernel.startswith("numpy")]
-    assert (600, 40) not in [operand.shape for step in steps for operand in step.inputs]
+    steps = measure(lambda: net(x), 1).steps
+    assert not [step for step in steps if step.about.kernel.startswith("numpy")]
+    others = [step.about for step in steps if not step.flops]
+    assert (600, 40) not in [operand.shape for step in others for operand in step.inputs]
 
 
 def in_qdq_form(path, product, weight, axis, zero):
@@ -116,6 +161,17 @@ def test_products_in_qdq_form_multiply_codes(tmp_path, product, weight, axis, ze
     steps = measure(lambda: net(mx.nd.array(x)), 1).steps
     read = [step.about.inputs[0].dtype for step in steps if step.flops and step.about.inputs]
     assert not target().multiplies_int8 or not has_backend() or zero.dtype.name in map(str, read)
+
+
+def test_unsigned_weights_in_qdq_form_are_multiplied_as_codes(tmp_path):
+    body = """a = DequantizeLinear(x, s, z) b = DequantizeLinear(w, s, v)
+        y = Conv<pads=[1,1,1,1]>(a, b)"""
+    w, x = ((normal(n, 8, 3, 3) * 20 + 120).astype("uint8") for n in (20, 2))
+    weights = {"s": np.float32(0.02), "z": np.uint8(110), "v": np.uint8(131), "w": w}
+    path = saved(tmp_path / "m.onnx", "uint8[n,8,h,d] x", body, **weights)
+    net, given = mx.onnx.import_to_gluon(path), mx.nd.array(x, dtype="uint8")
+    assert_agree([net(given).asnumpy()], ReferenceEvaluator(at_opset_19(path)).run(None, {"x": x}))
+    assert reads_codes(net, given)
 
 
 def test_steps_along_the_summed_axis_stay_in_floats(tmp_path):

@@ -11,9 +11,9 @@ from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import find_op
 from remx.graph.rewrite import Rewriter, rewrite
 from remx.ops.primitives.basic import Cast, Transpose
+from remx.ops.primitives.codes import centred_product
 from remx.ops.primitives.convolution import Conv
 from remx.ops.primitives.matmul import MatMul
-from remx.ops.primitives.rescaling import SumOfCodes
 from remx.ops.primitives.standardize import along
 
 # A sum of so many products of bytes fits in 32 bits.
@@ -60,19 +60,8 @@ def _is_number(value: Value) -> bool:
     return not is_symbolic(value.type) and value.type.size == 1
 
 
-def _of_ones(F: Rewriter, op: Conv | MatMul, weights: Operand) -> Operand:
-    """The product with data that is all 1. Padding stays 0, so it differs near the edges."""
-    if isinstance(op, MatMul):
-        return F(SumOfCodes(axes=(0,)), weights).astype(float32)
-    if not op.windows.is_padded:
-        sums = F(SumOfCodes(axes=tuple(range(1, weights.ndim))), weights).astype(float32)
-        return along(sums.reshape(weights.shape[:1]), 1, weights.ndim)
-    ones = F.constant(1, (1, 1, *op.windows.sizes), float32)
-    return F(op.replace(groups=1), ones, F(SumOfCodes(axes=(1,)), weights).astype(float32))
-
-
 def multiply_codes(graph: Graph) -> Graph:
-    if not any(value.type.dtype == int8 for value in graph.inputs):
+    if not any(value.type.dtype in (int8, uint8) for value in graph.inputs):
         return graph
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
@@ -83,15 +72,11 @@ def multiply_codes(graph: Graph) -> Graph:
         if data is None or weight is None or (axis := op.filter_axis(len(shape))) is None:
             return None
         filters, sizes = shape[1], weight.codes.shape
-        is_symmetric = weight.codes.dtype == int8 and weight.zero is None
         is_by_filter = weight.step.size == weight.step.shape[axis] and data.step.size == 1
-        if not (is_symmetric and is_by_filter and 0 < math.prod(sizes) <= filters * _MOST_TERMS):
+        if not (is_by_filter and 0 < math.prod(sizes) <= filters * _MOST_TERMS):
             return None
-        bare = op.replace(has_bias=False) if isinstance(op, Conv) else op
-        weights = weight.codes.astype(float32)
-        sums = F(bare.replace(narrow=True), data.codes, weights)
-        if data.zero is not None:
-            sums = sums - data.zero * _of_ones(F, bare, weights)
+        bare = (op.replace(has_bias=False) if isinstance(op, Conv) else op).replace(narrow=True)
+        sums = centred_product(F, bare, data.codes, weight.codes, data.zero, weight.zero)
         steps = weight.step.reshape((weight.step.size,)) * data.step.reshape(())
         result = sums * along(steps, 1, len(shape))
         return [result + along(F[node.inputs[2]], 1, len(shape)) if node.inputs[2:] else result]

@@ -13,6 +13,7 @@ from remx.graph.ir import Graph, Node, Value, subgraph
 from remx.graph.rewrite import checked
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.fused import Loop, WithEpilogue
+from remx.ops.primitives.matmul import Product
 
 _LONGEST_CHAIN = 12
 
@@ -28,7 +29,7 @@ def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
             chain = _chain_after(graph, node, can_loop, taken, tails, order)
             if (
                 chain
-                and node.outputs[0].type.dtype in (float32, float64)
+                and (node.outputs[0].type.dtype in (float32, float64) or _is_narrow(node))
                 and all(is_loadable(v.type) for v in node.inputs)
             ):
                 taken.update(map(id, chain))
@@ -43,6 +44,10 @@ def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
         elif id(node) not in taken:
             F.nodes.append(node)
     return checked(Graph(graph.inputs, F.nodes, graph.outputs)) if chains else graph
+
+
+def _is_narrow(node: Node) -> bool:
+    return isinstance(node.op, Product) and node.op.narrow
 
 
 def _chain_after(

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 
 from remx.backends.selection import is_acceleratable, takes_dtypes
 from remx.compiler.passes.codes import multiply_codes
-from remx.core.dtypes import float16, float32, int8, int16, is_bfloat16, uint8, working_dtype
+from remx.core.dtypes import (
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    is_bfloat16,
+    uint8,
+    working_dtype,
+)
 from remx.core.types import TensorType
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
@@ -50,6 +60,9 @@ def widen(graph: Graph) -> Graph:
         in_16_bits = [TensorType(types[0].shape, int16), *types[1:]]
         if types[0].dtype in (int8, uint8) and takes_dtypes(op, in_16_bits):
             return F(op, data[0].astype(int16), *weights)
+        if op.exact:  # float32 holds no long sum, and Winograd's method rounds even a short one
+            factors = [x.astype(float64) for x in data + weights]
+            return F(op.replace(narrow=False, exact=False), *factors)
         return F(op.replace(narrow=False), *[x.astype(float32) for x in data], *weights)
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
@@ -68,7 +81,7 @@ def widen(graph: Graph) -> Graph:
         if isinstance(op, Product):
             wide = product(F, op, node.inputs)
             # Rounding to float16 may overflow, so it is never skipped.
-            if graph.only_consumer(result) and result.type.dtype != float16:
+            if graph.only_consumer(result) and result.type.dtype not in (float16, int32):
                 unrounded[result] = wide
             return [wide.astype(result.type.dtype)]
         if takes_dtypes(op, [value.type for value in node.inputs]):

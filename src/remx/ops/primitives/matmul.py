@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64, working_dtype
+from remx.core.dtypes import DType, float32, float64, int32, working_dtype
 from remx.core.types import (
     Shape,
     TensorType,
@@ -36,20 +36,22 @@ class Product(Op):
 
     If `narrow`, the data is int8, uint8 or bfloat16. The weights, a bias and the result are then
     float32, but a kernel may round the weights: to int8 beside integers, and otherwise to bfloat16.
+    If it is also `exact`, it sums integers, has no bias, and gives int32.
     """
 
     heavy = widens = True
     # How many of the first inputs are data. The others are weights.
     data_count: ClassVar[int] = 1
     narrow: bool = False
+    exact: bool = False
 
     own_dtype = property(lambda self: self.input_names() if self.narrow else ())
 
     def dtypes(self, shared: DType | None, *_: DType | None) -> DType | None:
-        return float32 if self.narrow else shared
+        return int32 if self.exact else float32 if self.narrow else shared
 
     def _working(self, dtype: DType) -> DType:
-        return float32 if self.narrow else working_dtype(dtype)
+        return float64 if self.exact else float32 if self.narrow else working_dtype(dtype)
 
 
 class MatMul(Product):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from remx.backends.llvm.language.narrow import rounded_to_bfloat16
+from remx.backends.llvm.language.narrow import pointer_to, rounded_to_bfloat16
 from remx.backends.llvm.language.values import (
     ROUNDING,
     WIDTH,
@@ -17,7 +17,7 @@ from remx.backends.llvm.language.values import (
     Words,
 )
 from remx.backends.target import target
-from remx.core.dtypes import DType, float32, float64, int8, int16, is_bfloat16, uint8
+from remx.core.dtypes import DType, float32, float64, int8, int16, int32, is_bfloat16, uint8
 
 # For each width, the feature of x86 that has pmaddwd, and LLVM's name for that.
 _MULTIPLYING_PAIRS = {
@@ -119,7 +119,7 @@ class _Integers(Arithmetic):
         return (total.reinterpret(Words) + other.reinterpret(Words)).reinterpret(Vector)
 
     def result(self, total: Vector) -> Vector:
-        return total.reinterpret(Words).to(Vector)
+        return pointer_to(int32).widened(total.reinterpret(Words))
 
 
 @dataclass(frozen=True)

@@ -371,7 +371,10 @@ class _Writer(Writer):
                 with k.contracting():
                     results = both_ways(self.transforms.result, square)
                 if self.is_exact:
-                    results = [[x.shift_signed(2).to(Vector) for x in row] for row in results]
+                    results = [
+                        [INT16.result(x.shift_signed(2).reinterpret(Vector)) for x in row]
+                        for row in results
+                    ]
                 for y, x in itertools.product(range(len(results)), range(size)):
                     cell = column, mask, results[y][x]
                     self._finish(image, down * len(results) + y, across * size + x, cell)

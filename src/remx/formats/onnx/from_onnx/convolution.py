@@ -35,7 +35,7 @@ def padding(
 
 
 @converts("Conv")
-def convolution(
+def _convolution(
     G: Folder,
     data: Any,
     weight: Any,

@@ -9,27 +9,28 @@ from remx.core.dtypes import (
     as_dtype,
     float32,
     float64,
-    int8,
     int32,
     is_floating,
     uint8,
     working_dtype,
 )
-from remx.formats.onnx.from_onnx.convolution import convolution
+from remx.core.types import TensorType
+from remx.formats.onnx.from_onnx.convolution import AutoPad, padding, spans_of
 from remx.formats.onnx.from_onnx.layers import matmul
 from remx.formats.onnx.from_onnx.reductions import limits
 from remx.formats.onnx.from_onnx.slices import sliced
 from remx.formats.onnx.importing.converters import converts
 from remx.formats.onnx.importing.folding import Folder
 from remx.formats.onnx.importing.primitives import Saturate
-from remx.formats.onnx.importing.traced import Traced, is_same
+from remx.formats.onnx.importing.traced import Deferred, Traced, is_open, is_same
+from remx.graph.rules import output_types
+from remx.ops.nn.convolution import Convolution
+from remx.ops.primitives.codes import centred_product
+from remx.ops.primitives.convolution import Conv
 from remx.ops.primitives.matmul import MatMul
-from remx.ops.primitives.rescaling import Encode, SumOfCodes
 
 # float32 holds every sum of so many products of two differences of bytes.
 _EXACT_TERMS = 2**24 // 255**2
-# And of so many products of a byte and a signed byte.
-_EXACT_CODES = 512
 
 
 def _beside(G: Folder, setting: Any, data: Traced, axis: int, block_size: int = 0) -> Any:
@@ -49,6 +50,10 @@ def _saturated(G: Folder, steps: Any, zero: Any, dtype: np.dtype) -> Any:
     if shifted.dtype == float32 and dtype.itemsize == 1:  # kernels narrow only in this way
         return G(Saturate(dtype=dtype), shifted)
     return G.clip(shifted, a_min=low, a_max=high).astype(dtype)
+
+
+def _unless_zero(zero: Any) -> Any:
+    return None if zero is None or (zero.is_constant and not zero.value.any()) else zero
 
 
 def _centred(codes: Any, zero: Any, dtype: np.dtype) -> Any:
@@ -86,7 +91,8 @@ def _dequantize(
     output_dtype: str | None = None,
 ) -> Traced:
     scale, zero = (
-        x if x is None else _beside(G, x, codes, axis, block_size) for x in (scale, zero)
+        x if x is None else _beside(G, x, codes, axis, block_size)
+        for x in (scale, _unless_zero(zero))
     )
     values = _centred(codes, zero, float32) * scale.astype(float32)
     return values.astype(as_dtype(output_dtype or scale.dtype))
@@ -102,34 +108,19 @@ def _quantize_by_range(G: Folder, data: Traced) -> Any:
     return [_saturated(G, data / scale, zero, uint8), scale, zero]
 
 
-def _on_codes(G: Folder, a: Any, b: Any, a_zero: Any, b_zero: Any) -> Any:
-    """Rows times a matrix, on the int8 kernels. Their sums come as floats, so they are kept short."""
-    rows, shift = a.reshape((math.prod(a.shape[:-1]), a.shape[-1])), 128 * (b.dtype != int8)
-    weights = b.astype(float32) - shift if shift else b.astype(float32)
-    total: Any = None
-    for start in range(0, b.shape[0], _EXACT_CODES):
-        end = start + _EXACT_CODES if start + _EXACT_CODES < b.shape[0] else None
-        factors = sliced(G, rows, 1, start, end), sliced(G, weights, 0, start, end)
-        sums = G(Encode(dtype=int32), G(MatMul(narrow=True), *factors))
-        total = sums if total is None else total + sums
-    if a_zero is not None:
-        total = total - a_zero.astype(int32) * G(SumOfCodes(axes=(0,)), weights)
-    if b_zero is not None or shift:
-        b_zero = G.array(-shift, int32) if b_zero is None else b_zero.astype(int32) - shift
-        total = total - b_zero * G.sum(_centred(rows, a_zero, int32), axis=1, keepdims=True)
-    return total.reshape((*a.shape[:-1], b.shape[1]))
-
-
 def _summing_dtype(terms: Any) -> np.dtype:
     return float32 if terms <= _EXACT_TERMS else float64
 
 
 @converts("MatMulInteger")
 def _integer_matmul(G: Folder, a: Traced, b: Traced, a_zero: Any = None, b_zero: Any = None) -> Any:
+    a_zero, b_zero = _unless_zero(a_zero), _unless_zero(b_zero)
     a_zero = None if a_zero is None else _beside(G, a_zero, a, -2)
     is_layer = b.ndim == 2 <= a.ndim and b.size > 0 and (a_zero is None or not a_zero.ndim)
     if is_layer and a.dtype.itemsize == b.dtype.itemsize == 1:
-        return _on_codes(G, a, b, a_zero, b_zero)
+        rows = a.reshape((math.prod(a.shape[:-1]), a.shape[-1]))
+        total = centred_product(G, MatMul(narrow=True, exact=True), rows, b, a_zero, b_zero)
+        return total.reshape((*a.shape[:-1], b.shape[1]))
     dtype = _summing_dtype(b.shape[-min(b.ndim, 2)])
     return matmul(G, _centred(a, a_zero, dtype), _centred(b, b_zero, dtype)).astype(int32)
 
@@ -141,12 +132,32 @@ def _integer_convolution(
     weight: Traced,
     zero: Any = None,
     weight_zero: Any = None,
-    **geometry: Any,
+    *,
+    auto_pad: AutoPad = "NOTSET",
+    dilations: Any = None,
+    group: int = 1,
+    kernel_shape: Any = None,
+    pads: Any = None,
+    strides: Any = None,
 ) -> Any:
-    # Winograd's method in float32 is not exact, however few the terms.
-    weight_zero = None if weight_zero is None else _beside(G, weight_zero, weight, 0)
-    factors = _centred(data, zero, float64), _centred(weight, weight_zero, float64)
-    return convolution(G, *factors, **geometry).astype(int32)
+    filters, _, *own = weight.shape
+    kernel, ones = kernel_shape or own, [1] * len(own)
+    strides, dilations = strides or ones, dilations or ones
+    sizes, zero = data.shape[2:], _unless_zero(zero)
+    before, after = padding(sizes, spans_of(kernel, dilations), strides, pads, auto_pad)
+    if is_open((data.shape, weight.shape)):
+        raise Deferred
+    # The layer checks the shapes. Its own padding would be the same at both ends.
+    geometry = {"kernel": kernel, "stride": strides, "dilate": dilations, "no_bias": True}
+    layer = Convolution.parse({"num_filter": filters, "num_group": group, **geometry})
+    padded = (*data.shape[:2], *map(sum, zip(sizes, before, after, strict=True)))
+    output_types(layer, [TensorType(shape, float32) for shape in (padded, weight.shape)])
+    if min(*before, *after) < 0:
+        raise ValueError("pads cannot be negative")
+    windows = layer.windows(padded[2:])._replace(sizes=sizes, before=tuple(before))
+    op = Conv(windows=windows, groups=group, narrow=True, exact=True)
+    zero = None if zero is None else zero.reshape(())
+    return centred_product(G, op, data, weight, zero, _unless_zero(weight_zero))
 
 
 def _requantized(G: Folder, sums: Any, first: Any, second: Any, scale: Any, zero: Any) -> Any:

@@ -139,7 +139,6 @@ class Importer:
         if node.op_type == "CastLike" and not is_lost:  # only the dtype of the second is read
             to = schemas.element_type(inputs.pop().dtype)
             node = library().helper.make_node("Cast", node.input[:1], node.output, to=to)
-        inputs = inputs if is_lost else codes.without_zeros(node.op_type, inputs)
         if node.op_type in converters():
             attributes = {x.name: attribute_value(x, self._folder) for x in node.attribute}
             given = [i + 1 for i, name in enumerate(node.output) if name]

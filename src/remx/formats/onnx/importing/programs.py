@@ -46,7 +46,7 @@ def written(last: Application) -> tuple[str, list[Traced]]:
             if id(node) not in firsts:
                 firsts[id(node)] = add(node.step, [located(y, True) for y in node.inputs])
             return firsts[id(node)] + index
-        if x.is_constant and x.size <= MOST_SIZES and (is_read or not _may_be_trained(x)):
+        if x.is_constant and _is_short(x) and (is_read or not _may_be_trained(x)):
             return add(Step("Constant", last.step.opset, {"value": x.value}), [])
         return tensors.setdefault(id(x), x)
 
@@ -59,6 +59,11 @@ def written(last: Application) -> tuple[str, list[Traced]]:
 
     listed = [{**step._asdict(), "inputs": list(map(position, x))} for step, x in lines]
     return json.dumps(listed, default=_spelt, separators=(",", ":")), list(tensors.values())
+
+
+def _is_short(x: Traced) -> bool:
+    """Zero points that are all 0 count too. As a parameter, every call would subtract them."""
+    return x.size <= MOST_SIZES or (x.ndim == x.dtype.itemsize == 1 and not x.value.any())
 
 
 def _may_be_trained(x: Traced) -> bool:
