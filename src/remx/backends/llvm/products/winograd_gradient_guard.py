@@ -40,7 +40,7 @@ _WINDOW = 9 * WIDTH
 
 
 def _sampling(size: int, pixels: int) -> tuple[int, int, int]:
-    count = min(pixels, max(_LEAST_SAMPLES, min(pixels // 16, _MOST_SAMPLES)))
+    count = min(pixels, max(_LEAST_SAMPLES, min(pixels // 4, _MOST_SAMPLES)))
     # Steps of the golden ratio spread any number of samples evenly, and repeat none.
     steps = itertools.count(round(pixels * (math.sqrt(5) - 1) / 2))
     step = next(step for step in steps if math.gcd(step, pixels) == 1)
