@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from scripts.platforms import native_compiler
 from scripts.platforms.wheels import PYTHON
 
 # Python takes this for `sys.executable`, so the interpreters that it starts are emulated too.
@@ -45,9 +46,10 @@ def prepare(home: Path) -> None:
 
 def run(home: Path, import_path: Sequence[Path], arguments: Sequence[str]) -> int:
     variables = {"QEMU_CPU": "neoverse-n1", **os.environ} | {
-        "PYTHONPATH": os.pathsep.join(map(str, import_path)),
+        "PYTHONPATH": os.pathsep.join(map(str, [native_compiler.CLIENT, *import_path])),
         "PYTHONPYCACHEPREFIX": str(home / "bytecode"),
         "PYTHONNOUSERSITE": "1",
         "REMX_CACHE_DIR": str(home / "kernels"),
     }
-    return subprocess.run([home / "python", *arguments], env=variables, check=False).returncode
+    variables.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many processes compiles NumPy
+    return native_compiler.serve([home / "python", *arguments], variables)
