@@ -1,12 +1,15 @@
 """Shows whether a change to remx changed any kernel of the benchmark's networks.
 
 Run `record FILE` before the change and `compare FILE` after it, on the same machine.
+`compare --without-onednn` shows likewise whether they need oneDNN or libgomp.
 """
 
 import argparse
+import functools
 import hashlib
 import json
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -47,13 +50,24 @@ def differences(before: Record, after: Record) -> Iterator[str]:
             yield f"{part}: in another order"
 
 
-def _in_own_process(case: Case) -> Record:
+def _hiding_onednn(folder: str) -> dict[str, str]:
+    """The loader gives up at the first file of a name, and oneDNN's wheel needs libgomp."""
+    for name in ("libdnnl.so.3", "libgomp.so.1"):
+        Path(folder, name).touch()
+    return {"LD_LIBRARY_PATH": folder, "REMX_ONEDNN_LIBRARY": ""}
+
+
+def _in_own_process(case: Case, without_onednn: bool) -> Record:
     environments = Environments(_THREADS)
     environments.prepare(case)
     program = f"from benchmarks.kernels import *; print(json.dumps(record_of({case!r})))"
     # With the checks on, a kernel's IR is written even if its code is in the cache.
     variables = {"PYTHONPATH": str(ROOT / "src"), "REMX_CHECK_GRAPHS": "1"}
-    return json.loads(environments.run("remx", "-c", program, **variables))
+    with tempfile.TemporaryDirectory() as folder:
+        if without_onednn:
+            variables |= _hiding_onednn(folder)
+            program += "; import mxnet; assert not mxnet.runtime.Features()['MKLDNN'].enabled"
+        return json.loads(environments.run("remx", "-c", program, **variables))
 
 
 def main() -> int:
@@ -61,14 +75,16 @@ def main() -> int:
     parser.add_argument("action", choices=("record", "compare"))
     parser.add_argument("file", type=Path)
     parser.add_argument("cases", nargs="*", help="names, groups or networks (all)")
+    parser.add_argument("--without-onednn", action="store_true", help="and without libgomp")
     options = parser.parse_args()
+    record = functools.partial(_in_own_process, without_onednn=options.without_onednn)
     cases = [case for pattern in options.cases for case in select(pattern)] or CASES
     if options.action == "record":
-        options.file.write_text(json.dumps({case.name: _in_own_process(case) for case in cases}))
+        options.file.write_text(json.dumps({case.name: record(case) for case in cases}))
         return 0
     recorded, changed = json.loads(options.file.read_text()), False
     for case in cases:
-        found = list(differences(recorded[case.name], _in_own_process(case)))
+        found = list(differences(recorded[case.name], record(case)))
         print(f"{case.name}: {'; '.join(found) or 'the same'}", flush=True)
         changed |= bool(found)
     return int(changed)
