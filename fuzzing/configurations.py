@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 # With these, small arrays take the paths of large ones: eager calls are compiled, the tape keeps only
 # what it must, kernels use all threads, batches run in parts, Winograd, skipping zeros and fused
-# attention pay, and weights are packed away.
+# attention pay, weights are packed away, and first plans are symbolic.
 _LOWERED = """\
-import remx.compiler.single, remx.core.tensor, remx.runtime.eager.calls
+import remx.compiler.single, remx.core.tensor, remx.runtime.compiled, remx.runtime.eager.calls
 from remx.backends import costs
 remx.compiler.single._LARGE //= 1 << 13
 remx.compiler.single._TINY //= 1 << 8
 remx.runtime.eager.calls._WORTH_RELEASING //= 1 << 8
+remx.runtime.compiled._MANY_NODES //= 8
 remx.core.tensor._LARGE_WEIGHT_BYTES //= 1 << 11
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8

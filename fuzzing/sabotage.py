@@ -114,8 +114,8 @@ SABOTAGES = [
         "ones",
         "a plan has no guard that a size is 1",
         "core/sizes/symbols.py",
-        "guard.least = guard.most = root",
-        "if root != 1: guard.least = guard.most = root",
+        "            term.trace.pin(term)",
+        "            if root != 1: term.trace.pin(term)",
     ),
     Sabotage(
         "equal",
@@ -128,15 +128,15 @@ SABOTAGES = [
         "order",
         "a plan has no guard on which of two sizes is larger",
         "core/sizes/symbols.py",
-        "        if self.term.value > edge:\n",
-        "        guard = type(guard)()\n        if self.term.value > edge:\n",
+        "        if exceeds :=",
+        "        guard = type(guard)()\n        if exceeds :=",
     ),
     Sabotage(
         "exact",
         "a plan has no guard on a size that was taken as a number",
         "core/sizes/symbols.py",
-        "guard.least = guard.most = self.term.value",
-        "pass",
+        "self.term.trace.pin(self.term)\n        return self.value",
+        "return self.value",
     ),
 ]
 

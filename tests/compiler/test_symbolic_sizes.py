@@ -94,6 +94,50 @@ def test_many_sizes_take_few_plans(function, reference, weight, shapes, way, pla
     assert len(set(plans)) <= 6 and len(plans) >= len(shapes)
 
 
+def deep(F, x, weight):
+    for _ in range(20):
+        x = F.tanh(F.FullyConnected(x, weight, num_hidden=16, flatten=False, no_bias=True) / 8) + x
+    return x
+
+
+def deep_in_numpy(x, weight):
+    for _ in range(20):
+        x = np.tanh(x @ weight.T / 8) + x
+    return x
+
+
+def test_the_first_plan_of_a_network_serves_other_lengths(plans):
+    block = block_of(deep, MATRIX)
+    for length in (12, 13, 7, 30, 12):
+        assert_predicts(block, (2, length, 16), deep_in_numpy, MATRIX)
+    assert len(set(plans)) == 1
+    for shape in [(2, 16, 16), (3, 12, 16), (2, 1, 16), (1, 5, 16)]:
+        assert_predicts(block, shape, deep_in_numpy, MATRIX)
+    with pytest.raises(mx.MXNetError, match="17"):
+        block(mx.nd.ones((2, 12, 17)))
+
+
+@pytest.mark.parametrize(
+    "last, in_numpy",
+    [
+        (lambda F, x: x.reshape((2, 192)), lambda x: x.reshape(2, 192)),
+        (lambda F, x: x + F.sin(F.ones_like(x)), lambda x: x + np.sin(1)),
+    ],
+    ids=["a fixed size", "much that follows from sizes alone"],
+)
+def test_a_first_plan_that_would_lose_by_symbols_has_none(last, in_numpy, plans):
+    block = block_of(lambda F, x, weight: last(F, deep(F, x, weight)), MATRIX)
+    assert_predicts(block, (2, 12, 16), lambda *x: in_numpy(deep_in_numpy(*x)), MATRIX)
+    assert plans[0].trace is None
+
+
+def test_a_plan_for_longer_axes_serves_a_length_of_one(plans):
+    block = block_of(lambda F, x, weight: F.concat(x, F.dot(x, weight), dim=1), MATRIX)
+    for length in (5, 3, 1):
+        assert_predicts(block, (4, length, 16), lambda x, w: np.hstack([x, x @ w]), MATRIX)
+    assert plans[1] is plans[2]
+
+
 def test_an_operator_that_every_backend_declines_keeps_sizes_open(plans):
     block = block_of(lambda F, x, weight: F.sin(F.dot(x, weight)), MATRIX)
     for rows in range(20, 30):

@@ -41,6 +41,14 @@ def test_a_block_is_recycled_only_after_its_last_view_dies(monkeypatch):
     assert memory.allocate(1 << 20).ctypes.data == address
 
 
+def test_an_idle_block_serves_a_somewhat_smaller_array(monkeypatch):
+    monkeypatch.setattr(memory, "_pool", memory._Pool())
+    address = memory.allocate(8 << 20).ctypes.data
+    assert memory.allocate(3 << 20).ctypes.data != address
+    assert memory.allocate(6 << 20, exact=True).ctypes.data != address
+    assert memory.allocate(7 << 20).ctypes.data == address
+
+
 def test_the_pool_holds_little_more_than_was_ever_in_use(monkeypatch):
     monkeypatch.setattr(memory, "_pool", pool := memory._Pool())
     for megabytes in range(1, 100):

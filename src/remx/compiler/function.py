@@ -7,12 +7,15 @@ from remx.compiler.training import InterpretedTraining, PlannedTraining, differe
 from remx.core.cache import LRU, cached_property
 from remx.core.dtypes import is_floating
 from remx.core.sizes.guarded import AnyShapes, Guarded, GuardedByKey, at_sizes, formula
-from remx.core.sizes.symbols import symbols_in
+from remx.core.sizes.symbols import is_symbolic, symbols_in, typical
 from remx.core.sizes.trace import Sizes
 from remx.core.types import Shape, TensorType
 from remx.graph.ir import Graph, Value
+from remx.ops.tensor.creation import FromType
 
 Training = InterpretedTraining | PlannedTraining
+
+_NEGLIGIBLE_SHARE = 0.01
 
 
 def _planned_training(wanted: Sequence[bool], graph: Graph, differentiable: int) -> Training:
@@ -25,7 +28,7 @@ class _Typed:
     def __init__(
         self, graph: Graph, weights: frozenset[int], differentiable: int, eager: bool
     ) -> None:
-        self.graph, self.differentiable = graph, differentiable
+        self.graph, self.differentiable, self._weights = graph, differentiable, weights
         self.trace = trace = trace_of_inputs(graph)
         if trace is not None:
             weights = frozenset(i for i in weights if not symbols_in(graph.inputs[i].type.shape))
@@ -35,6 +38,19 @@ class _Typed:
         self.output_types = formula(trace, [value.type for value in graph.outputs])
         self.inference = Guarded(trace, Planned, graph, weights, eager)
         self.training = GuardedByKey(trace, _planned_training, graph, differentiable)
+
+    def follows_its_data(self) -> bool:
+        """Whether little is computed from sizes alone, which for numbers would be done just once."""
+        graph, of_sizes, of_data = self.graph, 0, 0
+        from_data = {value for i, value in enumerate(graph.inputs) if i not in self._weights}
+        for node in graph.nodes:
+            size = node.outputs[0].type.size
+            if not from_data.isdisjoint(node.inputs) and not isinstance(node.op, FromType):
+                from_data.update(node.outputs)
+                of_data += typical(size)
+            elif is_symbolic(size):
+                of_sizes += typical(size)
+        return of_sizes <= _NEGLIGIBLE_SHARE * of_data
 
     @cached_property
     def headed_outputs(self) -> list[int]:
@@ -94,7 +110,18 @@ class Specializer:
             graph = build([TensorType(shape, *type_[1:]) for shape, type_ in zip(shapes, types)])
             return _Typed(graph, weights, differentiable, eager)
 
-        self._typed = AnyShapes(typed)
+        self._typed, self._weights = AnyShapes(typed), weights
+
+    def expect_other_sizes(self, types: Sequence[TensorType]) -> None:
+        """Has even the first plan serve other lengths and sides, if these sizes lose nothing by it."""
+        axes = {
+            (position, axis)
+            for position, type_ in enumerate(types)
+            if position not in self._weights
+            for axis, length in enumerate(type_.shape)
+            if axis and length > 1
+        }
+        self._typed.guess([type_.shape for type_ in types], axes, _Typed.follows_its_data)
 
     def __call__(self, types: Sequence[TensorType]) -> Specialization:
         return Specialization(*self._typed.find([type_.shape for type_ in types]))

@@ -39,10 +39,11 @@ class LRU(Generic[V]):
 
     def put(self, key: Hashable, value: V, weight: int = 1) -> V:
         with _lock:
-            self.pop(key)
+            _, replaced = self._entries.pop(key, (None, 0))
             self._entries[key] = (value, weight)
-            self.weight += weight
-            self.shrink_to(self.capacity)
+            self.weight += weight - replaced
+            if self.weight > self.capacity:
+                self.shrink_to(self.capacity)
         return value
 
     def pop(self, key: Hashable) -> V | None:

@@ -4,17 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from remx.core.sizes.symbols import typical
+from remx.core.sizes.symbols import matches, typical
 from remx.core.types import Shape
 
 Strides = tuple[int, ...]
+
+
+def is_single(length: int) -> bool:
+    """Whether to take an axis for one of length 1. Any stride suits that, so False needs no guard."""
+    return length == 1 if type(length) is int else matches(length, 1)
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Strides:
     """Strides without gaps, for axes listed from the outermost to the innermost."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
-        if shape[axis] != 1:
+        if not is_single(shape[axis]):
             strides[axis] = step
             step *= shape[axis]
     return tuple(strides)
@@ -57,19 +62,21 @@ def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Stride
     """The strides with which the same memory has another shape, if there are any."""
     runs: list[list[int]] = []  # [length, stride] of each stretch of axes that acts as one
     for dim, stride in zip(shape, strides):
-        if runs and dim != 1 and runs[-1][1] == stride * dim:
+        if is_single(dim):
+            continue
+        if runs and runs[-1][1] == stride * dim:
             runs[-1] = [runs[-1][0] * dim, stride]
-        elif dim != 1:
+        else:
             runs.append([dim, stride])
     result = []
     for dim in new_shape:
-        if dim == 1:
+        if is_single(dim):
             result.append(0)
             continue
         if runs[0][0] % dim:
             return None
         runs[0][0] //= dim
         result.append(runs[0][0] * runs[0][1])
-        if runs[0][0] == 1:
+        if is_single(runs[0][0]):
             runs.pop(0)
     return tuple(result)

@@ -24,6 +24,8 @@ SMALLEST_POOLED = 1 << 15
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
 _FEW_RETURNED = 16
+# From here on, an idle block of up to twice the size is better than new pages.
+_SLOW_TO_TOUCH = 1 << 20
 
 
 def _address_by_interface(array: np.ndarray) -> int:
@@ -78,7 +80,7 @@ class _Pool:
         self.addresses: dict[int, list[int]] = {}
         self.in_use = self.peak = 0
 
-    def take(self, size: int) -> _Lease:
+    def take(self, size: int, exact: bool) -> _Lease:
         with self.lock:
             if len(self.returned) <= _FEW_RETURNED:  # a loop mostly wants what it just gave back
                 for latest in reversed(tuple(self.returned)):
@@ -86,16 +88,25 @@ class _Pool:
                         self.returned.remove(latest)
                         return _Lease(latest, self.returned)
             self._shelve_returned()
-            block, candidates = None, self.addresses.get(size, [])
-            while candidates and block is None:
-                block = self.idle.pop((size, candidates.pop()))
+            block = self._idle_block(size)
+            if block is None and size >= _SLOW_TO_TOUCH and not exact:
+                roomier = sorted([own for own in self.addresses if size < own <= 2 * size])
+                block = next(filter(None, map(self._idle_block, roomier)), None)
             if block is None:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
                 block = _Block(size)
-            self.in_use += size
+            self.in_use += block.size
             self.peak = max(self.peak, self.in_use)
             return _Lease(block, self.returned)
+
+    def _idle_block(self, size: int) -> _Block | None:
+        candidates = self.addresses.get(size, [])
+        while candidates:
+            if block := self.idle.pop((size, candidates.pop())):
+                return block
+        self.addresses.pop(size, None)
+        return None
 
     def release_idle(self) -> None:
         with self.lock:
@@ -139,7 +150,7 @@ def _allocate(nbytes: int, exact: bool) -> np.ndarray:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
     step = 1 if exact else 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
-    return np.asarray(_pool.take(-(-nbytes // step) * step))
+    return np.asarray(_pool.take(-(-nbytes // step) * step, exact))
 
 
 def empty(shape: Shape, dtype: DType, strides: Strides | None = None) -> np.ndarray:

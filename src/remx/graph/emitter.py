@@ -126,7 +126,9 @@ class Operand:
     def reshape(self, shape: Sequence[int]) -> "Operand":
         """To exactly this shape: there are no reshape codes here."""
         shape = tuple(shape)
-        return self if shape == self.shape else self.F._reshape_to(self, shape=shape)
+        # Ranks first, or symbolic sizes of unrelated axes would be compared.
+        is_same = len(shape) == self.ndim and shape == self.shape
+        return self if is_same else self.F._reshape_to(self, shape=shape)
 
     def transpose(self, axes: Sequence[int]) -> "Operand":
         axes = tuple(axes)
@@ -137,7 +139,9 @@ class Operand:
 
     def broadcast_to(self, shape: Sequence[int]) -> "Operand":
         shape = tuple(shape)
-        return self if shape == self.shape else self.F._broadcast_to(self, shape=shape)
+        # Ranks first, or symbolic sizes of unrelated axes would be compared.
+        is_same = len(shape) == self.ndim and shape == self.shape
+        return self if is_same else self.F._broadcast_to(self, shape=shape)
 
     def sum(self, axes: Sequence[int], keepdims: bool = False) -> "Operand":
         """Over exactly these axes: with none, nothing is summed."""

@@ -31,6 +31,8 @@ from remx.runtime.seeds import seeds
 
 _SPECIALIZATIONS = 128
 _SIGNATURES = 16
+# A smaller graph is quick to plan again.
+_MANY_NODES = 32
 _OPAQUE = TensorType((0,), uint8)
 
 
@@ -70,8 +72,10 @@ class BoundFunction:
         self._function, self._inputs = function, list(inputs)
         self._positions = [position for position, array in enumerate(inputs) if array is None]
         self._tensors: list[Any] = [None if array is None else array.tensor for array in inputs]
+        self._types = [tensor and tensor.type for tensor in self._tensors]
         self._same = SameWeights(self._positions)
         self._variants: LRU[Any] = LRU(_SPECIALIZATIONS)
+        self._by_signature: LRU[_ForAnySize] = LRU(_SIGNATURES)
         self._is_pure = not (function.program.seeds or function.program.updates)
 
     def __call__(
@@ -84,7 +88,7 @@ class BoundFunction:
         if self._is_pure and not recording and observer is None:
             tensors = self._filled(self._tensors, [array.tensor for array in arguments])
             key = tuple([array.tensor.type for array in arguments])
-            variant = self._variants.get(key) or self._variants.put(key, self._variant(tensors))
+            variant = self._variants.get(key) or self._variants.put(key, self._variant(key))
             if isinstance(variant, Specialization):
                 outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
                 run, rest = variant.inference.run, ((), self._same, variant.sizes)
@@ -92,8 +96,12 @@ class BoundFunction:
                 return [wrap(output, None) for output in outputs]
         return self._function(self._filled(self._inputs, arguments), wrap, recording, observer)
 
-    def _variant(self, tensors: Sequence[Tensor]) -> Any:
-        return self._function._root.variant(tuple([tensor.type for tensor in tensors]))
+    def _variant(self, given: tuple[TensorType, ...]) -> Any:
+        types, key = self._filled(self._types, given), signature(given)
+        for_any_size = self._by_signature.get(key) or self._by_signature.put(
+            key, self._function._root.for_any_size(types, False)
+        )
+        return for_any_size(types)
 
     def _filled(self, template: list[Any], arguments: Sequence[Any]) -> list[Any]:
         filled = template.copy()
@@ -103,6 +111,7 @@ class BoundFunction:
 
 
 _Segments = list[tuple[Segment, "_Callable | None"]]
+_ForAnySize = Callable[[Sequence[TensorType]], Specialization | _Segments]
 
 
 def _typed_graph(graph: Graph, types: Sequence[TensorType]) -> Graph:
@@ -116,12 +125,15 @@ class _Callable:
         self.graph, self.weights = graph, weights
         # Outputs after this many carry no gradient.
         self.differentiable = differentiable
-        self.variants: LRU[Specialization | _Segments] = LRU(_SPECIALIZATIONS)
-        self._by_signature: LRU[Callable[..., Specialization | _Segments]] = LRU(_SIGNATURES)
+        self._variants: LRU[Specialization | _Segments] = LRU(_SPECIALIZATIONS)
+        self._by_signature: LRU[_ForAnySize] = LRU(_SIGNATURES)
 
     def __call__(self, inputs: Sequence[Array], recording: bool) -> list[Array]:
         tensors = [array.tensor for array in inputs]
-        variant = self.variant(tuple([tensor.type for tensor in tensors]))
+        key = tuple([tensor.type for tensor in tensors]), recording
+        variant = self._variants.get(key) or self._variants.put(
+            key, self.for_any_size(*key)(key[0])
+        )
         if isinstance(variant, list):
             return self._run_segments(variant, inputs, recording)
         outputs = [Tensor(Storage(None), type_) for type_ in variant.output_types]
@@ -140,20 +152,22 @@ class _Callable:
             for i, tensor in enumerate(outputs)
         ]
 
-    def variant(self, types: tuple[TensorType, ...]) -> Any:
-        return self.variants.get(types) or self.variants.put(types, self._prepare(types))
+    def for_any_size(self, types: Sequence[TensorType], recording: bool) -> _ForAnySize:
+        # Training mostly keeps to one shape, and its plans are a little better for numbers.
+        expects_others = bool(self.weights) and len(self.graph.nodes) >= _MANY_NODES
+        key = signature(types), expects_others and not recording
+        return self._by_signature.get(key) or self._by_signature.put(
+            key, self._prepare(types, key[1])
+        )
 
-    def _prepare(self, types: Sequence[TensorType]) -> Any:
-        key = signature(types)
-        return (
-            self._by_signature.get(key) or self._by_signature.put(key, self._for_any_size(types))
-        )(types)
-
-    def _for_any_size(self, types: Sequence[TensorType]) -> Callable[..., Any]:
+    def _prepare(self, types: Sequence[TensorType], expects_others: bool) -> _ForAnySize:
         graph, stypes = self.graph, [type_.stype for type_ in types]
         if split_at(graph, stypes) is None:
             build = functools.partial(_typed_graph, graph)
-            return Specializer(build, types, self.weights, self.differentiable)
+            specializer = Specializer(build, types, self.weights, self.differentiable)
+            if expects_others:
+                specializer.expect_other_sizes(types)
+            return specializer
         weights = {graph.inputs[position] for position in self.weights}
         by_operators: LRU[_Segments] = LRU(_SPECIALIZATIONS)
 

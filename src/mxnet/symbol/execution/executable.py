@@ -73,7 +73,15 @@ class Executable:
         if self.is_dynamic or not all(map(is_known, shapes)):
             return infer(shapes)(())
         key = values, *map(len, shapes), *kinds
-        inference = self._inferences.get(key) or self._inferences.put(key, AnyShapes(infer))
+        if (inference := self._inferences.get(key)) is None:
+            inference, bound = AnyShapes(infer), dict(zip(interface.variables.values(), old))
+            pairs = [
+                enumerate(zip(shape, bound[value].shape)) for value, shape in zip(values, shapes)
+            ]
+            inference.guess(
+                shapes, {(i, axis) for i, x in enumerate(pairs) for axis, (a, b) in x if a != b}
+            )
+            self._inferences.put(key, inference)
         types_at, sizes = inference.find(shapes)
         return types_at(sizes)
 

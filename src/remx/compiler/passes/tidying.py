@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from remx.core.dtypes import float32, float64
-from remx.core.sizes.symbols import hashable
+from remx.core.sizes.symbols import hashable, matches
 from remx.graph.builder import expand_as
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
@@ -55,7 +55,8 @@ def simplify(graph: Graph) -> Graph:
         op, type_ = node.op, node.outputs[0].type
         if op.view:
             source = viewed[node.outputs[0]] = viewed.get(node.inputs[0], node.inputs[0])
-            if isinstance(op, ReshapeTo) and source is node.inputs[0] and source.type != type_:
+            is_first = isinstance(op, ReshapeTo) and source is node.inputs[0]
+            if is_first and not matches(source.type, type_):
                 return None
             return [F[source].reshape(type_.shape)]
         if isinstance(op, Constant) and op.shape:

@@ -1,7 +1,7 @@
 """Lets the parts of a concatenation be written straight into its result."""
 
 from remx.compiler.plan.steps import Buffer, Place
-from remx.core.layout import channels_last, row_major
+from remx.core.layout import channels_last, is_single, row_major
 from remx.core.types import normalize_axis
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.tensor.joining import Concat
@@ -12,7 +12,9 @@ def part_places(node: Node, whole: Place) -> list[Place]:
     assert isinstance(node.op, Concat)
     axis, offset, places = normalize_axis(node.op.dim, len(whole.layout)), whole.offset, []
     for value in node.inputs:
-        strides = tuple(0 if n == 1 else step for n, step in zip(value.type.shape, whole.layout))
+        strides = tuple(
+            0 if is_single(n) else step for n, step in zip(value.type.shape, whole.layout)
+        )
         places.append(Place(whole.buffer, offset, value.type, strides))
         offset += value.type.shape[axis] * whole.layout[axis] * value.type.dtype.itemsize
     return places

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from remx.core.layout import Strides, reshaped_strides, row_major
+from remx.core.layout import Strides, is_single, reshaped_strides, row_major
 from remx.core.sizes.symbols import Size
 from remx.core.types import Shape
 from remx.graph.ir import Graph, Value
@@ -15,7 +15,7 @@ def viewed(op: Op, shape: Shape, strides: Strides, new_shape: Shape) -> tuple[in
     if (found := op.restrided(shape, strides, new_shape)) is None:
         return None
     offset, strides = found
-    return offset, tuple([0 if dim == 1 else stride for dim, stride in zip(new_shape, strides)])
+    return offset, tuple([0 if is_single(n) else step for n, step in zip(new_shape, strides)])
 
 
 def may_leave_gaps(shape: Shape, new_shape: Shape) -> bool:

@@ -1,17 +1,19 @@
 """Keeps what was made from symbolic sizes, and finds what is valid for the sizes of a call."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, Generic, TypeVar
 
 from remx.core import forking
 from remx.core.cache import LRU
 from remx.core.collector import collector_paused
 from remx.core.sizes.symbols import Size, source_of, symbols_in, typical
-from remx.core.sizes.trace import Sizes, Trace
+from remx.core.sizes.trace import PinnedError, Sizes, Trace
 from remx.core.types import Shape
 
 T = TypeVar("T")
+# An input's position, and one of its axes.
+Axis = tuple[int, int]
 
 # After this many traces of one thing, further sizes that fail their guards are made as numbers.
 _MOST_TRACES = 32
@@ -127,7 +129,9 @@ class _Pattern(Generic[T]):
                         self._places.append((position, axis))
                     self._varying.setdefault(position, {})[axis] = symbols[history]
         self._shapes = seen[-1]
-        trace = Trace(tuple(seen[-1][position][axis] for position, axis in self._places))
+        self.trace = trace = Trace(
+            tuple(seen[-1][position][axis] for position, axis in self._places)
+        )
         symbolic = self._with(list(map(Size, trace.symbols)))
         self.results = Guarded(trace, make, symbolic)
 
@@ -140,15 +144,23 @@ class _Pattern(Generic[T]):
             shapes[position] = tuple(shape)
         return shapes
 
+    def axes_of(self, symbols: Collection[int]) -> set[Axis]:
+        inputs = self._varying.items()
+        return {(i, axis) for i, axes in inputs for axis, own in axes.items() if own in symbols}
+
+    def sizes_in(self, shapes: list[Shape]) -> Sizes:
+        return tuple([shapes[position][axis] for position, axis in self._places])
+
     def match(self, shapes: list[Shape]) -> Sizes | None:
-        sizes = tuple([shapes[position][axis] for position, axis in self._places])
+        sizes = self.sizes_in(shapes)
         return sizes if self._with(sizes) == shapes else None
 
 
 class AnyShapes(Generic[T]):
     """The results of `make(shapes)` for inputs whose ranks stay the same.
 
-    The first shapes are taken as numbers. Later ones make symbols of the dimensions that differ.
+    The first shapes are taken as numbers, unless `guess` succeeds. Later ones make symbols of the
+    dimensions that differ.
     """
 
     def __init__(self, make: Callable[[list[Shape]], T]) -> None:
@@ -157,6 +169,28 @@ class AnyShapes(Generic[T]):
         self._first: Any = None
         self._patterns: list[_Pattern[T]] = []
 
+    def guess(
+        self, shapes: list[Shape], axes: set[Axis], suits: Callable[[T], bool] = bool
+    ) -> None:
+        """Before any `find`, makes symbols of those of these axes that `make` leaves free."""
+        while axes:
+            others = [
+                tuple([length + ((i, axis) in axes) for axis, length in enumerate(shape)])
+                for i, shape in enumerate(shapes)
+            ]
+            pattern = _Pattern([others, shapes], self._make)
+            pattern.trace.is_guess = True
+            try:
+                result = pattern.results.find(pattern.sizes_in(shapes))
+            except PinnedError as error:
+                pinned = pattern.axes_of(error.symbols)
+                axes = axes - pinned if axes & pinned else set()
+                continue
+            pattern.trace.is_guess = False
+            if pattern.results.traced and suits(result):
+                self._seen, self._patterns = [others, shapes], [pattern]
+            return
+
     def find(self, shapes: list[Shape]) -> tuple[T, Sizes]:
         if not self._seen:
             with collector_paused():
@@ -164,7 +198,7 @@ class AnyShapes(Generic[T]):
             with forking.loading:
                 if not self._seen:
                     self._first, self._seen = result, [shapes]
-        if shapes == self._seen[0]:
+        if self._first is not None and shapes == self._seen[0]:
             return self._first, ()
         # Each new pattern has more symbols than the last, so there are few.
         for pattern in self._patterns:
@@ -172,8 +206,7 @@ class AnyShapes(Generic[T]):
                 return pattern.results.find(sizes), sizes
         seen = [*self._seen, shapes]
         pattern = _Pattern(seen, self._make)
-        sizes = pattern.match(shapes)
-        assert sizes is not None
+        sizes = pattern.sizes_in(shapes)
         result = pattern.results.find(sizes)
         # Only now, since shapes that were refused say nothing of those to come.
         self._seen, self._patterns = seen, [*self._patterns, pattern]

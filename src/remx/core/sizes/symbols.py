@@ -202,22 +202,27 @@ class Size(Symbolic):
         if spare:
             return False
         guard = term.trace.guard(term)
-        if term.value == root:
+        if term.value != root:
+            guard.excluded.add(root)
+            return False
+        if root > 0:
+            term.trace.pin(term)
+        else:  # a difference or a remainder, which many sizes may share
             guard.least = guard.most = root
-            return True
-        guard.excluded.add(root)
-        return False
+        return True
 
     def _exceeds(self, number: int) -> bool:
         if self.scale < 0:
             return not (-self)._exceeds(-number - 1)
         # The largest value of the term for which it does not.
         guard, edge = self.term.trace.guard(self.term), (number - self.offset) // self.scale
-        if self.term.value > edge:
+        if exceeds := self.term.value > edge:
             guard.least = max(guard.least, edge + 1)
-            return True
-        guard.most = min(guard.most, edge)
-        return False
+        else:
+            guard.most = min(guard.most, edge)
+        if guard.least == guard.most > 0:
+            self.term.trace.pin(self.term)
+        return exceeds
 
     @_for_integers
     def __eq__(self, other: Any) -> bool:
@@ -248,8 +253,7 @@ class Size(Symbolic):
         return not self._exceeds(other) if type(other) is int else self - other <= 0
 
     def __index__(self) -> int:
-        guard = self.term.trace.guard(self.term)
-        guard.least = guard.most = self.term.value
+        self.term.trace.pin(self.term)
         return self.value
 
     __int__ = __index__

@@ -45,8 +45,18 @@ class Guard:
         return " and ".join(conditions)
 
 
+class PinnedError(BaseException):
+    """Ends a trace whose symbols were a guess. No handler of operators' errors may catch it."""
+
+    def __init__(self, symbols: set[int]) -> None:
+        self.symbols = symbols
+
+
 class Trace:
     """All the terms that have been made from one set of symbols. Equal ones are made once."""
+
+    # Whether to give up as soon as a symbol turns out to have only one value.
+    is_guess = False
 
     def __init__(self, sizes: Sizes) -> None:
         self.terms: dict[str, Term] = {}
@@ -77,6 +87,13 @@ class Trace:
         if self._recording_thread != threading.get_ident():
             raise TypeError("a symbolic size is used outside its trace")
         return self._guards.get(term) or self._guards.setdefault(term, Guard())
+
+    def pin(self, term: Term) -> None:
+        """Guards the exact value of a term."""
+        if self.is_guess:
+            raise PinnedError({x.number for x in _needed([term]) if not x.operands})
+        guard = self.guard(term)
+        guard.least = guard.most = term.value
 
     @contextlib.contextmanager
     def recording(self, sizes: Sizes) -> Iterator[dict[Term, Guard]]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.backends.interface import Slot
-from remx.core.layout import Strides, axis_order, dense_strides
+from remx.core.layout import Strides, axis_order, dense_strides, is_single
 from remx.core.sizes.symbols import hashable, matches, typical
 from remx.core.types import Shape
 from remx.ops.primitives.fused import Loop
@@ -39,7 +39,7 @@ def _steps_by_one(strides: Strides, axis: int) -> bool:
 def _choose_order(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> list[int]:
     """The order of the axes longer than 1 that makes the fewest bytes change their layout."""
     rank = len(loop.space)
-    long_axes = [axis for axis in range(rank) if loop.space[axis] > 1]
+    long_axes = [axis for axis, length in enumerate(loop.space) if length and not is_single(length)]
     given = [(_aligned(slot.strides, rank), typical(slot.type.size)) for slot in inputs]
     wished = [
         (slot.strides, typical(slot.type.size)) for slot in outputs if slot.type.shape == loop.space

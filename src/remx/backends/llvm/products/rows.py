@@ -95,13 +95,19 @@ def window_table(
 def _tap_offsets(windows: Windows, pixel_stride: int) -> np.ndarray:
     """From the last axis to the first, in sums whose inner loops run over whole lines of it."""
     offsets: Any = None
-    taps, stride, inner = math.prod(windows.kernel), pixel_stride, 1
+    taps, stride, inner = np.arange(math.prod(windows.kernel), dtype=np.int32), pixel_stride, 1
+    is_padded = False
     for size, count, kernel, step, dilation, before in reversed(list(zip(*windows))):
-        positions = np.arange(taps) // inner % kernel * dilation - before
-        own = _along_axis(positions, count, step, size, stride)
+        positions = taps // inner % kernel * dilation - before
+        own = _along_axis(positions * stride, count, step * stride)
+        # A recording has many windows, and only those at its ends meet padding.
+        first, last = -(-before // step), -((dilation * (kernel - 1) - before - size) // step)
+        for start, stop in ((0, min(first, count)), (max(last, 0), count)):
+            if start < stop:
+                cells = np.add.outer(np.arange(start * step, stop * step, step), positions)
+                own[start:stop][(cells < 0) | (cells >= size)], is_padded = -1, True
         if offsets is not None:
-            is_padded = own.min() < 0 or offsets.min() < 0
-            whole = np.tile(own, offsets.size // taps)
+            whole = own.repeat(offsets.size // taps.size, 0).reshape(count, -1)
             own = whole + offsets
             if is_padded:
                 own[(whole | offsets) < 0] = -1
@@ -109,15 +115,10 @@ def _tap_offsets(windows: Windows, pixel_stride: int) -> np.ndarray:
     return np.zeros(1, np.int32) if offsets is None else offsets  # with no axes, one window
 
 
-def _along_axis(positions: np.ndarray, count: int, step: int, size: int, stride: int) -> np.ndarray:
-    """[window][tap], in one pass. A recording has many windows, and only its ends meet padding."""
+def _along_axis(starts: np.ndarray, count: int, step: int) -> np.ndarray:
+    """[window][tap], from the first window's taps."""
     run = min(count, _RUN)
-    pattern = np.add.outer(np.arange(0, run * step, step), positions) * stride
-    starts = np.arange(0, count * step, run * step) * stride
-    own = np.add.outer(starts.astype(np.int32), pattern.astype(np.int32))
-    own = own.reshape(-1, len(positions))[:count]
-    first, last = (max(0, -(x // step)) for x in (positions.min(), positions.max() - size))
-    for ends in (slice(first), slice(last, None)):
-        cells = np.add.outer(np.arange(*ends.indices(count)) * step, positions)
-        own[ends][(cells < 0) | (cells >= size)] = -1
-    return own
+    own = np.add.outer(np.arange(0, run * step, step).astype(np.int32), starts)
+    if run < count:
+        own = np.add.outer(np.arange(0, count * step, run * step).astype(np.int32), own)
+    return own.reshape(-1, len(starts))[:count]
