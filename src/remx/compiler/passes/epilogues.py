@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from remx.backends.selection import is_loadable
 from remx.compiler.passes.loops import CanLoop, Compiles, loop_test
 from remx.core.dtypes import float32, float64
-from remx.core.sizes.symbols import matches
+from remx.core.sizes.symbols import matches, typical
 from remx.core.types import Shape, TensorType
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Operand
@@ -25,7 +25,7 @@ def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
     order = {id(node): position for position, node in enumerate(graph.nodes)}
     # Of two products that meet in a sum, the later takes it, and the earlier is its residual.
     for node in reversed(graph.nodes):
-        if node.op.takes_epilogue:
+        if node.op.takes_epilogue and not _makes_one_map(node):
             chain = _chain_after(graph, node, can_loop, taken, tails, order)
             if (
                 chain
@@ -44,6 +44,14 @@ def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
         elif id(node) not in taken:
             F.nodes.append(node)
     return checked(Graph(graph.inputs, F.nodes, graph.outputs)) if chains else graph
+
+
+def _makes_one_map(node: Node) -> bool:
+    """Of many channels, as a layer that ends in a mask does. Its epilogue would fill one lane."""
+    if not node.op.prefers_channels_last:
+        return False
+    channels, filters = (typical(x[0].type.shape[1]) for x in (node.inputs, node.outputs))
+    return filters == 1 and channels >= 16
 
 
 def _is_narrow(node: Node) -> bool:

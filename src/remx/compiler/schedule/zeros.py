@@ -2,8 +2,10 @@
 
 import math
 
+from remx.core.dtypes import bool_
 from remx.core.sizes.symbols import typical
 from remx.graph.ir import Graph, Value
+from remx.ops.primitives.basic import Cast
 from remx.ops.primitives.fused import Loop, Subgraph
 from remx.ops.primitives.pooling import MaxPoolGradient
 
@@ -22,7 +24,8 @@ def zero_share(graph: Graph, value: Value, of_inputs: float = _OF_AN_INPUT) -> f
         return pooled
     if isinstance(node.op, Subgraph):
         return zero_share(node.op.body, node.op.body.outputs[node.outputs.index(value)], 0)
-    return _AFTER_RELU if node.op.makes_zeros else 0
+    is_indicator = isinstance(node.op, Cast) and node.inputs[0].type.dtype == bool_
+    return _AFTER_RELU if node.op.makes_zeros or is_indicator else 0
 
 
 def _of_pooled_gradient(graph: Graph, value: Value) -> float:
