@@ -24,7 +24,9 @@ def emulate(name: str, home: Path, numpy: str, arguments: list[str]) -> int:
     if not (home / "ready").exists():
         EMULATORS[name].prepare(home)
         (home / "ready").touch()
-    site, changed = home / f"site-{numpy or 'newest'}", wheels.PROJECT.stat().st_mtime
+    # Under any other name, Hypothesis would parse all of NumPy and SciPy for their constants.
+    site = home / f"numpy-{numpy or 'newest'}" / "site-packages"
+    changed = wheels.PROJECT.stat().st_mtime
     if not (site / "ready").exists() or (site / "ready").stat().st_mtime < changed:
         pin = [f"numpy=={numpy}.*"] if numpy else []
         wheels.install(wheels.PLATFORMS[name], ["--upgrade", "--target", site, *pin], "test")
