@@ -89,18 +89,24 @@ def test_neither_library(fresh_python, llvm, advice):
 
 @pytest.mark.needs("llvm")
 @pytest.mark.skipif(sys.platform != "linux", reason="calls prctl")
-def test_without_executable_memory(fresh_python):
-    program = """
-        import ctypes, sys
+@pytest.mark.parametrize("first", ["", "mx.runtime.Features()"], ids=["from the start", "later"])
+def test_without_executable_memory(fresh_python, first):
+    program = f"""
+        import ctypes, sys, mxnet as mx
+        {first}
         if ctypes.CDLL(None).prctl(65, *map(ctypes.c_ulong, (1, 0, 0, 0))):  # PR_SET_MDWE
             sys.exit(print("unsupported"))
         from compiler.ways import check, normal
-        check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
+        try:
+            check(lambda F, x, y: [F.relu(F.dot(x, y))], normal((200, 5), (5, 200)))
+        except mx.MXNetError as error:
+            print(error, file=sys.stderr)
     """
     done = fresh_python(program)
     if done.stdout:
         pytest.skip("needs Linux 6.3")
-    assert done.stderr.count("Warning") == 1 and "may not make memory executable" in done.stderr
+    assert done.stderr.count("Warning") == (0 if first else 1)
+    assert done.stderr.count("make memory executable") == 1
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from remx.backends.llvm.signatures import signature_of
 from remx.backends.threads import state, thread_count
 from remx.core import forking
 from remx.core.cache import LRU, cached_property
+from remx.core.errors import MXNetError
 from remx.core.memory import address_of
 from remx.core.owner import Owner
 from remx.core.settings import settings
@@ -45,6 +46,13 @@ class _Library(Owner):
     """Loaded code, which is unloaded some time after this dies."""
 
     def __init__(self, code: bytes) -> None:
+        try:
+            llvm.check_jit_execution()  # a sandbox may have closed since, and the linker would abort
+        except OSError:
+            raise MXNetError(
+                "a kernel cannot be loaded, since this process may no longer make memory executable. "
+                "Set MXNET_MKLDNN_ENABLED=0 to run on NumPy"
+            ) from None
         _unused.clear()
         number = next(_library_numbers)
         linker = _linker(number // _LIBRARIES_PER_LINKER)
