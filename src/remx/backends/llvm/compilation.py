@@ -62,7 +62,7 @@ def object_code(text: str) -> bytes:
     # A context keeps every type and constant that it has seen, so none is used twice.
     with (
         kind.create_target_machine(
-            cpu, features, opt=2, reloc=reloc, codemodel=codemodel
+            cpu, features, opt=1, reloc=reloc, codemodel=codemodel
         ) as machine,
         llvm.create_context() as context,
         llvm.parse_assembly(text, context) as module,

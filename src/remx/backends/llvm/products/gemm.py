@@ -43,10 +43,6 @@ class _Form(NamedTuple):
     ragged: bool
     gathers: bool
     sliced: bool
-    # The rows are too large to be in cache already.
-    streams: bool
-    # The weights stay in cache, so the steps ask for the next chunk's rows in their place.
-    keeps_weights: bool
     # How many lines each step asks for.
     lines: int
     arithmetic: Arithmetic
@@ -73,9 +69,11 @@ def gemm(
         _chunks, own_tiles, dtype.itemsize * tile.rows, ceil_div(depth, slices), rows.run
     )
     chunk_tiles = ceil_div(own_tiles, chunks)
+    # The rows are too large to be in cache already.
     streams = rows.table is None and dtype.itemsize * typical(rows.length * depth) > target().l2
+    # The weights stay in cache, so the steps ask for the next chunk's rows in their place.
     keeps_weights = streams and _keeps_weights(rows, columns, dtype)
-    lines = 1 if keeps_weights else Readahead.lines_for(tile, chunk_tiles, dtype)
+    lines = Readahead.lines_for(tile, chunk_tiles, dtype)
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
     sliced = weights.arithmetic.per_word == 1 or slices > 1
@@ -84,9 +82,7 @@ def gemm(
     if weights.for_skipping:
         skipping = Skipping.of(tile, *typical((rows.length, own_panels)))
         partial = largest([partial, 2 * chunk_tiles * tile.rows * skipping.columns])
-    form = _Form(
-        tile, ragged, gathers, sliced, streams, keeps_weights, lines, weights.arithmetic, skipping
-    )
+    form = _Form(tile, ragged, gathers, sliced, lines, weights.arithmetic, skipping)
     arguments = Arguments(
         epilogue=epilogue.arguments,
         matrix_offsets=rows.starts,
@@ -102,6 +98,8 @@ def gemm(
         chunks=chunks,
         slices=slices,
         partial_size=partial,
+        streams=int(streams and not keeps_weights),
+        keeps_weights=int(keeps_weights),
         skipping=skipping and skipping.arguments(chunk_tiles * tile.rows, typical(own_panels)),
     )
     if rows.table is not None:
@@ -188,48 +186,46 @@ class _GemmWriter(Writer):
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
                 chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
                 onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
-                lines = ceil_div(steps[1] - steps[0], self.line)
+                lines = ceil_div(steps[1] - steps[0], self.line) * self.streams
                 share = part_of(lines, panel - panels[0], panels[1] - panels[0])
                 # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
                 least, spare = rows // all_tiles, rows % all_tiles
                 row = k.variable(top + tiles[0] * least + tiles[0].min(spare))
                 width: Any = shape.columns
-                if self.form.keeps_weights:
-                    width = ceil_div(chunk_rows * self.stride, self.depth * (panels[1] - panels[0]))
-                    following = data + (row.value + chunk_rows) * self.stride
-                    following += (panel - panels[0]) * width * self.depth
+                if not self.form.gathers:
+                    span = ceil_div(chunk_rows * self.stride, self.depth * (panels[1] - panels[0]))
+                    next_rows = data + (row.value + chunk_rows) * self.stride
+                    next_rows += (panel - panels[0]) * span * self.depth
+                    width = (self.keeps_weights > 0).choose(span, width)
+                    following = (self.keeps_weights > 0).choose(next_rows, following)
                 readahead = Readahead(k, following, width, tiles[1] - tiles[0], self.form.lines)
                 for number in k.range(*tiles):
                     first, height = row.value, least + (number < spare)
-                    for size in heights(k, height, shape.rows):
-                        tile = Tile(k, size, shape.vectors, self.form.arithmetic)
-                        if self.form.arithmetic.shifts:
-                            initial = (matrix * self.panels + panel) * shape.columns
-                            with k.when(piece.equals(0)):
-                                tile.start_from(weights_end + initial)
-                        numbers = [first + (height - 1).min(r) for r in range(size)]
-                        results = [matrix * self.rows + r for r in numbers]
-                        self._prefetch_results(results, panel)
-                        if self.form.streams and not self.form.keeps_weights:
-                            self._prefetch_rows(
-                                [data + r * self.stride + onward for r in numbers], share
-                            )
-                        self._sum(tile, data, numbers, weights_at(panel, 0), steps, readahead)
-                        if self.form.sliced:
-                            with k.when(piece > 0):
-                                tile.add_from(partial.value)
-                        self._finish(tile, results, height, panel, steps[1], partial.value)
+                    tile = Tile(k, shape.rows, shape.vectors, self.form.arithmetic)
+                    if self.form.arithmetic.shifts:
+                        initial = (matrix * self.panels + panel) * shape.columns
+                        with k.when(piece.equals(0)):
+                            tile.start_from(weights_end + initial)
+                    numbers = [first + (height - 1).min(r) for r in range(shape.rows)]
+                    self._prefetch_results(matrix * self.rows + first, height, panel)
+                    if not self.form.gathers:
+                        starts = [data + r * self.stride + onward for r in numbers]
+                        self._prefetch_rows(starts, share)
+                    self._sum(tile, data, numbers, height, weights_at(panel, 0), steps, readahead)
+                    if self.form.sliced:
+                        with k.when(piece > 0):
+                            tile.add_from(partial.value)
+                    result = matrix * self.rows + first
+                    self._finish(tile, result, height, panel, steps[1], partial.value)
                     row.value = first + height
                     partial.value += shape.rows * shape.columns
 
-    def _prefetch_results(self, rows: Sequence[Int], panel: Int) -> None:
+    def _prefetch_results(self, first: Int, height: Int, panel: Int) -> None:
         width = self.form.tile.columns
         # Such short sums end before a line arrives.
-        ahead = 2 * self.form.tile.rows if self.form.keeps_weights else 0
-        for row in rows:
-            self.finisher.prefetch(
-                row + ahead, [panel * width + c for c in range(0, width, self.line)]
-            )
+        first += self.keeps_weights * 2 * self.form.tile.rows
+        for row in self.k.range(first, first + height):
+            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, self.line)])
 
     def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
         for line in self.k.range(*lines):
@@ -237,12 +233,25 @@ class _GemmWriter(Writer):
                 (row + line * self.line).prefetch(level=2)
 
     def _sum(
-        self, tile: Tile, data: Pointer, rows: Sequence[Int], panel: Pointer, steps: Any, ahead: Any
+        self,
+        tile: Tile,
+        data: Pointer,
+        rows: Sequence[Int],
+        height: Int,
+        panel: Pointer,
+        steps: Any,
+        ahead: Readahead,
     ) -> None:
-        k, width, options = self.k, self.form.tile.columns, (1, [ahead])
+        k, width = self.k, self.form.tile.columns
+
+        def accumulate(starts: Sequence[Pointer], step: Int, count: Int) -> None:
+            # Only this loop is written for each height, which keeps the kernel quick to compile.
+            for size in heights(k, height, len(rows)):
+                tile.accumulate(starts[:size], panel + step * width, count, 1, [ahead])
+
         if not self.form.gathers:
             starts = [data + row * self.stride + steps[0] for row in rows]
-            tile.accumulate(starts, panel + steps[0] * width, steps[1] - steps[0], *options)
+            accumulate(starts, steps[0], steps[1] - steps[0])
             return
         places = divided(rows, self.pixels)
         images = [data + image * self.stride for image, _ in places]
@@ -262,12 +271,12 @@ class _GemmWriter(Writer):
                 (o < 0).choose(k.numbers(self.zeros), image + o) + first
                 for o, image in zip(offsets, images)
             ]
-            tile.accumulate(starts, panel + (base + first) * width, last - first, *options)
+            accumulate(starts, base + first, last - first)
 
     def _finish(
         self,
         tile: Tile,
-        rows: Sequence[Int],
+        first: Int,
         height: Int,
         panel: Int,
         reached: Int,
@@ -280,10 +289,7 @@ class _GemmWriter(Writer):
                 continue
             left = panel * shape.columns
             masks = column_masks(k, self.columns - left, shape.vectors, self.form.ragged)
-            for number, row in enumerate(rows):
+            for number in range(shape.rows):
                 cells = [(left + v * WIDTH, masks[v], x) for v, x in enumerate(tile.row(number))]
-                if len(rows) == shape.rows > 2:
-                    self.finisher.finish(row, cells)
-                else:
-                    with k.when(height > number):
-                        self.finisher.finish(row, cells)
+                with k.when(height > number):
+                    self.finisher.finish(first + number, cells)
