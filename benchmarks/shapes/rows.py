@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -23,6 +23,8 @@ class Row(NamedTuple):
     calls: list[Shapes]
     # "hybridized", "training" or "module".
     way: str = "hybridized"
+    # Further calls, for a row that is too short to show what a new shape costs after ten.
+    later: Sequence[Shapes] = ()
 
     @property
     def frameworks(self) -> list[str]:
@@ -90,6 +92,7 @@ ROWS = {
         ((1, 3, 640, 640),),
         [((1, 3, *sides),) for sides in _PHOTOS],
         "module",
+        [((1, 3, width, height),) for height, width in _PHOTOS if (width, height) not in _PHOTOS],
     ),
     "training": Row(
         "Training that BERT, batch 4, lengths 8 to 107",

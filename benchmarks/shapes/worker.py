@@ -117,6 +117,8 @@ def make_calls(
 def main() -> None:
     options = parse_options(ROWS)
     row = ROWS[options.row]
+    if options.repeats > 1:
+        row = row._replace(calls=[*row.calls, *row.later])
     own = _module if row.way == "module" else _gluon
     load = _exported if options.framework in ("onnxruntime", "openvino") else own
     make_calls(load(row, options), row.inputs(), len(row.calls), options)

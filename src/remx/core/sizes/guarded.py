@@ -21,7 +21,7 @@ _REMEMBERED_SIZES = 128
 _KEYS = 8
 _MOST_COLOURS = 3
 # A choice that was made for speed serves work up to this many times larger or smaller.
-_RANGE = 4
+RANGE = 4
 
 
 def trace_of(value: Any) -> Trace | None:
@@ -31,7 +31,7 @@ def trace_of(value: Any) -> Trace | None:
 
 def guard_range(amount: int) -> None:
     """Limits what is being traced to the sizes at which an amount is about what it is now."""
-    _ = typical(amount) // _RANGE <= amount <= typical(amount) * _RANGE
+    _ = typical(amount) // RANGE <= amount <= typical(amount) * RANGE
 
 
 def at_sizes(trace: Trace | None, value: Any, sizes: Sizes) -> Any:
