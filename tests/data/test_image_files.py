@@ -66,6 +66,16 @@ def test_a_jpeg_that_ends_early_gives_what_it_has(mode, rest):
     np.testing.assert_allclose(top.astype(int), by_pillow(data)[:14], atol=2)
 
 
+def test_a_jpeg_with_a_broken_table_is_refused_and_left_as_it_was():
+    data = saved("JPEG")
+    at = data.rindex(b"\xff\xc4") + 5
+    parts = data[:at], b"\x09", data[at + 1 :]
+    broken = b"".join(parts)
+    with pytest.raises(mx.MXNetError, match="Huffman"):
+        mx.image.imdecode(broken)
+    assert broken == b"".join(parts)
+
+
 @pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
 def test_a_photograph_keeps_its_pixels_while_others_are_decoded(mode):
     stream = io.BytesIO()

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from remx.core.errors import MXNetError
-from remx.imaging import codecs, pillow_codecs, strips, thumbnails
+from remx.imaging import codecs, pillow_codecs
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 17, 4), np.uint8)
 DEEP = PIXELS.astype(np.uint16) * 251
@@ -35,8 +35,6 @@ FILES = {
 def use_pillow(monkeypatch):
     def use():
         monkeypatch.setattr(codecs, "imagecodecs", pillow_codecs)
-        monkeypatch.setattr(codecs, "_decode_jpeg", pillow_codecs.jpeg_decode)
-        monkeypatch.setattr(strips, "_HAS_TIFF", False)
 
     return use
 
@@ -47,7 +45,7 @@ def test_decoding(use_pillow, name):
     def results():
         for flag in codecs.CHANNELS:
             yield codecs.decode(FILES[name], flag, keep_depth=True)
-        yield thumbnails.decode_many([FILES[name]] * 2, codecs.COLOR, 1000)[0]
+        yield codecs.decode_all([FILES[name]] * 2, codecs.COLOR, name)[1]
 
     expected = list(results())
     use_pillow()

@@ -2,7 +2,6 @@ import io
 import random
 import struct
 import zlib
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ import mxnet as mx
 from mxnet import recordio
 from mxnet.io.records import batches as record_batches
 from remx.backends import selection
-from remx.imaging import codecs, thumbnails
+from remx.imaging import codecs
 from remx.imaging.changes import Changes
 
 PIXELS = np.random.RandomState(0).randint(256, size=(40, 40, 4), dtype="u1")
@@ -60,11 +59,14 @@ def filtered_png(height, width, channels, filters=range(5), rows=None):
 PNGS = [saved(format="PNG", dpi=(72, 72)), *(filtered_png(25, 23, n) for n in (1, 3, 4))]
 
 
+def decoded_together(files, flag=codecs.COLOR, most_pixels=1 << 16):
+    return codecs.decode_all(files, flag, "a test", most_pixels=most_pixels)
+
+
 def assert_decodes_as_singly(files, flag=codecs.COLOR):
-    for got, data in zip(
-        thumbnails.decode_many(files, flag, 1 << 16).pictures(), files, strict=True
-    ):
-        np.testing.assert_array_equal(got.pixels(), codecs.decode(data, flag))
+    for got, data in zip(decoded_together(files, flag), files, strict=True):
+        assert got.flags.c_contiguous
+        np.testing.assert_array_equal(got, codecs.decode(data, flag))
 
 
 @pytest.mark.parametrize("flag", [codecs.COLOR, codecs.GREY])
@@ -76,30 +78,22 @@ def test_files_of_any_kind_decode_together(flag):
         assert_decodes_as_singly([first, first, *JPEGS * 4, *PNGS, *others], flag)
 
 
-@pytest.mark.parametrize("size", [(2, 1), (21, 35), (32, 32)])
 @pytest.mark.parametrize("options", [{"mode": "L"}, *({"subsampling": n} for n in range(3))])
-def test_jpegs_of_one_size_take_one_call(size, options, caplog):
-    tables = {"quality": 1}, {"optimize": True}, {"progressive": True}, {"comment": "a note"}, {}
-    files = [saved(*size, start=start, **options, **more) for start, more in enumerate(tables)]
-    for flag in (codecs.COLOR, codecs.GREY):
-        assert_decodes_as_singly(files, flag)
-    with mock.patch.object(codecs, "_decode_jpeg", None):
-        thumbnails.decode_many(files[1:], codecs.COLOR, 1 << 16)
-    assert not caplog.records
+def test_jpegs_that_share_a_header_keep_their_own_pixels(options):
+    tables = {}, {"quality": 1}, {"optimize": True}, {"progressive": True}, {"comment": "a note"}
+    kinds = [(size, more) for more in tables for size in [(2, 1), (21, 35), (35, 21), (21, 35)]]
+    files = [saved(*size, start=n, **options, **more) for n, (size, more) in enumerate(kinds)]
+    for got, data in zip(decoded_together(files), files, strict=True):
+        np.testing.assert_array_equal(got, Image.open(io.BytesIO(data)).convert("RGB"))
     with pytest.raises(mx.MXNetError, match="limit"):
-        thumbnails.decode_many([saved()] * 5, codecs.COLOR, 400)
+        decoded_together(files, most_pixels=400)
 
 
-@pytest.mark.parametrize("flag", [codecs.COLOR, codecs.GREY])
-@pytest.mark.parametrize("options", [{"mode": "L"}, {}, {"progressive": True}, {"format": "PNG"}])
-def test_plain_files_of_mixed_sizes_go_straight_to_the_decoder(options, flag):
-    if "format" in options and flag == codecs.GREY:
-        options = options | {"mode": "L"}
-    sizes = [(21, 35), (35, 21), (32, 32)] * 5 + [(1, 1), (40, 33)]
-    files = [saved(*size, start=start, **options) for start, size in enumerate(sizes)]
-    assert_decodes_as_singly(files, flag)
-    with mock.patch.object(codecs, "decode", None):
-        thumbnails.decode_many(files, flag, 1 << 16)
+def test_a_known_header_does_not_vouch_for_a_short_file():
+    stream = io.BytesIO()
+    Image.new("L", (1024, 1024)).save(stream, "JPEG")
+    with pytest.raises(mx.MXNetError, match="too short"):
+        decoded_together([stream.getvalue(), stream.getvalue()[:999]], most_pixels=None)
 
 
 def test_tags_after_the_pixels_of_a_png_turn_it():
@@ -107,8 +101,7 @@ def test_tags_after_the_pixels_of_a_png_turn_it():
     tags[0x0112] = 6
     plain = saved(5, 9, format="PNG")
     turned = plain[:-12] + chunk(b"eXIf", tags.tobytes()[6:]) + plain[-12:]
-    sizes = thumbnails.decode_many([plain, turned], codecs.COLOR, 1 << 16).sizes
-    assert sizes.tolist() == [[9, 5], [5, 9]]
+    assert [x.shape for x in decoded_together([plain, turned])] == [(5, 9, 3), (9, 5, 3)]
 
 
 def test_a_file_never_gets_the_tables_of_the_one_before():
@@ -117,7 +110,7 @@ def test_a_file_never_gets_the_tables_of_the_one_before():
     at = JPEGS[0].index(b"\xff\xc4") + 5
     for bad in (without(b"\xff\xdb", JPEGS[0]), JPEGS[0][:at] + b"\x09" + JPEGS[0][at + 1 :]):
         with pytest.raises(mx.MXNetError, match="cannot read"):
-            thumbnails.decode_many([*before, bad, *before], codecs.COLOR, 1 << 16)
+            decoded_together([*before, bad, *before])
 
 
 @pytest.mark.filterwarnings("ignore:a JPEG file ends early")
@@ -137,7 +130,7 @@ def test_corrupt_files_give_what_they_give_singly(good, count=200):
             image = codecs.decode(files[1])
         except mx.MXNetError:
             with pytest.raises(mx.MXNetError):
-                thumbnails.decode_many(files, codecs.COLOR, 1 << 16)
+                decoded_together(files)
         else:
             if image.size <= 1 << 16:
                 assert_decodes_as_singly(files)

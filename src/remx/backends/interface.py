@@ -136,8 +136,8 @@ class DataKernels(Protocol):
     ) -> None:
         """One of `remx.imaging.programs`, between images with four bytes to a pixel."""
 
-    def stack(self, memory: np.ndarray, channels: int, pixel_bytes: int, sizes: np.ndarray) -> Any:
-        """The images in `memory`, as an object that takes each step of `remx.imaging.changes` for
+    def stack(self, images: Sequence[np.ndarray], sizes: np.ndarray) -> Any:
+        """Row-major images of bytes, as an object that takes each step of `remx.imaging.changes` for
         all at once, or None to decline. `sizes` has theirs before the first step, and after each."""
 
 

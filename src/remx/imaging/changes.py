@@ -1,6 +1,7 @@
 """A list of changes to several images, carried out on all at once or on one after another."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,27 +12,11 @@ from remx.imaging import colours, programs
 from remx.imaging.picture import Picture
 
 
-class Packed(NamedTuple):
-    """Images of bytes, end to end. `sizes` has the width and height of each."""
-
-    memory: np.ndarray
-    sizes: np.ndarray
-    channels: int
-    # Three channels may have an unused byte after them.
-    pixel_bytes: int
-    # The unused pixels after each row.
-    margin: int = 0
-
-    def pictures(self) -> Iterator[Picture]:
-        start = 0
-        for width, height in self.sizes.tolist():
-            shape = height, width + self.margin, self.pixel_bytes
-            image: Any = np.ndarray(shape, np.uint8, self.memory, start)
-            yield Picture(image[:, :width, : self.channels])
-            start += image.size
+class Thumbnails(list[np.ndarray]):
+    """Small row-major images of bytes, with one number of channels, to be changed all at once."""
 
 
-Images = Packed | Sequence[Picture]
+Images = Thumbnails | Sequence[Picture]
 
 
 class _Change(NamedTuple):
@@ -49,10 +34,8 @@ class Changes:
 
     def __init__(self, images: Images) -> None:
         self._images, self._steps = images, list[_Change]()
-        if isinstance(images, Packed):
-            self.sizes = images.sizes
-        else:
-            self.sizes = np.array([picture.shape[1::-1] for picture in images])
+        sides = itertools.chain.from_iterable([image.shape for image in images])
+        self.sizes = np.fromiter(sides, np.int64).reshape(-1, 3)[:, 1::-1].copy()
         self._all_sizes = [self.sizes]
 
     def _add(
@@ -149,10 +132,8 @@ class Changes:
         )
 
     def results(self) -> Iterable[Picture]:
-        images = self._images
-        for number, picture in enumerate(
-            images.pictures() if isinstance(images, Packed) else images
-        ):
+        for number, image in enumerate(self._images):
+            picture = image if isinstance(image, Picture) else Picture(image)
             for step in self._steps:
                 picture = step.one(picture, number)
             yield picture
@@ -173,14 +154,11 @@ class Changes:
     def _stack_for(self, out: np.ndarray) -> Any:
         """The images as a stack, or None unless one can take every step and fill `out`."""
         images, kernels = self._images, selection.data_kernels()
-        if not (kernels and isinstance(images, Packed)):
+        if not (kernels and isinstance(images, Thumbnails)):
             return None
         fills = (
-            out.shape[:2] == (len(self.sizes), images.channels)
+            out.shape[:2] == (len(self.sizes), images[0].shape[2])
             and (self.sizes == out.shape[:1:-1]).all()
             and out.strides[3] == out.itemsize
         )
-        memory, first, channels, pixel_bytes, margin = images
-        sizes = np.array([np.add(first, (margin, 0)), *self._all_sizes])
-        stack = kernels.stack(memory, channels, pixel_bytes, sizes) if fills else None
-        return stack and stack.cropped(np.zeros((1, 2), np.int64), first)
+        return kernels.stack(images, np.array(self._all_sizes)) if fills else None

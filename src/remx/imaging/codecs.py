@@ -1,17 +1,17 @@
 """Between image files and arrays of (height, width, channels), with OpenCV's conventions.
 
-JPEG and PNG are imagecodecs' work: Pillow takes three times as long over a thumbnail, and has no
-16-bit colour. imagecodecs reads no PPM and only some kinds of BMP and TIFF, so the rare formats are
-Pillow's. OpenCV reads them all, but refuses a JPEG that is cut short, and its wheels overwrite each
-other.
+Every file goes through `decode_all`, and each format has one decoder. JPEG and PNG are imagecodecs'
+work: Pillow takes several times as long over a thumbnail, and has no 16-bit colour. imagecodecs reads
+no PPM and only some kinds of BMP and TIFF, so the rare formats are Pillow's. OpenCV reads them all,
+but its wheels overwrite each other.
 """
 
-import functools
 import io
+import itertools
 import logging
 import struct
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from remx.core.dtypes import uint8
 from remx.core.errors import MXNetError
 from remx.core.memory import empty
 from remx.imaging import headers
-from remx.imaging.headers import BASELINE, JPEG_END, JPEG_START, PNG_START, Header, Kind
+from remx.imaging.headers import JPEG_END, JPEG_START, PNG_START
 
 try:
     import imagecodecs
@@ -34,15 +34,12 @@ CHANNELS = {GREY: 1, COLOR: 3, UNCHANGED: 4}
 
 # Raster formats only: Pillow would hand some others to outside programs.
 _RARE_FORMATS = ("BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
-FAILURES = (
+_FAILURES = (
     *(OSError, ValueError, SyntaxError, EOFError, struct.error),
     *(Image.DecompressionBombError, imagecodecs.JpegError),
-    *(imagecodecs.PngError, imagecodecs.TiffError),
 )
 # Even a blank JPEG spends a bit on each block of 8 by 8, and deflate a byte on 1032 of a PNG's.
 _JPEG_PIXELS_PER_BYTE, _PNG_PIXELS_PER_BYTE = 8 * 64, 8 * 1032
-# Beyond this, new pages for each image cost more than memory from the pool does.
-_POOLED_PIXELS = 1 << 16
 _ORIENTATION = 0x0112
 # For each Exif orientation: whether to exchange the axes, then the steps along rows and columns.
 _TURNS = {
@@ -55,83 +52,132 @@ _TURNS = {
     8: (True, -1, 1),
 }
 
-# Before 2026.11 `jpeg_decode` tried a second decoder on damaged files; since, `jpeg8` is deprecated.
-_decode_jpeg = getattr(imagecodecs, "jpeg8_decode", imagecodecs.jpeg_decode)
-
 # libpng says this of every interlaced file, which it then decodes rightly.
 logging.getLogger("imagecodecs").addFilter(lambda x: "Interlace handling" not in x.getMessage())
 
 
-def decode(
-    data: bytes,
-    flag: int = COLOR,
-    what: str = "",
+def decode(data: bytes, flag: int = COLOR, what: str = "", **options: Any) -> np.ndarray:
+    """As `decode_all`, for one file."""
+    return decode_all([data], flag, what or f"these {len(data)} bytes", **options)[0]
+
+
+def decode_all(
+    files: Sequence[bytes],
+    flag: int,
+    what: str,
     *,
     upright: bool = True,
     keep_depth: bool = False,
     most_pixels: int | None = None,
-) -> np.ndarray:
-    """RGB or grey; with UNCHANGED, whichever the file has, with its alpha and not turned upright.
+) -> list[np.ndarray]:
+    """RGB or grey; with UNCHANGED, whichever a file has, with its alpha and not turned upright.
 
-    The values are bytes, or with UNCHANGED and `keep_depth` 16 bits if they are stored so.
+    The values are row-major bytes, or with UNCHANGED and `keep_depth` 16 bits if they are stored so.
     `what` names the data in errors.
     """
-    read = _jpeg if data.startswith(JPEG_START) else _png if data.startswith(PNG_START) else _rare
-    try:
-        pixels, exif = read(data, flag, most_pixels)
-    except FAILURES as error:
-        why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
-        source = what or f"these {len(data)} bytes"
-        raise MXNetError(f"cannot read an image from {source}: {why}") from error
-    if pixels.itemsize == 2 and not (keep_depth and flag == UNCHANGED):
-        pixels = (pixels >> 8).astype(np.uint8)
-    pixels = with_channels(pixels[:, :, None] if pixels.ndim == 2 else pixels, flag)
-    return _upright(pixels, exif) if exif and upright and flag != UNCHANGED else pixels
-
-
-def plain_decoder(kind: Kind, channels: int) -> Callable[..., np.ndarray]:
-    """The library's own function for a plain file. It takes the file, and an array as `out`."""
-    if not kind.sampling:
-        return imagecodecs.png_decode
-    if kind.components == channels:
-        return _decode_jpeg
-    return functools.partial(_decode_jpeg, outcolorspace="GRAY" if channels == 1 else "RGB")
-
-
-def room_for(length: int) -> np.ndarray:
-    """Bytes to decode into. libjpeg-turbo is slow at aligned rows, which it writes past the cache."""
-    return empty((length + 4,), uint8)[4:]
-
-
-def _check_size(header: Header, most_pixels: int | None, room: int) -> None:
     # By default, where Pillow refuses the other formats.
-    limit, (height, width, _) = most_pixels or 2 * (Image.MAX_IMAGE_PIXELS or 1 << 32), header
+    limit = most_pixels or 2 * (Image.MAX_IMAGE_PIXELS or 1 << 32)
+    try:
+        # Stage by stage: with little Python between decodings, threads seldom meet at the GIL.
+        readers = list(_readers(files, flag, limit))
+        # libjpeg-turbo is slow at aligned rows, which it writes past the cache.
+        starts = list(itertools.accumulate([reader.room for reader in readers], initial=4))
+        memory = empty((starts[-1],), uint8)
+        images = [x.read(data, memory, start) for x, data, start in zip(readers, files, starts)]
+    except _FAILURES as error:
+        why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
+        raise MXNetError(f"cannot read an image from {what}: {why}") from error
+    for number, (reader, pixels) in enumerate(zip(readers, images)):
+        if pixels.itemsize == 2 and not (keep_depth and flag == UNCHANGED):
+            images[number] = pixels = (pixels >> 8).astype(np.uint8)
+        if pixels.shape[2] != CHANNELS[flag]:
+            images[number] = pixels = _with_channels(pixels, flag)
+        if reader.exif and upright and flag != UNCHANGED:
+            images[number] = _upright(pixels, reader.exif)
+    return images
+
+
+def _readers(files: Sequence[bytes], flag: int, limit: int) -> Iterator[Any]:
+    """Most JPEG files of a data set start with the same bytes, which are then parsed once."""
+    known: dict[bytes, _Jpeg] = {}
+    length = 0
+    for data in files:
+        reader = known.get(data[:length])
+        if reader and len(data) >= reader.shortest:
+            yield reader
+        elif data.startswith(JPEG_START):
+            reader = _Jpeg(data, flag, limit)
+            length = reader.header_length
+            known[data[:length]] = reader
+            yield reader
+        else:
+            yield (_Png if data.startswith(PNG_START) else _Rare)(data, limit)
+
+
+def _check_size(height: int, width: int, limit: int, most_held: int) -> None:
     if height * width > limit:
         raise ValueError(f"{width} by {height} pixels exceed the limit of {limit:,}")
-    if height * width > room:
+    if height * width > most_held:
         raise ValueError(f"the file is too short to hold {width} by {height} pixels")
 
 
-def _jpeg(data: bytes, flag: int, most_pixels: int | None) -> tuple[np.ndarray, bytes]:
-    frame = headers.jpeg_frame(data)
-    _check_size(frame.header, most_pixels, _JPEG_PIXELS_PER_BYTE * len(data))
-    if frame.bits != 8:
-        raise ValueError(f"a JPEG file must have 8 bits to a value, not {frame.bits}")
-    is_grey = flag == GREY or (flag == UNCHANGED and frame.components == 1)
-    space = "CMYK" if frame.components == 4 else "GRAY" if is_grey else "RGB"
-    shape = *frame.header[:2], {"GRAY": 1, "RGB": 3, "CMYK": 4}[space]
-    out = empty(shape, uint8) if shape[0] * shape[1] > _POOLED_PIXELS else None
-    # Large data sets have a few files that are cut or damaged, and OpenCV gives what there is.
-    try:
-        pixels = _decode_jpeg(data, outcolorspace=space, out=out)
-    except imagecodecs.JpegError:
-        if frame.marker != BASELINE:
-            raise
-        data = data[: headers.jpeg_scan(data, frame).stop]
-        pixels = _decode_jpeg(data, outcolorspace=space, out=out)
-    if data.rfind(JPEG_END, frame.components_at) < 0:
-        warnings.warn("a JPEG file ends early; any part that it lacks is blank", stacklevel=3)
-    return _from_inks(pixels) if space == "CMYK" else pixels, frame.header.exif
+class _Jpeg:
+    """Reads the files that have one header, each into `room` bytes of the memory that it is given."""
+
+    def __init__(self, data: bytes, flag: int, limit: int) -> None:
+        height, width, components, self.exif, self.header_length = headers.jpeg_frame(data)
+        _check_size(height, width, limit, _JPEG_PIXELS_PER_BYTE * len(data))
+        is_grey = flag == GREY or (flag == UNCHANGED and components == 1)
+        depth = 4 if components == 4 else 1 if is_grey else 3
+        self._shape, self.room = (height, width, depth), height * width * depth
+        self.shortest = height * width / _JPEG_PIXELS_PER_BYTE
+        self._space = None if depth == components else "GRAY" if is_grey else "RGB"
+
+    def read(self, data: bytes, memory: np.ndarray, start: int) -> np.ndarray:
+        pixels: np.ndarray = np.ndarray(self._shape, uint8, memory, start)
+        # Not `jpeg_decode`, which before 2026.11 gives damaged files to a decoder that writes to them.
+        try:
+            imagecodecs.jpeg8_decode(data, outcolorspace=self._space, out=pixels)
+        except imagecodecs.JpegError:
+            # Large data sets have a few damaged files, and OpenCV gives what there is.
+            data = headers.jpeg_until_damage(data, self.header_length)
+            imagecodecs.jpeg8_decode(data, outcolorspace=self._space, out=pixels)
+        if data.rfind(JPEG_END) < self.header_length:
+            warnings.warn("a JPEG file ends early; any part that it lacks is blank", stacklevel=4)
+        return _from_inks(pixels) if self._shape[2] == 4 else pixels
+
+
+class _Png:
+    room = 0
+
+    def __init__(self, data: bytes, limit: int) -> None:
+        height, width, self.exif, self._bare = headers.png_without_metadata(data)
+        _check_size(height, width, limit, _PNG_PIXELS_PER_BYTE * len(self._bare))
+
+    def read(self, *_: Any) -> np.ndarray:
+        try:
+            pixels = imagecodecs.png_decode(self._bare)
+        except (imagecodecs.PngError, UnicodeDecodeError):  # its own message is often garbled
+            raise ValueError("the PNG file is damaged or ends early") from None
+        return pixels if pixels.ndim == 3 else pixels[:, :, None]
+
+
+class _Rare:
+    room, exif = 0, b""
+
+    def __init__(self, data: bytes, limit: int) -> None:
+        self._picture = Image.open(io.BytesIO(data), formats=_RARE_FORMATS)
+        _check_size(self._picture.height, self._picture.width, limit, limit)
+
+    def read(self, *_: Any) -> np.ndarray:
+        with self._picture as picture:
+            picture.load()
+            self.exif = picture.info.get("exif", b"")
+            if picture.mode.startswith("I"):  # 16 bits, which convert() would clip and not scale
+                return np.atleast_3d(np.array(picture, np.uint16))
+            has_alpha = "A" in picture.getbands() or "transparency" in picture.info
+            mode = "L" if picture.mode in ("1", "L") else "RGBA" if has_alpha else "RGB"
+            return np.atleast_3d(np.array(picture.convert(mode)))
 
 
 def _from_inks(cmyk: np.ndarray) -> np.ndarray:
@@ -140,29 +186,7 @@ def _from_inks(cmyk: np.ndarray) -> np.ndarray:
     return (black - ((255 - cmyk[:, :, :3]) * black >> 8)).astype(np.uint8)
 
 
-def _png(data: bytes, flag: int, most_pixels: int | None) -> tuple[np.ndarray, bytes]:
-    header, bare = headers.png_without_metadata(data)
-    _check_size(header, most_pixels, _PNG_PIXELS_PER_BYTE * len(bare))
-    try:
-        return imagecodecs.png_decode(bare), header.exif
-    except (imagecodecs.PngError, UnicodeDecodeError):  # its own message is often garbled
-        raise ValueError("the PNG file is damaged or ends early") from None
-
-
-def _rare(data: bytes, flag: int, most_pixels: int | None) -> tuple[np.ndarray, bytes]:
-    picture: Any
-    with Image.open(io.BytesIO(data), formats=_RARE_FORMATS) as picture:
-        _check_size(Header(picture.height, picture.width, b""), most_pixels, 1 << 64)
-        picture.load()
-        exif = picture.info.get("exif", b"")
-        if picture.mode.startswith("I"):  # 16 bits, which convert() would clip and not scale
-            return np.array(picture, np.uint16), exif
-        has_alpha = "A" in picture.getbands() or "transparency" in picture.info
-        mode = "L" if picture.mode in ("1", "L") else "RGBA" if has_alpha else "RGB"
-        return np.array(picture.convert(mode)), exif
-
-
-def with_channels(pixels: np.ndarray, flag: int) -> np.ndarray:
+def _with_channels(pixels: np.ndarray, flag: int) -> np.ndarray:
     """From grey or RGB, either with or without alpha."""
     has = pixels.shape[2]
     wanted = 3 if flag == COLOR else 1 if flag == GREY else 4 if has == 2 else has
@@ -188,7 +212,7 @@ def _upright(pixels: np.ndarray, exif: bytes) -> np.ndarray:
     try:
         tags.load(exif)
         transposed, down, across = _TURNS[tags[_ORIENTATION]]
-    except (KeyError, TypeError, *FAILURES):  # broken tags do not spoil the picture
+    except (KeyError, TypeError, *_FAILURES):  # broken tags do not spoil the picture
         return pixels
     return (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across].copy()
 

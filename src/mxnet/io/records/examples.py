@@ -13,7 +13,7 @@ from mxnet.io.records.order import Reading, RecordOrder
 from remx.core.errors import MXNetError
 from remx.formats.recordio_header import unpack, unpack_alike
 from remx.formats.recordio_list import read_list
-from remx.imaging.changes import Packed
+from remx.imaging.changes import Thumbnails
 from remx.imaging.picture import Picture
 
 _SAMPLE = 8
@@ -31,10 +31,10 @@ class Examples:
     """The ids, labels and images of records."""
 
     def __init__(self, reading: Reading) -> None:
-        from remx.imaging import codecs, thumbnails
+        from remx.imaging import codecs
 
         self.order, self._channels = RecordOrder(reading), reading.data_shape[0]
-        self._decode, self._decode_many = codecs.decode, thumbnails.decode_many
+        self._decode, self._decode_all = codecs.decode, codecs.decode_all
         self._flag = {count: flag for flag, count in codecs.CHANNELS.items()}[self._channels]
         self._list, self._labels = reading.path_imglist, None
         if self._list:
@@ -74,7 +74,7 @@ class Examples:
                 raise MXNetError(f"the image has {picture.shape[2]} channels, not {self._channels}")
         return Example(key, label, picture)
 
-    def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Packed] | None:
+    def together(self, places: list[int], label_width: int) -> tuple[Any, Any, Thumbnails] | None:
         """The ids, labels and decoded images of small, regular records, or else None."""
         unpacked = unpack_alike(self.order.payloads(places, self.usual_bytes * 3 // 2))
         if unpacked is None:
@@ -87,4 +87,7 @@ class Examples:
             labels = np.array(listed)
         if labels.shape[1] != label_width:
             return None
-        return ids, labels, self._decode_many(contents, self._flag, _MOST_PIXELS)
+        images = self._decode_all(contents, self._flag, "a record", most_pixels=_MOST_PIXELS)
+        if self._channels == 4 and any(image.shape[2] != 4 for image in images):
+            return None
+        return ids, labels, Thumbnails(images)

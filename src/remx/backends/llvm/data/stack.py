@@ -1,4 +1,4 @@
-"""Many small images in one buffer. Each change takes one call for all, instead of one for each.
+"""Many small images. Each change takes one call for all, instead of one for each.
 
 The kernels are those that change a single Picture, so the results have the same bits.
 """
@@ -51,7 +51,8 @@ class Stack(NamedTuple):
     As in a Picture, a resize and the crops after it wait in `axes` for the next pass.
     """
 
-    memory: np.ndarray
+    # What the addresses point into: one buffer, or the arrays that the stack began with.
+    memory: Any
     channels: int
     pixel_bytes: int
     addresses: np.ndarray
@@ -60,12 +61,12 @@ class Stack(NamedTuple):
     axes: tuple[_Axis, _Axis] | None = None
 
     @staticmethod
-    def packed(sizes: np.ndarray, channels: int, pixel_bytes: int, memory: Any = None) -> "Stack":
-        """Images that lie end to end in `memory`, or in a new buffer."""
+    def packed(sizes: np.ndarray, channels: int, pixel_bytes: int) -> "Stack":
+        """Images that lie end to end in a new buffer."""
         row_bytes = sizes[:, 0] * pixel_bytes
         lengths = row_bytes * sizes[:, 1]
         ends = lengths.cumsum()
-        memory = allocate(ends.item(-1)) if memory is None else memory
+        memory = allocate(ends.item(-1))
         addresses = address_of(memory) + ends - lengths
         return Stack(memory, channels, pixel_bytes, addresses, row_bytes, sizes)
 
@@ -118,9 +119,11 @@ class Stack(NamedTuple):
         """Images of one size: a copy if need be, and its bytes as (image, row, column, byte)."""
         width, height = self.sizes[0].tolist()
         shape = len(self.sizes), height, width, self.pixel_bytes
-        places = address_of(self.memory) + np.arange(shape[0]) * (height * width * shape[3])
-        is_dense = (self.addresses == places).all() and (self.row_bytes == width * shape[3]).all()
-        dense = self if is_dense and not self.axes else self._copied(self.pixel_bytes)
+        is_dense = isinstance(self.memory, np.ndarray) and not self.axes
+        if is_dense:
+            places = address_of(self.memory) + np.arange(shape[0]) * (height * width * shape[3])
+            is_dense = ((self.addresses == places) & (self.row_bytes == width * shape[3])).all()
+        dense = self if is_dense else self._copied(self.pixel_bytes)
         return dense, np.ndarray(shape, np.uint8, dense.memory)
 
     def render(self, out: np.ndarray, mirrors: np.ndarray, terms: np.ndarray | None) -> None:
@@ -181,9 +184,7 @@ class Stack(NamedTuple):
         call_each(down.taps << 16 | across.taps, code_of, words, numbers)
 
 
-def stack_of(
-    memory: np.ndarray, channels: int, pixel_bytes: int, sizes: np.ndarray
-) -> Stack | None:
+def stack_of(images: Sequence[np.ndarray], sizes: np.ndarray) -> Stack | None:
     widths, heights = sizes[..., 0], sizes[..., 1]
     is_possible = (
         widths.min() >= pixels.GROUP
@@ -191,4 +192,7 @@ def stack_of(
         and sizes.max() <= _LONGEST_SIDE
         and (widths * heights).sum(1).max() <= _MOST_PIXELS
     )
-    return Stack.packed(sizes[0], channels, pixel_bytes, memory) if is_possible else None
+    if not is_possible:
+        return None
+    channels, addresses = images[0].shape[2], np.array(list(map(address_of, images)))
+    return Stack(images, channels, channels, addresses, widths[0] * channels, sizes[0])
