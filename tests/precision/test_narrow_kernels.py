@@ -65,27 +65,29 @@ def test_products_of_codes(case, dtype, plans):
 
 
 @pytest.mark.needs("llvm")
-@pytest.mark.parametrize("channels", [70, 1826])
-def test_winograd_on_codes_is_exact(channels, plans):
-    """The first filter's sums come near 2 ** 29."""
-    if code_bytes() != 2:
-        pytest.skip("only products of 16 bits take it")
-    rng = np.random.default_rng(0)
-    data, weight = (
-        rng.integers(250, 256, (1, channels, 13, 11)),
-        rng.integers(-127, 128, (45, channels, 3, 3)),
-    )
-    weight[0], weight[1, :, ::2] = -127, 127
+@pytest.mark.parametrize("size", [2, 4])
+@pytest.mark.parametrize(("channels", "dtype"), [(68, "int8"), (1824, "uint8")])
+def test_winograd_on_codes_is_exact(size, channels, dtype, plans, monkeypatch):
+    """The first filter's sums come near 2 ** 29, and the transforms near 2 ** 15."""
+    if target().is_arm:
+        pytest.skip("only x86's products of 16 bits take it")
+    monkeypatch.setattr("remx.backends.llvm.products.winograd.best_size", lambda *_: size)
+    rng, (low, high) = np.random.default_rng(0), (0, 255) if dtype == "uint8" else (-128, 127)
+    data = rng.integers(high - 5, high + 1, (1, channels, 11 + size, 11))
+    signs = np.array([1, -1, -1, 1, 1, 1])  # of the first row of the data's transform
+    data[0, :2, 3:9, :6] = np.where([np.outer(signs, signs) * s > 0 for s in (1, -1)], high, low)
+    weight = rng.integers(-127, 128, (45, channels, 3, 3))
+    weight[0], weight[1, :, ::2] = -128, 127
     options = {"kernel": (3, 3), "pad": (1, 0), "num_filter": 45, "no_bias": True}
     windows = np.lib.stride_tricks.sliding_window_view(
         np.pad(data[0], [(0, 0), (1, 1), (0, 0)]), (3, 3), (1, 2)
     )
     expected = np.tensordot(weight.astype("f8"), windows.astype("f8"), ([1, 2, 3], [0, 3, 4]))
     ends = [mx.nd.array([end]) for end in (-1, 1)]
-    codes = mx.nd.array(data, dtype="uint8"), mx.nd.array(weight, dtype="int8")
+    codes = mx.nd.array(data, dtype=dtype), mx.nd.array(weight, dtype="int8")
     found = mx.nd.contrib.quantized_conv(*codes, None, *ends, *ends, **options)[0]
     np.testing.assert_array_equal(found.asnumpy()[0], expected.astype("f4"))
-    assert "llvm:convolution:winograd2" in kernel_names(plans)
+    assert f"llvm:convolution:winograd{size}" in kernel_names(plans)
 
 
 def check_bfloat16(case):

@@ -45,6 +45,7 @@ class _LockForOthers:
 def initialize() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
     for name in ("LLVMPY_RunNewFunctionPassManager", "LLVMPY_TargetMachineEmitToMemory"):
         with contextlib.suppress(AttributeError):  # another llvmlite is then only slower
             function = getattr(llvm.ffi.lib, name)

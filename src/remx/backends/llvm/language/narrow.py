@@ -28,7 +28,7 @@ class Bytes(Lanes):
     ELEMENT, SUFFIX, TYPE = "i8", f"v{WIDTH}i8", f"<{WIDTH} x i8>"
 
 
-class _Halves(Lanes):
+class Halves(Lanes):
     ELEMENT, SUFFIX, TYPE = "i16", f"v{WIDTH}i16", f"<{WIDTH} x i16>"
 
 
@@ -120,7 +120,7 @@ class _Uint8Pointer(_Int8Pointer):
 
 
 class _Int16Pointer(IntegerPointer):
-    ELEMENT, BYTES, BITS = "i16", 2, _Halves
+    ELEMENT, BYTES, BITS = "i16", 2, Halves
 
 
 class _Int32Pointer(IntegerPointer):
@@ -132,7 +132,7 @@ class _Int64Pointer(IntegerPointer):
 
 
 class _Float16Pointer(NarrowPointer):
-    ELEMENT, BYTES, BITS = "i16", 2, _Halves
+    ELEMENT, BYTES, BITS = "i16", 2, Halves
 
     @staticmethod
     def _widen(bits: Any) -> Vector:
@@ -140,11 +140,11 @@ class _Float16Pointer(NarrowPointer):
 
     @staticmethod
     def _narrow(value: Vector) -> Lanes:
-        return converted("fptrunc", value, _Float16s).reinterpret(_Halves)
+        return converted("fptrunc", value, _Float16s).reinterpret(Halves)
 
 
 class Bfloat16Pointer(NarrowPointer):
-    ELEMENT, BYTES, BITS = "i16", 2, _Halves
+    ELEMENT, BYTES, BITS = "i16", 2, Halves
 
     @staticmethod
     def _widen(bits: Any) -> Vector:
@@ -153,14 +153,14 @@ class Bfloat16Pointer(NarrowPointer):
     @staticmethod
     def _narrow(value: Vector) -> Lanes:
         if target().has("bf16"):
-            return converted("fptrunc", value, _Bfloats).reinterpret(_Halves)
+            return converted("fptrunc", value, _Bfloats).reinterpret(Halves)
         if target().multiplies_bfloat16:
             name = "llvm.x86.avx512bf16.cvtneps2bf16.512"
-            return value.source.call(_Bfloats, name, value).reinterpret(_Halves)
+            return value.source.call(_Bfloats, name, value).reinterpret(Halves)
         bits = value.reinterpret(Words)
         nearest_even = bits + 0x7FFF + ((bits >> 16) & 1)
         kept = (value != value).choose(bits | 0x400000, nearest_even)
-        return converted("trunc", kept >> 16, _Halves)
+        return converted("trunc", kept >> 16, Halves)
 
 
 def rounded_to_bfloat16(value: Vector) -> Vector:

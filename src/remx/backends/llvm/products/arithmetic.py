@@ -15,6 +15,7 @@ from remx.backends.llvm.language.values import (
     Source,
     Vector,
     Words,
+    binary,
 )
 from remx.backends.target import target
 from remx.core.dtypes import DType, float32, float64, int8, int16, int32, is_bfloat16, uint8
@@ -31,8 +32,13 @@ class _Pairs(Lanes):
     TYPE = f"<{2 * WIDTH} x bfloat>"
 
 
-class _Shorts(Lanes):
+class Shorts(Lanes):
     TYPE = f"<{2 * WIDTH} x i16>"
+    __add__, __sub__, __mul__ = binary("add"), binary("sub"), binary("mul")
+
+    @staticmethod
+    def literal(value: Any) -> str:
+        return f"splat (i16 {value})"
 
 
 class _Quads(Lanes):
@@ -124,13 +130,19 @@ class _Integers(Arithmetic):
 
 @dataclass(frozen=True)
 class _Int16(_Integers):
-    """For codes on x86 without VNNI. Its multiplication of bytes would saturate."""
+    """For codes on x86: in Winograd's products, and without VNNI, where bytes would saturate."""
 
-    per_word, numbers = 2, _Shorts
+    per_word, numbers = 2, Shorts
 
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
+        if target().multiplies_int8:
+            # Given the intrinsic, LLVM splits some into two instructions, for a shorter wait.
+            prefix, r = ("", "v") if WIDTH == 16 else ("{vex} ", "x")
+            code = f'asm "{prefix}vpdpwssd $3, $2, $0", "={r},0,{r},{r}"'
+            call = f"call {Vector.TYPE} {code}({total}, {factor}, {weights}) nounwind memory(none)"
+            return total.source.emit(Vector, call)
         name = _MULTIPLYING_PAIRS[WIDTH][1]
-        pairs = (x.reinterpret(_Shorts) for x in (factor, weights))
+        pairs = (x.reinterpret(Shorts) for x in (factor, weights))
         return self.add(
             total, total.source.call(Words, f"llvm.x86.{name}", *pairs).reinterpret(Vector)
         )

@@ -23,7 +23,7 @@ from remx.backends.llvm.products import (
     winograd,
     winograd_gradient,
 )
-from remx.backends.llvm.products.arithmetic import Arithmetic, arithmetic_for
+from remx.backends.llvm.products.arithmetic import INT16, Arithmetic, arithmetic_for
 from remx.backends.llvm.products.arrangements import Groups
 from remx.backends.llvm.products.epilogue import Epilogue
 from remx.backends.llvm.products.gaps import closing_gaps
@@ -33,6 +33,7 @@ from remx.backends.llvm.products.regions import axes_of
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border, window_rows
 from remx.backends.llvm.products.stacking import planes_to_stack
 from remx.backends.llvm.products.tiles import tile_shape
+from remx.backends.llvm.products.winograd_codes import MOST_CODED_CHANNELS
 from remx.core.dtypes import DType, float32, float64, int8, int16, is_bfloat16, uint8
 from remx.core.layout import row_major
 from remx.core.settings import settings
@@ -118,8 +119,9 @@ def _winograd_size(
 ) -> int:
     """`share` is how much of the windows the alternative would sum."""
     fitted = winograd.as_lines(windows) or (winograd.fits_squares(windows) and windows)
-    is_coded = data.type.dtype == int16 and windows.kernel == (3, 3)
-    is_coded = is_coded and data.type.shape[1] <= winograd.MOST_CODED_CHANNELS
+    is_coded = data.type.dtype in (int8, uint8, int16) and windows.kernel == (3, 3)
+    is_coded = is_coded and arithmetic_for(int16) is not None
+    is_coded = is_coded and data.type.shape[1] <= MOST_CODED_CHANNELS
     if not settings.winograd or not fitted or not (is_coded or _may_round(data.type.dtype)):
         return 0
     windows = typical(fitted)
@@ -131,9 +133,8 @@ def _winograd_size(
             return 0
         share *= 1 - costs.TRANSFORM_COST / max(typical(filters), 16) / 2
     result, per_word = (batch, typical(filters), *counts), _arithmetic(data).per_word
-    if is_coded:
-        return winograd.best_size(result, windows, channels, is_weight, share, sizes=[2])
-    return winograd.best_size(result, windows, channels, is_weight, share / per_word)
+    speed = INT16.per_word if is_coded else 1
+    return winograd.best_size(result, windows, channels, is_weight, share / per_word, speed)
 
 
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:

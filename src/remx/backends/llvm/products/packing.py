@@ -14,10 +14,10 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
+from remx.backends.llvm.products.winograd_codes import CodeTransforms
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import (
     LINE_TAPS,
-    Transforms,
     both_ways,
     load_square,
     transforms_for,
@@ -316,14 +316,14 @@ class _Packer(Writer):
                     cell.store(self.arithmetic.word(numbers))
 
     def _write_transformed_codes(self, steps: Int, target: Pointer) -> None:
-        k, columns = self.k, self.columns
+        k, columns, transform = self.k, self.columns, CodeTransforms(self.winograd).filter
         for word, vector in k.cells([(0, steps // 2), (0, self.vectors)]):
             starts = (self.staged + (2 * word + i) * self.taps * columns for i in (0, 1))
             squares = (load_square(start + vector * WIDTH, 3, columns) for start in starts)
-            pair = (itertools.chain(*both_ways(Transforms(2).filter, x)) for x in squares)
+            pair = (itertools.chain(*both_ways(transform, x)) for x in squares)
             for point, numbers in enumerate(zip(*pair)):
                 cell = target + (point * self.words + word) * columns + vector * WIDTH
-                cell.store(self.arithmetic.word([x * 4 for x in numbers]))
+                cell.store(self.arithmetic.word(numbers))
 
     def _write_transformed(self, panel: Int, first: Int, steps: Int, target: Pointer) -> None:
         k, columns = self.k, self.columns

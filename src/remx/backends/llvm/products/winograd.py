@@ -2,10 +2,7 @@
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
-Tiles that the guard refuses are convolved directly.
-
-Codes in 16 bits take F(2, 3) in integers, with weights four times their size. That is exact, and
-needs no guard.
+Tiles that the guard refuses are convolved directly. Codes need no guard.
 """
 
 import itertools
@@ -18,7 +15,6 @@ from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, Vector, Words
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
@@ -40,6 +36,7 @@ from remx.backends.llvm.products.tiles import (
     thread_grid,
     tile_shape,
 )
+from remx.backends.llvm.products.winograd_codes import CodeTransforms, load_pairs
 from remx.backends.llvm.products.winograd_guard import is_even
 from remx.backends.llvm.products.winograd_transforms import (
     LINE_TAPS,
@@ -47,15 +44,13 @@ from remx.backends.llvm.products.winograd_transforms import (
     load_square,
     transforms_for,
 )
-from remx.core.dtypes import float32, int16
+from remx.core.dtypes import is_floating
 from remx.core.sizes.symbols import computed, typical
 from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
 # How many outputs of a refused tile are summed at once.
 _DIRECT_ROWS = 4
-# Four times a sum over this many channels of the largest codes fits in 32 bits.
-MOST_CODED_CHANNELS = 2**29 // (9 * 255 * 128)
 
 
 def fits_squares(windows: Windows) -> bool:
@@ -96,12 +91,13 @@ def best_size(
     channels: int,
     is_weight: bool,
     direct: float,
-    sizes: Sequence[int] = (2, 4),
+    speed: float = 1,
 ) -> int:
     """The side of the output tile that should be quickest, or 0 for direct convolution.
 
     It is an estimate and not a timing, so that every run gives the same numbers. `direct` is
     the multiplications of direct convolution for each tap: it may skip padding, or be narrow.
+    `speed` is that of Winograd's own products, beside float32's.
     """
     read, filters = costs.READ_COST, result[1]
     pairs, packing = channels * filters, 0 if is_weight else 2 * read
@@ -121,12 +117,11 @@ def best_size(
         * direct
         * idling(pixels)
     }
-    for size in (4,) if rank == 1 else sizes:
+    for size in (4,) if rank == 1 else (2, 4):
         points, tiles = _points(windows, size), math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
-        times[size] = (
-            1.1 * points * (pairs * (max(tiles, read) + packing) + transforms) * idling(tiles)
-        )
+        products = pairs * (max(tiles, read) + packing) / speed
+        times[size] = 1.1 * points * (products + transforms) * idling(tiles)
     return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
 
 
@@ -164,7 +159,8 @@ def convolve(
     filters, grid = result[1], tile_grid(result, windows, size)
     tiles, threads = grid[0] * grid[1] * grid[2], jit.threads_for(data.type.size * filters)
     tile = tile_shape(tiles, filters)
-    arithmetic = INT16 if data.type.dtype == int16 else FLOAT32
+    arithmetic = FLOAT32 if is_floating(data.type.dtype) else INT16
+    words = channels // arithmetic.per_word
     weights = Panels(
         weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size, arithmetic
     )
@@ -181,7 +177,7 @@ def convolve(
     form = _Form(
         size,
         tile,
-        channels % WIDTH > 0,
+        words % WIDTH > 0,
         filters % tile.columns > 0,
         lines,
         max(dilations[-2:]) > 1,
@@ -189,7 +185,7 @@ def convolve(
         windows.kernel[-1],
         arithmetic,
     )
-    spaced = ceil_div(channels, WIDTH) * (WIDTH // arithmetic.per_word)
+    spaced = ceil_div(words, WIDTH) * WIDTH
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
     staging = points * sum(planes) + _padded_plane(2 * row_tiles * tile.rows)
     arguments = Arguments(
@@ -229,7 +225,8 @@ class _Writer(Writer):
         stack_operand(k, 0)
         self.form, rank = form, 1 if form.is_line else 2
         self.is_exact = form.arithmetic == INT16
-        self.side, self.transforms = form.size + form.taps - 1, transforms_for(form.size, form.taps)
+        self.side, self.codes = form.size + form.taps - 1, CodeTransforms(form.size)
+        self.transforms = self.codes if self.is_exact else transforms_for(form.size, form.taps)
         self.points, self.taps = self.side**rank, 0 if self.is_exact else form.taps**rank
         self.finisher = EpilogueWriter(k, epilogue)
         self.squares = Squares(
@@ -276,19 +273,16 @@ class _Writer(Writer):
         """Gives the number of tiles that the guard accepts."""
         k, size, ragged = self.k, self.form.size, self.form.ragged_channels
         even, scales = k.variable(k.integer(0)), self._weights(self.panels, 0)
-        pointer, per_word = (
-            pointer_to(int16 if self.is_exact else float32),
-            self.form.arithmetic.per_word,
-        )
+        load = load_pairs if self.is_exact else load_channels
         for number in k.range(first, last):
             image, down, across = self.squares.tile(number, self.grid)
             pixels, place = self.squares.pixels(image, down, across), even.value
-            for channel in k.range(0, self.channels, WIDTH):
-                mask = k.first_lanes(self.channels - channel) if ragged else None
-                target = pointer.of(k, self.data + place * self.spaced) + channel
-                vectors = transformed(k, load_channels(pixels, channel, mask), self.transforms.data)
+            for word in k.range(0, self.words, WIDTH):
+                mask = k.first_lanes(self.words - word) if ragged else None
+                target = self.data + place * self.spaced + word
+                vectors = transformed(k, load(pixels, word, mask), self.transforms.data)
                 for point, vector in enumerate(vectors):
-                    (target + point * per_word * self.data_plane).store(vector)
+                    (target + point * self.data_plane).store(vector)
             height, width = self.results.sides(image)
             wanted = height - down * self.results.rows, width - across * size
             accepted = Flag.of(k, True)
@@ -366,15 +360,12 @@ class _Writer(Writer):
             for lane, column, mask in self._lanes(panel):
                 start = self.products + place * self.form.tile.columns + lane
                 square = load_square(start, self.side, self.product_plane, self.form.is_line)
-                if self.is_exact:  # the sums may wrap around, but the results do not
+                if self.is_exact:
                     square = [[x.reinterpret(Words) for x in row] for row in square]
                 with k.contracting():
                     results = both_ways(self.transforms.result, square)
                 if self.is_exact:
-                    results = [
-                        [INT16.result(x.shift_signed(2).reinterpret(Vector)) for x in row]
-                        for row in results
-                    ]
+                    results = [list(map(self.codes.unscaled, row)) for row in results]
                 for y, x in itertools.product(range(len(results)), range(size)):
                     cell = column, mask, results[y][x]
                     self._finish(image, down * len(results) + y, across * size + x, cell)
