@@ -1,6 +1,7 @@
 """The rewrites that only tidy a graph: they write compositions out, and drop needless work."""
 
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 from remx.core.dtypes import float32, float64
 from remx.core.sizes.symbols import hashable, matches
@@ -11,6 +12,7 @@ from remx.graph.op import Op, find_op
 from remx.graph.rewrite import Rewriter, rewrite
 from remx.ops.primitives.basic import Constant, ReshapeTo
 from remx.ops.tensor.pointwise import AddN
+from remx.ops.tensor.reduce import Reduction
 
 # The time to compile one formula grows faster than its inputs, so a longer sum is added in pairs.
 _MOST_TERMS = 32
@@ -59,6 +61,8 @@ def simplify(graph: Graph) -> Graph:
             if is_first and not matches(source.type, type_):
                 return None
             return [F[source].reshape(type_.shape)]
+        if isinstance(op, Reduction) and _has_lone_terms(node):
+            return [F[node.inputs[0]].reshape(type_.shape)]
         if isinstance(op, Constant) and op.shape:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if isinstance(op, _Power) and op.scalars == (2,):
@@ -70,6 +74,14 @@ def simplify(graph: Graph) -> Graph:
         return None
 
     return rewrite(graph, rule)
+
+
+def _has_lone_terms(node: Node) -> bool:
+    """Whether a reduction is over axes of length 1, and gives each element as it is."""
+    op: Any = node.op
+    (shape, dtype, _), result = node.inputs[0].type, node.outputs[0].type
+    is_plain = op.reducer in ("sum", "mean", "max", "min") and dtype == result.dtype
+    return is_plain and matches(op.count(shape), 1)
 
 
 def _adds_in_pairs(graph: Graph, node: Node) -> bool:
