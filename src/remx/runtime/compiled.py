@@ -264,6 +264,8 @@ def _distinct_results(F: EagerEmitter, graph: Graph, arrays: dict[Any, Array]) -
 class CompiledNode(TapeNode):
     """A whole compiled call as one entry on the tape."""
 
+    is_last_pass = False
+
     def __init__(
         self,
         source: Graph,
@@ -301,6 +303,7 @@ class CompiledNode(TapeNode):
         # comes from no head, so it cannot be told from the zeros of an unused output.
         if (
             F.recording
+            or self.saved is None  # a pass that wrote over it was interrupted
             or any(map(operator.gt, wanted, self.wanted))
             or (unused and typed.has_loss_head)
             or self._passes_rows_on(heads)
@@ -314,12 +317,14 @@ class CompiledNode(TapeNode):
             for head, type_ in zip(heads, self.variant.output_types)
         ]
         outputs = [Tensor(Storage(None), inputs[i].type) for i in training.gradient_positions]
+        if is_last := self.is_last_pass:
+            self.saved = None
         engine.push(
             lambda: _deliver(
-                training.backward(inputs, saved.read(), given, unused, report), outputs
+                training.backward(inputs, saved.read(), given, unused, report, is_last), outputs
             ),
             [*inputs, saved, *given],
-            outputs,
+            [*outputs, saved] if is_last else outputs,
         )
         gradients: Gradients = [None] * len(inputs)
         # Zeros would have an Embedding before this store their rows.
