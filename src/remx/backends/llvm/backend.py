@@ -88,6 +88,10 @@ class Llvm(Backend):
     csr_product = staticmethod(sparse.csr_product)
     choose = staticmethod(choosing.choose)
 
+    def __init__(self) -> None:
+        self._has_released_compiler = False
+        residency.release_code()  # most of it ran once, to set up the library
+
     def describe(self) -> str:
         vectors = f"{target().width * 32}-bit vectors"
         return f"for {target().cpu}, {vectors}, cached in {disk_cache.folder()}"
@@ -98,8 +102,11 @@ class Llvm(Backend):
 
     def trim_memory(self) -> None:
         sequence.runner()  # every Plan needs it, and later it would bring the compiler back
-        if compilation.finish_all_new():
-            residency.release_compiler()
+        # A program that compiles again afterwards will go on doing so, and would only fetch it back.
+        if not self._has_released_compiler and compilation.finish_all_new():
+            self._has_released_compiler = True
+            residency.release_heap()
+            residency.release_code()
 
     def peak_gflops(self, steps: int, runs: int) -> float:
         return peak.measure(steps, runs)

@@ -19,6 +19,7 @@ from remx.core.dtypes import NAMES, DType, dtype_flag, dtype_from_flag, int64
 from remx.core.errors import MXNetError
 from remx.core.sparse import Compressed, sparse_fault
 from remx.core.types import CSR, DENSE, ROW_SPARSE, Shape
+from remx.formats.files import bulk
 from remx.formats.files.atomic import atomic_write
 from remx.formats.models.wrong_files import hint
 
@@ -41,6 +42,7 @@ _STORAGE = (DENSE, ROW_SPARSE, CSR)
 _CPU, _GPU = 1, 2
 _DEVICES = (_CPU, _GPU, 3, 5)
 _MOST_AXES = 32
+_LARGE_BYTES = 64 << 10
 
 
 class _Reader:
@@ -53,6 +55,9 @@ class _Reader:
         self.met_rank_zero = False
         self.size = stream.seek(0, os.SEEK_END)
         self.field = stream.seek(0)
+        # A file's large dense arrays are read together at the end: the offset and bytes of each.
+        self.postpones = bulk.IS_AVAILABLE and not isinstance(stream, io.BytesIO)
+        self.postponed: list[tuple[int, np.ndarray]] = []
 
     def fault(self, what: str) -> MXNetError:
         return MXNetError(f"{self.source} is not a valid array file: at byte {self.field}, {what}")
@@ -98,11 +103,14 @@ class _Reader:
             raise self.fault(f"{kind} is not a kind of device")
         return number if kind == _GPU else None
 
-    def elements(self, shape: Shape, dtype: DType) -> np.ndarray:
+    def elements(self, shape: Shape, dtype: DType, may_wait: bool = False) -> np.ndarray:
         self.expect(math.prod(shape) * dtype.itemsize, f"an array of {dtype}{shape}")
         array = memory.empty(shape, dtype)
         raw = array.reshape(-1).view(np.uint8)
-        if self.stream.readinto(raw) != raw.size:  # type: ignore[attr-defined]
+        if may_wait and raw.size >= _LARGE_BYTES and dtype.kind != "b":
+            self.postponed.append((self.field, raw))
+            self.stream.seek(raw.size, os.SEEK_CUR)
+        elif self.stream.readinto(raw) != raw.size:  # type: ignore[attr-defined]
             raise self.fault("the file shrank while it was read")
         if dtype.kind == "b":
             np.minimum(raw, 1, out=raw)
@@ -126,7 +134,7 @@ class _Reader:
             return Entry(None)
         shape = self.dimensions(rank, "q" if modern else "I")
         gpu = self.gpu()
-        return Entry(self.elements(shape, self.dtype()), gpu)
+        return Entry(self.elements(shape, self.dtype(), self.postpones), gpu)
 
     def sparse(self, stype: str) -> Entry:
         start = self.field
@@ -158,7 +166,14 @@ class _Reader:
         named = self.number("Q", "the number of names")
         if named not in (0, count):
             raise self.fault(f"{count} arrays have {named} names")
-        return entries, [self.name() for _ in range(named)]
+        names = [self.name() for _ in range(named)]
+        if self.postponed:
+            try:
+                bulk.fill(self.stream.fileno(), self.postponed)
+            except EOFError as error:
+                (self.field,) = error.args
+                raise self.fault("the file shrank while it was read") from None
+        return entries, names
 
 
 def _parse(stream: BinaryIO, source: str, part: Any) -> Any:
