@@ -1,5 +1,6 @@
 """The part of `mx.autograd` that arrays use themselves: its scope, and the backward pass."""
 
+import functools
 from typing import Any
 
 from mxnet._operators.calls import ArgumentError
@@ -9,6 +10,8 @@ from remx.graph.op import Mode
 from remx.runtime.autograd import backward as tape_walk
 from remx.runtime.autograd.aliasing import forget_released_writes
 from remx.runtime.state import state
+
+_mode = functools.cache(Mode)
 
 
 def set_recording(is_recording: bool) -> bool:
@@ -21,7 +24,7 @@ def set_training(train_mode: bool) -> bool:
     """Choose between training and predicting; returns the earlier setting."""
     before = state.mode
     if before.training is not train_mode:
-        state.mode = Mode(bool(train_mode), before.np_shape)
+        state.mode = _mode(bool(train_mode), before.np_shape)
     return before.training
 
 

@@ -18,10 +18,10 @@ from remx.core.tensor import Tensor
 from remx.core.types import TensorType
 from remx.graph.builder import GraphBuilder
 from remx.graph.differentiate import trace_pullback
-from remx.graph.ir import Graph, Value
+from remx.graph.ir import Graph, Node, Value
 from remx.graph.numbers import split_numbers, with_numbers
 from remx.graph.op import Op
-from remx.ops.primitives.basic import Cast
+from remx.ops.primitives.basic import BroadcastTo, Cast
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.fused import ScalarsAsInputs, Subgraph
 from remx.ops.tensor.matmul import FullyConnected
@@ -118,36 +118,56 @@ def _one_node(op: Op, types: Sequence[TensorType]) -> Graph:
 
 
 class _GradientGraph(Graph):
-    def __init__(self, op: Op, types: Sequence[TensorType], *flags: Sequence[bool]) -> None:
+    def __init__(self, op: Op, types: Sequence[TensorType], *flags: Any) -> None:
         graph, self.operands, self.positions = trace_pullback(op, types, *flags)
         super().__init__(graph.inputs, graph.nodes, graph.outputs)
 
 
 class SingleGradient:
-    """An operator's whole gradient. `operands` and `positions` are those of its Pullback."""
+    """An operator's whole gradient. The arguments, `operands` and `positions` are a Pullback's."""
 
     def __init__(
-        self, op: Op, types: Sequence[TensorType], wanted: Sequence[bool], arrived: Sequence[bool]
+        self,
+        op: Op,
+        types: Sequence[TensorType],
+        wanted: Sequence[bool],
+        arrived: Sequence[bool],
+        uniform: Sequence[TensorType] = (),
     ) -> None:
-        self._found = _specialized(_GradientGraph, op, types, frozenset(), (*wanted,), (*arrived,))
+        """`uniform` has the heads' types, if one number stands for each."""
+        flags = (*wanted,), (*arrived,), bool(uniform)
+        self._found = _specialized(_GradientGraph, op, types, frozenset(), *flags)
         self._graph = graph = self._found.typed.graph
         assert isinstance(graph, _GradientGraph)
         self.operands, self.positions = graph.operands, graph.positions
-        self.output_types = self._found.output_types
+        self.output_types, self._uniform = self._found.output_types, uniform
+        steps = [i for i, x in enumerate(graph.nodes) if not (uniform and _repeats_input(graph, x))]
         # Step by step, a composition's gradient would first run its forward pass again.
-        is_several = len(graph.nodes) > 1 or not op.defines("gradient")
-        self.is_worth_running_whole = is_several and bool(graph.outputs)
+        is_several = len(steps) > 1 or not op.defines("gradient")
+        self._only_step = None if is_several or not steps else steps[0]
+        # As an eager call, a single step can keep its weights packed.
+        is_quicker = is_several or any(not graph.nodes[i].op.weight_inputs for i in steps)
+        self.is_worth_running_whole = is_quicker and bool(graph.outputs)
         self._compiled: _Compiled | None = None
 
     def run(self, inputs: Sequence[Tensor]) -> list[np.ndarray]:
         if self._compiled is None:
             found, types = self._found, [tensor.type for tensor in inputs]
-            planned = is_worth_planning(Subgraph(body=self._graph), (*types, *self.output_types))
+            if self._only_step is None:
+                whole = (*types, *self._uniform, *self.output_types)
+                planned = is_worth_planning(Subgraph(body=self._graph), whole)
+            else:
+                node = found.graph.nodes[self._only_step]
+                planned = is_worth_planning(node.op, [x.type for x in node.inputs + node.outputs])
             empties = [_NOTHING] * (len(self._graph.inputs) - len(types))
             executable = found.inference if planned else Interpreted(found.graph)
             self._compiled = _Compiled(executable, found.sizes, empties)
         executable, sizes, extra = self._compiled
         return executable.run(inputs, extra, None, sizes)
+
+
+def _repeats_input(graph: Graph, node: Node) -> bool:
+    return isinstance(node.op, BroadcastTo) and node.inputs[0] not in graph.producers
 
 
 def _specialized(

@@ -148,12 +148,20 @@ class Pullback(NamedTuple):
 
 
 def trace_pullback(
-    op: Op, types: Sequence[TensorType], wanted: Sequence[bool], arrived: Sequence[bool]
+    op: Op,
+    types: Sequence[TensorType],
+    wanted: Sequence[bool],
+    arrived: Sequence[bool],
+    uniform: bool = False,
 ) -> Pullback:
+    """With `uniform`, the graph takes one number for all the elements of a head."""
     F = GraphBuilder()
     inputs = [F.input(type_) for type_ in types]
     outputs = [F.input(result.type) for result in F.all(op, *inputs)]
-    heads = [F.input(output.type) for output in outputs]
+    heads = [
+        F.input(x.type._replace(shape=())).broadcast_to(x.shape) if uniform else F.input(x.type)
+        for x in outputs
+    ]
     given = [head if present else None for head, present in zip(heads, arrived)]
     gradients = input_gradients(F, op, inputs, outputs, given, wanted)
     whole = F.finish([gradient for gradient in gradients if gradient is not None])

@@ -88,10 +88,7 @@ class Evaluator:
         for node in graph.nodes:
             last = [v for v in node.inputs if graph.consumers[v][-1] is node]
             freed = [numbers[v] for v in last if v not in graph.output_set and v.type.size > 1024]
-            kernel = node.op.shortcut([value.type for value in node.inputs]) or _general_kernel(
-                node
-            )
-            kernel = kernel if wrap is None else wrap(node, kernel)
+            kernel = kernel_of(node) if wrap is None else wrap(node, kernel_of(node))
             shape, dtype, _ = node.outputs[0].type if len(node.outputs) == 1 else (None,) * 3
             inputs = _getter([numbers[v] for v in node.inputs])
             self._steps.append((kernel, inputs, shape, dtype, freed, node))
@@ -123,10 +120,12 @@ def _getter(positions: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
-def _general_kernel(node: Node) -> Kernel:
-    if node.op.defines("compute"):
-        return node.op.compute
-    inner = Evaluator(expansion(node.op, [value.type for value in node.inputs]))
+def kernel_of(node: Node) -> Kernel:
+    """The quickest function that gives its raw results."""
+    types = [value.type for value in node.inputs]
+    if (shortcut := node.op.shortcut(types)) or node.op.defines("compute"):
+        return shortcut or node.op.compute
+    inner = Evaluator(expansion(node.op, types))
     return lambda *arrays: inner.run(list(arrays))
 
 

@@ -337,7 +337,10 @@ class Op:
         raise NotImplementedError
 
     def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
-        """Optionally, a function that does what `compute` does for these types, with less Python."""
+        """Optionally, a function that does what `compute` does for these types, with less Python.
+
+        The values of its inputs may not decide its result's type or layout, nor whether that is new.
+        """
         return None
 
     def compute_sparse(self, *inputs: Any, **_: Any) -> Any:

@@ -1,6 +1,8 @@
 """The operators that emitters and the compiler are built on: constants, casts and rearrangements."""
 
 import math
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from remx.core.types import (
     Implied,
     Shape,
     Shapes,
+    TensorType,
     broadcast_shapes,
     normalize_axis,
     same_size,
@@ -83,6 +86,9 @@ class ReshapeTo(View):
 
     def shapes(self, data: Shape) -> Shape:
         return same_size(data, self.shape)
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any]:
+        return methodcaller("reshape", self.shape)
 
     def keeps_samples_apart(self, rank: int) -> bool:
         return True
@@ -156,6 +162,9 @@ class Transpose(Op):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return data.transpose(self.axes or None)
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any]:
+        return methodcaller("transpose", self.axes) if self.axes else np.ndarray.transpose
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return grad.transpose(self.inverse(data.ndim))

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from remx.core.errors import MXNetError
-from remx.core.memory import empty
 from remx.core.observers import observed, observers
 from remx.core.quiet import quietly
 from remx.core.sparse import SparseTensor
@@ -24,7 +23,9 @@ from remx.runtime.array import Array, store
 from remx.runtime.autograd.hooks import HookRunner, gradient_hooks
 from remx.runtime.autograd.liveness import cutting_off_unread
 from remx.runtime.autograd.tape import ConstantGradient, Entry, Leaf, OpNode, TapeNode, live_entry
+from remx.runtime.eager.calls import is_small, is_worth_threads
 from remx.runtime.eager.dispatch import EagerEmitter, Temporary
+from remx.runtime.eager.uniform import Uniform
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import TapeBackward
 
@@ -49,7 +50,7 @@ def backward(
         (leaf, 0): leaf.gradient.tensor.type for leaf in leaves if leaf.gradient is not None
     }
     found = _propagate(F, nodes, heads, head_gradients, targets, retain_graph, hooks)
-    # One value can be the gradient of several leaves, and then none may take its memory.
+    # One value can be the gradient of several leaves, and then only the last may take its memory.
     uses = Counter(found.values()) if len(found) > 1 else None
     for leaf in leaves:
         assert leaf.gradient is not None
@@ -59,11 +60,27 @@ def backward(
         elif leaf.request == "write" and gradient is None:
             gradient = _zeros(F, type_)
         if gradient is not None:
-            give = isinstance(gradient.payload, Temporary) and (uses is None or uses[gradient] <= 1)
-            store(leaf.gradient, gradient.payload.tensor, give=give)
+            is_last = uses is None or uses[gradient] <= 1
+            if not is_last and isinstance(engine, ImmediateEngine):  # or its copy may come late
+                uses[gradient] -= 1
+            _deliver(F, leaf.gradient, gradient, is_last)
         leaf.fresh = True
     if hooks is not None:
         hooks.finish()
+
+
+def _deliver(F: EagerEmitter, target: Array, gradient: Operand, is_last: bool) -> None:
+    """A large gradient that cannot be given away is copied by a kernel, on all threads."""
+    source, tensor = gradient.payload, target.tensor
+    give = is_last and isinstance(source, Temporary)
+    if type(source) is Uniform:
+        store(target, source.filled(), give=True)
+    elif give or F.recording or tensor.type != gradient.type or not is_worth_threads(tensor.type):
+        store(target, source.tensor, give)
+    elif tensor.storage.pinned:
+        store(target, source.tensor)
+    else:
+        store(target, F._copy(gradient).payload.tensor, give=True)
 
 
 def gradients(
@@ -275,9 +292,12 @@ def _drop_table_hold(node: TapeNode) -> None:
 def _head_gradient(F: EagerEmitter, head: Array, given: Array | None) -> Operand:
     shape, dtype, _ = head.tensor.type
     if given is None:
-        ones = empty(shape, dtype)
+        type_ = TensorType(shape, dtype)
+        if not is_small(type_):
+            return Operand(F, Uniform(1, type_), type_)
+        ones = np.empty(shape, dtype)
         ones.fill(1)
-        return _temporary(F, ones, TensorType(shape, dtype))
+        return _temporary(F, ones, type_)
     if math.prod(given.tensor.type.shape) != math.prod(shape):
         raise MXNetError(
             f"backward: a result of {head.tensor.type} got the gradient {given.tensor.type}"

@@ -5,13 +5,16 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Literal
 
-from remx.core.observers import observers
+from remx.core.observers import observed, observers
 from remx.core.tensor import Storage, Tensor
 from remx.graph.differentiate import Gradients, has_sparse, input_gradients
 from remx.graph.op import Op
 from remx.runtime.array import AnyTensor, Array
 from remx.runtime.copy_on_write import Hold, as_held, hold_on
 from remx.runtime.eager.calls import Call, NotKept
+from remx.runtime.eager.pullbacks import NumpyPullback
+from remx.runtime.eager.uniform import Uniform
+from remx.runtime.events import EagerCall
 
 Entry = tuple["TapeNode", int]
 GradRequest = Literal["write", "add", "null"]
@@ -23,6 +26,8 @@ logged_storages: "set[weakref.ref[Storage]]" = set()
 
 class TapeNode:
     """A recorded call. It refers to no array that it produced, so the tape has no cycles."""
+
+    __slots__ = ("number", "output_count", "parents")
 
     # Runs in a backward pass even if no gradient arrives.
     needs_no_head = False
@@ -78,6 +83,12 @@ class ConstantGradient(TapeNode):
 
 
 class OpNode(TapeNode):
+    # There is one for every small operator, and Python is slow to look past a class's default.
+    __slots__ = (
+        "call", "has_numpy_pullback", "holds", "is_view", "needs_no_head", "on_gradient", "op",
+        "pullback", "released", "values",
+    )  # fmt: skip
+
     def __init__(
         self,
         op: Op,
@@ -85,19 +96,25 @@ class OpNode(TapeNode):
         parents: Sequence[Entry | None],
         values: Sequence[AnyTensor | NotKept],
         kept: Sequence[int],
+        pullback: NumpyPullback | None = None,
     ) -> None:
-        """`values` are the inputs and the outputs. The gradient reads those at the `kept` positions."""
+        """`values` are the inputs and the outputs. The gradient reads those at the `kept` positions.
+
+        `pullback`, if it is at hand, gives a gradient to every parent.
+        """
+        self.pullback = pullback
         self.op = op
         self.call = call
         self.parents = parents
         self.values = values
-        self.holds = call.no_holds
+        holds: Any = call.no_holds
         if kept:
-            holds: list[Hold | None] = [*self.holds]
+            holds = [*holds]
             for position in kept:
                 holds[position] = hold_on(values[position])
-            self.holds = holds
-        self.output_count = len(values) - len(parents)
+        self.holds = holds
+        self.released = self.is_view = False
+        self.output_count = call.output_count
         self.number = next_number()
         self.needs_no_head = call.needs_no_head
         self.has_numpy_pullback = call.has_numpy_pullback
@@ -106,15 +123,26 @@ class OpNode(TapeNode):
         values, count = as_held(self.values, self.holds), len(self.parents)
         whole = None
         if self.call.compiled is not None and not F.recording and not has_sparse(heads):
-            whole = self.call.pullback(self.op, wanted, [head is not None for head in heads])
+            arrived = [head is not None for head in heads]
+            payloads = [None if head is None else head.payload for head in heads]
+            uniform = 0 < [*map(type, payloads)].count(Uniform) == arrived.count(True)
+            whole = self.call.pullback(self.op, wanted, arrived, uniform)
             if not whole.positions:
                 return [None] * count
         if whole is None or not whole.is_worth_running_whole:
             inputs = list(map(F.operand, values, self.parents))
             outputs = [F.operand(x, (self, i)) for i, x in enumerate(values[count:])]
             return input_gradients(F, self.op, inputs, outputs, heads, wanted)
-        tensors = [*values, *[None if head is None else head.payload.tensor for head in heads]]
-        results = F.whole_gradient(self.op, whole, [tensors[i] for i in whole.operands])
+        values += payloads
+        tensors = [
+            values[i]
+            if i < len(self.values)
+            else values[i].element
+            if uniform
+            else values[i].tensor
+            for i in whole.operands
+        ]
+        results = F.whole_gradient(self.op, whole, tensors)
         gradients: Gradients = [None] * count
         for position, gradient in zip(whole.positions, results):
             gradients[position] = gradient
@@ -124,25 +152,28 @@ class OpNode(TapeNode):
         """The same on bare arrays, giving each gradient with its parent's position."""
         if heads[0] is None:
             return ()
-        pullback = self.call.usual_pullback
-        if pullback is None or observers or not all(wanted):
+        pullback = self.pullback
+        if pullback is None or wanted is not self.parents:
             pullback = self.call.numpy_pullback(self.op, wanted)
         arrays = []
         for position in pullback.operands:  # as_held, written out for speed
             own = self.holds[position]
             tensor = (own and own.old) or self.values[position]
             arrays.append(tensor.storage.buffer if tensor.offset is None else tensor.read())
-        if pullback.takes_head:
-            arrays += heads
-        return zip(pullback.positions, pullback.run(arrays))
+        arrays += heads
+        if observers:
+            return observed(EagerCall(self.op, is_gradient=True), pullback.run)(arrays)
+        return pullback.run(arrays)
 
     def snapshot(self) -> "OpNode":
         """For `backward_on_numpy` in queued work, which may run after a release or a write."""
         twin = object.__new__(OpNode)
         twin.op, twin.call, twin.parents = self.op, self.call, self.parents
-        twin.number, twin.holds = self.number, self.call.no_holds
+        twin.number, twin.holds, twin.pullback = self.number, self.call.no_holds, self.pullback
         if self.holds is not twin.holds:
             twin.values = as_held(self.values, self.holds)
+        else:
+            twin.values = ()
         return twin
 
 

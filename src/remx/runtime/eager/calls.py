@@ -1,17 +1,13 @@
 """One operator on one set of input types: checked once, cached, and run through the engine."""
 
-import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from remx.compiler.executable import Interpreted
 from remx.compiler.single import SingleGradient, SingleOperator, is_worth_planning
-from remx.core.cache import LRU, cached_property
+from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import located
 from remx.core.memory import SMALLEST_POOLED
@@ -20,19 +16,19 @@ from remx.core.quiet import quiet_context, quietly
 from remx.core.sparse import Compressed, SparseTensor, Stored, densified
 from remx.core.tensor import Storage, Tensor
 from remx.core.types import CSR, DENSE, TensorType
-from remx.graph.differentiate import trace_pullback
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_stypes, output_types, place
 from remx.ops.tensor.indexing import Embedding
 from remx.runtime.array import AnyTensor, read_ordered
+from remx.runtime.eager.pullbacks import NumpyPullback
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import EagerCall
 
 # For arrays below this many bytes, asking what a gradient reads costs more than keeping them all.
 _WORTH_RELEASING = 1 << 16
 
-_ndarray = np.ndarray
+_MOST_PULLBACKS = 16
 
 # In units of about 20 KiB; see Call.weight.
 _calls: LRU["Call"] = LRU(16384)
@@ -47,23 +43,22 @@ class NotKept:
         self.type = type_
 
 
-@dataclass(slots=True)
-class NumpyPullback:
-    """A small call's gradient, on bare NumPy arrays."""
-
-    run: Callable[[list[Any]], Sequence[np.ndarray]]
-    # What it takes: positions among the inputs and the output, and then the output's gradient.
-    operands: list[int]
-    takes_head: bool
-    # The inputs whose gradients it gives.
-    positions: list[int]
-
-
 class Call:
+    # An eager call reads many of these, and slots are the quickest to read.
+    __slots__ = (
+        "_all_wanted", "_exact_kernel", "_has_one_form", "_has_scalars", "_is_sparse", "_kept",
+        "_kernel", "_own_kernel", "_pullbacks", "compiled", "has_numpy_pullback", "input_types",
+        "keeps_all", "needs_no_head", "no_holds", "op", "output_count", "output_types",
+        "ready_pullbacks", "run", "stand_ins", "updates", "visible",
+    )  # fmt: skip
+    # Gives every output of an operator, which may differ from `op` in its run-time scalars.
+    run: Callable[[Op, Sequence[Any]], Sequence[AnyTensor]]
+
     def __init__(self, op: Op, types: Sequence[TensorType]) -> None:
         self.op = op
         self.input_types = types
         self.output_types = output_types(op, types)
+        self.output_count = len(self.output_types)
         self.updates = op.updates()
         self._has_scalars = bool(op.scalars)
         self.visible = op.visible_outputs()
@@ -72,35 +67,41 @@ class Call:
         # Small, dense and on NumPy: Python's overhead is most of its time.
         self.has_numpy_pullback = False
         self._all_wanted = [True] * len(types)
-        self._latest_pullback: tuple[Any, Any, Any] = None, None, None
         # What the tape has for the inputs and outputs that it does not keep.
         self.stand_ins = tuple(map(NotKept, (*types, *self.output_types)))
         self.no_holds = (None,) * len(self.stand_ins)
-        # For all inputs, once a backward pass has needed it; but not if scalars might decide it.
-        self.usual_pullback: NumpyPullback | None = None
+        # Those that backward passes have needed, by which inputs want a gradient; 0 stands for all.
+        self.ready_pullbacks: dict[Any, NumpyPullback] = {}
+        self._kept: Sequence[int] | None = None
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
+        self._pullbacks: LRU[Any] = LRU(_MOST_PULLBACKS)
+        self.keeps_all = self._keeps_all()
+        self.run = self._run_pushed
         if isinstance(op, Embedding) and op.dynamic and not self._is_sparse:
             # Only its gradient is sparse.
             plain = Call(Embedding(input_dim=op.input_dim, output_dim=op.output_dim), types)
-            self.run = lambda op, inputs: plain.run(plain.op, inputs)  # type: ignore[method-assign]
+            self.run = lambda op, inputs: plain.run(plain.op, inputs)
             return
         if op.dynamic or self._is_sparse:
-            self.run = self._run_now  # type: ignore[method-assign]
+            self.run = self._run_now
             return
         planned = is_worth_planning(op, (*types, *self.output_types))
         directly = isinstance(engine, ImmediateEngine)
         # It has the scalars of `op` bound into it, and those of later calls may differ.
-        self._own_kernel = op.shortcut(types) if directly else None
+        self._own_kernel = op.shortcut(types) if directly and not planned else None
+        # That one again, once it is known to give new arrays of the result's very type.
+        self._exact_kernel: Any = None
+        # A matrix has one layout. Among dtypes that differ, NumPy 1 may choose by the values.
+        self._has_one_form = all(len(t.shape) <= 2 and t.dtype == types[0].dtype for t in types)
         self._kernel = None if self._has_scalars else self._own_kernel
         is_plain = not (planned or self.needs_no_head) and len(self.output_types) == 1
         self.has_numpy_pullback = is_plain and self._is_small()
         if planned or not (op.defines("compute") or self._kernel):
             self.compiled = SingleOperator(op, types, planned)
         elif len(self.output_types) == 1 and directly:
-            self.run = self._run_directly  # type: ignore[method-assign]
+            self.run = self._run_directly
 
-    def run(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
-        """Every output of `op`, which may differ from the cached one in its run-time scalars."""
+    def _run_pushed(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         run = self._compute if self.compiled is None else self.compiled.run
         return _pushed(run, op, inputs, self.output_types)
 
@@ -123,9 +124,12 @@ class Call:
             result = quiet_context().run(kernel, *arrays)
         except Exception as error:
             raise located(error, place(op, self.input_types)) from error
-        if type(result) is not _ndarray and isinstance(result, list | tuple):
-            (result,) = result
-        return (Tensor(Storage(owned(result, type_, arrays)), type_),)
+        if kernel is not self._exact_kernel:
+            raw = result[0] if type(result) in (list, tuple) else result
+            result = owned(raw, type_, arrays)
+            if kernel is self._own_kernel and self._has_one_form and result is raw:
+                self._exact_kernel = kernel if raw.base is None else None
+        return (Tensor(Storage(result), type_),)
 
     def _run_now(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         """For results whose size is not known before they exist."""
@@ -159,10 +163,9 @@ class Call:
         return 16 + (math.prod(self.output_types[0].shape[2:]) // 512 if self.op.heavy else 0)
 
     def _is_small(self) -> bool:
-        return max(t.nbytes for t in (*self.input_types, *self.output_types)) < _WORTH_RELEASING
+        return all(map(is_small, (*self.input_types, *self.output_types)))
 
-    @cached_property
-    def keeps_all(self) -> bool:
+    def _keeps_all(self) -> bool:
         """Whether the tape keeps every input and output, without asking what the gradient reads."""
         if self.op.dynamic or not (self.op.defines("gradient") or self.op.defines("expand")):
             return True
@@ -171,43 +174,43 @@ class Call:
 
     def kept(self, op: Op) -> Sequence[int]:
         """The positions of the inputs and outputs that the gradient reads. Scalars may decide it."""
-        operands = self.pullback(op, self._all_wanted, [True] * len(self.output_types)).operands
-        return [position for position in operands if position < len(self.stand_ins)]
+        if self._kept is None or self._has_scalars:
+            operands = self.pullback(op, self._all_wanted, [True] * len(self.output_types)).operands
+            self._kept = kept = [x for x in operands if x < len(self.stand_ins)]
+            return kept
+        return self._kept
 
-    def pullback(self, op: Op, wanted: Sequence[bool], arrived: Sequence[bool]) -> SingleGradient:
-        key = (op.scalars if self._has_scalars else (), *wanted, *arrived)
+    def pullback(
+        self, op: Op, wanted: Sequence[bool], arrived: Sequence[bool], uniform: bool = False
+    ) -> SingleGradient:
+        key = (op.scalars if self._has_scalars else (), *wanted, *arrived, uniform)
+        heads = self.output_types if uniform else ()
         return self._pullbacks.get(key) or self._pullbacks.put(
-            key, SingleGradient(op, self.input_types, wanted, arrived)
+            key, SingleGradient(op, self.input_types, wanted, arrived, heads)
         )
 
     def numpy_pullback(self, op: Op, wanted: Sequence[Any]) -> NumpyPullback:
-        wanted = self._all_wanted if all(wanted) else list(map(bool, wanted))
-        latest, earlier_wanted, found = self._latest_pullback
-        if wanted != earlier_wanted or (op is not latest and self._has_scalars):
-            key = (op.scalars, *wanted)
+        flags = 0 if all(wanted) else tuple(map(bool, wanted))
+        found = self.ready_pullbacks.get(flags)
+        if found is None or (self._has_scalars and found.op is not op):
+            key = (op.scalars, flags)
             found = self._pullbacks.get(key) or self._pullbacks.put(
-                key, self._trace_numpy_pullback(op, wanted)
+                key, NumpyPullback(op, self.input_types, flags or self._all_wanted)
             )
-            self._latest_pullback = op, wanted, found
-        if observers:
-            return replace(found, run=observed(EagerCall(op, is_gradient=True), found.run))
+            found.op = op if self._has_scalars else None
+            if len(self.ready_pullbacks) >= _MOST_PULLBACKS:
+                self.ready_pullbacks.clear()
+            self.ready_pullbacks[flags] = found
         return found
 
-    def _trace_numpy_pullback(self, op: Op, wanted: Sequence[bool]) -> NumpyPullback:
-        graph, operands, positions = trace_pullback(op, self.input_types, wanted, [True])
-        count = len(self.input_types)
-        kept = [position for position in operands if position <= count]
-        run = Interpreted(graph).evaluator.run
-        if not graph.nodes and len(operands) == 1:  # as for a sum, the head is every gradient
-            run = functools.partial(operator.mul, len(positions))
-        pullback = NumpyPullback(run, kept, count + 1 in operands, positions)
-        if all(wanted) and not self._has_scalars:
-            self.usual_pullback = pullback
-        return pullback
 
-    @cached_property
-    def _pullbacks(self) -> LRU[Any]:
-        return LRU(16)
+def is_small(type_: TensorType) -> bool:
+    return type_.nbytes < _WORTH_RELEASING
+
+
+def is_worth_threads(type_: TensorType) -> bool:
+    """Whether a kernel moves so much sooner than NumPy that it repays a call at a new shape."""
+    return type_.stype == DENSE and type_.nbytes >= 16 * _WORTH_RELEASING
 
 
 def run_gradient(op: Op, gradient: SingleGradient, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -36,7 +36,7 @@ def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
     call = find_call(op, tensors)
     results = call.run(op, tensors)
     node = _record(op, call, inputs, tensors, results) if state.recording else None
-    if len(results) == 1 and not call.updates:
+    if call.output_count == 1 and not call.updates:
         return [wrap(results[0], node and (node, 0))]
     for position, result in zip(reversed(call.updates), reversed(results)):
         store(inputs[position], result, give=node is None)
@@ -117,18 +117,24 @@ def _record(
         return None
     if len(tensors) > len(parents):
         parents.append(None)  # the seed
-    usual = call.usual_pullback
-    if usual and not (usual.operands or constants):
-        return OpNode(op, call, parents, call.stand_ins, ())
+        constants += 1
+    ready = call.ready_pullbacks.get(constants and tuple(map(bool, parents)))
+    if ready is not None and (ready.op is None or ready.op is op):
+        if not (ready.operands or constants):
+            return OpNode(op, call, parents, call.stand_ins, (), ready)
+        kept = ready.operands
+    else:
+        ready, kept = None, None if call.keeps_all else call.kept(op)
     values = (*tensors, *results)
-    if call.keeps_all and (constants or not usual):
-        return OpNode(op, call, parents, values, usual.operands if usual else range(len(values)))
-    kept = usual.operands if usual else call.kept(op)
+    if kept is None or (ready and constants):
+        return OpNode(
+            op, call, parents, values, range(len(values)) if kept is None else kept, ready
+        )
     # A Symbol that is made from the tape tells constants apart by their values.
     own: list[Any] = [NotKept(x.type) for x in values] if constants else [*call.stand_ins]
     for position in kept:
         own[position] = values[position]
-    return OpNode(op, call, parents, own, kept)
+    return OpNode(op, call, parents, own, kept, ready)
 
 
 class Temporary(Array):
