@@ -22,7 +22,8 @@ _TINY = 4096
 # Records up to this size are decoded many at a time. Larger ones gain more from stopping early.
 _SMALL = 1 << 15
 # The limits of a task: the bytes that it reads, the values that it writes, and its images.
-_TASK_BYTES, _TASK_VALUES, _TASK_IMAGES = 1 << 19, 1 << 20, 256
+# NumPy hands the GIL over at every operation on more than 500 values.
+_TASK_BYTES, _TASK_VALUES, _TASK_IMAGES = 1 << 20, 1 << 21, 500
 
 
 class _Sharing(NamedTuple):
