@@ -159,6 +159,11 @@ def _write(
     batch, channels, height, width = k.read(k.arguments.result)
     for image, (top, left), corner in _blocks(k, stencil, [batch, height, width], k.share):
         pixels = source.pixels(image, corner, (term[0] for term in stencil.terms))
+        first = (image * height + top) * width + left
+        rows = {
+            (y, x): ((top + y < height) & (left + x < width), first + y * width + x)
+            for y, x in stencil.results()
+        }
         for channel in k.range(0, channels, WIDTH):
             mask = k.first_lanes(channels - channel) if ragged else None
             weights = k.operands[1] + channel * stencil.taps
@@ -170,10 +175,7 @@ def _write(
             for pixel, result, tap in stencil.terms:
                 value = (pixels[pixel] + channel).load(mask)
                 sums[result] = value.multiply_add((weights + tap * WIDTH).load(), sums[result])
-            for (y, x), total in sums.items():
-                with k.when((top + y < height) & (left + x < width)):
-                    row = (image * height + top + y) * width + left + x
-                    finisher.finish(row, [(channel, mask, total)])
+            finisher.finish_block(channel, mask, [(*rows[p], total) for p, total in sums.items()])
     return k
 
 

@@ -7,7 +7,7 @@ from remx.backends.interface import DeclinedError, Slot
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer
 from remx.backends.llvm.language.formulas import Formulas, compiles
-from remx.backends.llvm.language.values import Mask, Vector
+from remx.backends.llvm.language.values import Flag, Int, Mask, Vector
 from remx.backends.llvm.products.matrices import as_matrix, matrix_layout
 from remx.core.dtypes import DType
 from remx.core.layout import row_major
@@ -70,8 +70,23 @@ class EpilogueWriter(Writer):
 
     def finish(self, row: Any, cells: Sequence[tuple[Any, Mask | None, Vector]]) -> None:
         """Stores results of one row, each given with its column and its mask."""
-        results = [self._finished(row, *cell) for cell in cells]
-        for (column, mask, _), result in zip(cells, results):
+        self._store([(row, *cell) for cell in cells])
+
+    def finish_block(
+        self, column: Any, mask: Mask | None, pixels: Sequence[tuple[Flag, Int, Vector]]
+    ) -> None:
+        """Stores a vector for each row that exists, which the first must.
+
+        With a branch for each, LLVM would compute one after the other. So those that do not exist
+        go to the first row, ahead of its own.
+        """
+        rows = [(exists.choose(row, pixels[0][1]), value) for exists, row, value in pixels]
+        self._store([(row, column, mask, value) for row, value in reversed(rows)])
+
+    def _store(self, cells: Sequence[tuple[Any, Any, Mask | None, Vector]]) -> None:
+        """All are read before any is written, since the result may lie over an operand."""
+        results = [self._finished(*cell) for cell in cells]
+        for (row, column, mask, _), result in zip(cells, results):
             (self.output + row * self.row_stride + column).store(result, mask)
 
     def _finished(self, row: Any, column: Any, mask: Mask | None, value: Vector) -> Vector:
