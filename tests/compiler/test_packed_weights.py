@@ -8,6 +8,7 @@ import pytest
 
 import mxnet as mx
 from mxnet.gluon import nn
+from remx.backends import costs
 
 pytestmark = pytest.mark.needs("llvm")
 
@@ -52,6 +53,33 @@ def test_every_bit_comes_back(name):
     assert not is_held
     agrees_with_eager(net, data)
     assert net[0].weight.data().asnumpy().tobytes() == values.tobytes()
+
+
+def test_an_executor_holds_a_weight_once():
+    rng = np.random.default_rng(0)
+    x, w = (rng.standard_normal(shape, np.float32) for shape in [(200, 170), (210, 170)])
+    layer = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("w"), num_hidden=210, no_bias=True)
+    executor = layer.bind(mx.cpu(), {"x": mx.nd.array(x), "w": mx.nd.array(w)})
+    held = weakref.ref(executor.arg_dict["w"].tensor.read())
+    for scale in (1, 2):
+        np.testing.assert_allclose(
+            executor.forward(x=scale * x)[0].asnumpy(), scale * x @ w.T, atol=1e-3
+        )
+        assert held() is None
+    executor.arg_dict["w"] *= 3
+    np.testing.assert_allclose(executor.forward()[0].asnumpy(), 6 * x @ w.T, atol=1e-3)
+
+
+def test_a_form_that_is_made_at_every_call_follows_its_weight(monkeypatch):
+    monkeypatch.setattr(costs, "is_worth_repacking", lambda plain, packed: packed > plain)
+    monkeypatch.setattr(costs, "repacked_bytes", lambda flops: flops)
+    net, data = nn.Conv2D(32, 3, padding=1, in_channels=32), mx.nd.uniform(shape=(1, 32, 48, 48))
+    net.initialize()
+    net.hybridize()
+    net(data).wait_to_read()
+    assert net.weight.data().tensor.storage.derived is None
+    net.weight.data()[:] *= -2
+    agrees_with_eager(net, data)
 
 
 def step(net, data):

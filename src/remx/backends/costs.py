@@ -53,6 +53,16 @@ def recomputed_bytes(kept: int, flops: int) -> int:
     return flops // 256 if kept > 8 * _last_level() else 0
 
 
+def is_worth_repacking(plain: int, packed: int) -> bool:
+    """Whether a weight's packed form is so large that a call would rather make it than have it kept."""
+    return packed > max(4 * plain, _last_level())
+
+
+def repacked_bytes(flops: int) -> int:
+    """How much a call may pack in about a fortieth of its time."""
+    return flops // 384
+
+
 def chunk_bytes() -> int:
     """How much of a product's left operand stays in the second-level cache, beside a panel."""
     return target().l2 // 4

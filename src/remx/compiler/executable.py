@@ -24,7 +24,7 @@ from remx.core.quiet import quietly
 from remx.core.sizes.guarded import Guarded, GuardedByKey, formula, trace_of
 from remx.core.sizes.symbols import is_symbolic
 from remx.core.sizes.trace import Sizes, Trace
-from remx.core.tensor import Tensor
+from remx.core.tensor import Tensor, is_large_weight
 from remx.core.types import Shape
 from remx.graph.evaluate import Evaluator, Kernel, owned, owned_results
 from remx.graph.ir import Graph, Node, Value
@@ -119,6 +119,9 @@ class Planned:
             self._parts = formula(trace, (*parts[1:], [value.type for value in graph.outputs]))
             graph = parts.graph
         origin = None if eager else Origin(source, graph)
+        self._large = {
+            i for i in weights if not eager and is_large_weight(graph.inputs[i].type.nbytes)
+        }
         self.plans = ByLayout(graph.inputs, _plan, fuse(graph, weights), origin, parts is None)
 
     def run(
@@ -135,6 +138,19 @@ class Planned:
                 raise
         return self._unfolded.find(sizes).run(tensors, extra, None, sizes)
 
+    def _plan_and_arrays(
+        self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray], sizes: Sizes
+    ) -> tuple[Plan, list[np.ndarray]]:
+        """Large weights that the plan only packs stay UNREAD, so that they need no other form."""
+        if not self._large or observers:
+            arrays = [*map(Tensor.read, tensors), *extra]
+            return self.plans.find(arrays, sizes), arrays
+        arrays = [x.peek() if i in self._large else x.read() for i, x in enumerate(tensors)]
+        plan = self.plans.find(arrays := [*arrays, *extra], sizes)
+        for position in self._large.intersection(plan.input_positions):
+            arrays[position] = tensors[position].read()
+        return plan, arrays
+
     def _run(
         self,
         tensors: Sequence[Tensor],
@@ -144,8 +160,7 @@ class Planned:
     ) -> list[np.ndarray]:
         snapshot = None if same is None else same.snapshot(tensors)
         if same is None or snapshot is None:
-            arrays = [*map(Tensor.read, tensors), *extra]
-            plan = self.plans.find(arrays, sizes)
+            plan, arrays = self._plan_and_arrays(tensors, extra, sizes)
             derived = plan.prepare(tensors, arrays)
         else:
             given = {position: tensors[position].read() for position in same.arguments}

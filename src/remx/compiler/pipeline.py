@@ -14,6 +14,7 @@ from remx.compiler.passes.weights import Recipe, hoist
 from remx.compiler.plan.plan import Plan
 from remx.compiler.plan.steps import KEPT, Buffer, Input, Output, Place
 from remx.compiler.schedule.arena import borrow_kept, place_kept, plan_arena
+from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.guarded import guard_range, trace_of
@@ -75,7 +76,9 @@ def make_plan(
     for value, recipe in zip(graph.inputs[len(inputs) :], recipes, strict=True):
         buffer = Buffer(value.type.nbytes, recipe)
         places.append(Place(buffer, 0, value.type, row_major(value.type.shape)))
-    scheduler = Scheduler([place.layout for place in places], _has_convolutions(graph))
+    scheduler = Scheduler(
+        [place.layout for place in places], _has_convolutions(graph), Repacking(graph)
+    )
     hints = {
         value: strides or row_major(value.type.shape)
         for value, strides in zip(graph.outputs, results)

@@ -7,7 +7,7 @@ from remx.core.sizes.symbols import typical
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import checked
 from remx.ops.primitives.elementwise import Elementwise
-from remx.ops.primitives.flops import flops_of
+from remx.ops.primitives.flops import typical_flops
 
 _LONGEST_CHAIN = 8
 _LONGEST_RECIPE = 12
@@ -106,12 +106,7 @@ def _recipe(
 def _recipes(forward: Graph, result_count: int, fuses: Callable[[Node], bool]) -> _Recipes:
     """For as many kept values as there is time for. None is made from another of them."""
     sizes = {value: typical(value.type.nbytes) for value in forward.outputs[result_count:]}
-    total = sum(sizes.values())
-    flops = sum(
-        flops_of(n.op, *[[typical(v.type.shape) for v in side] for side in (n.inputs, n.outputs)])
-        for n in forward.nodes
-        if n.op.heavy
-    )
+    total, flops = sum(sizes.values()), typical_flops(forward)
     left, kept, recipes = costs.recomputed_bytes(total, flops), {*forward.inputs, *sizes}, {}
     for value in (node.outputs[0] for node in forward.nodes if left):
         # A value far below the mean size is not worth a step of its own.

@@ -21,6 +21,7 @@ from remx.core.memory import address_of, allocate, empty
 from remx.core.observers import observed, observers
 from remx.core.quiet import quietly
 from remx.core.sizes.guarded import at_sizes, formula
+from remx.core.sizes.symbols import typical
 from remx.core.sizes.trace import Trace
 from remx.core.tensor import Tensor, stamp_of
 from remx.graph.evaluate import compute
@@ -55,7 +56,9 @@ class Plan:
         used = dict.fromkeys(place.buffer.region for step in steps for place in step.reads)
         inputs = [region for region in used if isinstance(region, Input)]
         self.input_positions = [region.position for region in inputs]
-        self._derived = [region for region in used if isinstance(region, Derived)]
+        derived = [region for region in used if isinstance(region, Derived)]
+        # A weight is held twice while it is packed, so the largest go before the others have grown.
+        self._derived = sorted(derived, key=lambda region: -typical(region.place.type.nbytes))
         self._sources = sorted({position for d in self._derived for position in d.sources})
         regions = [None, ARENA, KEPT, *map(Output, range(len(outputs))), *inputs, *self._derived]
         self._region_numbers = {region: number for number, region in enumerate(regions)}

@@ -9,6 +9,7 @@ from remx.compiler.passes.weights import Recipe
 from remx.compiler.plan.derived import Derived
 from remx.compiler.plan.steps import Buffer, Input, Place, Step
 from remx.compiler.schedule.concatenation import part_places, reserve_places
+from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.views import hints_through_views, may_leave_gaps, viewed
 from remx.compiler.schedule.zeros import zero_share
 from remx.core.layout import (
@@ -61,10 +62,13 @@ def _circumstances(place: Place) -> tuple[Any, ...]:
 
 
 class Scheduler:
-    def __init__(self, input_strides: Sequence[Strides], prefers_channels_last: bool) -> None:
+    def __init__(
+        self, input_strides: Sequence[Strides], prefers_channels_last: bool, repacking: Repacking
+    ) -> None:
         self.steps: list[Step] = []
         self._input_strides = input_strides
         self._prefers_channels_last = prefers_channels_last
+        self._repacking = repacking
         self._node_name = ""
         self._answers: Memo[Any] = Memo()
 
@@ -242,10 +246,10 @@ class Scheduler:
         """The value in a layout, converted at most once however many steps want it so."""
         if place.layout == layout:
             return self.real(place)
-        if _is_weight(place):
-            return self._derived(place, layout)
         key = hashable((place[1:], layout))
         if key not in place.buffer.conversions:
+            if _is_weight(place) and not self._repacking.takes(place.type, layout):
+                return self._derived(place, layout)
             result = new_place(place.type, layout)
             result.buffer.reads_left += 1  # later steps may ask for it again
             if isinstance(layout, tuple):

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from remx.core.sizes.symbols import typical
 from remx.core.types import Shape
+from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.primitives.convolution import Conv, ConvTranspose, WeightGradient
 from remx.ops.primitives.fused import product_of
@@ -24,3 +26,11 @@ def flops_of(op: Op, inputs: Sequence[Shape], outputs: Sequence[Shape]) -> int:
     if isinstance(op, Recur | RecurGradient):
         return 2 * math.prod(outputs[0][:2]) * math.prod(inputs[op.input_names().index("weight")])
     return 0
+
+
+def typical_flops(graph: Graph) -> int:
+    return sum(
+        flops_of(n.op, *[[typical(v.type.shape) for v in side] for side in (n.inputs, n.outputs)])
+        for n in graph.nodes
+        if n.op.heavy
+    )
