@@ -45,8 +45,15 @@ def test_an_idle_block_serves_a_somewhat_smaller_array(monkeypatch):
     monkeypatch.setattr(memory, "_pool", memory._Pool())
     address = memory.allocate(8 << 20).ctypes.data
     assert memory.allocate(3 << 20).ctypes.data != address
-    assert memory.allocate(6 << 20, exact=True).ctypes.data != address
     assert memory.allocate(7 << 20).ctypes.data == address
+
+
+def test_a_packed_weight_takes_a_block_that_fits_and_frees_one_that_does_not(monkeypatch):
+    monkeypatch.setattr(memory, "_pool", pool := memory._Pool())
+    address = memory.allocate(8 << 20).ctypes.data
+    assert memory.allocate((8 << 20) + 4096, exact=True).ctypes.data == address
+    assert memory.allocate(6 << 20, exact=True).nbytes == 6 << 20
+    assert pool.idle.weight == 0
 
 
 def test_the_pool_holds_little_more_than_was_ever_in_use(monkeypatch):

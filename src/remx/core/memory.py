@@ -89,12 +89,15 @@ class _Pool:
                         return _Lease(latest, self.returned)
             self._shelve_returned()
             block = self._idle_block(size)
-            if block is None and size >= _SLOW_TO_TOUCH and not exact:
-                roomier = sorted([own for own in self.addresses if size < own <= 2 * size])
+            if block is None and size >= _SLOW_TO_TOUCH:
+                most = size + size // 8 if exact else 2 * size
+                roomier = sorted([own for own in self.addresses if size < own <= most])
                 block = next(filter(None, map(self._idle_block, roomier)), None)
             if block is None:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
+                if exact:  # it will stay, and takes the place of what it is made from
+                    self.idle.shrink_to(self.idle.weight - size)
                 block = _Block(size)
             self.in_use += block.size
             self.peak = max(self.peak, self.in_use)
@@ -149,8 +152,10 @@ def _allocate(nbytes: int, exact: bool) -> np.ndarray:
     if not SMALLEST_POOLED <= nbytes <= _IDLE_LIMIT:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
-    step = 1 if exact else 1 << (nbytes.bit_length() - 5)  # sixteen sizes to each doubling
-    return np.asarray(_pool.take(-(-nbytes // step) * step, exact))
+    if not exact:
+        nbytes += -nbytes % (1 << (nbytes.bit_length() - 5))  # sixteen sizes to each doubling
+        nbytes += nbytes >> 6  # so that a weight's block can later hold another one packed
+    return np.asarray(_pool.take(nbytes, exact))
 
 
 def empty(shape: Shape, dtype: DType, strides: Strides | None = None) -> np.ndarray:

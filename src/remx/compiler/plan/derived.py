@@ -12,7 +12,7 @@ from remx.compiler.plan.steps import Input, Place
 from remx.core.cache import LRU
 from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
-from remx.core.memory import allocate, empty, release_idle
+from remx.core.memory import allocate, empty
 from remx.core.settings import settings
 from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
 from remx.core.types import TensorType
@@ -67,7 +67,6 @@ class Derived:
             return self._constant
         stamps = [stamp_of(tensors[position]) for position in self.sources]
         storage = tensors[self.sources[0]].storage
-        is_first = storage.derived is None
         if storage.derived is None:
             storage.derived = LRU(_FORMS_OF_ONE_WEIGHT * _SHARES)
         found = storage.derived.get(self.key)
@@ -81,8 +80,6 @@ class Derived:
             share = -(-_SHARES * self.place.type.size // max(tensors[self.sources[0]].type.size, 1))
             found = Prepared(memory, stamps)
             storage.derived.put(self.key, found, min(max(share, 1), _SHARES))
-            if is_only_packed and is_first:
-                release_idle()  # what loading the network has left would never be used again
         return found
 
     def _pack_exactly(self, unpack: Conversion, weight: np.ndarray) -> np.ndarray:

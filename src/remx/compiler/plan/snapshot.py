@@ -33,13 +33,17 @@ class Snapshot:
 
     def operands_of(self, plan: Plan, tensors: Sequence[Tensor]) -> tuple[DerivedData, list[Any]]:
         """With the weights that it reads as they are. Large ones that it only packs stay UNREAD."""
-        if self._is_first:
+        is_first, self._is_first = self._is_first, False
+        if is_first:
             selection.trim_memory()
-        weights, self._is_first = self._arrays.copy(), False
+        weights = self._arrays.copy()
         for position in plan.input_positions:
             if weights[position] is UNREAD:
                 weights[position] = tensors[position].read()
-        return plan.prepare(tensors, weights), weights
+        derived = plan.prepare(tensors, weights)
+        if is_first:
+            release_idle()
+        return derived, weights
 
     def findings(self, owner: Any) -> LRU[Any]:
         """A cache that ends with the snapshot, or with its owner."""
