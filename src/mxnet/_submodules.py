@@ -12,9 +12,9 @@ NUMPY_MODULES = {
 }
 
 
-def numpy_module(parent: str, name: str) -> Any:
-    """`F.np` or `F.npx`, which programs that do not use them never load."""
-    return importlib.import_module(f"{parent}.{NUMPY_MODULES[name]}")
+def submodule(parent: str, name: str) -> Any:
+    """One that programs which do not use it never load, such as `F.contrib` or `F.np`."""
+    return importlib.import_module(f"{parent}.{NUMPY_MODULES.get(name, name)}")
 
 
 def public_names(module: ModuleType) -> list[str]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mxnet._recurrent.packing import Packing
 from mxnet.initializer.base import InitDesc, Initializer, create, register
 from mxnet.ndarray import NDArray
 
@@ -24,6 +23,8 @@ class FusedRNN(Initializer):
         bidirectional: bool = False,
         forget_bias: float = 1.0,
     ) -> None:
+        from mxnet._recurrent.packing import Packing  # few programs need the cells
+
         self._init = None if init is None else create(init)
         self._packing = Packing(mode, num_hidden, num_layers, bidirectional)
         self._forget_bias = forget_bias

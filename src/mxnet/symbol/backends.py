@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from mxnet.symbol.nodes import Output, copied
 from mxnet.symbol.translation import from_graph, to_graph
 from remx.core.errors import MXNetError
-from remx.transforms.absorbing import absorb_conversions
-from remx.transforms.grouping import group_layers
 
 BACKENDS = ("MKLDNN", "MKLDNN_QUANTIZE", "default")
 
@@ -25,6 +23,10 @@ def check_environment() -> None:
 
 
 def for_backend(heads: Sequence[Output], backend: str) -> Sequence[Output]:
+    # Few programs need their operators.
+    from remx.transforms.absorbing import absorb_conversions
+    from remx.transforms.grouping import group_layers
+
     check_backend(backend)
     if backend == "default":
         return copied(heads)

@@ -16,6 +16,7 @@ from mxnet.context import Context, current_context
 from mxnet.ndarray import NDArray
 from mxnet.symbol import attributes, composition, inference, serialization
 from mxnet.symbol.arithmetic import Arithmetic, Spelling
+from mxnet.symbol.backends import for_backend
 from mxnet.symbol.base import SymbolBase
 from mxnet.symbol.creation import new_operator
 from mxnet.symbol.execution.binding import Sharing, bind, simple_bind
@@ -209,8 +210,6 @@ class Symbol(SymbolMethods, Arithmetic, SymbolBase):
 
         Quantization works on those. In float32 they gain nothing: every graph is fused when bound.
         """
-        from mxnet.symbol.backends import for_backend  # few programs need its operators
-
         return self._like(for_backend(self._heads, backend))
 
     def optimize_for(
