@@ -11,6 +11,7 @@ from remx.backends.threads import thread_count
 from remx.compiler.passes.loops import CanLoop
 from remx.compiler.passes.tidying import share_common
 from remx.core.dtypes import float32
+from remx.core.sizes.guarded import RANGE
 from remx.core.sizes.symbols import hashable, matches, typical
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import checked
@@ -123,8 +124,10 @@ def _up_to_products(graph: Graph, scorings: list[Node]) -> _Region | None:
 
 def _is_attention(region: _Region, can_loop: CanLoop, fewest_keys: int) -> bool:
     rows, (queries, keys) = region.rows, region.scorings[0].outputs[0].type.shape[-2:]
-    # Guards, so that short sequences at first do not leave long ones to store their scores.
-    if queries < costs.fewest_queries() or keys < fewest_keys:
+    # Guards, so that short sequences at first do not leave long ones to store their scores. After
+    # long ones, short ones would take many calls to repay a plan of their own.
+    fewest = costs.fewest_queries()
+    if queries < (fewest // RANGE if typical(queries) >= fewest else fewest) or keys < fewest_keys:
         return False
     others = [value.type for node in region.nodes for value in node.inputs if value not in rows]
     return (

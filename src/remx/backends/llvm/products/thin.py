@@ -22,7 +22,7 @@ from remx.backends.llvm.products.tiles import span, tile_cycles, tile_shape
 from remx.backends.target import target
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, dense_strides, is_gapless
-from remx.core.sizes.symbols import computed, may_be_ragged, typical
+from remx.core.sizes.symbols import computed, is_symbolic, may_be_ragged, typical
 
 # The depth of a part. It is summed in slices or in lanes, so no run of additions is this long.
 _PART = 2 * LONGEST_SUM
@@ -175,7 +175,8 @@ def product(op: Any, inputs: Sequence[Slot], output: Slot, method: Method) -> Ke
     itemsize = inputs[0].type.dtype.itemsize
     height, width, steps = computed(_blocks, method.dots, itemsize, *sizes)
     ragged = may_be_ragged(depth, WIDTH) if method.dots else may_be_ragged(columns, method.columns)
-    form = _Form(method, len(batch), ragged, not method.dots and steps < depth, parts > 1)
+    sliced = not method.dots and (is_symbolic(depth) or steps < depth)
+    form = _Form(method, len(batch), ragged, sliced, parts > 1)
     pitch = ceil_div(columns, method.columns) * method.columns if form.parted else width
     arguments = Arguments(
         epilogue=epilogue.arguments,
