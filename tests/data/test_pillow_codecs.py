@@ -35,6 +35,7 @@ FILES = {
 def use_pillow(monkeypatch):
     def use():
         monkeypatch.setattr(codecs, "imagecodecs", pillow_codecs)
+        monkeypatch.setattr(codecs, "_decode_jpeg", pillow_codecs.jpeg8_decode)
 
     return use
 

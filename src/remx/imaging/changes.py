@@ -132,8 +132,9 @@ class Changes:
         )
 
     def results(self) -> Iterable[Picture]:
-        for number, image in enumerate(self._images):
-            picture = image if isinstance(image, Picture) else Picture(image)
+        images = self._images
+        pictures = map(Picture, images) if isinstance(images, Thumbnails) else images
+        for number, picture in enumerate(pictures):
             for step in self._steps:
                 picture = step.one(picture, number)
             yield picture

@@ -52,6 +52,9 @@ _TURNS = {
     8: (True, -1, 1),
 }
 
+# Before 2026.11, `jpeg_decode` hands damaged files to a second decoder, which writes to them.
+_decode_jpeg = imagecodecs.jpeg8_decode
+
 # libpng says this of every interlaced file, which it then decodes rightly.
 logging.getLogger("imagecodecs").addFilter(lambda x: "Interlace handling" not in x.getMessage())
 
@@ -135,13 +138,12 @@ class _Jpeg:
 
     def read(self, data: bytes, memory: np.ndarray, start: int) -> np.ndarray:
         pixels: np.ndarray = np.ndarray(self._shape, uint8, memory, start)
-        # Not `jpeg_decode`, which before 2026.11 gives damaged files to a decoder that writes to them.
         try:
-            imagecodecs.jpeg8_decode(data, outcolorspace=self._space, out=pixels)
+            _decode_jpeg(data, outcolorspace=self._space, out=pixels)
         except imagecodecs.JpegError:
             # Large data sets have a few damaged files, and OpenCV gives what there is.
             data = headers.jpeg_until_damage(data, self.header_length)
-            imagecodecs.jpeg8_decode(data, outcolorspace=self._space, out=pixels)
+            _decode_jpeg(data, outcolorspace=self._space, out=pixels)
         if data.rfind(JPEG_END) < self.header_length:
             warnings.warn("a JPEG file ends early; any part that it lacks is blank", stacklevel=4)
         return _from_inks(pixels) if self._shape[2] == 4 else pixels
