@@ -59,6 +59,8 @@ class Plan:
         derived = [region for region in used if isinstance(region, Derived)]
         # A weight is held twice while it is packed, so the largest go before the others have grown.
         self._derived = sorted(derived, key=lambda region: -typical(region.place.type.nbytes))
+        # A packed weight can then take the memory that the one before it has left.
+        self._derived.sort(key=lambda derived: -typical(derived.place.type.size))
         self._sources = sorted({position for d in self._derived for position in d.sources})
         regions = [None, ARENA, KEPT, *map(Output, range(len(outputs))), *inputs, *self._derived]
         self._region_numbers = {region: number for number, region in enumerate(regions)}
