@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from remx.core import memory
-from remx.core.cache import LRU
+from remx.core.cache import LRU, SelectiveLRU
 from remx.core.errors import MXNetError
 from remx.core.layout import channels_last, reshaped_strides, strides_of
 from remx.core.settings import Settings
@@ -24,6 +24,18 @@ def test_the_cache_drops_what_was_used_least_recently():
     assert cache.put("huge", "returned", 11) == "returned"
     assert cache.weight <= 10
     assert len(pickle.loads(pickle.dumps(cache))) == 0
+
+
+def test_a_selective_cache_keeps_what_recurs_and_what_is_dear():
+    cache = SelectiveLRU(10_000)
+    for key, weight in enumerate((1, 1, 1, 5)):
+        cache.put(key, str(key), weight)
+    assert cache.get(0) == "0"
+    for key in range(100, 5000):
+        cache.put(key, "once")
+    cache.put(1, "again")
+    assert [cache.get(key) for key in range(4)] == ["0", "again", None, "3"]
+    assert len(cache) == 3
 
 
 @pytest.mark.parametrize("nbytes", [0, 1, 1000, 1 << 15, 1_000_001])

@@ -13,6 +13,8 @@ V = TypeVar("V")
 # Not a WeakSet, whose callback is Python and would swallow a Ctrl-C that it met.
 _caches: "set[weakref.ref[LRU[Any]]]" = set()
 _lock = threading.RLock()
+_MOST_ON_TRIAL = 512
+_HASHES = 1 << 17
 
 
 class LRU(Generic[V]):
@@ -35,7 +37,10 @@ class LRU(Generic[V]):
                 self._entries.move_to_end(key)
             return value
         except KeyError:
-            return None
+            return self._missed(key)
+
+    def _missed(self, key: Hashable) -> V | None:
+        return None
 
     def put(self, key: Hashable, value: V, weight: int = 1) -> V:
         with _lock:
@@ -73,6 +78,32 @@ class LRU(Generic[V]):
     def __reduce__(self) -> tuple[Any, ...]:
         # Entries hold native handles, so a copy of their owner starts empty.
         return LRU, (self.capacity,)
+
+
+class SelectiveLRU(LRU[V]):
+    """Keeps a cheap entry only briefly until it is wanted again, so that a stream of keys that
+    never recur takes no more and more memory. An entry is cheap up to the weight `cheap`.
+    """
+
+    def __init__(self, capacity: int, cheap: int = 1) -> None:
+        super().__init__(capacity)
+        self._cheap = cheap
+        self._on_trial: LRU[tuple[V, int]] = LRU(_MOST_ON_TRIAL)
+        # By hash. A key that is mistaken for another is only kept sooner.
+        self._was_put = bytearray(_HASHES)
+
+    def _missed(self, key: Hashable) -> V | None:
+        entry = self._on_trial.pop(key)
+        return None if entry is None else super().put(key, *entry)
+
+    def put(self, key: Hashable, value: V, weight: int = 1) -> V:
+        slot = hash(key) % _HASHES
+        if weight > self._cheap or self._was_put[slot]:
+            self._on_trial.pop(key)
+            return super().put(key, value, weight)
+        self._was_put[slot] = True
+        self._on_trial.put(key, (value, weight))
+        return value
 
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, get_origin
 
-from remx.core.cache import LRU
+from remx.core.cache import LRU, SelectiveLRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetError, located
 from remx.core.layout import Strides, reshaped_strides
@@ -52,7 +52,7 @@ class _Schema(NamedTuple):
 
 _DEFAULT_MODE = Mode()
 # In place of an operator: the names of attributes that only their spelling tells apart from others.
-_parsed: LRU["Op | list[str]"] = LRU(4096)
+_parsed: LRU["Op | list[str]"] = SelectiveLRU(4096)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, eq_default=False)
@@ -150,7 +150,8 @@ class Op:
         if "_schema" not in vars(cls):
             declared: dict[str, Any] = {}
             for base in reversed(cls.__mro__):
-                declared.update(inspect.get_annotations(base, eval_str=False))
+                if base is not Op:  # which declares only traits
+                    declared.update(inspect.get_annotations(base, eval_str=False))
             attributes = {
                 name: Attribute(annotation, getattr(cls, name, REQUIRED), *parser_for(annotation))
                 for name, annotation in declared.items()
