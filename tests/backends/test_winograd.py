@@ -42,6 +42,17 @@ def test_an_element_of_a_line_depends_only_on_its_own_terms(plans, taps):
     assert "llvm:convolution:winograd4" in kernel_names(plans)
 
 
+@pytest.mark.parametrize(("size", "side", "pad"), [(4, 4, 1), (2, 5, 2)])
+def test_a_strided_element_depends_only_on_its_own_terms(plans, monkeypatch, size, side, pad):
+    monkeypatch.setattr("remx.backends.llvm.products.winograd.best_size", lambda *_: size)
+    shapes = (2, 19, 15, 12), (35, 19, side, side), (2, 35, 7 + side % 2, 6)
+    for name, *arrays in hard_cases(np.random.default_rng(0), shapes):
+        check_convolution(*arrays, name, pad=pad, stride=2)
+    names = kernel_names(plans)
+    assert names.count(f"llvm:convolution:winograd{size} by phases") >= 2
+    assert f"llvm:convolution:winograd{size} weight gradient by phases" in names
+
+
 def test_a_deconvolution_keeps_a_marker_in_its_window(plans):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal((2, 32, 18, 18), "f4"), rng.standard_normal((32, 48, 3, 3), "f4")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from remx.backends import costs
-from remx.backends.interface import DeclinedError, Kernel, Slot
+from remx.backends.interface import LONGEST_SUM, DeclinedError, Kernel, Slot
 from remx.backends.llvm.language.values import WIDTH
 from remx.backends.llvm.products import (
     depthwise,
@@ -29,6 +29,7 @@ from remx.backends.llvm.products.epilogue import Epilogue
 from remx.backends.llvm.products.gaps import closing_gaps
 from remx.backends.llvm.products.gemm import gemm
 from remx.backends.llvm.products.packing import Panels, offsets_of
+from remx.backends.llvm.products.phases import Phases, phases_of
 from remx.backends.llvm.products.regions import axes_of
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border, window_rows
 from remx.backends.llvm.products.stacking import planes_to_stack
@@ -50,6 +51,8 @@ _LARGE_TABLE = 1 << 21
 _LARGEST_STACK = 1 << 26
 # With more zeros than this share, skipping them is worth more than skipping the padding.
 _MOSTLY_ZEROS = 0.7
+# The share of a strided weight gradient's time that is not spent on the guard's doubts.
+_UNDOUBTED = 0.85
 
 
 def _check_offsets(*slots: Slot) -> None:
@@ -137,6 +140,24 @@ def _winograd_size(
     return winograd.best_size(result, windows, channels, is_weight, share / per_word, speed)
 
 
+def _phased_size(
+    windows: Windows, phases: Phases | None, data: Slot, filters: int, is_weight: bool, share: float
+) -> int:
+    """The same, for strided windows."""
+    if not settings.winograd or phases is None or data.type.dtype != float32:
+        return 0
+    own, (batch, channels, filters) = typical(
+        (phases.windows(windows), (*data.type.shape[:2], filters))
+    )
+    channels *= phases.stacked
+    stacked = batch * channels * math.prod(own.sizes)
+    if channels > LONGEST_SUM or stacked > _LARGEST_STACK:
+        return 0
+    share *= math.prod(phases.kernel) / (phases.number * math.prod(phases.sides))
+    share -= costs.TRANSFORM_COST / max(filters, 16) / math.prod(phases.sides)
+    return winograd.best_size((batch, filters, *own.counts), own, channels, is_weight, share)
+
+
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     _check_offsets(*inputs[:2])
     product, epilogue = product_of(op), Epilogue(op, inputs, outputs[0], axis=1)
@@ -173,6 +194,10 @@ def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequenc
         if size := _winograd_size(windows, data, result[1], weight.is_weight, share):
             kernel = winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
             return _for_finite_weights(kernel) if flipped and planes_to_stack(windows) else kernel
+    if product.groups == 1 and (phases := phases_of(windows, flipped)):
+        share = costs.skipping_cost(1 - data.zero_share) if may_skip else _real_share(windows)
+        if size := _phased_size(windows, phases, data, result[1], weight.is_weight, share):
+            return winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
     is_matrix = is_dense and max(windows.kernel) == 1 and typical(result[1]) >= WIDTH
     if not is_narrow and not is_matrix and (not skips_most or _has_large_table(windows)):
         problem = regional.Problem(product.windows, product.groups, flipped, data, result[1])
@@ -231,6 +256,9 @@ def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
         return depthwise.weight_gradient(op.windows, maps, data, weight)
     is_square = op.groups == 1 and winograd.fits_squares(op.windows)
     size = _winograd_size(op.windows, data, weight[0], is_weight=False) if is_square else 0
+    if op.groups == 1 and len(weight) == 4 and min(weight[2:]) > 1:
+        phases = phases_of(op.windows, transposed=False)
+        size = size or _phased_size(op.windows, phases, data, weight[0], False, _UNDOUBTED)
     if _skips_maps(op, maps, weight, 0.6 if size else 1):
         return pooled_gradient.weight_gradient(op.windows, maps, data, weight)
     if size:

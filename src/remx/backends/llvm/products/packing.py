@@ -14,6 +14,7 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
+from remx.backends.llvm.products.phases import Phases
 from remx.backends.llvm.products.winograd_codes import CodeTransforms
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import (
@@ -35,8 +36,8 @@ def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     return offsets.reshape(-1).astype(np.int32)
 
 
-def _points(winograd: int, line: int) -> int:
-    return winograd and (winograd + line - 1 if line else (winograd + 2) ** 2)
+def _points(winograd: int, sides: Shape) -> int:
+    return winograd and math.prod(winograd + side - 1 for side in sides if side > 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Panels:
     Axes before the two named ones count matrices, and those after them are taps. For Winograd
     with outputs of `winograd` pixels a side, the taps are those of the transformed filter and
     then the plain ones, and the channels' scales follow; a volume's planes count as depth.
-    In integers there are only the transformed taps.
+    In integers there are only the transformed taps. Phases count as depth, or if transposed as
+    matrices.
     A step of depth is a word, which may hold several numbers. If the arithmetic shifts, or zeros
     may be skipped, the sums for data of zeros follow, negated, as [matrix][panel][columns].
     """
@@ -59,6 +61,7 @@ class Panels:
     winograd: int = 0
     arithmetic: Arithmetic = FLOAT32
     for_skipping: bool = False
+    phases: Phases | None = None
 
     takes_any_strides: ClassVar[bool] = True
 
@@ -67,19 +70,25 @@ class Panels:
         return slice(min(self.column_axis, self.depth_axis))
 
     @property
-    def _line(self) -> int:
-        """How many taps Winograd's filter has, if they lie along one axis."""
+    def _sides(self) -> Shape:
+        """Of Winograd's filter."""
+        if self.phases:
+            return self.phases.sides
         taps = self.winograd and math.prod(self.shape[2:])
-        return taps if taps in LINE_TAPS else 0
+        return (1, taps) if taps in LINE_TAPS else (3, 3)
+
+    @property
+    def _is_square(self) -> bool:
+        return self.winograd > 0 and self._sides[0] > 1
 
     @property
     def _tap_axes(self) -> slice:
-        is_square = self.winograd and not self._line
-        return slice(-2 if is_square else max(self.column_axis, self.depth_axis) + 1, None)
+        first = max(self.column_axis, self.depth_axis) + 1
+        return slice(-2 if self._is_square else first, None)
 
     @property
     def _planes(self) -> int:
-        return math.prod(self.shape[2:-2]) if self.winograd and not self._line else 1
+        return math.prod(self.shape[2:-2]) if self._is_square else 1
 
     @property
     def _has_zero_sums(self) -> bool:
@@ -90,22 +99,29 @@ class Panels:
         return ceil_div(self.shape[self.column_axis], self.columns)
 
     @property
+    def _phased(self) -> tuple[int, int]:
+        """How many panels there are for all the phases, and their depth."""
+        apart, stacked = (self.phases.apart, self.phases.stacked) if self.phases else (1, 1)
+        return apart * self.count, stacked * self.shape[self.depth_axis] * self._planes
+
+    @property
     def nbytes(self) -> int:
-        taps = _points(self.winograd, self._line)
-        taps += 0 if taps and self.arithmetic == INT16 else math.prod(self.shape[self._tap_axes])
-        panels = math.prod(self.shape[self._matrix_axes]) * self.count
-        words = ceil_div(self.shape[self.depth_axis] * self._planes, self.arithmetic.per_word)
+        (count, depth), taps = self._phased, _points(self.winograd, self._sides)
+        if not taps or self.arithmetic != INT16:
+            taps += math.prod(self._sides if taps else self.shape[self._tap_axes])
+        panels = math.prod(self.shape[self._matrix_axes]) * count
+        words = ceil_div(depth, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
         size = panels * (taps * words + self._has_zero_sums) * self.columns + scales
         return self.arithmetic.dtype.itemsize * size
 
     def is_exact(self, type_: TensorType) -> bool:
-        return type_.dtype == np.float32 and self.arithmetic == FLOAT32
+        return type_.dtype == np.float32 and self.arithmetic == FLOAT32 and not self.phases
 
     def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
         batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
         depth = self.shape[self.depth_axis] * self._planes
-        packed_taps = _points(self.winograd, self._line) + taps
+        packed_taps = _points(self.winograd, self._sides) + taps
         shape = math.prod(batch), self.count, packed_taps, depth, self.columns
         panels: np.ndarray = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
         columns = np.moveaxis(target, self.column_axis, 0)
@@ -140,6 +156,7 @@ class Panels:
             across=across,
             down=down,
             planes=planes,
+            phases=self.phases and (self.phases.taps(), self.phases.apart, self.phases.stacked),
             factors=factors,
             is_scaled=int(factors.size > 0),
             vectors=self.columns // WIDTH,
@@ -147,12 +164,13 @@ class Panels:
             streams=int(self.winograd > 0 and self.nbytes > costs.streamed_bytes()),
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.winograd, self._line, self.arithmetic
+        form = reading, self.winograd, self._sides, self.arithmetic
         staging = threads * len(taps) * WIDTH * self.columns
-        notes = ScalesWriter.scratch_size(arguments.depth, self.count * self.columns)
+        notes = ScalesWriter.scratch_size(self._phased[1], self._phased[0] * self.columns)
+        key = "pack", form, planes is None, self.phases is None
         return jit.kernel(
             f"pack:{reading}",
-            jit.compiled(("pack", form, planes is None), lambda: _Packer(arguments, *form).write()),
+            jit.compiled(key, lambda: _Packer(arguments, *form).write()),
             [strides],
             [self],
             threads,
@@ -169,11 +187,11 @@ class _Packer(Writer):
         arguments: Arguments,
         reading: str,
         winograd: int,
-        line: int,
+        sides: Shape,
         arithmetic: Arithmetic,
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
-        self.line = line
+        self.sides = sides
         # Down a panel of narrow vectors, each row would give only one cache line.
         self.goes_across = reading == "adjacent" and WIDTH < 16
         k = Builder([arithmetic.dtype] * 2, arguments)
@@ -182,11 +200,13 @@ class _Packer(Writer):
         self.words = ceil_div(self.depth, arithmetic.per_word)
         self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
         notes = k.scratch + k.threads * self.taps * WIDTH * self.columns
-        self.scales = ScalesWriter(k, notes, self.depth, self.panels * self.vectors)
+        self.phase_taps, self.apart, self.stacked = self.phases or (None, 1, 1)
+        self.all_panels, self.all_depth = self.panels * self.apart, self.depth * self.stacked
+        self.scales = ScalesWriter(k, notes, self.all_depth, self.all_panels * self.vectors)
 
     def write(self) -> Builder:
         k, columns = self.k, self.columns
-        points, is_guarded = _points(self.winograd, self.line), self.arithmetic != INT16
+        points, is_guarded = _points(self.winograd, self.sides), self.arithmetic != INT16
         packed_taps = self.taps + points if is_guarded or not points else points
         order = -1 if self.goes_across else 1
         dims = [self.matrices, *(self.panels, ceil_div(self.depth, WIDTH))[::order]]
@@ -211,15 +231,16 @@ class _Packer(Writer):
             word = first // self.arithmetic.per_word
             target = k.operands[1] + (number * packed_taps * self.words + word) * columns
             if self.winograd and is_guarded:
-                self._write_transformed(panel, first, steps, target)
+                self._write_transformed(panel, first, steps)
             elif self.winograd:
                 self._write_transformed_codes(steps, target)
             else:
                 self._write_plain(steps, target)
         if self.winograd and is_guarded:
             k.fence()
-            end = k.operands[1] + self.panels * packed_taps * self.depth * columns
-            self.scales.write(end, self.taps * self.width)
+            self.scales.write(
+                self._transformed(self.all_panels), self.taps * self.width // self.stacked
+            )
         else:
             with k.when(self.has_zero_sums > 0):
                 self._write_zero_sums()
@@ -325,17 +346,35 @@ class _Packer(Writer):
                 cell = target + (point * self.words + word) * columns + vector * WIDTH
                 cell.store(self.arithmetic.word(numbers))
 
-    def _write_transformed(self, panel: Int, first: Int, steps: Int, target: Pointer) -> None:
-        k, columns = self.k, self.columns
-        for step in k.range(0, steps):
-            for lane in k.range(0, columns, WIDTH):
-                cells = self.staged + step * self.taps * columns + lane
-                square = load_square(cells, self.line or 3, columns, self.line > 0)
-                results = both_ways(transforms_for(self.winograd, self.line or 3).filter, square)
-                vector = (panel * columns + lane) // WIDTH
-                self.scales.note(vector, first + step, list(itertools.chain(*square)))
+    def _transformed(self, panel: Int) -> Pointer:
+        taps = _points(self.winograd, self.sides) + math.prod(self.sides)
+        return self.k.operands[1] + panel * taps * self.all_depth * self.columns
+
+    def _write_transformed(self, panel: Int, first: Int, steps: Int) -> None:
+        k, columns, side = self.k, self.columns, self.sides[1]
+        for apart, stacked in k.cells([(0, self.apart), (0, self.stacked)]):
+            own = apart * self.panels + panel
+            for step, vector in k.cells([(0, steps), (0, self.vectors)]):
+                cells = self.staged + step * self.taps * columns + vector * WIDTH
+                taps, noted = self._filter(cells, apart + stacked)
+                square = [taps[start : start + side] for start in range(0, len(taps), side)]
+                results = both_ways(transforms_for(self.winograd, side).filter, square)
+                channel = stacked * self.depth + first + step
+                self.scales.note(own * self.vectors + vector, channel, noted)
                 for streams in k.either(self.streams > 0):
-                    cell, spacing = target + step * columns + lane, self.depth * columns
-                    for weights in itertools.chain(*results, *square):
+                    cell = self._transformed(own) + channel * columns + vector * WIDTH
+                    for weights in itertools.chain(*results, taps):
                         (cell.stream if streams else cell.store)(weights)
-                        cell += spacing
+                        cell += self.all_depth * columns
+
+    def _filter(self, cells: Pointer, phase: Int) -> tuple[list[Vector], list[Vector]]:
+        """Its taps, and those that the guard notes. A missing one is zero, so a stacked channel that
+        lacks one supports no window. A transposed phase's windows are taken as shorter instead."""
+        count = math.prod(self.sides)
+        if self.phase_taps is None:
+            taps = [(cells + tap * self.columns).load() for tap in range(count)]
+            return taps, taps
+        numbers = [(self.phase_taps + phase * count + i).load_int32() for i in range(count)]
+        loaded = [(cells + (n < 0).choose(numbers[0], n) * self.columns).load() for n in numbers]
+        taps = [(n < 0).choose(0, x) for n, x in zip(numbers, loaded)]
+        return taps, [(self.apart > 1).choose(*pair) for pair in zip(loaded, taps)]

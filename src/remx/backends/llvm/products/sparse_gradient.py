@@ -1,10 +1,11 @@
-"""Sums a 3x3 weight gradient of stride 1 directly, and skips the data's zeros.
+"""Sums a 2x2 or 3x3 weight gradient of stride 1 directly, and skips the data's zeros.
 
 After a relu most of the data is zero, so this keeps pace with Winograd's method. The image is cut
 into patches. A slice of a few patches is staged twice on one grid of cells: its data channel by
 channel, and the maps around it for a block of filters, which then stay in the first-level cache.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -31,19 +32,21 @@ from remx.core.types import Shape
 _CELLS, _LONGEST_SIDE, _WORD = 256, 14, 64
 
 
-def block_columns(tile: TileShape) -> int:
-    """How many filters have their nine sums in registers at once. It divides a panel."""
-    fitting = [n for n in (3, 2, 1) if tile.vectors % n == 0 and 9 * n < target().registers]
+def block_columns(tile: TileShape, taps: int) -> int:
+    """How many filters have all their sums in registers at once. It divides a panel."""
+    fitting = [
+        n for n in (4, 3, 2, 1) if tile.vectors % n == 0 and taps**2 * n < target().registers
+    ]
     return fitting[0] * WIDTH
 
 
 class Patches:
     """The sizes that a SparseWriter reads, and how many numbers of scratch memory it needs."""
 
-    def __init__(self, data: Shape, filters: int, block: int, threads: int) -> None:
+    def __init__(self, data: Shape, filters: int, taps: int, block: int, threads: int) -> None:
         counts = [ceil_div(size, _LONGEST_SIDE) for size in data[2:]]
         sides = list(map(ceil_div, data[2:], counts))
-        per_slice = _CELLS // math.prod(side + 2 for side in sides)
+        per_slice = _CELLS // math.prod(side + taps - 1 for side in sides)
         # Large sums are worth keeping in cache for several slices.
         slices = min(max(data[1] * filters >> 14, 1), 8)
         staging = _CELLS * (2 + block + slices * ceil_div(data[1], WIDTH) * WIDTH)
@@ -73,7 +76,9 @@ class SparseWriter(Writer):
         super().__init__(k, k.arguments.patches)
         self.sums, self.channels, self.block = sums, channels, block
         self.maps, self.data = images
-        self.pitch, self.spaced = self.width + 2, ceil_div(channels, WIDTH) * WIDTH
+        self.margin = self.data.side - self.data.size
+        self.taps = list(itertools.product(range(self.margin + 1), repeat=2))
+        self.pitch, self.spaced = self.width + self.margin, ceil_div(channels, WIDTH) * WIDTH
         # One word for all threads: whether any has met NaN or infinity.
         self.spoiled = start
         # Each cell's address, [cell][filter of one block], [slice][channel][cell]
@@ -92,9 +97,11 @@ class SparseWriter(Writer):
 
     def _totals(self, part: Int, column: Int, channel: Int) -> list[Pointer]:
         width = self.sums.columns
-        start = self.sums.at(part, column // width, channel * 9) + column % width
+        start = self.sums.at(part, column // width, channel * len(self.taps)) + column % width
         return [
-            start + tap * width + lane for tap in range(9) for lane in range(0, self.block, WIDTH)
+            start + tap * width + lane
+            for tap in range(len(self.taps))
+            for lane in range(0, self.block, WIDTH)
         ]
 
     def _wanted(self, wanted: Pointer, column: Int) -> Iterator[Int]:
@@ -138,7 +145,7 @@ class SparseWriter(Writer):
             image, down, across = unravel(patch, self.grid)
             top, left = down * self.height + self.data.top, across * self.width + self.data.left
             for y in self.k.range(0, self.height + margin):
-                line = ((patch - patches[0]) * (self.height + 2) + y) * self.pitch
+                line = ((patch - patches[0]) * (self.height + self.margin) + y) * self.pitch
                 for x in self.k.range(0, self.width + margin):
                     yield line + x, image, top + y, left + x
 
@@ -159,8 +166,8 @@ class SparseWriter(Writer):
                 zeros.value += sum(rows[1:], rows[0]) * 0
 
     def _stage_maps(self, patches: tuple[Int, Int], column: Int, zeros: Any) -> None:
-        for cell, image, y, x in self._cells(patches, 2):
-            maps = self._load_maps(self.maps.pixel(image, y - 2, x - 2), column)
+        for cell, image, y, x in self._cells(patches, self.margin):
+            maps = self._load_maps(self.maps.pixel(image, y - self.margin, x - self.margin), column)
             for number, vector in enumerate(maps):
                 (self.staged_maps + cell * self.block + number * WIDTH).store(vector)
             zeros.value += sum(maps[1:], maps[0]) * 0
@@ -175,16 +182,13 @@ class SparseWriter(Writer):
             cell.prefetch()
         for first in k.range(0, _CELLS, _WORD):
             masks = [(values + first + i).load() != 0 for i in range(0, _WORD, WIDTH)]
-            lines = [
-                self.staged_maps + (first + (2 - i) * self.pitch) * self.block for i in range(3)
+            corners = [
+                self.staged_maps + (first + i * self.pitch + j) * self.block
+                for i, j in reversed(self.taps)
             ]
             for bit in set_bits(k, lane_bits(masks)):
                 value, lanes = (values + first + bit).broadcast(), range(0, self.block, WIDTH)
-                taps = [
-                    line + bit * self.block + (2 - j) * self.block
-                    for line in lines
-                    for j in range(3)
-                ]
+                taps = [corner + bit * self.block for corner in corners]
                 for total, maps in zip(totals, (tap + lane for tap in taps for lane in lanes)):
                     total.value = value.multiply_add(maps.load(), total.value)
         for cell, total in zip(cells, totals):
@@ -209,8 +213,8 @@ class SparseWriter(Writer):
                     ):
                         maps = self._load_maps(self.maps.pixel(image, y, x), column)
                         is_term = self.maps.locate(image, y, x)[0]
-                        for tap in range(9):
-                            pixel = self.data.pixel(image, y + tap // 3, x + tap % 3)
+                        for tap, (down, across) in enumerate(self.taps):
+                            pixel = self.data.pixel(image, y + down, x + across)
                             value = is_term.choose((pixel + channel).broadcast(), 0)
                             for total, vector in zip(totals[tap * len(maps) :], maps):
                                 total.value = value.multiply_add(vector, total.value)

@@ -1,15 +1,18 @@
-"""Makes a convolution over a volume into one over planes, for Winograd's kernels.
+"""Makes a convolution over a volume, or a strided one, into a plain one for Winograd's kernels.
 
 The planes that a window spans are first stacked, as channels of [channel][plane of the window].
+The phases of a stride are stacked with their padding, as channels of [phase][channel].
 """
 
 import math
+from typing import Any
 
 from remx.backends.interface import Slot
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, ceil_div
-from remx.backends.llvm.language.values import WIDTH, interleaved
+from remx.backends.llvm.language.builder import Builder, ceil_div, ravel
+from remx.backends.llvm.language.values import WIDTH, Pointer, interleaved
 from remx.backends.llvm.products.matrices import matrix_layout
+from remx.backends.llvm.products.phases import Phases
 from remx.ops.primitives.windows import Windows
 
 
@@ -22,36 +25,76 @@ def planes_to_stack(windows: Windows) -> int:
 
 
 class Stack:
-    """The `shape` and the pixel `stride` of what the kernel reads, and its `size` in scratch."""
+    """The `windows`, `shape` and pixel `stride` of what the kernel reads, and its `size` in scratch."""
 
-    def __init__(self, windows: Windows, data: Slot, flipped: bool) -> None:
+    def __init__(self, windows: Windows, data: Slot, flipped: bool, phases: Phases | None) -> None:
         self.layout, self.stride = matrix_layout(data, 1)
-        self.planes, self.shape = planes_to_stack(windows), data.type.shape[:2] + windows.sizes
-        self.size, self.arguments = 0, None
-        if not self.planes:
+        self.windows = phases.windows(windows) if phases else windows
+        self.planes, self.shape = planes_to_stack(windows), data.type.shape[:2] + self.windows.sizes
+        self.size, self.arguments = 0, Arguments(planes=None, phases=None)
+        if self.planes:
+            self.arguments.planes = self._of_planes(windows, flipped)
+        elif phases and not flipped:
+            self.arguments.phases = self._of_phases(windows, phases)
+        else:
             return
+        self.size = ceil_div(math.prod(self.shape), 4 * WIDTH) * 4 * WIDTH
+        self.arguments.size, self.stride = self.size, self.shape[1]
+
+    def _of_phases(self, windows: Windows, phases: Phases) -> Arguments:
+        batch, channels, *sides = self.shape
+        self.shape = batch, channels * phases.number, *sides
+        return Arguments(
+            dims=(batch, *sides),
+            sizes=(1, *windows.sizes)[-2:],
+            before=(0, *windows.before)[-2:],
+            steps=phases.strides,
+            channels=channels,
+            stride=self.stride,
+        )
+
+    def _of_planes(self, windows: Windows, flipped: bool) -> Arguments:
         batch, channels, _, *sides = self.shape
         _, count, _, stride, dilation, before = (values[0] for values in windows)
         self.shape = batch, channels * self.planes, count, *sides
-        self.size = ceil_div(math.prod(self.shape), 4 * WIDTH) * 4 * WIDTH
         last = dilation * (self.planes - 1)
-        self.arguments = Arguments(
+        return Arguments(
             dims=(batch, count, math.prod(sides)),
             depth=windows.sizes[0],
             channels=channels,
             stride=self.stride,
             window_step=stride,
             shifts=[(last - n if flipped else n) - before for n in range(0, last + 1, dilation)],
-            size=self.size,
         )
-        self.stride = self.shape[1]
 
 
 def stack_operand(k: Builder, position: int) -> None:
-    """If there are planes to stack, they take the start of the scratch and the operand's place."""
-    if k.arguments.stack is None:
+    """If there is a stack, it takes the start of the scratch and the operand's place."""
+    stack = k.arguments.stack
+    if stack.planes is not None:
+        _stack_planes(k, k.operands[position], k.read(stack.planes))
+    elif stack.phases is not None:
+        _stack_phases(k, k.operands[position], k.read(stack.phases))
+    else:
         return
-    given = k.read(k.arguments.stack)
+    k.barrier()
+    k.operands[position], k.scratch = k.scratch, k.scratch + k.read(stack).size
+
+
+def _stack_phases(k: Builder, data: Pointer, given: Any) -> None:
+    for image, *place in k.positions(given.dims, *k.share(math.prod(given.dims))):
+        for phase in k.cells([(0, step) for step in given.steps]):
+            y, x = (i * s + p - b for i, s, p, b in zip(place, given.steps, phase, given.before))
+            inside = ((y >= 0) & (y < given.sizes[0])) & ((x >= 0) & (x < given.sizes[1]))
+            source = data + ravel([image, y, x], [0, *given.sizes]) * given.stride
+            number = ravel([image, *place, *phase], [*given.dims, *given.steps])
+            for is_inside in k.either(inside):
+                for channel, mask in k.vectors(0, given.channels, ragged=True):
+                    vector = (source + channel).load(mask) if is_inside else k.vector(0)
+                    (k.scratch + number * given.channels + channel).store(vector, mask)
+
+
+def _stack_planes(k: Builder, data: Pointer, given: Any) -> None:
     (_, count, pixels), planes = given.dims, len(given.shifts)
     for image, window, pixel in k.positions(given.dims, *k.share(math.prod(given.dims))):
         target = k.scratch + ((image * count + window) * pixels + pixel) * given.channels * planes
@@ -60,9 +103,7 @@ def stack_operand(k: Builder, position: int) -> None:
             for plane in (window * given.window_step + shift for shift in given.shifts):
                 source = ((image * given.depth + plane) * pixels + pixel) * given.stride + channel
                 mask = k.first_lanes(((plane >= 0) & (plane < given.depth)).choose(left, 0))
-                vectors.append((k.operands[position] + source).load(mask))
+                vectors.append((data + source).load(mask))
             for number, vector in enumerate(interleaved(vectors)):
                 mask = k.first_lanes(left * planes - number * WIDTH)
                 (target + channel * planes + number * WIDTH).store(vector, mask)
-    k.barrier()
-    k.operands[position], k.scratch = k.scratch, k.scratch + given.size

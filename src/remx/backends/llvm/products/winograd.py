@@ -1,4 +1,6 @@
-"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 3, 5 or 7, at stride 1.
+"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 3, 5 or 7.
+
+A strided filter is first split into its phases.
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
@@ -19,6 +21,7 @@ from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, 
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
+from remx.backends.llvm.products.phases import Phases, phases_of
 from remx.backends.llvm.products.squares import (
     Squares,
     is_line,
@@ -45,7 +48,7 @@ from remx.backends.llvm.products.winograd_transforms import (
     transforms_for,
 )
 from remx.core.dtypes import is_floating
-from remx.core.sizes.symbols import computed, typical
+from remx.core.sizes.symbols import computed, table, typical
 from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
@@ -110,13 +113,8 @@ def best_size(
         tile = tile_shape(rows, filters)
         return max(1, threads / (ceil_div(rows, tile.rows) * ceil_div(filters, tile.columns)))
 
-    times = {
-        0: pairs
-        * windows.kernel[-1] ** rank
-        * (max(pixels, read) + packing)
-        * direct
-        * idling(pixels)
-    }
+    taps = math.prod(windows.kernel[-2:])
+    times = {0: pairs * taps * (max(pixels, read) + packing) * direct * idling(pixels)}
     for size in (4,) if rank == 1 else (2, 4):
         points, tiles = _points(windows, size), math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
@@ -141,6 +139,8 @@ class _Form(NamedTuple):
     # Along each axis.
     taps: int
     arithmetic: Arithmetic
+    # Whether they are transposed, and whether ragged.
+    phases: tuple[bool, bool] | None
 
 
 def convolve(
@@ -152,8 +152,14 @@ def convolve(
     flipped: bool,
     epilogue: Epilogue,
 ) -> Kernel:
-    windows = as_lines(windows) or windows
-    stack, result = Stack(windows, data, flipped), result[:2] + windows.counts
+    """If `flipped`, windows of stride 1 are the reversed ones."""
+    phases = phases_of(windows, flipped)
+    stack = Stack(as_lines(windows) or windows, data, flipped, phases)
+    apart, places, sheets = 1, None, None
+    if phases and flipped:
+        apart, places = phases.apart, table(Phases.places, phases, windows.before)
+        sheets = Squares.arguments((*result[:2], *(1, *result[2:])[-2:]), 0, (0, 0), phases.strides)
+    windows, result = stack.windows, result[:2] + stack.windows.counts
     dilations, channels = windows.dilations, stack.shape[1]
     points = _points(windows, size)
     filters, grid = result[1], tile_grid(result, windows, size)
@@ -161,15 +167,15 @@ def convolve(
     tile = tile_shape(tiles, filters)
     arithmetic = FLOAT32 if is_floating(data.type.dtype) else INT16
     words = channels // arithmetic.per_word
-    weights = Panels(
-        weight.type.shape, int(flipped), 1 - flipped, tile.columns, flipped, size, arithmetic
-    )
-    block = costs.winograd_block_tiles(weights.nbytes)
+    axes, flips = (int(flipped), 1 - flipped), flipped and not phases
+    weights = Panels(weight.type.shape, *axes, tile.columns, flips, size, arithmetic, phases=phases)
+    block, teams = costs.winograd_block_tiles(weights.nbytes // apart), math.gcd(threads, apart)
+    threads //= teams
     by_rows, preparing = typical(tiles) >= threads * block // 2, costs.TRANSFORM_COST / tile.columns
     row_parts, panel_parts = thread_grid(
         threads, tiles, weights.count, by_rows, tile.rows, preparing
     )
-    threads = row_parts * panel_parts
+    threads = teams * row_parts * panel_parts
     own = ceil_div(tiles, row_parts)
     blocks = computed(max, 1, round(own / block))
     row_tiles = ceil_div(ceil_div(own, tile.rows), blocks)
@@ -184,6 +190,7 @@ def convolve(
         is_line(windows),
         windows.kernel[-1],
         arithmetic,
+        phases and (flipped, phases.is_ragged),
     )
     spaced = ceil_div(words, WIDTH) * WIDTH
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
@@ -192,7 +199,7 @@ def convolve(
         epilogue=epilogue.arguments,
         stack=stack.arguments,
         squares=Squares.arguments(stack.shape, stack.stride, windows.before, dilations),
-        results=Squares.arguments(result, 0, (0, 0), dilations),
+        results=sheets or Squares.arguments(result, 0, (0, 0), dilations),
         grid=grid,
         channels=channels,
         spaced=spaced,
@@ -205,10 +212,11 @@ def convolve(
         product_plane=planes[1],
         staging=staging,
         flipped=int(flipped),
+        phases=phases and (phases.taps(), phases.stacked, apart, places),
     )
     key = "winograd", form, stack.planes, epilogue.form
     return jit.kernel(
-        f"convolution:winograd{size}",
+        f"convolution:winograd{size}" + " by phases" * bool(phases),
         jit.compiled(key, lambda: _Writer(form, epilogue, arguments).write()),
         [stack.layout, weights, *epilogue.layouts],
         [epilogue.output_layout],
@@ -237,6 +245,11 @@ class _Writer(Writer):
         )
         super().__init__(k, k.arguments)
         self.words = self.channels // form.arithmetic.per_word
+        self.phase_taps, self.stacked, self.apart, self.places = self.phases or (None, 1, 1, None)
+        is_transposed, self.is_ragged = form.phases or (False, False)
+        self.sure_taps = form.taps - (is_transposed and self.is_ragged)
+        # A transposed phase, and its sheet of each result.
+        self.phase = self.sheet = k.integer(0)
         # [point][tile][channel] and [point][tile][filter of one panel]
         self.data = k.scratch + k.thread * self.staging
         self.products = self.data + self.points * self.data_plane
@@ -245,11 +258,13 @@ class _Writer(Writer):
 
     def write(self) -> Builder:
         k, rows = self.k, self.form.tile.rows
-        parts, tiles = (
-            [self.row_parts, self.panel_parts],
-            self.grid[0] * self.grid[1] * self.grid[2],
-        )
-        for row_part, panel_part in k.positions(parts, *k.share(parts[0] * parts[1])):
+        parts, tiles = [self.row_parts, self.panel_parts], math.prod(self.grid)
+        parts = parts if self.places is None else [self.apart, *parts]
+        for *phase, row_part, panel_part in k.positions(parts, *k.share(math.prod(parts))):
+            if phase:
+                self.phase = phase[0]
+                place = (self.places.load_word(3 * self.phase + i, Int) for i in range(3))
+                self.sheet, self.squares.top, self.squares.left = place
             panels = part_of(self.panels, panel_part, self.panel_parts)
             start, stop = part_of(tiles, row_part, self.row_parts)
             for block in k.range(0, self.blocks):
@@ -266,14 +281,15 @@ class _Writer(Writer):
         return k
 
     def _weights(self, panel: Int, tap: Any) -> Pointer:
-        taps = panel * (self.points + self.taps) + tap
+        taps = (self.phase * self.panels + panel) * (self.points + self.taps) + tap
         return self.k.operands[1] + taps * self.words * self.form.tile.columns
 
     def _transform_data(self, first: Int, last: Int) -> Int:
         """Gives the number of tiles that the guard accepts."""
         k, size, ragged = self.k, self.form.size, self.form.ragged_channels
-        even, scales = k.variable(k.integer(0)), self._weights(self.panels, 0)
         load = load_pairs if self.is_exact else load_channels
+        even = k.variable(k.integer(0))
+        scales = self._weights((self.apart - self.phase) * self.panels, 0)
         for number in k.range(first, last):
             image, down, across = self.squares.tile(number, self.grid)
             pixels, place = self.squares.pixels(image, down, across), even.value
@@ -283,14 +299,20 @@ class _Writer(Writer):
                 vectors = transformed(k, load(pixels, word, mask), self.transforms.data)
                 for point, vector in enumerate(vectors):
                     (target + point * self.data_plane).store(vector)
-            height, width = self.results.sides(image)
+            height, width = self.results.sides(self._sheet(image))
             wanted = height - down * self.results.rows, width - across * size
             accepted = Flag.of(k, True)
             if not self.is_exact:
-                accepted = is_even(k, pixels, scales, self.channels, ragged, wanted, size)
+                accepted = is_even(
+                    k, pixels, scales, self.channels, ragged, wanted, size, self.sure_taps
+                )
             self.numbers.store_word(accepted.choose(place, last - 1 - number + place), number)
             even.value = place + accepted
         return even.value
+
+    def _sheet(self, image: Int) -> Int:
+        """Of the results."""
+        return image * self.apart + self.sheet
 
     def _listed(self, place: Int) -> Sequence[Int]:
         return self.squares.tile(self.numbers.load_word(place, Int), self.grid)
@@ -326,7 +348,7 @@ class _Writer(Writer):
         point asks for its share of the pixels that the next transforms will read and write."""
         k, size, width = self.k, self.form.size, self.form.tile.columns
         image, down, across = self._listed(k.integer(0))
-        result = self.results.locate(image, down, (across + 1) * size)[1]
+        result = self.results.locate(self._sheet(image), down, (across + 1) * size)[1]
         pixel = self.squares.locate(image, down, across * size + self.side)[1] + count * size
         columns = [panel * width + lane for lane in range(0, width, LINE_FLOATS)]
         unread = panel.equals(panels[0]).choose(self.channels, 0)
@@ -349,7 +371,7 @@ class _Writer(Writer):
             yield lane, left + lane, k.first_lanes(self.filters - left - lane) if ragged else None
 
     def _finish(self, image: Int, y: Int, x: Int, cell: tuple[Int, Mask | None, Vector]) -> None:
-        inside, row = self.results.locate(image, y, x)
+        inside, row = self.results.locate(self._sheet(image), y, x)
         with self.k.when(inside):
             self.finisher.finish(row, [cell])
 
@@ -384,6 +406,17 @@ class _Writer(Writer):
                         cell = column, mask, (self.products + i * shape.columns + lane).load()
                         self._finish(image, top + i // size, left + i % size, cell)
 
+    def _channels_with(self, tap: Int) -> Iterator[tuple[Any, Int]]:
+        """The runs of channels whose phases have this tap."""
+        if not self.is_ragged:
+            yield 0, self.channels
+            return
+        count = self.channels // self.stacked
+        for phase in self.k.range(0, self.stacked):
+            number = (self.phase_taps + (self.phase + phase) * self.taps + tap).load_int32()
+            with self.k.when(number >= 0):
+                yield phase * count, count
+
     def _sum_windows(self, panel: Int, image: Int, outputs: Sequence[tuple[Int, Int]]) -> None:
         """Leaves the outputs' sums at the start of the products."""
         k, shape = self.k, self.form.tile
@@ -394,7 +427,10 @@ class _Writer(Writer):
                 Tile(k, len(cells), shape.vectors),
                 self._weights(panel, self.points + tap),
             )
-            tile.accumulate([self.squares.pixel(image, *c) for c in cells], weights, self.channels)
+            pixels = [self.squares.pixel(image, *cell) for cell in cells]
+            for first, count in self._channels_with(tap):
+                starts = [pixel + first for pixel in pixels]
+                tile.accumulate(starts, weights + first * shape.columns, count)
             for row, cell in enumerate(cells):
                 # A transposed convolution has no padding, so an infinite weight makes no NaN there.
                 is_term = self.squares.locate(image, *cell)[0] | self.flipped.equals(0)

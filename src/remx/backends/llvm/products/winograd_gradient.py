@@ -18,6 +18,7 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.values import WIDTH, Int
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
+from remx.backends.llvm.products.phases import Phases, phases_of
 from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
 from remx.backends.llvm.products.squares import (
     Squares,
@@ -29,7 +30,7 @@ from remx.backends.llvm.products.squares import (
 from remx.backends.llvm.products.stacking import Stack, stack_operand
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, thread_grid
 from remx.backends.llvm.products.winograd_gradient_guard import GuardWriter, Samples
-from remx.backends.llvm.products.winograd_transforms import Transforms, both_ways, load_square
+from remx.backends.llvm.products.winograd_transforms import both_ways, load_square, transforms_for
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
@@ -42,15 +43,19 @@ _SLICE_TILES = 33
 
 class _Form(NamedTuple):
     size: int
+    # Along each axis.
+    taps: int
     tile: TileShape
     dtypes: tuple[DType, ...]
     dilated: bool
 
 
 def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: Windows) -> Kernel:
-    stack = Stack(windows, data, flipped=False)
-    filters, channels, points = weight[0], stack.shape[1], (size + 2) ** 2
-    dilations = windows.dilations
+    phases = phases_of(windows, transposed=False)
+    stack = Stack(windows, data, False, phases)
+    windows, filters, channels = stack.windows, weight[0], stack.shape[1]
+    dilations, taps = windows.dilations, windows.kernel[-1]
+    points = (size + taps - 1) ** 2
     batch, _, *sizes = sheets(maps.type.shape, dilations)
     grid = tile_grid(maps.type.shape, windows, size)
     tile, tiles, spaced = gradient_tile(filters), math.prod(grid), ceil_div(channels, WIDTH) * WIDTH
@@ -60,12 +65,14 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     )
     # Direct sums add to the totals about four times as often as the slices do.
     parts = parts_for(4 * ceil_div(tiles, _SLICE_TILES), parts)
-    sums = Sums(parts, filters, tile.columns, spaced * 9, np.arange(channels * 9))
+    sums = Sums(parts, filters, tile.columns, spaced * taps**2, _rows(channels, phases))
     slice_tiles = _slice_tiles(points, typical(sums.size // parts))
     staging = points * (slice_tiles * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
     pixels, columns = batch * math.prod(sizes), sums.panels * tile.columns
-    patches = Patches(sheets(stack.shape, dilations), filters, block_columns(tile), threads)
-    samples = Samples(size, pixels, spaced, columns, parts * panel_parts, threads)
+    patches = Patches(
+        sheets(stack.shape, dilations), filters, taps, block_columns(tile, taps), threads
+    )
+    samples = Samples(size, taps, pixels, spaced, columns, parts * panel_parts, threads)
     maps_layout, maps_stride = matrix_layout(maps, 1)
     arguments = Arguments(
         sums=sums.arguments(),
@@ -81,18 +88,29 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
         patches=patches.arguments,
         samples=samples.arguments,
     )
-    form = _Form(size, tile, (maps.type.dtype, data.type.dtype, float32), max(dilations[-2:]) > 1)
+    form = _Form(
+        size, taps, tile, (maps.type.dtype, data.type.dtype, float32), max(dilations[-2:]) > 1
+    )
+    key = "winograd gradient", form, stack.planes, phases is None
     return jit.kernel(
-        f"convolution:winograd{size} weight gradient",
-        jit.compiled(
-            ("winograd gradient", form, stack.planes), lambda: _Writer(form, arguments).write()
-        ),
+        f"convolution:winograd{size} weight gradient" + " by phases" * bool(phases),
+        jit.compiled(key, lambda: _Writer(form, arguments).write()),
         [maps_layout, stack.layout],
         [row_major(weight)],
         threads,
         arguments,
         scratch=4 * (stack.size + sums.size + threads * staging + patches.size + samples.size),
     )
+
+
+def _rows(channels: int, phases: Phases | None) -> np.ndarray:
+    """The row of the sums that holds each element of a filter."""
+    if phases is None:
+        return np.arange(channels * 9)
+    taps = phases.taps()
+    rows = np.arange(channels * taps.shape[1]).reshape(len(taps), -1, taps.shape[1])
+    order = np.argsort(taps, axis=None)[-math.prod(phases.kernel) :]
+    return rows.swapaxes(0, 1).reshape(-1, taps.size)[:, order].ravel()
 
 
 def _slice_tiles(points: int, sums: int) -> int:
@@ -107,10 +125,11 @@ class _Writer(Writer):
         self.form, k = form, Builder(form.dtypes, arguments)
         stack_operand(k, 1)
         size, columns = form.size, form.tile.columns
-        self.points, self.transforms = (size + 2) ** 2, Transforms(size)
+        self.side, self.transforms = size + form.taps - 1, transforms_for(size, form.taps)
+        self.points, self.taps = self.side**2, form.taps**2
         self.sums = SumsWriter(k, columns)
         self.map_squares = Squares(k, k.arguments.maps, k.operands[0], size, size)
-        self.data_squares = Squares(k, k.arguments.data, k.operands[1], size, size + 2)
+        self.data_squares = Squares(k, k.arguments.data, k.operands[1], size, self.side)
         super().__init__(k, k.arguments)
         # [point][channel of one group][filter], [point][tile][filter], [group][point][tile][channel]
         self.product_plane = WIDTH * columns + 16
@@ -119,7 +138,8 @@ class _Writer(Writer):
         self.data = self.maps + self.points * self.slice_tiles * columns
         end = self.sums.end + k.threads * self.staging
         images = self.map_squares, self.data_squares
-        sizes, block = (self.sheets, self.channels, self.panel_parts), block_columns(form.tile)
+        sizes = self.sheets, self.channels, self.panel_parts
+        block = block_columns(form.tile, form.taps)
         self.direct = SparseWriter(k, end, self.sums, images, self.channels, block)
         self.guard = GuardWriter(k, self.direct.end, self.sums, images, sizes, block)
 
@@ -159,8 +179,8 @@ class _Writer(Writer):
             for panel in k.range(*panels):
                 self._transform_maps(task, panel, first, last)
                 for channel in k.range(0, self.channels, WIDTH):
-                    self._multiply(channel, last - first, sums.at(part, panel, channel * 9))
-                    self._transform_back(sums.at(part, panel, channel * 9))
+                    self._multiply(channel, last - first, sums.at(part, panel, channel * self.taps))
+                    self._transform_back(sums.at(part, panel, channel * self.taps))
 
     def _transform_data(self, task: Int, first: Int, last: Int) -> None:
         k = self.k
@@ -199,10 +219,12 @@ class _Writer(Writer):
             data = self.data + (channel * self.points + point * WIDTH) * self.slice_tiles
             maps = self.maps + point * self.slice_tiles * shape.columns
             # The totals are needed next, and may have left the cache since the last slice.
-            for cell in range(0, ceil_div(9 * WIDTH * shape.columns, self.points), LINE_FLOATS):
-                (totals + point * (9 * WIDTH * shape.columns // self.points) + cell).prefetch(
-                    level=2
-                )
+            for cell in range(
+                0, ceil_div(self.taps * WIDTH * shape.columns, self.points), LINE_FLOATS
+            ):
+                (
+                    totals + point * (self.taps * WIDTH * shape.columns // self.points) + cell
+                ).prefetch(level=2)
             for row in k.range(0, WIDTH, shape.rows):
                 tile = Tile(k, *shape)
                 rows = [data + row + r for r in range(shape.rows)]
@@ -210,13 +232,13 @@ class _Writer(Writer):
                 tile.store(self.products + point * self.product_plane + row * shape.columns)
 
     def _transform_back(self, totals: Any) -> None:
-        k, width, side = self.k, self.form.tile.columns, self.form.size + 2
+        k, width = self.k, self.form.tile.columns
         for row in k.range(0, WIDTH):
             for lane in k.range(0, width, WIDTH):
                 start = self.products + row * width + lane
-                square = load_square(start, side, self.product_plane)
+                square = load_square(start, self.side, self.product_plane)
                 with k.contracting():
                     results = both_ways(self.transforms.filter_adjoint, square)
                 for tap, vector in enumerate(itertools.chain(*results)):
-                    total = totals + (row * 9 + tap) * width + lane
+                    total = totals + (row * self.taps + tap) * width + lane
                     total.store(total.load() + vector)

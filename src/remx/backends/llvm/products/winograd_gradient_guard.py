@@ -27,9 +27,9 @@ from remx.backends.llvm.products.partial_sums import SumsWriter
 from remx.backends.llvm.products.squares import Squares
 from remx.core.sizes.symbols import computed
 
-# For each side of a tile: the largest error, over the tolerance of 1e-4, for tiles whose products
-# of largest values have a root sum of squares of 1.
-_ERROR = {2: 0.01, 4: 0.15}
+# By the sides of a tile and of a filter: the largest error, over the tolerance of 1e-4, for tiles whose
+# products of largest values have a root sum of squares of 1.
+_ERROR = {(2, 3): 0.01, (4, 3): 0.15, (2, 2): 0.01, (4, 2): 0.07}
 # Above it, a transform could have overflowed.
 _HUGE = 2.0**50
 # How many pixels are sampled between two looks at the sums, and at least and at most in all.
@@ -39,13 +39,13 @@ _TYPICAL_SHARE = 0.25
 _WINDOW = 9 * WIDTH
 
 
-def _sampling(size: int, pixels: int) -> tuple[int, int, int]:
+def _sampling(size: int, taps: int, pixels: int) -> tuple[int, int, int]:
     count = min(pixels, max(_LEAST_SAMPLES, min(pixels // 4, _MOST_SAMPLES)))
     # Steps of the golden ratio spread any number of samples evenly, and repeat none.
     steps = itertools.count(round(pixels * (math.sqrt(5) - 1) / 2))
     step = next(step for step in steps if math.gcd(step, pixels) == 1)
     # A typical tile's largest value is about 0.7 of a channel's largest in the first samples.
-    most_crests = _TYPICAL_SHARE * count / (_ERROR[size] * 0.7**2 * math.sqrt(pixels) / size)
+    most_crests = _TYPICAL_SHARE * count / (_ERROR[size, taps] * 0.7**2 * math.sqrt(pixels) / size)
     return count, step, round(most_crests)
 
 
@@ -53,9 +53,16 @@ class Samples:
     """The sizes that a GuardWriter reads, and how many numbers of scratch memory it needs."""
 
     def __init__(
-        self, size: int, pixels: int, channels: int, columns: int, tasks: int, threads: int
+        self,
+        size: int,
+        taps: int,
+        pixels: int,
+        channels: int,
+        columns: int,
+        tasks: int,
+        threads: int,
     ) -> None:
-        count, step, most_crests = computed(_sampling, size, pixels)
+        count, step, most_crests = computed(_sampling, size, taps, pixels)
         room, powers = ceil_div(count, WIDTH) * WIDTH, 2 * (channels + columns)
         staging = room * (_WINDOW + 2) + WIDTH
         self.arguments = Arguments(
@@ -84,6 +91,7 @@ class GuardWriter(Writer):
         super().__init__(k, k.arguments.samples)
         self.start, self.sums, self.block = start, sums, block
         (self.maps, self.data), (self.batch, self.channels, self.panel_parts) = images, sizes
+        self.taps = self.data.side - self.data.size + 1
         self.tasks = sums.parts * self.panel_parts
         # For each sample, [tap][channel of one group] and the address of its maps.
         self.windows = start + self.tasks * self.powers + k.thread * self.staging
@@ -163,7 +171,7 @@ class GuardWriter(Writer):
                     staged.value, staged_group.value = 0, group
                     self.channel_sizes.store(self._sizes(group, of_maps=False))
                 for column in k.range(first, (first + self.block).min(self.sums.filters), WIDTH):
-                    errors = self._sizes(column, of_maps=True) * _ERROR[self.maps.size]
+                    errors = self._sizes(column, of_maps=True) * _ERROR[self.maps.size, self.taps]
                     for lane in k.range(0, lanes):
                         with k.when(self.doubts.load_word(doubts + lane, Int) < 1):
                             own = errors * (self.channel_sizes + lane).broadcast()
@@ -172,10 +180,12 @@ class GuardWriter(Writer):
 
     def _outweighs(self, errors: Vector, column: Int, group: Int, lane: Int, staged: Any) -> Flag:
         k, mask = self.k, self.k.first_lanes(self.sums.filters - column)
-        totals, done = [k.variable(k.vector(0)) for _ in range(9)], k.variable(k.integer(0))
-        width = self.sums.columns
+        totals = [k.variable(k.vector(0)) for _ in range(self.taps**2)]
+        width, done = self.sums.columns, k.variable(k.integer(0))
         for part in k.range(0, self.sums.parts):
-            cells = self.sums.at(part, column // width, (group + lane) * 9) + column % width
+            cells = (
+                self.sums.at(part, column // width, (group + lane) * len(totals)) + column % width
+            )
             for tap, total in enumerate(totals):
                 total.value += (cells + tap * width).load()
         # An element's terms are at least as large as itself, which settles most.
@@ -200,7 +210,7 @@ class GuardWriter(Writer):
 
     def _stage(self, number: Int, group: Int) -> None:
         (image, y, x), mask = self._sample(number), self.k.first_lanes(self.channels - group)
-        for tap in range(9):
-            value = (self.data.pixel(image, y + tap // 3, x + tap % 3) + group).load(mask)
+        for tap, (down, across) in enumerate(itertools.product(range(self.taps), repeat=2)):
+            value = (self.data.pixel(image, y + down, x + across) + group).load(mask)
             (self.windows + number * _WINDOW + tap * WIDTH).store(magnitude(value))
         self.offsets.store_word(number, self.maps.pixel(image, y, x))

@@ -96,9 +96,11 @@ def is_even(
     ragged: bool,
     wanted: tuple[Int, Int],
     size: int,
+    taps: int,
 ) -> Flag:
     """Whether a tile may be transformed. `wanted` says how many of its `size` rows and columns of
-    outputs lie within the result. NaN and infinity fail every comparison here."""
+    outputs lie within the result, and a window is sure to have `taps` along each axis. NaN and
+    infinity fail every comparison here."""
     supports = scales + ceil_div(channels, WIDTH) * WIDTH
     peak, everything, strips = k.variable(k.vector(0)), [], []
     for row in pixels:
@@ -110,9 +112,10 @@ def is_even(
             support = (supports + channel).load()
             for total, value in zip(sums, sizes):
                 total.value = value.multiply_add(support, total.value)
-        strips.append(_window_sums([total.value for total in sums], size))
-        everything += [strips[-1][0], strips[-1][-1]]
-    rows = zip(*(_window_sums(x, size) for x in zip(*strips))) if len(pixels) > 1 else strips
+        values = [total.value for total in sums]
+        strips.append(_window_sums(values, size, taps))
+        everything += [strips[-1][0], strips[-1][-1]] if 2 * taps >= len(row) else values
+    rows = zip(*(_window_sums(x, size, taps) for x in zip(*strips))) if len(pixels) > 1 else strips
     windows = list(itertools.chain(*rows))
     top, whole = largest_lane(peak.value), lane_sums([sum(everything[1:], everything[0])])
     least, enough = largest(top * _LEAST_PEAKS, whole * _LEAST_SHARE), top < _HUGE
@@ -124,8 +127,8 @@ def is_even(
     return every_lane(enough)
 
 
-def _window_sums(values: Sequence[Vector], count: int) -> list[Vector]:
-    sums, taps = [], len(values) - count + 1
+def _window_sums(values: Sequence[Vector], count: int, taps: int) -> list[Vector]:
+    sums = []
     for i in range(0, count, 2):
         shared = sum(values[i + 2 : i + taps], values[i + 1])
         sums += [values[i] + shared, shared + values[i + taps]]

@@ -1,7 +1,7 @@
 """The transforms of Winograd's F(m, r), along one axis, on anything that has arithmetic.
 
 They evaluate at 0, at pairs of opposite points, and at infinity. F(2, 3) has the pair 1 and -1, and
-F(4, 3) also 2 and -2.
+F(4, 3) also 2 and -2. Filters of two taps have points of their own.
 """
 
 from collections.abc import Callable, Sequence
@@ -94,6 +94,54 @@ class Transforms:
         )
 
 
+class ShortTransforms:
+    """F(2, 2) evaluates at 0, 1 and infinity, and F(4, 2) also at -1 and 2."""
+
+    def __init__(self, outputs: int) -> None:
+        self.small = outputs == 2
+
+    def data(self, d: Line) -> Line:
+        if self.small:
+            return d[0] - d[1], d[1], d[2] - d[1]
+        odd, near = d[3] - d[1], d[3] - d[2]
+        return (
+            (d[0] - d[2]) * 2 + odd,
+            near - d[1] * 2,
+            (d[1] - d[2]) * 2 + near,
+            odd,
+            d[4] - d[2] - odd * 2,
+        )
+
+    def filter(self, g: Line) -> Line:
+        total = g[0] + g[1]
+        if self.small:
+            return g[0], total, g[1]
+        return g[0] * 0.5, total * -0.5, (g[1] - g[0]) * (1 / 6), (total + g[1]) * (1 / 6), g[1]
+
+    def result(self, m: Line) -> Line:
+        if self.small:
+            return m[0] + m[1], m[1] + m[2]
+        total, difference = m[1] + m[2], m[1] - m[2]
+        return (
+            m[0] + total + m[3],
+            difference + m[3] * 2,
+            total + m[3] * 4,
+            difference + m[3] * 8 + m[4],
+        )
+
+    def result_adjoint(self, y: Line) -> Line:
+        if self.small:
+            return y[0], y[0] + y[1], y[1]
+        even, odd = y[0] + y[2], y[1] + y[3]
+        return y[0], even + odd, even - odd, y[0] + y[2] * 4 + (y[1] + y[3] * 4) * 2, y[3]
+
+    def filter_adjoint(self, u: Line) -> Line:
+        if self.small:
+            return u[0] + u[1], u[1] + u[2]
+        shared = u[3] * (1 / 6) - u[1] * 0.5
+        return shared + u[0] * 0.5 - u[2] * (1 / 6), shared + (u[2] + u[3]) * (1 / 6) + u[4]
+
+
 def _weighted(values: Line, weights: Any) -> Any:
     terms = [x if weight == 1 else x * float(weight) for x, weight in zip(values, weights)]
     return sum(reversed(terms[:-1]), terms[-1])
@@ -135,5 +183,7 @@ class LongTransforms:
         return y[0] + m[0], y[1], y[2], y[3] + m[-1]
 
 
-def transforms_for(outputs: int, taps: int) -> Transforms | LongTransforms:
-    return Transforms(outputs) if taps == 3 else LongTransforms(taps)
+def transforms_for(outputs: int, taps: int) -> Any:
+    if taps > 3:
+        return LongTransforms(taps)
+    return Transforms(outputs) if taps == 3 else ShortTransforms(outputs)
