@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import hashlib
+import heapq
 import threading
-from collections import deque
 from typing import Any
 
 import llvmlite
@@ -17,7 +17,8 @@ from remx.core import forking
 
 _MOST_THREADS = 8
 
-_queue: deque["Compilation"] = deque()
+# A heap with the longest first, so that the threads end together.
+_queue: list[tuple[int, int, "Compilation"]] = []
 # Each holds its lock while it works, and ends when the queue is empty.
 _helpers: list[tuple[threading.Thread, Any]] = []
 _this_thread = threading.local()
@@ -106,8 +107,11 @@ class Compilation:
         global _has_compiled
         self._text, _has_compiled = text, True
         self._result: bytes | Exception | None = None
-        _queue.append(self)
+        self._enqueue()
         _add_helper(min(threads_in_use(), _MOST_THREADS) - 1)
+
+    def _enqueue(self) -> None:
+        heapq.heappush(_queue, (-len(self._text), id(self), self))
 
     def run(self) -> None:
         try:
@@ -121,7 +125,7 @@ class Compilation:
         # All of them, or kernels would soon compete with the compiler for the cores.
         _finish_all()
         if self._result is None:
-            _queue.append(self)
+            self._enqueue()
             _finish_all()
         if not isinstance(self._result, bytes):
             error, self._result = self._result, None  # it may pass, as a lack of memory does
@@ -141,7 +145,7 @@ def _add_helper(most: int) -> None:
 
 def _run_next() -> bool:
     try:
-        compilation = _queue.popleft()
+        *_, compilation = heapq.heappop(_queue)
     except IndexError:
         return False
     compilation.run()
