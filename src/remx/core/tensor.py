@@ -12,9 +12,10 @@ import numpy as np
 
 from remx.core.cache import LRU
 from remx.core.memory import row_major_copy
-from remx.core.types import Shape, TensorType
+from remx.core.types import DENSE, Shape, TensorType
 
 _LARGE_WEIGHT_BYTES = 128 << 10
+_WORTH_THREADS = 1 << 20
 # Stands for a row-major buffer that was not asked for, since that might unpack it.
 UNREAD = np.empty(0, np.uint8)
 
@@ -129,6 +130,11 @@ _UNSHARED = _references(Storage(np.empty(1))), _references(Storage(np.empty(1)[:
 def is_large_weight(nbytes: int) -> bool:
     """Whether it is worth holding in one form only."""
     return nbytes >= _LARGE_WEIGHT_BYTES
+
+
+def is_worth_threads(type_: TensorType) -> bool:
+    """Whether a kernel moves it so much sooner than NumPy as to repay a call at a new shape."""
+    return type_.stype == DENSE and type_.nbytes >= _WORTH_THREADS
 
 
 def pack_away(

@@ -23,11 +23,12 @@ from remx.core.layout import (
 from remx.core.sizes.memo import Memo
 from remx.core.sizes.symbols import hashable, is_symbolic, symbols_in
 from remx.core.types import TensorType
-from remx.graph.builder import expansion
+from remx.graph.builder import GraphBuilder, expansion
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
 from remx.ops.primitives.basic import Constant, Identity, Transpose
 from remx.ops.primitives.fused import Subgraph, product_of
+from remx.ops.primitives.linear import Adjoint
 from remx.ops.primitives.matmul import MatMul, Product
 from remx.ops.tensor.joining import Concat
 
@@ -117,6 +118,10 @@ class Scheduler:
                 if source != target and source.type.size:
                     self.copy(source, target)
             return [reserved[node.outputs[0]]]
+        if isinstance(op, Adjoint) and op.op.strided and inputs[0].type.size:
+            layout = hints.get(node.outputs[0]) or self._natural(op, type_, inputs)
+            if op.op.shapes(type_.shape) == inputs[0].type.shape:
+                return [self._among_zeros(op.op, inputs[0], new_place(type_, layout))]
         targets = [reserved.get(value) for value in node.outputs]
         layouts = [x.layout if x else hints.get(v) for v, x in zip(node.outputs, targets)]
         zeros = zero_share(graph, node.inputs[0]) if isinstance(product_of(op), Product) else 0
@@ -179,6 +184,17 @@ class Scheduler:
         copy = new_place(type_, dense_strides(type_.shape, axis_order(view.layout)))
         self.copy(view, copy)
         return copy
+
+    def _among_zeros(self, crop: Op, part: Place, whole: Place) -> Place:
+        """The gradient of a crop: a copy to where that would read."""
+        shape, dtype, _ = whole.type
+        if hashable(part.type.shape) != hashable(shape):
+            F = GraphBuilder()
+            zero = Buffer(dtype.itemsize, Recipe(F.finish([F.constant(0, (), dtype)]), ()))
+            self.copy(Place(zero, 0, whole.type, (0,) * len(shape)), whole)
+        offset, strides = viewed(crop, shape, whole.layout, part.type.shape)  # type: ignore[misc]
+        self.copy(part, Place(whole.buffer, offset * dtype.itemsize, part.type, strides))
+        return whole
 
     def _inline(self, node: Node, inputs: Sequence[Place]) -> Sequence[Place]:
         op, types = node.op, [place.type for place in inputs]

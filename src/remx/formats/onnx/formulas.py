@@ -153,6 +153,8 @@ class OnnxMath:
         corrected = self.log(total) * (x / (total - 1))
         return self.where((total == 1) | (x == math.inf), x, corrected)
 
+    log1p_of_fraction = log1p
+
     def expm1(self, x: Term) -> Term:
         # Equal to exp(x) - 1, without the cancellation near zero.
         return self.tanh(x * 0.5) * (self.exp(x) + 1)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from remx.core.dtypes import working_dtype
+from remx.core.dtypes import float64, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Implied, Shape, Shapes, is_known
 from remx.graph.emitter import Emitter, Operand
@@ -101,27 +101,31 @@ class SoftmaxOutput(Labelled):
         totals = powers.sum(1, summing_dtype(powers.dtype, powers.shape[1]), keepdims=True)
         return powers / totals.astype(powers.dtype, copy=False)
 
+    def expand(self, F: Emitter, data: Operand, label: Operand) -> Operand:
+        sizes = self._sizes(data.shape)
+        return F.softmax(data.reshape(sizes[:2] if sizes[2] == 1 else sizes), axis=1)
+
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, label: Operand
     ) -> Operand:
         error = output - label if label.shape == data.shape else self._error(F, output, label)
-        error = error.reshape(data.shape).astype(data.dtype) * self.grad_scale
+        error = (error.astype(data.dtype) * self.grad_scale).reshape(data.shape)
         return grad.masked(error) if self.out_grad else error
 
     def _error(self, F: Emitter, output: Operand, label: Operand) -> Operand:
         rows, classes, positions = sizes = self._sizes(output.shape)
         if label.size != rows * positions:
             raise MXNetError(f"{self}: a label of shape {label.shape} needs preserve_shape=True")
-        target = F.one_hot(
-            label.reshape((rows, positions)),
-            depth=classes,
-            on_value=1 - self.smooth_alpha,
-            off_value=self.smooth_alpha / max(classes - 1, 1),
-            dtype=output.dtype,
-        )
-        error = output.reshape(sizes) - target.transpose((0, 2, 1))
+        label = label.reshape((rows, 1, positions))
+        # As a comparison of positions, the target joins the loop that subtracts it.
+        exact = working_dtype(label.dtype) if classes <= 1 << 24 else float64
+        places = F._iota(length=classes, dtype=exact).reshape((1, classes, 1))
+        shares = 1 - self.smooth_alpha, self.smooth_alpha / max(classes - 1, 1)
+        on, off = (F.constant(share, (), output.dtype) for share in shares)
+        chosen = F.trunc(label.astype(exact))
+        error = output.reshape(sizes) - F._select(places.equals(chosen), on, off)
         if self.use_ignore or self.normalization == "valid":
-            valid = 1 - label.reshape((rows, 1, positions)).equals(self.ignore_label)
+            valid = 1 - label.equals(self.ignore_label)
             error = error.masked(valid) if self.use_ignore else error
             if self.normalization == "valid":
                 return _divided(error, _at_least_one_count(F, valid))
@@ -141,6 +145,9 @@ class LinearRegressionOutput(Labelled):
     def fits(self, data: Shape, label: Shape) -> bool:
         return label[:1] == data[:1] and math.prod(label) == math.prod(data)
 
+    def expand(self, F: Emitter, data: Operand, label: Operand) -> Operand:
+        return data
+
     def slope(self, difference: Operand) -> Operand:
         return difference
 
@@ -158,6 +165,9 @@ class LogisticRegressionOutput(LinearRegressionOutput):
 
     def compute(self, data: np.ndarray, label: np.ndarray) -> np.ndarray:
         return sigmoid(NUMPY_MATH, widened(data))
+
+    def expand(self, F: Emitter, data: Operand, label: Operand) -> Operand:
+        return F.sigmoid(data)
 
 
 class MAERegressionOutput(LinearRegressionOutput):

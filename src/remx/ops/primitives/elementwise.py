@@ -20,6 +20,9 @@ Number = Any
 class _NumpyMath:
     """NumPy's functions by name, and SciPy's special functions under `m.special`."""
 
+    # For arguments from 0 to 1, for which a backend may have a shorter way.
+    log1p_of_fraction = np.log1p
+
     def __getattr__(self, name: str) -> Any:
         if name == "special":
             import scipy.special
@@ -153,4 +156,4 @@ def sigmoid(m: Math, x: Number) -> Number:
 
 def softplus(m: Math, x: Number) -> Number:
     # log(1 + exp(x)) overflows for large x.
-    return m.maximum(x, 0) + m.log1p(m.exp(-m.abs(x)))
+    return m.maximum(x, 0) + m.log1p_of_fraction(m.exp(-m.abs(x)))

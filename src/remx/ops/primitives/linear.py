@@ -38,7 +38,9 @@ class Adjoint(GivenShape):
     shape: Ints
 
     heavy = property(lambda self: self.op.heavy)
-    memory_bound = property(lambda self: self.op.memory_bound and not self.op.dynamic)
+    memory_bound = property(
+        lambda self: self.op.strided or (self.op.memory_bound and not self.op.dynamic)
+    )
 
     def input_names(self) -> tuple[str, ...]:
         return ("grad", "indices")[: len(self.op.input_names())]

@@ -7,6 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, float64, int32, is_floating
 from remx.core.errors import MXNetError
+from remx.core.memory import empty
 from remx.core.types import Implied, Shape, Shapes
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
@@ -100,11 +101,13 @@ class Uniform(Distribution):
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, low: Any, high: Any) -> np.ndarray:
-        values = _scaled(rng.random(shape, _precision(dtype)), high - low, low)
+        values = empty(shape, _precision(dtype))
+        values = _scaled(rng.random(dtype=values.dtype, out=values), high - low, low)
         values = values.astype(dtype, copy=False)
         # Rounding can reach the upper end; wrapping it round keeps the distribution even.
         start, end = np.asarray(low).astype(dtype), np.asarray(high).astype(dtype)
-        np.copyto(values, start, where=values == end)
+        if (is_end := values == end).any():
+            np.copyto(values, start, where=is_end)
         return values
 
 

@@ -9,6 +9,7 @@ from remx.core.dtypes import DType, float32, is_floating
 from remx.core.errors import MXNetError, MXNetIndexError
 from remx.core.memory import empty
 from remx.core.sparse import Stored, densified, rows_of
+from remx.core.tensor import is_worth_threads
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes, is_known, normalize_axis, same_shape
 from remx.graph.attributes import Ints
 from remx.graph.builder import GraphBuilder
@@ -332,6 +333,16 @@ class BooleanMask(Gather):
     def compute(self, data: np.ndarray, index: np.ndarray) -> np.ndarray:
         shape = with_dim(data.shape, self.axis % data.ndim, int(np.count_nonzero(index != 0)))
         return super().compute(data, index).reshape(shape)
+
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, data: Operand, index: Operand
+    ) -> Any:
+        if not (is_floating(data.dtype) and is_worth_threads(data.type) and grad.size):
+            return super().gradient(F, grad, output, data, index)
+        positions = F._npx_nonzero(index)
+        return Take(axis=self.axis).gradient(
+            F, grad, output, data, positions.reshape((positions.size,))
+        )
 
     def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
         """No position repeats, so there is nothing to add up."""

@@ -13,7 +13,7 @@ from remx.core.errors import MXNetError
 from remx.core.observers import observed, observers
 from remx.core.quiet import quietly
 from remx.core.sparse import SparseTensor
-from remx.core.tensor import Storage, Tensor
+from remx.core.tensor import Storage, Tensor, is_worth_threads
 from remx.core.types import CSR, DENSE, ROW_SPARSE, TensorType
 from remx.graph.backward_walk import pass_back, walk_backward
 from remx.graph.differentiate import Gradients, add_gradients, has_sparse, usable_heads
@@ -23,7 +23,7 @@ from remx.runtime.array import Array, store
 from remx.runtime.autograd.hooks import HookRunner, gradient_hooks
 from remx.runtime.autograd.liveness import cutting_off_unread
 from remx.runtime.autograd.tape import ConstantGradient, Entry, Leaf, OpNode, TapeNode, live_entry
-from remx.runtime.eager.calls import is_small, is_worth_threads
+from remx.runtime.eager.calls import is_small
 from remx.runtime.eager.dispatch import EagerEmitter, Temporary
 from remx.runtime.eager.uniform import Uniform
 from remx.runtime.engine import ImmediateEngine, engine

@@ -14,13 +14,13 @@ from remx.core.memory import SMALLEST_POOLED
 from remx.core.observers import observed, observers
 from remx.core.quiet import quiet_context, quietly
 from remx.core.sparse import Compressed, SparseTensor, Stored, densified
-from remx.core.tensor import Storage, Tensor
+from remx.core.tensor import Storage, Tensor, is_worth_threads
 from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_stypes, output_types, place
-from remx.ops.tensor.indexing import Embedding
-from remx.runtime.array import AnyTensor, read_ordered
+from remx.ops.tensor.indexing import BooleanMask, Embedding, Take
+from remx.runtime.array import AnyTensor, read, read_ordered
 from remx.runtime.eager.pullbacks import NumpyPullback
 from remx.runtime.engine import ImmediateEngine, engine
 from remx.runtime.events import EagerCall
@@ -81,6 +81,9 @@ class Call:
             # Only its gradient is sparse.
             plain = Call(Embedding(input_dim=op.input_dim, output_dim=op.output_dim), types)
             self.run = lambda op, inputs: plain.run(plain.op, inputs)
+            return
+        if isinstance(op, BooleanMask) and not self._is_sparse and is_worth_threads(types[0]):
+            self.run = _take_unmasked
             return
         if op.dynamic or self._is_sparse:
             self.run = self._run_now
@@ -204,13 +207,15 @@ class Call:
         return found
 
 
+def _take_unmasked(op: Any, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+    """Once the positions are known, so is the result's shape, and a kernel can do the rest."""
+    data, mask = inputs
+    take, inputs = Take(axis=op.axis), [data, Tensor.adopt(np.flatnonzero(read(mask) != 0))]
+    return find_call(take, inputs).run(take, inputs)
+
+
 def is_small(type_: TensorType) -> bool:
     return type_.nbytes < _WORTH_RELEASING
-
-
-def is_worth_threads(type_: TensorType) -> bool:
-    """Whether a kernel moves so much sooner than NumPy that it repays a call at a new shape."""
-    return type_.stype == DENSE and type_.nbytes >= 16 * _WORTH_RELEASING
 
 
 def run_gradient(op: Op, gradient: SingleGradient, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from remx.core.memory import empty
-from remx.core.tensor import Storage, Tensor
+from remx.core.tensor import Storage, Tensor, is_worth_threads
 from remx.core.types import TensorType
 from remx.ops.primitives.basic import BroadcastTo
 from remx.runtime.array import Array
-from remx.runtime.eager.calls import find_call, is_worth_threads
+from remx.runtime.eager.calls import find_call
 
 
 class Uniform(Array):

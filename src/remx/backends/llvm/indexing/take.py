@@ -1,9 +1,10 @@
 """`take` and `Embedding` with clipped indices, and their gradient."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from remx.backends import costs
 from remx.backends.interface import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.indexing.rows import first_integer, sum_rows
@@ -48,7 +49,10 @@ def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     outer, length, inner = around(whole.shape, 0 if swapped else op.axis)
     if length > _LAST_POSITION:
         raise DeclinedError("the positions need more than 32 bits")
-    arguments = Arguments(outer=outer, length=length, inner=inner, count=indices.size)
+    streams = int(typical(outputs[0].type.nbytes) > costs.streamed_bytes())
+    arguments = Arguments(
+        outer=outer, length=length, inner=inner, count=indices.size, streams=streams
+    )
     way = ("scatter " if transposed else "gather ") + ("elements" if inner == 1 else "rows")
     # Lists of many narrow rows would take longer to follow than to add.
     if way == "scatter rows" and inner <= WIDTH and typical(length) <= 2 * typical(indices.size):
@@ -63,6 +67,10 @@ def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     }.get(way, 0)
     given, made = ([row_major(slot.type.shape) for slot in slots] for slots in (inputs, outputs))
     return jit.kernel(f"take:{way}", code, given, made, threads, arguments, scratch=scratch)
+
+
+def _load(row: Pointer, column: Int, mask: Mask | None) -> Any:
+    return (row + column).load(mask)
 
 
 class _Take(Writer):
@@ -111,8 +119,8 @@ class _Take(Writer):
         ):
             source = self.source + (line * self.length + self._position(number)) * self.inner
             target = self.target + (line * self.count + number) * self.inner
-            for column, mask in k.vectors(0, self.inner, self.ragged):
-                (target + column).store((source + column).load(mask), mask)
+            self._write_row(target, partial(_load, source))
+        k.fence()
 
     def _gather_elements(self) -> None:
         k, vectors = self.k, ceil_div(self.count, WIDTH)
@@ -143,15 +151,37 @@ class _Take(Writer):
                 number.value = links.load_word(number.value, Int)
 
         start, stop = k.share(self.outer * self.length)
-        # Where most rows get nothing, one run of zeros is quicker than a sum for each.
-        is_thin = 2 * self.count < self.length
+        # Where most short rows get nothing, one run of zeros is quicker than a step for each.
+        is_thin = (2 * self.count < self.length) & (self.inner < 4 * WIDTH)
         with k.when(is_thin):
             for position, mask in k.vectors(start * self.inner, stop * self.inner, ragged=True):
                 (self.target + position).store(k.vector(0), mask)
         for line, row in k.positions([self.outer, self.length], start, stop):
             target = self.target + (line * self.length + row) * self.inner
-            with k.when(~is_thin | (heads.load_word(row, Int) >= 0)):
-                sum_rows(k, target, self.inner, self.block, self.ragged, partial(terms, line, row))
+            head = heads.load_word(row, Int)
+            with k.when((head < 0) & ~is_thin):
+                self._write_row(target, lambda *_: k.vector(0))
+            with k.when(head >= 0):
+                for is_alone in k.either(links.load_word(head, Int) < 0):
+                    if is_alone:
+                        term = self.source + (line * self.count + head) * self.inner
+                        self._write_row(target, partial(_load, term))
+                    else:
+                        own = partial(terms, line, row)
+                        sum_rows(k, target, self.inner, self.block, self.ragged, own)
+        k.fence()
+
+    def _write_row(self, target: Pointer, value: Callable[[Int, Mask | None], Any]) -> None:
+        k = self.k
+        streams = self.streams > 0
+        if can_stream := not self.ragged and type(target) is Pointer:
+            streams &= (converted("ptrtoint", target, Int) % (4 * WIDTH)).equals(0)
+        for past_caches in k.either(streams) if can_stream else [False]:
+            for column, mask in k.vectors(0, self.inner, self.ragged):
+                if past_caches:
+                    (target + column).stream(value(column, mask))
+                else:
+                    (target + column).store(value(column, mask), mask)
 
     def _scatter_elements(self) -> None:
         for total, term in self._into_totals(1):

@@ -92,14 +92,22 @@ class Builder(Function):
 
     # --- loops ---
 
-    def vectors(self, start: Any, stop: Int, ragged: bool) -> Iterator[tuple[Int, Mask | None]]:
-        """Steps a vector at a time. If `ragged`, a last one that is not full gets a mask."""
+    def vectors(
+        self, start: Any, stop: Int, ragged: bool, overlaps: bool = False
+    ) -> Iterator[tuple[Int, Mask | None]]:
+        """Steps a vector at a time. If `ragged`, a last one that is not full gets a mask, unless it
+        may overlap the one before."""
         whole = stop - (stop - start) % WIDTH if ragged else stop
         for index in self.range(start, whole, WIDTH):
             yield index, None
         if ragged:
             with self.when(whole < stop):
-                yield whole, self.first_lanes(stop - whole)
+                for moves_back in self.either(whole > start) if overlaps else [False]:
+                    yield (
+                        (stop - WIDTH, None)
+                        if moves_back
+                        else (whole, self.first_lanes(stop - whole))
+                    )
 
     def aside(self, write: Callable[[], T]) -> tuple[T, list[str]]:
         """What a function gives, and the instructions that it would have written."""

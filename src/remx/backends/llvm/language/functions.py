@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from remx.backends.llvm.language.remainders import remainder
 from remx.backends.llvm.language.values import (
     WIDTH,
     Doubles,
@@ -202,6 +203,19 @@ class VectorMath:
         result = self._logarithm(exponent, x.multiply_add(scale, scale - 1))
         special = self.where(x == -1, -math.inf, self.where(x < -1, math.nan, x))
         return self.where((x > -1) & (x < math.inf) & (rounded != 1), result, special)
+
+    def log1p_of_fraction(self, x: Vector) -> Vector:
+        """2 artanh(x / (x + 2)). Each term of its series is at most a ninth of the last."""
+        twice = x / x.multiply_add(0.5, 1)
+        terms = range(self.format.fraction_bits * 3 // 10 + 1)
+        return twice * _polynomial(twice * twice, [1 / (2 * k + 1) / 4**k for k in terms])
+
+    def mod(self, x: Any, y: Any) -> Vector:
+        x, y = self.vector(x), self.vector(y)
+        rest = remainder(x, y)
+        rest = self.where((rest != 0) & ((rest < 0) ^ (y < 0)), rest + y, rest)
+        is_defined = (self.abs(x) < math.inf) & (self.abs(y) > 0)
+        return self.where(is_defined, rest.intrinsic("copysign", y), math.nan)
 
     def gammaln(self, x: Vector) -> Vector:
         """For a negative x it is a difference of logarithms, and accurate beside those."""

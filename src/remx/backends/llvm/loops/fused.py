@@ -225,7 +225,9 @@ class _LoopWriter(Writer):
             if self.form.long and self._waits(step, reductions):
                 rest = last - (last - first) % (_TOGETHER * WIDTH)
                 yield from self._in_groups(step, first, rest)
-            for column, mask in k.vectors(rest, last, self.form.ragged):
+            # A copy may write elements twice, which beats a mask where those are slow.
+            overlaps = self.form.long and not self.body.nodes and WIDTH < 16
+            for column, mask in k.vectors(rest, last, self.form.ragged, overlaps):
                 yield column, step(column, mask)
 
     def _waits(self, step: _Step, reductions: Sequence[tuple[Node, Reducer]]) -> bool:
