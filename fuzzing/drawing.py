@@ -44,6 +44,7 @@ _WEIGHTS = {
     layers.convolve: 10,
     layers.downsample: 3,
     layers.dense: 3,
+    layers.keep_rows: 1.5,
     layers.matrix_product: 1.5,
     layers.attend: 2.5,
     layers.recur: 5,

@@ -326,6 +326,14 @@ def attend(s: Sketch, x: str) -> str:
     return s.apply(operator, y, values, transpose_a=False, transpose_b=flipped)
 
 
+def keep_rows(s: Sketch, x: str) -> str:
+    """A slice after products, which may move ahead of them."""
+    x = dense(s, attend(s, x) if s.chance(0.3) else x)
+    x = s.one_of(softmax, unary, binary, dense)(s, x)
+    begin, end = s.one_of((0, 1), (-1, None), (1, 3))
+    return s.apply("slice_axis", x, axis=s.one_of(0, -2), begin=begin, end=end)
+
+
 def recur(s: Sketch, x: str) -> str:
     s.require(len(s.shape(x)) == 3 and s.shape(x)[0] <= 6)
     mode, gates = s.one_of(("lstm", 4), ("gru", 3), ("rnn_tanh", 1), ("rnn_relu", 1))

@@ -9,6 +9,7 @@ from remx.backends import selection
 from remx.compiler.events import UnplannedNode
 from remx.compiler.passes.batching import split_batch
 from remx.compiler.passes.folding import NotFoldableError
+from remx.compiler.passes.rows import move_slices
 from remx.compiler.passes.strides import move_strides
 from remx.compiler.passes.tidying import inline_compositions
 from remx.compiler.pipeline import Optimized, fuse, make_plan, to_primitives
@@ -112,7 +113,7 @@ class Planned:
     def __init__(self, graph: Graph, weights: frozenset[int], eager: bool) -> None:
         trace = trace_of_inputs(graph)
         self._unfolded = Guarded(trace, Planned, graph, frozenset(), eager)
-        source, graph = graph, move_strides(to_primitives(graph, weights))
+        source, graph = graph, move_slices(move_strides(to_primitives(graph, weights)))
         parts = None if eager else split_batch(graph, weights)
         self._parts = None
         if parts is not None:
