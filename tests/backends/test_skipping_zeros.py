@@ -15,11 +15,13 @@ pytestmark = [
 ]
 
 
+def windows_of(data, side, stride):
+    padded = np.pad(data.astype("f8"), [(0, 0)] * 2 + [(side // 2, side // 2)] * 2)
+    return sliding_window_view(padded, (side, side), (2, 3))[:, :, ::stride, ::stride]
+
+
 def convolved(data, weight, stride):
-    reach = weight.shape[-1] // 2
-    padded = np.pad(data.astype("f8"), [(0, 0)] * 2 + [(reach, reach)] * 2)
-    windows = sliding_window_view(padded, weight.shape[2:], (2, 3))[:, :, ::stride, ::stride]
-    return np.einsum("ncyxij,fcij->nfyx", windows, weight)
+    return np.einsum("ncyxij,fcij->nfyx", windows_of(data, weight.shape[-1], stride), weight)
 
 
 @pytest.mark.parametrize(
@@ -38,6 +40,29 @@ def test_a_convolution_has_all_its_terms(shape, filters, side, stride, plans):
             expected, terms = convolved(data, weight, stride), convolved(data, abs(weight), stride)
         assert_within_terms(found, expected, terms, str((in_data, in_weight)), 1e-5)
     assert any(name.endswith("skipping zeros") for name in kernel_names(plans))
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters", "side", "stride"),
+    [((3, 270, 9, 7), 300, 1, 1), ((2, 40, 15, 9), 256, 3, 2)],
+)
+def test_a_weight_gradient_has_all_its_terms(shape, filters, side, stride):
+    data = np.maximum(normal(shape)[0] - 0.3, 0)
+    layer = mx.gluon.nn.Conv2D(filters, side, stride, side // 2, use_bias=False)
+    layer.initialize()
+    (maps,) = normal(layer(mx.nd.array(data)).shape)
+    for in_data, in_maps in [(1, 1), (np.nan, 1), (0, np.inf), (0, np.nan)]:
+        data[-1, -1, 2, 2], maps[-1, -1, 2 // stride, 2 // stride] = in_data, in_maps
+        with mx.autograd.record():
+            result = layer(mx.nd.array(data))
+        result.backward(mx.nd.array(maps))
+        windows = windows_of(data, side, stride)
+        with np.errstate(invalid="ignore"):
+            expected, terms = (
+                np.einsum("ncyxij,nfyx->fcij", windows, x) for x in (maps, abs(maps))
+            )
+        found = layer.weight.grad().asnumpy()
+        assert_within_terms(found, expected, terms, str((in_data, in_maps)), 1e-5)
 
 
 def test_a_row_keeps_its_bits_however_sparse_the_others_are(plans):

@@ -18,14 +18,33 @@ from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector, Words
+from remx.backends.llvm.language.lanes import largest, magnitude
+from remx.backends.llvm.language.values import (
+    WIDTH,
+    Flag,
+    Int,
+    Mask,
+    Pointer,
+    Vector,
+    Words,
+    every_lane,
+)
 from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.arrangements import Groups, step_cost
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.padding import Bordered
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border
-from remx.backends.llvm.products.tiles import Readahead, Tile, TileShape, line_length, thread_grid
+from remx.backends.llvm.products.skipping import Skipping
+from remx.backends.llvm.products.skipping_gradient import SkippingWriter, words_size
+from remx.backends.llvm.products.tiles import (
+    LINE_FLOATS,
+    Readahead,
+    Tile,
+    TileShape,
+    line_length,
+    thread_grid,
+)
 from remx.core.dtypes import DType, float32
 from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
@@ -41,11 +60,14 @@ class _Form(NamedTuple):
     tile: TileShape
     # How many steps of the sum are staged at once.
     steps: int
+    # How many lines of the next maps each step asks for.
+    lines: int
     gathers: bool
     in_place: bool
     mixes_groups: bool
     dtype: DType
     arithmetic: Arithmetic
+    skipping: Skipping | None
 
 
 def _bundle(num_group: int, filters: int, whole: bool) -> int:
@@ -97,12 +119,19 @@ def weight_gradient(
     row_of = np.arange(cells * channels).reshape(cells, channels).T[: weight[1]].reshape(-1)
     shifts = np.pad(np.arange(filters, dtype=np.int32) // own_filters * weight[1], (0, WIDTH))
     steps = costs.gradient_slice_steps()
-    parts = parts_for(ceil_div(rows.length, steps), parts)
+    in_place = rows.line is not None and _is_long(rows.line[0]) and arithmetic.per_word == 1
+    own_panels, dtype = ceil_div(ceil_div(filters, tile.columns), panel_parts), maps.type.dtype
+    depth, own_columns = typical((rows.taps * rows.run, own_panels * tile.columns))
+    additions, skipping = ceil_div(rows.length, steps), None
+    # Only a row of twice the least width beats dense tiles at ReLU's share of zeros.
+    if dtype == float32 and not in_place and costs.is_worth_skipping(depth, own_columns // 2):
+        skipping = Skipping.of(tile, depth, typical(own_panels))
+        additions *= ceil_div(steps, skipping.block)
+    parts = parts_for(additions, parts)
     sums = Sums(parts, filters, tile.columns, groups * WIDTH, row_of)
     layout, stride = matrix_layout(maps, 1)
-    own_columns = ceil_div(sums.panels, panel_parts) * tile.columns
-    staging = steps * (own_columns + (_BLOCK_GROUPS * WIDTH))
-    in_place = rows.line is not None and _is_long(rows.line[0]) and arithmetic.per_word == 1
+    staging = steps * (own_panels * tile.columns + _BLOCK_GROUPS * WIDTH)
+    staging += words_size(skipping, steps, _BLOCK_GROUPS) if skipping else 0
     arguments = Arguments(
         sums=sums.arguments(),
         count=rows.length,
@@ -117,10 +146,12 @@ def weight_gradient(
         table=rows.table,
         pixels=None if rows.table is None else rows.pixels,
         line=rows.line if in_place else None,
+        skipping=skipping and skipping.arguments(0, typical(own_panels)),
     )
-    form = _Form(
-        tile, steps, rows.table is not None, in_place, bundle > 1, maps.type.dtype, arithmetic
-    )
+    tiles = typical(groups * own_panels) * WIDTH // tile.rows
+    lines = 1 + (typical(filters) > tiles * LINE_FLOATS)
+    gathers = rows.table is not None
+    form = _Form(tile, steps, lines, gathers, in_place, bundle > 1, dtype, arithmetic, skipping)
     return jit.kernel(
         "convolution:direct weight gradient",
         jit.compiled(("direct gradient", form), lambda: _Writer(form, arguments).write()),
@@ -142,6 +173,9 @@ class _Writer(Writer):
         # [group][pixel][WIDTH rows] and [panel][pixel][filter]
         self.windows = self.sums.end + k.thread * self.staging
         self.panels = self.windows + self.form.steps * _BLOCK_GROUPS * WIDTH
+        self.sparse = form.skipping and SkippingWriter(k, form.skipping, self, self.panels)
+        if form.skipping:
+            self.panels += words_size(form.skipping, form.steps, _BLOCK_GROUPS)
 
     def write(self) -> Builder:
         k, filters = self.k, self.sums.filters
@@ -166,7 +200,7 @@ class _Writer(Writer):
             slices = ceil_div(stop - start, self.form.steps * self.per_step)
             for piece in k.range(0, slices):
                 first, last = (start + bound for bound in part_of(stop - start, piece, slices))
-                self._stage_maps(panels, first, last)
+                is_finite = self._stage_maps(panels, first, last)
                 ahead = self._readahead(last, (groups * (panels[1] - panels[0])).max(1))
                 if self.form.in_place:
                     self._multiply_in_place(part, panels, (first, last), ahead)
@@ -175,12 +209,25 @@ class _Writer(Writer):
                     end = (block + _BLOCK_GROUPS).min(groups)
                     self._stage_windows(block * WIDTH, end * WIDTH, first, last)
                     depth = ceil_div(last - first, self.per_step)
-                    self._multiply(part, panels, (block, end), depth, ahead)
+                    pays = self.sparse and self.sparse.pays(end - block, depth) & is_finite
+                    for skips in k.either(pays) if self.sparse else [False]:
+                        if skips:
+                            later = self._streams(last + block * depth // groups)
+                            share = ceil_div((end - block) * depth, groups)
+                            sizes = [(start, stride * share) for start, stride in later]
+                            self.sparse.write(part, panels, (block, end), depth, sizes)
+                        else:
+                            self._multiply(part, panels, (block, end), depth, ahead)
+
+    def _streams(self, pixel: Int) -> list[tuple[Pointer, Int]]:
+        """Where the operands that are read in order go on from a pixel, and their strides."""
+        streams = [(self.maps, self.maps_stride), (self.data, self.stride)][: 2 - self.form.gathers]
+        return [(start + pixel * stride, stride) for start, stride in streams]
 
     def _readahead(self, pixel: Int, pairs: Int) -> Any:
         tiles = pairs * (WIDTH // self.form.tile.rows)
-        streams = [(self.maps, self.maps_stride), (self.data, self.stride)][: 2 - self.form.gathers]
-        return [Readahead(self.k, p + pixel * stride, stride, tiles, 1) for p, stride in streams]
+        streams = zip(self._streams(pixel), (self.form.lines, 1))
+        return [Readahead(self.k, *stream, tiles, lines) for stream, lines in streams]
 
     def _word(self, start: Pointer, stride: Int, pixels_left: Int, mask: Mask) -> Vector:
         numbers = [start.load(mask)]
@@ -188,8 +235,10 @@ class _Writer(Writer):
             numbers.append((start + stride * place).load((pixels_left > place).choose(mask, False)))
         return self.form.arithmetic.word(numbers)
 
-    def _stage_maps(self, panels: tuple[Int, Int], first: Int, last: Int) -> None:
+    def _stage_maps(self, panels: tuple[Int, Int], first: Int, last: Int) -> Flag:
+        """For skipping, tells whether all are finite, so that none would make NaN of a zero."""
         k, width = self.k, self.form.tile.columns
+        peak = k.variable(k.vector(0))
         for pixel in k.range(first, last, self.per_step):
             step = (pixel - first) // self.per_step
             for panel in k.range(*panels):
@@ -198,7 +247,11 @@ class _Writer(Writer):
                     column = panel * width + lane
                     source = self.maps + pixel * self.maps_stride + column
                     mask = k.first_lanes(self.sums.filters - column)
-                    (target + lane).store(self._word(source, self.maps_stride, last - pixel, mask))
+                    word = self._word(source, self.maps_stride, last - pixel, mask)
+                    (target + lane).store(word)
+                    if self.sparse:
+                        peak.value = largest(peak.value, magnitude(word))
+        return every_lane(peak.value < math.inf)
 
     def _stage_windows(self, top: Int, bottom: Int, first: Int, last: Int) -> None:
         """Rows from `top` to `bottom` of each pixel's window. A vector of them may span taps."""
