@@ -264,8 +264,6 @@ def _distinct_results(F: EagerEmitter, graph: Graph, arrays: dict[Any, Array]) -
 class CompiledNode(TapeNode):
     """A whole compiled call as one entry on the tape."""
 
-    is_last_pass = False
-
     def __init__(
         self,
         source: Graph,

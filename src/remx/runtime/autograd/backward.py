@@ -192,6 +192,7 @@ def _walk_on_operators(
         if is_direct and node.has_numpy_pullback and type(node) is OpNode and _is_dense(heads[0]):
             yield from _step_on_numpy(F, node, heads[0], wanted)
         elif node.needs_no_head or heads.count(None) < len(heads):
+            node.is_last_pass = not retain_graph
             run = observed(TapeBackward(node), node.backward) if observers else node.backward
             yield from enumerate(run(F, heads, wanted))
         # The walk has added those to the totals by now.

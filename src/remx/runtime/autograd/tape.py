@@ -39,6 +39,8 @@ class TapeNode:
     is_view = False
     # A backward pass has let go of what it kept.
     released = False
+    # The backward pass that has reached it will release it.
+    is_last_pass = False
     # For one backward pass. A node may call it with a parent's position and gradient, as an array.
     on_gradient: Callable[[int, Any], None] | None = None
     # The tensors that it keeps, inputs first, and a hold on each.
