@@ -153,7 +153,9 @@ class Eager(Way):
         ]
         # As in MXNet, an output that leads to no wanted gradient may be refused.
         chosen = [i for i, names in enumerate(reached) if names]
-        arguments = f"[outputs[i] for i in {chosen}], [heads[i] for i in {chosen}], {retain}"
+        # Ones that are left out take a way of their own.
+        head = "None if (heads[i].asnumpy() == 1).all() else " * (program.heads == "constant")
+        arguments = f"[outputs[i] for i in {chosen}], [{head}heads[i] for i in {chosen}], {retain}"
         # Whether the gradients of other inputs are zeroed or left is not defined.
         judged = f"gradients = {{name: g[name] for name in {sorted(set().union(*reached))}}}"
         return [f"mx.autograd.backward({arguments})"] * bool(chosen) + [judged]
