@@ -27,8 +27,6 @@ logged_storages: "set[weakref.ref[Storage]]" = set()
 class TapeNode:
     """A recorded call. It refers to no array that it produced, so the tape has no cycles."""
 
-    __slots__ = ("number", "output_count", "parents")
-
     # Runs in a backward pass even if no gradient arrives.
     needs_no_head = False
     # Only a leaf can ask for no gradient.
@@ -87,8 +85,8 @@ class ConstantGradient(TapeNode):
 class OpNode(TapeNode):
     # There is one for every small operator, and Python is slow to look past a class's default.
     __slots__ = (
-        "call", "has_numpy_pullback", "holds", "is_view", "needs_no_head", "on_gradient", "op",
-        "pullback", "released", "values",
+        "call", "has_numpy_pullback", "holds", "needs_no_head", "number", "op", "output_count",
+        "parents", "pullback", "released", "values",
     )  # fmt: skip
 
     def __init__(
@@ -115,7 +113,7 @@ class OpNode(TapeNode):
             for position in kept:
                 holds[position] = hold_on(values[position])
         self.holds = holds
-        self.released = self.is_view = False
+        self.released = False
         self.output_count = call.output_count
         self.number = next_number()
         self.needs_no_head = call.needs_no_head
