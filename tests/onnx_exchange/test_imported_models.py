@@ -8,6 +8,7 @@ from onnx_exchange.running import assert_agree, in_remx, in_runtime, normal, onn
 
 import mxnet as mx
 from remx.compiler import executable
+from remx.diagnostics.measuring import measure
 
 WEIGHTS = {"w": normal(6, 6) / 2, "table": normal(40, 6)}
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "rest": -1}
@@ -157,6 +158,26 @@ def test_function_bodies_are_written_out(body, tmp_path):
     block = mx.onnx.import_to_gluon(path)
     for data in (normal(*shape) for shape in SHAPES):
         assert_agree([block(mx.nd.array(data)).asnumpy()], in_runtime(path, {"x": data}))
+
+
+def test_each_way_through_a_branch_on_a_flag_is_one_plan(tmp_path):
+    path = save(tmp_path / "m.onnx", "c = Greater(mode, one) " + BRANCHES)
+    model = onnx.load(path)
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("mode", onnx.TensorProto.INT64, [1])
+    )
+    onnx.save(model, path)
+    block, mode = mx.onnx.import_to_gluon(path), mx.nd.zeros(1, dtype="int64")
+    for number, shape in zip([0, 2, 1, 7, 2], SHAPES * 2):
+        inputs, mode[:] = {"x": normal(*shape), "mode": np.array([number], "int64")}, number
+        arguments = mx.nd.array(inputs["x"]), mode
+        assert_agree([block(*arguments).asnumpy()], in_runtime(path, inputs))
+    steps = measure(lambda: block(*arguments), 1).steps
+    assert not any("_onnx" in step.about.kernel for step in steps)
+    block.collect_params()["w"].set_data(mx.nd.zeros((6, 6)))
+    assert not block(*arguments).asnumpy().any()
+    with pytest.raises(mx.MXNetError):
+        block(arguments[0], mx.nd.zeros(2, dtype="int64"))
 
 
 def test_random_numbers_follow_the_seed(tmp_path):

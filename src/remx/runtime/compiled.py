@@ -63,6 +63,9 @@ class CompiledFunction:
             store(inputs[position], result.tensor, give=isinstance(result, Temporary))
         return [wrap(x.tensor, x.tape_entry) for x in results[: program.result_count]]
 
+    def bind(self, inputs: Sequence[Array | None]) -> "BoundFunction":
+        return BoundFunction(self, inputs)
+
 
 class BoundFunction:
     """A CompiledFunction with its weights given once, so that inference does nothing for each."""

@@ -21,9 +21,15 @@ class Procedure(Op):
 
     internal = True
     dynamic = True
+    # Only its first input, a condition, keeps it out of a Plan.
+    is_branch = False
 
     def run(self, inputs: Sequence[Array], recording: bool, node: str) -> Sequence[Array]:
         """New arrays for the outputs of the node of this name. It may write to auxiliary inputs."""
+        raise NotImplementedError
+
+    def branch(self, condition: bool) -> Op:
+        """For one that `is_branch`: the operator on the same inputs that it is under a condition."""
         raise NotImplementedError
 
 

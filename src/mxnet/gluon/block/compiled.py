@@ -16,6 +16,7 @@ from remx.core.cache import LRU
 from remx.core.observers import Observer
 from remx.diagnostics.monitors import NodeArrays, after_each_node
 from remx.graph.op import Mode
+from remx.runtime.branches import compile_function
 from remx.runtime.compiled import BoundFunction, CompiledFunction
 from remx.runtime.state import state
 
@@ -68,10 +69,10 @@ class CompiledGraph:
     def _bind(self, ctx: Context) -> BoundFunction:
         params = [self._weights.get(position) for position in range(self._input_count)]
         inputs = [None if param is None else param.data(ctx) for param in params]
-        return BoundFunction(self._functions.get(state.mode) or self._compile(state.mode), inputs)
+        return (self._functions.get(state.mode) or self._compile(state.mode)).bind(inputs)
 
     def _compile(self, mode: Mode) -> CompiledFunction:
-        function = CompiledFunction(lower(self.output, mode), weights=self._weights.keys())
+        function = compile_function(lower(self.output, mode), weights=self._weights.keys())
         return self._functions.setdefault(mode, function)
 
 

@@ -4,16 +4,19 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from remx.core.cache import cached_property
 from remx.core.dtypes import DType, is_floating
 from remx.core.errors import MXNetError, located
 from remx.core.types import Shape, TensorType, is_known
 from remx.formats.onnx.importing.bodies import Body
-from remx.formats.onnx.importing.converters import converters
+from remx.formats.onnx.importing.converters import Step, converters
 from remx.formats.onnx.importing.emitters import Expander, Runner
-from remx.formats.onnx.importing.programs import Line, parsed
+from remx.formats.onnx.importing.programs import Line, as_text, parsed
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
+from remx.graph.op import Op
 from remx.graph.rules import TypeChecker, place
 from remx.runtime.array import Array, read_ordered
 from remx.runtime.autograd.tape import live_entry
@@ -109,7 +112,7 @@ class OnnxNode(Procedure):
 
     def run(self, inputs: Sequence[Array], recording: bool, node: str) -> Sequence[Array]:
         if self._is_plain_if and not recording and inputs[0].tensor.type.size == 1:
-            return self._branch(inputs)
+            return self._run_branch(inputs)
         F = EagerEmitter(recording)
         operands = [F.operand(x.tensor, live_entry(x)) for x in inputs]
         try:
@@ -127,7 +130,19 @@ class OnnxNode(Procedure):
         is_direct = step.kind == "If" and list(sources) == list(range(self.num_args))
         return is_direct and not any(self.scalar_inputs) and not self.scalar_outputs
 
-    def _branch(self, inputs: Sequence[Array]) -> Sequence[Array]:
+    @cached_property
+    def is_branch(self) -> bool:  # type: ignore[override]
+        return self._is_plain_if and all(body.fits_in_plan for body in self.bodies)
+
+    def branch(self, condition: bool) -> Op:
+        step, sources = self.lines[0]
+        known = Line(Step("Constant", step.opset, {"value": np.array(condition)}), [])
+        program = as_text([known, Line(step, [self.num_args, *sources[1:]])])
+        # `replace` would also copy what was worked out from the old program.
+        values = {name: getattr(self, name) for name in self.attributes()}
+        return OnnxNode(**values | {"program": program, "bodies": self.bodies})
+
+    def _run_branch(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """A small model may be one If, and then the converter would take longer than its branch."""
         condition = read_ordered(inputs[0].tensor).item()
         body = self.lines[0].step.attributes["then_branch" if condition else "else_branch"]

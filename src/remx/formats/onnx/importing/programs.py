@@ -57,8 +57,14 @@ def written(last: Application) -> tuple[str, list[Traced]]:
     def position(x: Any) -> int | None:
         return None if x is None else x + len(order) if type(x) is int else order[id(x)]
 
-    listed = [{**step._asdict(), "inputs": list(map(position, x))} for step, x in lines]
-    return json.dumps(listed, default=_spelt, separators=(",", ":")), list(tensors.values())
+    return as_text([Line(step, list(map(position, x))) for step, x in lines]), list(
+        tensors.values()
+    )
+
+
+def as_text(lines: Sequence[Line]) -> str:
+    listed = [{**step._asdict(), "inputs": inputs} for step, inputs in lines]
+    return json.dumps(listed, default=_spelt, separators=(",", ":"))
 
 
 def _is_short(x: Traced) -> bool:
