@@ -109,6 +109,18 @@ def test_bfloat16_values_and_gradients(case, plans):
         assert not [name for name in kernel_names(plans) if name.startswith("numpy")]
 
 
+@pytest.mark.parametrize("dtype", [bfloat16, np.float16])
+def test_clamping_keeps_the_rounding_before_it(dtype):
+    def function(F, x):
+        y = F.cast(x, dtype=np.dtype(dtype).name)
+        return [F.relu(F.cast(y, dtype="float32")), F.cast(F.clip(y, -0.5, 1.5), dtype="float32")]
+
+    (x,) = normal((40, 50))
+    rounded = x.astype(dtype).astype("f4")
+    found = run(function, [x], "hybridized")
+    np.testing.assert_array_equal(found, [np.maximum(rounded, 0), np.clip(rounded, -0.5, 1.5)])
+
+
 def check_rounding():
     values = np.random.default_rng(0).integers(2**32, size=1 << 15, dtype="u4").view("f4")
     values[:4] = 1 + 2.0**-8, 1 + 3 * 2.0**-8, np.inf, 3.4e38

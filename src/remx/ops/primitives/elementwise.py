@@ -42,6 +42,8 @@ class Elementwise(Op):
     broadcasts: ClassVar[bool] = False
     # The order of its inputs makes no difference.
     commutes: ClassVar[bool] = False
+    # It only limits its input to a range, so that input may as well be rounded afterwards.
+    clamps: ClassVar[bool] = False
     # Its formula means the same if integer inputs are first made float32.
     reads_as_float: ClassVar[bool] = False
     # Its formula calls SciPy, which takes so long that a kernel pays for far smaller arrays.

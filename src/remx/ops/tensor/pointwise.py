@@ -38,7 +38,7 @@ class Clip(Elementwise):
     """Limits every element to the range from a_min to a_max."""
 
     names = ("clip",)
-    keeps_sparse = makes_zeros = widens_integers = True
+    keeps_sparse = makes_zeros = clamps = widens_integers = True
     precision = "any"
     exact_attributes = ("a_min", "a_max")
     a_min: Scalar

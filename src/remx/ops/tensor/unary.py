@@ -101,7 +101,7 @@ row("arctanh", "The inverse hyperbolic tangent.",
     lambda m, x: m.arctanh(x), lambda F, g, y, x: g / (1 - x * x))
 
 row("relu", "max(x, 0).", lambda m, x: m.maximum(x, 0), lambda F, g, y, x: F._relu_gradient(g, y),
-    precision="any", makes_zeros=True)
+    precision="any", makes_zeros=True, clamps=True)
 row("sigmoid", "1 / (1 + exp(-x)).", sigmoid, lambda F, g, y, x: F._sigmoid_gradient(g, y))
 dense_row("softsign", "x / (1 + |x|).",
     lambda m, x: x / (1 + m.abs(x)), lambda F, g, y, x: g / F.square(F.abs(x) + 1))

@@ -68,6 +68,8 @@ def _apply(
     kind, outer = _kind(op, dtypes), k.real
     k.real, is_whole = kind, issubclass(kind, Integers)
     inputs = [as_kind(value, dtype, kind) for value, dtype in zip(inputs, dtypes)]
+    if op.clamps and not is_whole and dtypes[0].itemsize == 2:
+        inputs = [x if x.precise is None else x.precise for x in inputs]
     # Integers are compared with a number in float64.
     scalars = [x if is_whole and isinstance(x, Doubles) else k.vector(x) for x in scalars]
     op = op.with_scalars(*scalars)

@@ -208,7 +208,11 @@ def as_loaded(value: Any, dtype: DType) -> Any:
     if dtype == float16 and isinstance(value, Doubles):
         value = _rounded_to_odd(value)
     value = value.to(pointer.VALUE)
-    return pointer.widened(pointer.narrowed(value)) if dtype.itemsize == 2 else value
+    if dtype.itemsize != 2:
+        return value
+    rounded = pointer.widened(pointer.narrowed(value))
+    rounded.precise = value if is_floating(dtype) else None
+    return rounded
 
 
 def _rounded_to_odd(value: Doubles) -> Vector:

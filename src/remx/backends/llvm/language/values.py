@@ -231,6 +231,8 @@ class Vector(_Floats):
     origin: tuple[Any, Any] = (None, None)
     # What it is the nearest integer to, for a store that rounds anyway.
     unrounded: "Vector | None" = None
+    # What it is the nearest 16-bit float to.
+    precise: "Vector | None" = None
 
     @staticmethod
     def literal(value: Any) -> str:
