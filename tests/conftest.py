@@ -6,7 +6,7 @@ import textwrap
 import pytest
 
 from remx.backends import selection
-from remx.compiler.plan.plan import Plan
+from remx.compiler.plan.plan import _Frame
 from remx.core.settings import settings
 
 MIXES = {"both": {}, "onednn": {"llvm": False}, "llvm": {"onednn": False}}
@@ -49,13 +49,13 @@ def backend_mix(request):
 @pytest.fixture
 def plans(monkeypatch):
     """The Plans that have run, in order."""
-    seen, run = [], Plan.run
+    seen, load = [], _Frame.load
 
-    def recording(plan, *arguments, **options):
+    def recording(frame, plan, *arguments):
         seen.append(plan)
-        return run(plan, *arguments, **options)
+        load(frame, plan, *arguments)
 
-    monkeypatch.setattr(Plan, "run", recording)
+    monkeypatch.setattr(_Frame, "load", recording)
     return seen
 
 

@@ -217,7 +217,7 @@ def planned_steps(symbol, data_shape, training):
     function = Specializer(lambda types: specialize(program.graph, types), types, weights, 1)(types)
     row_major = [np.empty(0)] * 10_000
     if not training:
-        return function.inference.plans.find(row_major).steps
+        return [step for plan in function.inference.plans.find(row_major) for step in plan.steps]
     forward, backward = function.training(tuple(wanted)).plans.find(row_major)
     return [*forward.steps, *backward.find(((), True), ()).find(row_major).steps]
 

@@ -183,9 +183,10 @@ class Backend(Protocol):
         """A kernel that copies an array between strided layouts, or None to decline."""
         return None
 
-    def joined(self, launches: Sequence[Launch]) -> Sequence[Launch]:
-        """The same work, with any runs of its own launches made into fewer calls."""
-        return launches
+    def joined(self, *lanes: Sequence[Launch]) -> Sequence[Launch]:
+        """The same work, with any runs of its own launches made into fewer calls. Several lanes are
+        independent calls of one Plan, which may run side by side."""
+        return [launch for lane in lanes for launch in lane]
 
     def updates(self, op: Op) -> bool:
         """Whether `update_many` takes this step of an optimizer."""

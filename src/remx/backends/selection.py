@@ -99,11 +99,11 @@ def data_kernels() -> DataKernels | None:
     return next(filter(None, (backend.data_kernels() for backend in _in_turn())), None)
 
 
-def joined(launches: Sequence[Launch]) -> list[Launch]:
+def joined(*lanes: Sequence[Launch]) -> list[Launch]:
     for entry in registered:
         if entry.is_loaded and (backend := entry.backend()):  # or none of the launches is its own
-            launches = backend.joined(launches)
-    return list(launches)
+            lanes = (backend.joined(*lanes),)
+    return list(itertools.chain(*lanes))
 
 
 def trim_memory() -> None:

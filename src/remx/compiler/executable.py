@@ -1,20 +1,21 @@
 """A typed graph made runnable: on a Plan for each set of input layouts, or on NumPy alone."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from remx.backends import selection
 from remx.compiler.events import UnplannedNode
-from remx.compiler.passes.batching import split_batch
+from remx.compiler.passes.batching import Parts, split_batch
 from remx.compiler.passes.folding import NotFoldableError
 from remx.compiler.passes.rows import move_slices
 from remx.compiler.passes.strides import move_strides
 from remx.compiler.passes.tidying import inline_compositions
 from remx.compiler.pipeline import Optimized, fuse, make_plan, to_primitives
+from remx.compiler.plan.parts import run_in_parts
 from remx.compiler.plan.plan import Plan
-from remx.compiler.plan.snapshot import SameWeights
+from remx.compiler.plan.snapshot import SameWeights, prepare_all
 from remx.compiler.plan.steps import Origin
 from remx.core.cache import cached_property
 from remx.core.errors import MXNetError
@@ -101,12 +102,28 @@ class Interpreted:
         return Evaluator(graph, wrap)
 
 
-def _plan(strides: list[Strides], optimized: Optimized, origin: Origin | None, whole: bool) -> Plan:
-    graph = optimized.graph
-    any_layout = origin is None or (whole and has_channels_last(graph.inputs, strides))
-    plan = make_plan(optimized, strides, result_strides(graph.outputs, any_layout))[0]
-    plan.origin = origin
-    return plan
+class _Piece(NamedTuple):
+    optimized: Optimized
+    origin: Origin | None
+
+    def plan(self, inputs: Sequence[Strides], results: Sequence[Strides | None]) -> Plan:
+        plan = make_plan(self.optimized, inputs, results)[0]
+        plan.origin = self.origin
+        return plan
+
+
+def _plans(
+    strides: list[Strides], pieces: Sequence[_Piece], parts: Parts | None
+) -> tuple[Plan, ...]:
+    """One; or that of the parts, and that of the rest."""
+    graph = pieces[0].optimized.graph
+    if parts is None or parts.rest is None:
+        is_between_layers = parts is None and has_channels_last(graph.inputs, strides)
+        any_layout = pieces[0].origin is None or is_between_layers
+        return (pieces[0].plan(strides, result_strides(graph.outputs, any_layout)),)
+    given, taken = (channels_last(v.type.shape) for v in (graph.outputs[0], parts.rest.inputs[-1]))
+    results = result_strides(parts.rest.outputs, any_layout=False)
+    return pieces[0].plan(strides, [given]), pieces[1].plan([*strides, taken], results)
 
 
 class Planned:
@@ -115,15 +132,18 @@ class Planned:
         self._unfolded = Guarded(trace, Planned, graph, frozenset(), eager)
         source, graph = graph, move_slices(move_strides(to_primitives(graph, weights)))
         parts = None if eager else split_batch(graph, weights)
-        self._parts = None
+        graphs, self._parts = [graph], None
         if parts is not None:
-            self._parts = formula(trace, (*parts[1:], [value.type for value in graph.outputs]))
-            graph = parts.graph
-        origin = None if eager else Origin(source, graph)
+            graphs, made = [parts.graph], [value.type[:2] for value in graph.outputs]
+            if parts.rest is not None:
+                shape, dtype, _ = parts.rest.inputs[-1].type
+                graphs, made = [*graphs, parts.rest], [(shape, dtype, channels_last(shape))]
+            self._parts = formula(trace, (made, parts.size, parts.positions))
         self._large = {
             i for i in weights if not eager and is_large_weight(graph.inputs[i].type.nbytes)
         }
-        self.plans = ByLayout(graph.inputs, _plan, fuse(graph, weights), origin, parts is None)
+        pieces = [_Piece(fuse(x, weights), None if eager else Origin(source, x)) for x in graphs]
+        self.plans = ByLayout(graphs[0].inputs, _plans, pieces, parts)
 
     def run(
         self,
@@ -139,18 +159,11 @@ class Planned:
                 raise
         return self._unfolded.find(sizes).run(tensors, extra, None, sizes)
 
-    def _plan_and_arrays(
-        self, tensors: Sequence[Tensor], extra: Sequence[np.ndarray], sizes: Sizes
-    ) -> tuple[Plan, list[np.ndarray]]:
-        """Large weights that the plan only packs stay UNREAD, so that they need no other form."""
+    def _arrays(self, tensors: Sequence[Tensor]) -> Iterable[np.ndarray]:
+        """Large weights stay UNREAD. Those that a plan only packs then need no other form."""
         if not self._large or observers:
-            arrays = [*map(Tensor.read, tensors), *extra]
-            return self.plans.find(arrays, sizes), arrays
-        arrays = [x.peek() if i in self._large else x.read() for i, x in enumerate(tensors)]
-        plan = self.plans.find(arrays := [*arrays, *extra], sizes)
-        for position in self._large.intersection(plan.input_positions):
-            arrays[position] = tensors[position].read()
-        return plan, arrays
+            return map(Tensor.read, tensors)
+        return (x.peek() if i in self._large else x.read() for i, x in enumerate(tensors))
 
     def _run(
         self,
@@ -161,31 +174,30 @@ class Planned:
     ) -> list[np.ndarray]:
         snapshot = None if same is None else same.snapshot(tensors)
         if same is None or snapshot is None:
-            plan, arrays = self._plan_and_arrays(tensors, extra, sizes)
-            derived = plan.prepare(tensors, arrays)
+            arrays = [*self._arrays(tensors), *extra]
+            plans = self.plans.find(arrays, sizes)
+            derived = prepare_all(plans, tensors, arrays)
         else:
             given = {position: tensors[position].read() for position in same.arguments}
             key = (sizes, *[array.flags.c_contiguous for array in given.values()])
             findings = snapshot.findings(self)
             if (found := findings.get(key)) is None:
-                plan = self.plans.find(snapshot.arrays_with(given), sizes)
-                known = findings.get(plan) or (plan, *snapshot.operands_of(plan, tensors))
-                found = findings.put(key, findings.put(plan, known))
-            plan, derived, weights = found
+                plans = self.plans.find(snapshot.arrays_with(given), sizes)
+                known = findings.get(plans) or (plans, *snapshot.operands_of(plans, tensors))
+                found = findings.put(key, findings.put(plans, known))
+            plans, derived, weights = found
             arrays = list(map(Tensor.read, tensors)) if observers else weights.copy()
             for position, array in given.items():
                 arrays[position] = array
-        binding = plan.bind(sizes)
+        binding = plans[0].bind(sizes)
         if self._parts is None:
-            return plan.run(arrays, derived, binding)
-        size, batch, positions, types = self._parts(sizes)
-        outputs, part = [empty(shape, dtype) for shape, dtype, _ in types], arrays.copy()
-        for start in range(0, batch, size):
-            for position in positions:
-                part[position] = arrays[position][start : start + size]
-            own = [output[start : start + size] for output in outputs]
-            plan.run(part, derived, binding, outputs=own)
-        return outputs
+            return plans[0].run(arrays, derived[0], binding)
+        made, size, positions = self._parts(sizes)
+        outputs = [empty(*description) for description in made]
+        run_in_parts(plans[0], (arrays, outputs), derived[0], binding, size, positions)
+        if len(plans) == 1:
+            return outputs
+        return plans[1].run([*arrays, *outputs], derived[1], plans[1].bind(sizes))
 
 
 def is_accelerated(graph: Graph) -> bool:

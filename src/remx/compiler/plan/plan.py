@@ -29,6 +29,8 @@ from remx.graph.evaluate import compute
 _NOTHING = np.empty(0, np.uint8)
 
 OnOutput = Callable[[int, np.ndarray], None]
+# Its inputs, and the memory for its outputs.
+Call = tuple[Sequence[np.ndarray], list[np.ndarray]]
 
 
 class DerivedData(NamedTuple):
@@ -75,6 +77,7 @@ class Plan:
         ]
         self.bind = Binder(trace, offsets, results, arena_bytes, kept_bytes).bind
         self._idle_frames: list[_Frame] = []
+        self._idle_teams: list[tuple[list[_Frame], list[Launch]]] = []
         self._latest: tuple[Any, list[Any], list[int]] = (None, [], [])
 
     def locate(self, place: Place) -> tuple[int, int]:
@@ -130,19 +133,9 @@ class Plan:
         if outputs is None:
             outputs = [empty(*description) for description in binding.outputs]
         arena = allocate(binding.arena_bytes) if binding.arena_bytes else _NOTHING
-        regions = [arena, kept, *outputs, *[arrays[i] for i in self.input_positions]]
-        addresses = [0, *map(address_of, regions)]
-        is_same = binding is frame.binding and derived.addresses is frame.derived_addresses
-        if not is_same or addresses != frame.addresses:
-            bases = np.array(addresses + derived.addresses)
-            np.add(bases[self._word_regions], binding.offsets, out=frame.words)
-            frame.addresses, frame.derived_addresses = addresses, derived.addresses
-            frame.binding = binding
-        is_observed = bool(observers)
-        if frame.uses_numpy or is_observed:
-            frame.regions[1:] = regions + derived.memories
+        frame.load(self, [arena, kept, *outputs], arrays, derived, binding)
         try:
-            if is_observed:
+            if observers:
                 self._run_observed(frame, arrays, outputs, on_output)
             elif on_output is None:
                 for launch in frame.launches:
@@ -153,6 +146,29 @@ class Plan:
             del frame.regions[1:]
         self._idle_frames.append(frame)
         return outputs
+
+    def run_together(self, calls: Sequence[Call], derived: DerivedData, binding: Binding) -> None:
+        """Independent calls, on a thread each. Then no thread waits for another between steps, or
+        reads what another's cache holds. Observers are not told."""
+        use_pool()
+        try:
+            frames, launches = self._idle_teams.pop()
+        except IndexError:
+            frames = []
+        if len(frames) != len(calls):
+            with collector_paused():
+                frames = [_Frame(self) for _ in calls]
+                launches = selection.joined(*[frame.each_launch for frame in frames])
+        try:
+            for frame, (arrays, outputs) in zip(frames, calls):
+                arena = allocate(binding.arena_bytes) if binding.arena_bytes else _NOTHING
+                frame.load(self, [arena, _NOTHING, *outputs], arrays, derived, binding)
+            for launch in launches:
+                launch()
+        finally:
+            for frame in frames:
+                del frame.regions[1:]
+        self._idle_teams.append((frames, launches))
 
     def _run_staged(self, frame: "_Frame", outputs: list[np.ndarray], on_output: OnOutput) -> None:
         if frame.stages is None:
@@ -216,7 +232,6 @@ class _Frame:
         self.words = np.zeros(len(plan._word_regions), np.int64)
         self.addresses: list[int] = []
         self.regions: list[np.ndarray] = [_NOTHING]
-        self.uses_numpy = any(s.kernel is None or s.kernel.finite_only for s in plan.steps)
         self.derived_addresses: list[int] = []
         own_words = [self.words[span] for span in plan._word_spans]
         # Weak, so that a Plan's memory is freed with it and not by the cycle collector.
@@ -224,6 +239,25 @@ class _Frame:
         self.each_launch = [_launch_for(plan, frame, *pair) for pair in zip(plan.steps, own_words)]
         self.launches = selection.joined(self.each_launch)
         self.stages: list[tuple[list[Launch], list[int]]] | None = None
+
+    def load(
+        self,
+        plan: Plan,
+        written: list[np.ndarray],
+        arrays: Sequence[np.ndarray],
+        derived: DerivedData,
+        binding: Binding,
+    ) -> None:
+        """Points the words at a call's memory, which `regions` then keeps alive."""
+        regions = written + [arrays[i] for i in plan.input_positions]
+        addresses = [0, *map(address_of, regions)]
+        is_same = binding is self.binding and derived.addresses is self.derived_addresses
+        if not is_same or addresses != self.addresses:
+            bases = np.array(addresses + derived.addresses)
+            np.add(bases[plan._word_regions], binding.offsets, out=self.words)
+            self.addresses, self.derived_addresses = addresses, derived.addresses
+            self.binding = binding
+        self.regions[1:] = regions + derived.memories
 
 
 def _launch_for(plan: Plan, frame: _Frame, step: Step, words: np.ndarray) -> Launch:

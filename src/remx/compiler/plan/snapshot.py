@@ -13,6 +13,18 @@ from remx.core.memory import release_idle
 from remx.core.tensor import UNREAD, Tensor, is_large_weight, watch, watched_changes
 
 
+def prepare_all(
+    plans: Sequence[Plan], tensors: Sequence[Tensor], arrays: list[Any]
+) -> list[DerivedData]:
+    """Also reads into `arrays` those that are UNREAD, and that a plan needs as they are."""
+    for plan in plans:
+        for position in plan.input_positions:
+            if position < len(arrays) and arrays[position] is UNREAD:
+                arrays[position] = tensors[position].read()
+    # Backwards, since the last has the largest weights, which are held twice while they are packed.
+    return [plan.prepare(tensors, arrays) for plan in reversed(plans)][::-1]
+
+
 class Snapshot:
     """The weights' arrays at one moment, and whatever was worked out from them."""
 
@@ -31,16 +43,15 @@ class Snapshot:
     def arrays_with(self, arguments: Mapping[int, np.ndarray]) -> list[Any]:
         return list(map(arguments.get, range(len(self._arrays)), self._arrays))
 
-    def operands_of(self, plan: Plan, tensors: Sequence[Tensor]) -> tuple[DerivedData, list[Any]]:
-        """With the weights that it reads as they are. Large ones that it only packs stay UNREAD."""
+    def operands_of(
+        self, plans: Sequence[Plan], tensors: Sequence[Tensor]
+    ) -> tuple[list[DerivedData], list[Any]]:
+        """With the weights that they read as they are. Large ones that they only pack stay UNREAD."""
         is_first, self._is_first = self._is_first, False
         if is_first:
             selection.trim_memory()
         weights = self._arrays.copy()
-        for position in plan.input_positions:
-            if weights[position] is UNREAD:
-                weights[position] = tensors[position].read()
-        derived = plan.prepare(tensors, weights)
+        derived = prepare_all(plans, tensors, weights)
         if is_first:
             release_idle()
         return derived, weights
