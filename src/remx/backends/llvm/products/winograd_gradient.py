@@ -117,7 +117,7 @@ def _slice_tiles(points: int, sums: int) -> int:
     """Every slice adds to all the sums. If those leave the cache, a panel's maps may fill it."""
     if 4 * sums <= 2 * costs.chunk_bytes():
         return _SLICE_TILES
-    return max(2 * costs.chunk_bytes() // (4 * 64 * points) | 1, _SLICE_TILES)
+    return max(5 * costs.chunk_bytes() // 2 // (4 * 64 * points) | 1, _SLICE_TILES)
 
 
 class _Writer(Writer):
