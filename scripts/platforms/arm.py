@@ -1,6 +1,7 @@
-"""Debian's Python for 64-bit Arm under qemu. Needs `qemu-aarch64` and Debian 12's `apt-get`.
+"""Debian's Python for 64-bit Arm under qemu. Needs `micromamba` and Debian 12's `apt-get`.
 
-QEMU_CPU chooses the processor. `neoverse-n1` has dot products of bytes, and `max` also of bfloat16.
+QEMU_CPU chooses the processor. `neoverse-n1` has dot products of bytes, and `neoverse-n2` also
+of bfloat16.
 """
 
 import getpass
@@ -16,11 +17,15 @@ from scripts.platforms.wheels import PYTHON
 # Python takes this for `sys.executable`, so the interpreters that it starts are emulated too.
 _LAUNCHER = f"""#!/bin/sh
 system=${{0%/*}}/system
-PYTHONHOME=$system/usr exec qemu-aarch64 -L "$system" -0 "$0" "$system/usr/bin/python{PYTHON}" "$@"
+qemu=${{0%/*}}/qemu/bin/qemu-execve-aarch64
+PYTHONHOME=$system/usr exec "$qemu" -L "$system" -0 "$0" "$system/usr/bin/python{PYTHON}" "$@"
 """
 
 
 def prepare(home: Path) -> None:
+    # Debian 12's qemu hides the core's name from LLVM, and aborts in some forked children.
+    create = ["micromamba", "create", "--yes", "--quiet", "-c", "conda-forge"]
+    subprocess.run([*create, "--prefix", home / "qemu", "qemu-execve-aarch64>=10"], check=True)
     # With a state of its own, apt sees nothing as installed and changes nothing on the host.
     with tempfile.TemporaryDirectory() as folder:
         state = Path(folder)
@@ -37,7 +42,7 @@ def prepare(home: Path) -> None:
         apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in options.items())]
         subprocess.run([*apt, "update"], check=True)
         download = "install", "--download-only", "--no-install-recommends"
-        subprocess.run([*apt, *download, f"python{PYTHON}", "libstdc++6"], check=True)
+        subprocess.run([*apt, *download, f"python{PYTHON}", "libstdc++6", "libgomp1"], check=True)
         for package in state.glob("archives/*.deb"):
             subprocess.run(["dpkg-deb", "--extract", package, home / "system"], check=True)
     (home / "python").write_text(_LAUNCHER)

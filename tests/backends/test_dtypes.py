@@ -36,9 +36,9 @@ def resized(F, x):
 LAYERS = {
     "direct": (convolving(40, (3, 3)), [(2, 33, 12, 12), (40, 33, 3, 3)], ["direct weight"]),
     "bordered": (convolving(20, (3, 3), pad=(1, 1)), [(2, 3, 9, 9), (20, 3, 3, 3)], ["border"]),
-    "planar": (convolving(3, (3, 3)), [(2, 2, 5, 40), (3, 2, 3, 3)], ["planar", "linewise"]),
+    "planar": (convolving(1, (3, 3)), [(2, 4, 5, 40), (1, 4, 3, 3)], ["planar", "linewise"]),
     "depthwise": (convolving(20, (3, 3), num_group=20), [(2, 20, 6, 7), (20, 1, 3, 3)], ["depthw"]),
-    "groups": (convolving(36, (3,), num_group=18), [(2, 36, 15), (36, 2, 3)], ["by groups"]),
+    "groups": (convolving(36, (3,), num_group=18), [(2, 36, 9), (36, 2, 3)], ["by groups"]),
     "wide": (convolving(60, (5, 35), stride=(2, 2)), [(2, 2, 9, 40), (60, 2, 5, 35)], ["scatter"]),
     "transposed": (
         convolving(40, (3, 3), "Deconvolution", stride=(2, 2)),
