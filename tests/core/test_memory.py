@@ -60,12 +60,13 @@ def test_an_idle_block_serves_a_somewhat_smaller_array(monkeypatch):
     assert memory.allocate(7 << 20).ctypes.data == address
 
 
-def test_a_packed_weight_takes_a_block_that_fits_and_frees_one_that_does_not(monkeypatch):
+def test_a_packed_weight_takes_the_block_of_another_that_fits_closely(monkeypatch):
     monkeypatch.setattr(memory, "_pool", pool := memory._Pool())
-    address = memory.allocate(8 << 20).ctypes.data
+    address, _ = [block.ctypes.data for block in list(map(memory.allocate, (8 << 20, 3 << 20)))]
+    memory.release_idle(sparing=(8 << 20) + 4096)
     assert memory.allocate((8 << 20) + 4096, exact=True).ctypes.data == address
-    assert memory.allocate(6 << 20, exact=True).nbytes == 6 << 20
     assert pool.idle.weight == 0
+    assert memory.allocate(6 << 20, exact=True).nbytes == 6 << 20
 
 
 def test_the_pool_holds_little_more_than_was_ever_in_use(monkeypatch):

@@ -96,8 +96,6 @@ class _Pool:
             if block is None:
                 peak = max(self.peak, self.in_use + size)
                 self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
-                if exact:  # it will stay, and takes the place of what it is made from
-                    self.idle.shrink_to(self.idle.weight - size)
                 block = _Block(size)
             self.in_use += block.size
             self.peak = max(self.peak, self.in_use)
@@ -143,9 +141,11 @@ def allocate(nbytes: int, exact: bool = False) -> np.ndarray:
         raise MXNetMemoryError(f"out of memory: cannot allocate {nbytes:,} bytes") from None
 
 
-def release_idle() -> None:
-    """Gives the system back what is kept for reuse."""
+def release_idle(sparing: int = 0) -> None:
+    """Gives the system back what is kept for reuse, but for a block that fits so many bytes."""
+    spared = allocate(sparing, exact=True) if sparing else None
     _pool.release_idle()
+    del spared
 
 
 def _allocate(nbytes: int, exact: bool) -> np.ndarray:

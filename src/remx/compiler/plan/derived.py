@@ -12,7 +12,7 @@ from remx.compiler.plan.steps import Input, Place
 from remx.core.cache import LRU
 from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
-from remx.core.memory import allocate, empty
+from remx.core.memory import allocate, empty, release_idle
 from remx.core.settings import settings
 from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
 from remx.core.types import TensorType
@@ -67,11 +67,15 @@ class Derived:
             return self._constant
         stamps = [stamp_of(tensors[position]) for position in self.sources]
         storage = tensors[self.sources[0]].storage
+        is_first = storage.derived is None
         if storage.derived is None:
             storage.derived = LRU(_FORMS_OF_ONE_WEIGHT * _SHARES)
         found = storage.derived.get(self.key)
         if found is None or found.stamps != stamps:
             is_only_packed = arrays[self.sources[0]] is UNREAD
+            if is_only_packed and is_first:
+                # Of what loading and packing have left, only the block for this will be used again.
+                release_idle(0 if isinstance(self.layout, tuple) else self.layout.nbytes)
             if is_only_packed and (unpack := self._unpacker(tensors[self.sources[0]].type)):
                 memory = pack_away(storage, partial(self._pack_exactly, unpack), unpack)
             else:
