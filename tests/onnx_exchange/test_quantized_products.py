@@ -87,16 +87,20 @@ def test_integer_convolutions_are_exact(tmp_path, left, right, weight, options, 
         net(mx.nd.zeros((1, channels + 4, 5, 5), dtype=left))
 
 
-def test_a_linear_convolution_multiplies_codes(tmp_path):
+def test_a_linear_convolution_multiplies_codes_and_exports(tmp_path):
     weights = {"s": np.float32(0.25), "z": np.uint8(120), "t": np.float32(4), "v": np.uint8(9)}
     weights |= {"w": (normal(70, 8, 3, 3) * 16).astype("int8"), "zeros": np.zeros(70, "int8")}
     weights |= {"steps": 0.5 ** (np.arange(70, dtype="f4") % 3 + 3), "b": np.arange(70, dtype="i4")}
-    body = "y = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, steps, zeros, t, v, b)"
+    body = """k = QLinearConv<pads=[1,1,1,1]>(x, s, z, w, steps, zeros, t, v, b)
+        y = MaxPool<kernel_shape=[2,2]>(k)"""
     path = saved(tmp_path / "m.onnx", "uint8[n,8,h,d] x", body, **weights)
     net, x = mx.onnx.import_to_gluon(path), (normal(2, 8, 6, 5) * 20 + 120).astype("uint8")
     (expected,), x = in_runtime(path, {"x": x}), mx.nd.array(x, dtype="uint8")
     np.testing.assert_array_equal(net(x).asnumpy(), expected, strict=True)
     assert reads_codes(net, x)
+    symbol, arrays, _ = mx.onnx.import_model(path)
+    mx.onnx.export_model(symbol, arrays, [x.shape], ["uint8"], tmp_path / "again.onnx")
+    assert_agree(in_runtime(tmp_path / "again.onnx", {"x": x.asnumpy()}), [expected])
 
 
 DYNAMIC = """k, s, z = DynamicQuantizeLinear(x) p = MatMulInteger(k, w, z) f = Cast<to=1>(p)

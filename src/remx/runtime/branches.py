@@ -54,7 +54,7 @@ class _Branching(CompiledFunction):
     def way_for(self, inputs: Sequence[Array]) -> Way:
         """Empty unless the conditions follow from single numbers."""
         flags = [inputs[position] for position in self._flags]
-        key = []
+        key: list[Any] = []
         for flag in flags:
             type_ = flag.tensor.type
             if type_.size != 1 or type_.stype != DENSE:

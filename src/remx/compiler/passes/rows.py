@@ -22,15 +22,17 @@ from remx.ops.tensor.slicing import Window
 
 
 class _Rows(NamedTuple):
-    """`count` positions from `start`, of every `period` along an axis that counts from the end."""
+    """`length` positions from `start`, of every `period` along an axis that counts from the end."""
 
     axis: int
     start: int
-    count: int
+    length: int
     period: int
 
     def shape_in(self, shape: Shape) -> Shape:
-        return with_dim(shape, len(shape) + self.axis, shape[self.axis] // self.period * self.count)
+        return with_dim(
+            shape, len(shape) + self.axis, shape[self.axis] // self.period * self.length
+        )
 
 
 def move_slices(graph: Graph) -> Graph:
@@ -75,7 +77,7 @@ def _cut(op: Window, shape: Shape) -> _Rows | None:
     if len(axes) != 1 or set(op.steps) != {1}:
         return None
     rows = _Rows(axes[0] - len(shape), op.starts[axes[0]], op.shape[axes[0]], shape[axes[0]])
-    return rows if 0 < 2 * typical(rows.count) <= typical(rows.period) else None
+    return rows if 0 < 2 * typical(rows.length) <= typical(rows.period) else None
 
 
 def _needed(node: Node, rows: _Rows) -> Sequence[_Rows | None]:
@@ -109,5 +111,5 @@ def _needed(node: Node, rows: _Rows) -> Sequence[_Rows | None]:
 def _taken(F: Rewriter, x: Operand, rows: _Rows) -> Operand:
     shape, axis = x.shape, x.ndim + rows.axis
     split = (*shape[:axis], shape[axis] // rows.period, rows.period, *shape[axis + 1 :])
-    window = Window.along(split, axis + 1, rows.start, rows.count)
+    window = Window.along(split, axis + 1, rows.start, rows.length)
     return F(window, x.reshape(split)).reshape(rows.shape_in(shape))

@@ -139,7 +139,7 @@ class OnnxNode(Procedure):
         known = Line(Step("Constant", step.opset, {"value": np.array(condition)}), [])
         program = as_text([known, Line(step, [self.num_args, *sources[1:]])])
         # `replace` would also copy what was worked out from the old program.
-        values = {name: getattr(self, name) for name in self.attributes()}
+        values: dict[str, Any] = {name: getattr(self, name) for name in self.attributes()}
         return OnnxNode(**values | {"program": program, "bodies": self.bodies})
 
     def _run_branch(self, inputs: Sequence[Array]) -> Sequence[Array]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import is_floating
+from remx.core.dtypes import float32, int8, is_floating, uint8
 from remx.core.types import UNKNOWN
 from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.exporter import Exporter, converts
@@ -61,6 +61,8 @@ def _require_floating(data: Operand) -> None:
 
 @converts("Pooling")
 def _pooling(F: Exporter, op: Any, data: Operand) -> Operand:
+    if op.pool_type == "max" and data.dtype in (int8, uint8):  # a quantized model's codes
+        return _pooling(F, op, data.astype(float32)).astype(data.dtype)
     _require_floating(data)
     last = is_channels_last(op.layout, data.ndim - 2)
     data = to_channels_first(data, last)
