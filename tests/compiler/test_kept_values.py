@@ -37,6 +37,7 @@ def _gradients(net, data, result, **options):
 @pytest.mark.parametrize("budget", [0, 1 << 30])
 def test_passes_that_overlap_or_repeat_give_the_eager_gradients(monkeypatch, budget):
     monkeypatch.setattr(costs, "recomputed_bytes", lambda kept, flops: budget)
+    monkeypatch.setattr(costs, "resident_bytes", lambda: 1000)
     net = _network()
     expected = [_gradients(net, *_recorded(net, seed)) for seed in (0, 1)]
     net.hybridize()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from remx.backends import selection
+from remx.backends import costs, selection
 from remx.compiler.passes.attention import fuse_attention
 from remx.compiler.passes.epilogues import fuse_epilogues
 from remx.compiler.passes.folding import fold_statistics
@@ -65,8 +65,7 @@ def make_plan(
     shapes = [value.type.shape for value in graph.inputs]
     if (trace := trace_of(shapes)) is not None:
         guard_range(sum([node.outputs[0].type.size for node in graph.nodes]))
-    buffers = [given.buffer for given in inputs if isinstance(given, Place)]
-    own = {buffer: Buffer(0, KEPT, buffer.offset) for buffer in buffers}
+    own = _kept_buffers(graph, inputs, consumes and trace is None)
     places = [
         given._replace(buffer=own[given.buffer])
         if isinstance(given, Place)
@@ -85,6 +84,8 @@ def make_plan(
         if strides or len(value.type.shape) == 2  # a Storage holds a matrix in only one way
     }
     found = scheduler.schedule(graph, places, hints)
+    for buffer in own.values():
+        buffer.nbytes = 0  # by which reports tell them from temporaries
     outputs = [_as_output(scheduler, *pair) for pair in enumerate(zip(found, results))]
     kept = [
         place
@@ -98,6 +99,25 @@ def make_plan(
     elif trace is None and consumes:
         borrow_kept(scheduler.steps, {new: old.nbytes for old, new in own.items()})
     return Plan(scheduler.steps, outputs, plan_arena(scheduler.steps), kept_bytes, trace), kept
+
+
+def _kept_buffers(
+    graph: Graph, inputs: Sequence[Strides | Place], consumes: bool
+) -> dict[Buffer, Buffer]:
+    """A backward plan's own for the forward one's. No step takes one of size 0 for its result."""
+    own = {}
+    for value, given in zip(graph.inputs, inputs):
+        if isinstance(given, Place):
+            # An output that is computed in place would have to be copied.
+            is_spare = consumes and value.type.nbytes > costs.resident_bytes()
+            is_spare = is_spare and not any(
+                result in graph.output_set and result.type == value.type
+                for node in graph.consumers[value]
+                for result in node.outputs
+            )
+            nbytes = given.buffer.nbytes if is_spare else 0
+            own[given.buffer] = Buffer(nbytes, KEPT, given.buffer.offset)
+    return own
 
 
 def _has_convolutions(graph: Graph) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from remx.backends import costs
 from remx.backends.selection import is_loadable
 from remx.compiler.passes.loops import CanLoop, Compiles, loop_test
 from remx.core.dtypes import float32, float64
@@ -14,6 +15,7 @@ from remx.graph.rewrite import checked
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.fused import Loop, WithEpilogue
 from remx.ops.primitives.matmul import Product
+from remx.ops.tensor.reduce import Reduction
 
 _LONGEST_CHAIN = 12
 
@@ -86,6 +88,7 @@ def _chain_after(
                 and node.outputs[0].type.shape == value.type.shape
                 and not any(_joins_a_loop(graph, other, value, tails) for other in others)
                 and all(_follows_reshape(other, value, space) for other in others)
+                and not _adds_a_stream(graph, chain, node, own)
             )
         if not fits:
             break
@@ -102,6 +105,20 @@ def _joins_a_loop(graph: Graph, operand: Value, value: Value, tails: set[Value])
     if operand in tails or producer is None:
         return False
     return isinstance(producer.op, Elementwise) and matches(operand.type.shape, value.type.shape)
+
+
+def _adds_a_stream(graph: Graph, chain: Sequence[Node], node: Node, own: set[Value]) -> bool:
+    """A product keeps up with one large operand from memory. A second is better read by the loop
+    that reduces the result anyway."""
+    result = node.outputs[0]
+    nbytes = typical(result.type.nbytes)
+
+    def streams(node: Node) -> bool:
+        return any(v not in own and typical(v.type.nbytes) == nbytes for v in node.inputs)
+
+    is_reduced = any(isinstance(reader.op, Reduction) for reader in graph.consumers[result])
+    is_large = nbytes > costs.streamed_bytes()
+    return is_reduced and is_large and streams(node) and any(map(streams, chain))
 
 
 def _tails_of_products(graph: Graph) -> set[Value]:

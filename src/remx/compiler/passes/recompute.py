@@ -111,7 +111,8 @@ def _recipes(forward: Graph, result_count: int, fuses: Callable[[Node], bool]) -
     for value in (node.outputs[0] for node in forward.nodes if left):
         # A value far below the mean size is not worth a step of its own.
         is_worth = value in sizes and total // (8 * len(sizes)) < sizes[value] <= left
-        if is_worth and (nodes := _recipe(forward, value, kept, fuses)):
+        nodes = is_worth and _recipe(forward, value, kept, fuses)
+        if nodes and not any(node.outputs[0] in recipes for node in nodes):
             recipes[value], left = nodes, left - sizes[value]
             kept.remove(value)
     return recipes

@@ -29,7 +29,7 @@ class Binding(NamedTuple):
 
 
 def _shared(nbytes: int) -> int:
-    """An amount that serves many sizes. New memory is slow to touch, and untouched memory is free."""
+    """An amount that serves many plans. New memory is slow to touch, and untouched memory is free."""
     return nbytes + -nbytes % min(1 << (nbytes - 1).bit_length(), _LARGEST_SURPLUS)
 
 
@@ -67,9 +67,8 @@ class Binder:
             words = np.array([*numbers, *map(address_of, tables)], np.int64)
             offsets[self._positions] = words[self._sources]
             if sizes:
-                arena_bytes = _shared(max(arena_bytes, self._least_arena))
-                kept_bytes = _shared(kept_bytes)
-            found = Binding(sizes, offsets, tables, outputs, arena_bytes, kept_bytes)
+                arena_bytes, kept_bytes = max(arena_bytes, self._least_arena), _shared(kept_bytes)
+            found = Binding(sizes, offsets, tables, outputs, _shared(arena_bytes), kept_bytes)
             nbytes = _MOST_BYTES // _MOST_BINDINGS + sum([x.nbytes for x in (offsets, *tables)])
             # The latest is kept however large it is.
             self._recent.put(sizes, found, min(nbytes, _MOST_BYTES))

@@ -7,7 +7,7 @@ from remx.backends import selection
 from remx.backends.interface import Kernel, Layout, Slot
 from remx.compiler.passes.weights import Recipe
 from remx.compiler.plan.derived import Derived
-from remx.compiler.plan.steps import Buffer, Input, Place, Step
+from remx.compiler.plan.steps import KEPT, Buffer, Input, Place, Step
 from remx.compiler.schedule.concatenation import part_places, reserve_places
 from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.views import hints_through_views, may_leave_gaps, viewed
@@ -57,7 +57,7 @@ def _is_weight(place: Place) -> bool:
 def _circumstances(place: Place) -> tuple[Any, ...]:
     """All that decides an operand's Slot."""
     buffer = place.buffer
-    if buffer.region is None:
+    if buffer.region in (None, KEPT):
         return place.type, place.layout, buffer.nbytes, buffer.reads_left == 1
     return place.type, place.layout, _is_weight(place)
 
@@ -166,7 +166,7 @@ class Scheduler:
         buffer = place.buffer
         # A crop that cuts nothing at these sizes is not worth a guard that others would fail.
         is_last = buffer.reads_left == 1 and hashable(place.type.nbytes) == hashable(buffer.nbytes)
-        expendable = buffer.region is None and is_last and fills_its_buffer(place)
+        expendable = buffer.region in (None, KEPT) and is_last and fills_its_buffer(place)
         return Slot(place.type, place.layout, expendable, _is_weight(place))
 
     def _view(self, node: Node, source: Place) -> Place:
