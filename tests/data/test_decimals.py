@@ -23,6 +23,14 @@ def test_every_spelling_gives_the_nearest_double():
     assert before.tobytes() == b"\n" + b" " * (len(words) - 1) + b"\n:\t"
 
 
+def test_a_long_text_is_read_in_parts():
+    lines = [" ".join(map(str, range(start % 7, start % 11 + 7))) for start in range(9000)]
+    numbers, before = plain_numbers(lines, ":")
+    assert numbers.tolist() == [float(word) for line in lines for word in line.split()]
+    assert before.tobytes().count(b"\n") == len(lines)
+    assert plain_numbers([*lines, "x"], ":") is plain_numbers(["x", *lines], ":") is None
+
+
 @pytest.mark.parametrize(
     "text",
     [

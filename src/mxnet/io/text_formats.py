@@ -133,21 +133,23 @@ def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarr
     """The label that starts each line, and a csr matrix of the `index:value` pairs after it."""
     numbers, before = _libsvm_numbers(texts, dtype)
     is_label, is_value = before == ord("\n"), before == ord(":")
-    (labels,), (at,) = is_label.nonzero(), (~(is_label | is_value)).nonzero()
+    (labels,) = is_label.nonzero()
     if (is_value[:-1] & is_value[1:]).any():
         raise ValueError(_STRAY_COLON)
-    if (is_label[:-1] & is_value[1:]).any():
+    if is_value.take(labels + 1, mode="clip").any():
         raise ValueError("it must start with a label, such as 0, and not with a pair or a weight")
-    indices = numbers.take(at)
+    pairs, starts = numbers[~is_label], np.append(labels, len(numbers))
+    starts -= np.arange(len(starts))
+    if 2 * np.count_nonzero(is_value) < len(pairs):  # an index without a value stands for a 1
+        is_index = ~is_value[~is_label]
+        (bare,) = (is_index & np.append(is_index[1:], True)).nonzero()
+        pairs, starts = np.insert(pairs, bare + 1, 1), starts + bare.searchsorted(starts)
+    indices, indptr = pairs[::2], (starts // 2).astype(np.int64, copy=False)
     columns = quietly(indices.astype, np.int64)
-    if (outside := indices[(columns != indices) | (columns.view(np.uint64) >= width)]).size:
-        raise ValueError(f"the index {outside[0]:.16g} is not among the shape's 0 to {width - 1}")
-    # An index without a value stands for a 1.
-    values = numbers.take(at + 1, mode="clip")
-    if np.count_nonzero(is_value) < len(at):
-        values[~is_value.take(at + 1, mode="clip")] = 1
-    indptr = at.searchsorted(np.append(labels, len(numbers))).astype(np.int64, copy=False)
-    columns, values = _sorted_by_row(columns, _narrowed(values, dtype), indptr)
+    if (is_outside := (columns != indices) | (columns.view(np.uint64) >= width)).any():
+        culprit = indices[is_outside][0]
+        raise ValueError(f"the index {culprit:.16g} is not among the shape's 0 to {width - 1}")
+    columns, values = _sorted_by_row(columns, _narrowed(pairs[1::2], dtype), indptr)
     matrix = Compressed((len(texts), width), values, columns, indptr)
     return _narrowed(numbers[labels], dtype), matrix
 

@@ -25,7 +25,7 @@ from remx.core.types import DENSE, Shape, TensorType, normalize_axis
 from remx.formats.models import ndarray_file
 from remx.graph.op import Op, find_op
 from remx.graph.rules import output_types
-from remx.ops.primitives.basic import BroadcastTo, Cast, CastStorage, Identity
+from remx.ops.primitives.basic import BroadcastTo, Cast, CastStorage, Identity, Transpose
 from remx.runtime.array import AnyTensor, read, to_numpy
 from remx.runtime.autograd.aliasing import detached_entry
 from remx.runtime.autograd.tape import leaf_of, mark_leaf
@@ -33,7 +33,7 @@ from remx.runtime.eager.dispatch import invoke, invoke_into, view
 from remx.runtime.engine import engine
 from remx.runtime.state import state
 
-_COPY = Identity()
+_COPY, _REVERSE_AXES = Identity(), Transpose()
 
 
 class _NoLength(MXNetTypeError, IndexError):
@@ -295,7 +295,7 @@ class NDArray(ArrayMethods, Arithmetic):
     @property
     def T(self) -> "NDArray":
         """A copy with the axes reversed; with fewer than two, the array itself."""
-        return self if len(self.tensor.type.shape) < 2 else self.transpose()
+        return self if len(self.tensor.type.shape) < 2 else self._apply(_REVERSE_AXES)
 
     def broadcast_to(self, shape: Any) -> "NDArray":
         """A copy repeated to `shape`, which may have more axes. A 0 keeps an axis as it is."""

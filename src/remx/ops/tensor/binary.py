@@ -25,6 +25,12 @@ class Binary(Elementwise):
     inputs = ("lhs", "rhs")
     # The formula for integers, where it differs.
     on_integers: ClassVar[Callable[..., Any] | None] = None
+    # The formula as one call of NumPy's, if it is one.
+    ufunc: ClassVar[Any] = None
+
+    def shortcut(self, types: Sequence[TensorType]) -> Callable[..., Any] | None:
+        general = super().shortcut(types)
+        return general and (self.ufunc or general)
 
     def integer_formula(self, m: Math, lhs: Number, rhs: Number) -> Number:
         return (self.on_integers or self.formula)(m, lhs, rhs)
@@ -51,7 +57,10 @@ class WithScalar(Elementwise, RoundsScalars):
         if dtype not in (float32, float64) or not 1e-30 < abs(self.scalar) < 2**53:
             return super().shortcut(types)
         # NumPy would convert a Python number at every call, which takes as long as the rest.
-        return partial(self.with_scalars(np.array(self.scalar, dtype)).formula, NUMPY_MATH)
+        scalar, ufunc = np.array(self.scalar, dtype), self.pairwise.ufunc
+        if ufunc and (self.reflected or ufunc in (np.add, np.multiply)):
+            return partial(ufunc, scalar)
+        return partial(self.with_scalars(scalar).formula, NUMPY_MATH)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         if data.dtype is float32 or data.dtype is float64:
@@ -133,6 +142,7 @@ def row(
             "pairwise": pairwise(),
             "reflected": left,
             "internal": internal,
+            "is_special": pairwise.is_special,
             "keeps_sparse": "scalar" in sparse,
             "formula": (lambda op, m, x: formula(m, op.scalar, x))
             if left
@@ -181,22 +191,22 @@ def share(part: Any, whole: Operand) -> Operand:
 row("{} + {}", "broadcast_add broadcast_plus", "elemwise_add _add _plus _Plus _grad_add",
     "_plus_scalar _PlusScalar", "",
     lambda m, a, b: a + b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: g),
-    sparse="pair scalar", precision="widest", commutes=True)
+    sparse="pair scalar", precision="widest", commutes=True, ufunc=np.add)
 row("{} - {}", "broadcast_sub broadcast_minus", "elemwise_sub _sub _minus _Minus",
     "_minus_scalar _MinusScalar", "_rminus_scalar _RMinusScalar",
     lambda m, a, b: a - b, (lambda F, g, y, a, b: g, lambda F, g, y, a, b: -g),
-    sparse="pair scalar", precision="widest")
+    sparse="pair scalar", precision="widest", ufunc=np.subtract)
 row("{} * {}", "broadcast_mul", "elemwise_mul _mul _Mul", "_mul_scalar _MulScalar", "",
     lambda m, a, b: a * b, (lambda F, g, y, a, b: g * b, lambda F, g, y, a, b: g * a),
-    sparse="pair scalar scaled masked")
+    sparse="pair scalar scaled masked", ufunc=np.multiply)
 row("{} / {}", "broadcast_div", "elemwise_div _div _Div",
     "_div_scalar _DivScalar", "_rdiv_scalar _RDivScalar",
     lambda m, a, b: a / b, (lambda F, g, y, a, b: g / b, lambda F, g, y, a, b: -g * y / b),
-    _divide_towards_zero, sparse="scalar scaled")
+    _divide_towards_zero, sparse="scalar scaled", ufunc=np.divide)
 row("{0} modulo {1}, with the sign of {1}, or 0 where that is 0", "broadcast_mod", "_mod _Mod",
     "_mod_scalar _ModScalar", "_rmod_scalar _RModScalar",
     lambda m, a, b: m.where(b == 0, 0, m.mod(a, b)),
-    (_by_dividend, _by_divisor))
+    (_by_dividend, _by_divisor), is_special=True)
 row("{} to the power {}", "broadcast_power", "_power _Power",
     "_power_scalar _PowerScalar", "_rpower_scalar _RPowerScalar",
     lambda m, a, b: m.power(a, b),

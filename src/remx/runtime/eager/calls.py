@@ -124,7 +124,12 @@ class Call:
         try:
             if observers:
                 kernel = observed(EagerCall(op), kernel)
-            result = quiet_context().run(kernel, *arrays)
+            if len(arrays) == 2:  # a star costs nearly as much as the arithmetic
+                result = quiet_context().run(kernel, arrays[0], arrays[1])
+            elif len(arrays) == 1:
+                result = quiet_context().run(kernel, arrays[0])
+            else:
+                result = quiet_context().run(kernel, *arrays)
         except Exception as error:
             raise located(error, place(op, self.input_types)) from error
         if kernel is not self._exact_kernel:

@@ -1,32 +1,30 @@
 """Reads the plain decimal numbers of a text, each to the nearest float64."""
 
 import functools
-import struct
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from remx.backends.llvm.data.calls import ONE_THREAD, declared
-from remx.backends.llvm.jit import compiled
+from remx.backends.interface import Kernel
+from remx.backends.llvm import jit
+from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer
 from remx.backends.llvm.language.values import Expression, Flag, Int
+from remx.backends.threads import use_pool
+from remx.core.cache import LRU
 from remx.core.dtypes import float64, uint8
-from remx.core.memory import address_of, empty
+from remx.core.memory import empty
 
 # Below this, a number has room for another digit in 64 bits.
 _ROOM = 10**18
-# The greatest power of ten in the table.
-_POWER = 80
+# The greatest power of ten in the table, and the greatest that a double holds exactly.
+_POWER, _EXACT_POWER = 80, 22
 # Far above the relative error of a product of two pairs of doubles.
 _DOUBT = 2.0**-96
 
-
-class _Text(NamedTuple):
-    length: int
-    separator: int
-    powers: int
+_kernels: LRU[Kernel] = LRU(64)
 
 
 class _Byte(Expression):
@@ -45,15 +43,24 @@ def _powers() -> np.ndarray:
 
 
 class _Scanner(Writer):
-    def __init__(self) -> None:
-        k = Builder(4, declared(_Text._fields, "powers"))
+    def __init__(self, arguments: Arguments) -> None:
+        k = Builder(5, arguments)
         super().__init__(k, k.arguments)
         self.place, self.is_plain = k.variable(k.integer(0)), k.variable(Flag.of(k, True))
 
     def write(self) -> Builder:
-        k, (_, numbers, before, answer) = self.k, self.k.operands
-        count = k.variable(k.integer(0))
-        for _ in k.while_(lambda: (self.place.value < self.length) & self.is_plain.value):
+        """A part's numbers start at half its place in the text, since each takes two characters."""
+        k, (_, cuts, _, _, ends) = self.k, self.k.operands
+        for part in k.range(*k.share(self.parts)):
+            self.place.value, stop = (cuts.load_word(part + i, Int) for i in (0, 1))
+            end = self._scan(self.place.value // 2, stop)
+            ends.store_word(part, self.is_plain.value.choose(end, -1))
+        return k
+
+    def _scan(self, first: Int, stop: Int) -> Int:
+        k, (numbers, before) = self.k, self.k.operands[2:4]
+        count = k.variable(first)
+        for _ in k.while_(lambda: (self.place.value < stop) & self.is_plain.value):
             for is_space in k.either(self._is_space()):
                 if is_space:
                     self.place.value += 1
@@ -66,8 +73,7 @@ class _Scanner(Writer):
                 self.is_plain.value &= is_joined | self._is_space()
                 self.place.value += 1
                 self.is_plain.value &= ~(is_joined & self._is_space())
-        answer.store_word(0, self.is_plain.value.choose(count.value, -1))
-        return k
+        return count.value
 
     def _code(self, offset: int = 0) -> Int:
         k = self.k
@@ -117,7 +123,13 @@ class _Scanner(Writer):
             self.is_plain.value &= self.place.value > start
         size = k.variable(k.emit(_Double, f"uitofp {whole.value} to double"))
         with k.when(~power.value.equals(0)):
-            size.value = self._scaled(whole.value, size.value, power.value)
+            is_small = k.emit(Flag, f"icmp ult {whole.value}, {2**53}")
+            for is_exact in k.either(is_small & (power.value < 0) & (power.value >= -_EXACT_POWER)):
+                if is_exact:  # both are doubles, so their quotient is rounded only once
+                    divisor = self.powers.load_word(2 * (_POWER - power.value), _Double)
+                    size.value = k.emit(_Double, f"fdiv {size.value}, {divisor.name}")
+                else:
+                    size.value = self._scaled(whole.value, size.value, power.value)
         return is_negative.choose(k.emit(_Double, f"fneg {size.value}"), size.value)
 
     def _scaled(self, whole: Int, high: _Double, power: Int) -> _Double:
@@ -142,10 +154,24 @@ class _Scanner(Writer):
 
 
 def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] | None:
-    codes, count = np.frombuffer(text, np.uint8), np.empty(1, np.int64)
+    use_pool()
+    parts = jit.threads_for(len(text))
+    kernel = _kernels.get((separator, parts)) or _kernels.put(
+        (separator, parts), _kernel(separator, parts)
+    )
+    cuts = [text.index(b"\n", (len(text) - 1) * part // parts) + 1 for part in range(parts + 1)]
     numbers, before = (empty((len(text) // 2,), dtype) for dtype in (float64, uint8))
-    words = *map(address_of, (codes, numbers, before, count)), 0, *ONE_THREAD
-    words += _Text(len(text), separator, powers=address_of(_powers()))
-    code = compiled("decimals", lambda: _Scanner().write())  # which must outlive the call
-    code.function(struct.pack(f"{len(words)}q", *words))
-    return None if count[0] < 0 else (numbers[: count[0]], before[: count[0]])
+    ends = np.empty(parts, np.int64)
+    kernel.run_once(np.frombuffer(text, np.uint8), np.array(cuts, np.int64), numbers, before, ends)
+    spans = [slice(cut // 2, end) for cut, end in zip(cuts, ends.tolist())]
+    if any(span.stop < 0 for span in spans):
+        return None
+    if parts == 1:
+        return numbers[spans[0]], before[spans[0]]
+    return np.concatenate([numbers[x] for x in spans]), np.concatenate([before[x] for x in spans])
+
+
+def _kernel(separator: int, parts: int) -> Kernel:
+    arguments = Arguments(parts=parts, separator=separator, powers=_powers())
+    code = jit.compiled("decimals", lambda: _Scanner(arguments).write())
+    return jit.kernel("decimals", code, (), (), parts, arguments)
