@@ -160,7 +160,7 @@ def _write(
     for image, (top, left), corner in _blocks(k, stencil, [batch, height, width], k.share):
         pixels = source.pixels(image, corner, (term[0] for term in stencil.terms))
         first = (image * height + top) * width + left
-        rows = {
+        rows: dict[Pixel, tuple[Flag, Int]] = {
             (y, x): ((top + y < height) & (left + x < width), first + y * width + x)
             for y, x in stencil.results()
         }
