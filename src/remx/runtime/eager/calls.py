@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from remx.compiler.single import SingleGradient, SingleOperator, is_worth_planning
-from remx.core.cache import LRU
+from remx.core.cache import LRU, SelectiveLRU
 from remx.core.dtypes import DType
 from remx.core.errors import located
 from remx.core.memory import SMALLEST_POOLED
@@ -31,7 +31,8 @@ _WORTH_RELEASING = 1 << 16
 _MOST_PULLBACKS = 16
 
 # In units of about 20 KiB; see Call.weight.
-_calls: LRU["Call"] = LRU(16384)
+_UNPLANNED_WEIGHT = 4
+_calls: LRU["Call"] = SelectiveLRU(16384, cheap=_UNPLANNED_WEIGHT)
 
 
 class NotKept:
@@ -167,7 +168,7 @@ class Call:
     def weight(self) -> int:
         """A Plan holds native code, and for a convolution a table with a row for each pixel."""
         if self.compiled is None or not self.compiled.planned:
-            return 4
+            return _UNPLANNED_WEIGHT
         return 16 + (math.prod(self.output_types[0].shape[2:]) // 512 if self.op.heavy else 0)
 
     def _is_small(self) -> bool:
