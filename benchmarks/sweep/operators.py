@@ -185,6 +185,31 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("Convolution", maps, (channels, channels, 3, 3), (channels,), kernel=(3, 3),
         num_filter=channels, pad=(1, 1))
     add("Pooling", maps, kernel=(3, 3), stride=(2, 2), pad=(1, 1))
+    add("FullyConnected/row", (1, units), (units, units), (units,), num_hidden=units)
+    add("FullyConnected/column", (boxes, units), (1, units), (1,), num_hidden=1)
+    add("FullyConnected/long", (4, 4 * draws), (4, 4 * draws), (4,), num_hidden=4)
+    add("batch_dot/row", (rows, 1, steps), (rows, steps, channels))
+    add("batch_dot/column", (rows, steps, channels), (rows, channels, 1))
+    small = scaled(4, 64, 28, 28)
+    photos = (small[0], 3, *scaled(224, 224))
+    square: dict[str, Any] = {"kernel": (3, 3), "num_filter": channels, "no_bias": True}
+    add("Convolution/float64", small, (channels, channels, 3, 3), (channels,),
+        **square | {"no_bias": False})
+    add("Convolution/dilated", small, (channels, channels, 3, 3), dilate=(2, 2), pad=(2, 2), **square)
+    add("Convolution/grouped", (small[0], 4 * channels, *small[2:]), (4 * channels, 4, 3, 3),
+        **square | {"num_filter": 4 * channels, "num_group": channels})
+    add("Convolution/depthwise", small, (channels, 1, 51, 51),
+        **square | {"kernel": (51, 51), "pad": (25, 25), "num_group": channels})
+    add("Convolution/text", (batch, 1, symbols, features), (channels, 1, 3, features),
+        **square | {"kernel": (3, features)})
+    add("Convolution/video", (1, images, batch, *small[2:]), (channels, images, 3, 3, 3),
+        **square | {"kernel": (3, 3, 3), "pad": (1, 1, 1)})
+    add("Deconvolution", small, (channels, channels, 3, 3), **square)
+    add("Deconvolution/strided", small, (channels, 3, 4, 4),
+        **square | {"kernel": (4, 4), "stride": (2, 2), "num_filter": 3})
+    add("Pooling/average", maps, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pool_type="avg")
+    add("Pooling/photos", photos, kernel=(2, 2), stride=(2, 2))
+    add("Pooling/wide", photos, kernel=(15, 15), stride=(3, 3), pool_type="avg")
     add("BatchNorm", maps, (channels,), (channels,), _uniform(0, 0, channels),
         _uniform(1, 1, channels), fix_gamma=False)
     add("LayerNorm", tokens, (width,), (width,))
@@ -221,9 +246,9 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("image.normalize", (3, *image), mean=(0.5, 0.4, 0.4), std=(0.2, 0.2, 0.2))
     # fmt: on
     layers = [(width, features), (features,), (features, steps), (steps,), (steps, 10), (10,)]
-    found["mlp"] = Case(
-        _dense_layers, (_uniform(0, 1, channels, width), _indices(10, channels), *layers)
-    )
+    examples_and_labels = _uniform(0, 1, channels, width), _indices(10, channels)
+    found["mlp"] = Case(_dense_layers, (*examples_and_labels, *layers))
+    found["mlp/step"] = Case(_training_step, (partial(_perceptron, layers), *examples_and_labels))
     found["LibSVMIter"] = Case(_epoch, (partial(_libsvm_batches, 20 * rows, words, symbols),))
     return found
 
@@ -235,8 +260,25 @@ def _dense_layers(data: Any, labels: Any, *weights: Any) -> Any:
     return -nd.pick(nd.log_softmax(data), labels).mean()
 
 
-def _variable(shape: tuple[int, ...], stype: str) -> Any:
-    array = _uniform(0.5, 1.5, *shape)()
+def _perceptron(shapes: list[tuple[int, ...]]) -> tuple[list[Any], Any]:
+    weights = [mx.gluon.Parameter(f"w{i}", shape=shape) for i, shape in enumerate(shapes)]
+    for weight in weights:
+        weight.initialize()
+        weight.set_data(_uniform(0.5, 1.5, *weight.shape)())
+    return weights, mx.gluon.Trainer(weights, "sgd", {"learning_rate": 0.01, "momentum": 0.9})
+
+
+def _training_step(model: tuple[list[Any], Any], data: Any, labels: Any) -> Any:
+    weights, trainer = model
+    with mx.autograd.record():
+        loss = _dense_layers(data, labels, *[weight.data() for weight in weights])
+    loss.backward()
+    trainer.step(1)
+    return loss
+
+
+def _variable(shape: tuple[int, ...], dtype: str, stype: str | None) -> Any:
+    array = _uniform(0.5, 1.5, *shape)().astype(dtype, copy=False)
     array.attach_grad(stype=stype)
     return array
 
@@ -246,8 +288,9 @@ def prepare(name: str, backward: bool, scale: float = 1) -> Callable[[], Any] | 
     function, arguments = cases(scale)[name]
     if backward and all(map(callable, arguments)):
         return None
-    stype = "row_sparse" if name.endswith(("/sparse", "/sparse_vector")) else "default"
-    arrays = [x() if callable(x) else _variable(x, stype) for x in arguments]
+    stype = "row_sparse" if name.endswith(("/sparse", "/sparse_vector")) else None
+    dtype = "float64" if name.endswith("/float64") else "float32"
+    arrays = [x() if callable(x) else _variable(x, dtype, stype) for x in arguments]
 
     def call() -> Any:
         with mx.autograd.record() if backward else mx.autograd.train_mode():
