@@ -137,6 +137,19 @@ def test_no_call_of_it_works_on_the_weights_or_on_numpy(dynamic_layer):
     assert (600, 40) not in [operand.shape for step in others for operand in step.inputs]
 
 
+@pytest.mark.parametrize(
+    ("product", "shape"), [("MatMulInteger", (4, 4)), ("ConvInteger", (4, 4, 1))]
+)
+def test_the_steps_after_an_integer_product_can_be_trained(tmp_path, product, shape):
+    body = DYNAMIC.replace("MatMulInteger", product)
+    weights = {"w": codes("int8", *shape), "steps": np.ones(4, "f4"), "bias": np.zeros(4, "f4")}
+    net = mx.onnx.import_to_gluon(saved(tmp_path / "m.onnx", "float[n,t,4] x", body, **weights))
+    with mx.autograd.record():
+        y = net(mx.nd.array(normal(2, 4, 4)))
+    y.backward()
+    assert_agree([net.collect_params()["steps"].grad().asnumpy()], [y.asnumpy().sum((0, 1))])
+
+
 def in_qdq_form(path, product, weight, axis, zero):
     body = f"""k = QuantizeLinear(x, s, z) a = DequantizeLinear(k, s, z)
         b = DequantizeLinear<axis={axis}>(w, steps, zeros) y = {product}"""

@@ -70,6 +70,8 @@ class Conv(_Convolution):
         return result
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
+        if self.exact:
+            return None
         return [
             lambda: F(self._sibling(ConvTranspose), grad, inputs[1]),
             lambda: F(self._sibling(WeightGradient), grad, inputs[0]),

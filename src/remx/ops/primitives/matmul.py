@@ -36,7 +36,7 @@ class Product(Op):
 
     If `narrow`, the data is int8, uint8 or bfloat16. The weights, a bias and the result are then
     float32, but a kernel may round the weights: to int8 beside integers, and otherwise to bfloat16.
-    If it is also `exact`, it sums integers, has no bias, and gives int32.
+    If it is also `exact`, it sums integers, has no bias and no gradient, and gives int32.
     """
 
     heavy = widens = True
@@ -75,6 +75,8 @@ class MatMul(Product):
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, lhs: Operand, rhs: Operand
     ) -> Any:
+        if self.exact:
+            return None
         return [lambda: F(self, grad, swap_last(rhs)), lambda: F(self, swap_last(lhs), grad)]
 
     def keeps_samples_apart(self, rank: int) -> bool:

@@ -102,7 +102,8 @@ def is_even(
     outputs lie within the result, and a window is sure to have `taps` along each axis. NaN and
     infinity fail every comparison here."""
     supports = scales + ceil_div(channels, WIDTH) * WIDTH
-    peak, everything, strips = k.variable(k.vector(0)), [], []
+    everything: list[Vector] = []
+    peak, strips = k.variable(k.vector(0)), []
     for row in pixels:
         sums = [k.variable(k.vector(0)) for _ in row]
         for channel in k.range(0, channels, WIDTH):

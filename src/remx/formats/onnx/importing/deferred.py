@@ -140,7 +140,8 @@ class OnnxNode(Procedure):
         program = as_text([known, Line(step, [self.num_args, *sources[1:]])])
         # `replace` would also copy what was worked out from the old program.
         values: dict[str, Any] = {name: getattr(self, name) for name in self.attributes()}
-        return OnnxNode(**values | {"program": program, "bodies": self.bodies})
+        values.update(program=program, bodies=self.bodies)
+        return OnnxNode(**values)
 
     def _run_branch(self, inputs: Sequence[Array]) -> Sequence[Array]:
         """A small model may be one If, and then the converter would take longer than its branch."""
