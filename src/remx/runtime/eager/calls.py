@@ -53,7 +53,8 @@ class Call:
         "ready_pullbacks", "run", "stand_ins", "updates", "visible",
     )  # fmt: skip
     # Gives every output of an operator, which may differ from `op` in its run-time scalars.
-    run: Callable[[Op, Sequence[Any]], Sequence[AnyTensor]]
+    # It is not bound, or a call that has left the cache would live until the next full collection.
+    run: Callable[["Call", Op, Sequence[Any]], Sequence[AnyTensor]]
 
     def __init__(self, op: Op, types: Sequence[TensorType]) -> None:
         self.op = op
@@ -77,17 +78,17 @@ class Call:
         self._is_sparse = any(t.stype != DENSE for t in (*types, *self.output_types))
         self._pullbacks: LRU[Any] = LRU(_MOST_PULLBACKS)
         self.keeps_all = self._keeps_all()
-        self.run = self._run_pushed
+        self.run = Call._run_pushed
         if isinstance(op, Embedding) and op.dynamic and not self._is_sparse:
             # Only its gradient is sparse.
             plain = Call(Embedding(input_dim=op.input_dim, output_dim=op.output_dim), types)
-            self.run = lambda op, inputs: plain.run(plain.op, inputs)
+            self.run = lambda _, op, inputs: plain.run(plain, plain.op, inputs)
             return
         if isinstance(op, BooleanMask) and not self._is_sparse and is_worth_threads(types[0]):
             self.run = _take_unmasked
             return
         if op.dynamic or self._is_sparse:
-            self.run = self._run_now
+            self.run = Call._run_now
             return
         planned = is_worth_planning(op, (*types, *self.output_types))
         directly = isinstance(engine, ImmediateEngine)
@@ -103,7 +104,7 @@ class Call:
         if planned or not (op.defines("compute") or self._kernel):
             self.compiled = SingleOperator(op, types, planned)
         elif len(self.output_types) == 1 and directly:
-            self.run = self._run_directly
+            self.run = Call._run_directly
 
     def _run_pushed(self, op: Op, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
         run = self._compute if self.compiled is None else self.compiled.run
@@ -213,11 +214,12 @@ class Call:
         return found
 
 
-def _take_unmasked(op: Any, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
+def _take_unmasked(_: Call, op: Any, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
     """Once the positions are known, so is the result's shape, and a kernel can do the rest."""
     data, mask = inputs
     take, inputs = Take(axis=op.axis), [data, Tensor.adopt(np.flatnonzero(read(mask) != 0))]
-    return find_call(take, inputs).run(take, inputs)
+    call = find_call(take, inputs)
+    return call.run(call, take, inputs)
 
 
 def is_small(type_: TensorType) -> bool:

@@ -34,7 +34,7 @@ def invoke(op: Op, inputs: Sequence[Array], wrap: Wrap[A]) -> list[A]:
     if op.is_random():
         tensors.append(seeds.draw())
     call = find_call(op, tensors)
-    results = call.run(op, tensors)
+    results = call.run(call, op, tensors)
     node = _record(op, call, inputs, tensors, results) if state.recording else None
     if call.output_count == 1 and not call.updates:
         return [wrap(results[0], node and (node, 0))]
@@ -163,7 +163,7 @@ class EagerEmitter(Emitter):
         call = find_call(op, tensors)
         if NotKept in map(type, tensors):  # a step whose result the gradient will not use
             return [self.operand(NotKept(type_)) for type_ in call.output_types]
-        results = call.run(op, tensors)
+        results = call.run(call, op, tensors)
         if not self.recording:
             return [Operand(self, Temporary(tensor), tensor.type) for tensor in results]
         node = _record(op, call, [operand.payload for operand in inputs], tensors, results)

@@ -25,7 +25,8 @@ class Uniform(Array):
         """A new tensor, which belongs to the caller."""
         if is_worth_threads(self.type):
             op, inputs = BroadcastTo(shape=self.type.shape), [self.element]
-            return find_call(op, inputs).run(op, inputs)[0]
+            call = find_call(op, inputs)
+            return call.run(call, op, inputs)[0]
         array = empty(*self.type[:2])
         array[...] = self.element.read()
         return Tensor(Storage(array), self.type)
