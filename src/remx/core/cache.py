@@ -14,7 +14,7 @@ V = TypeVar("V")
 _caches: "set[weakref.ref[LRU[Any]]]" = set()
 _lock = threading.RLock()
 _MOST_ON_TRIAL = 512
-_HASHES = 1 << 17
+_HASHES = (1 << 17) - 1  # a prime, since the low bits of similar tuples often agree
 
 
 class LRU(Generic[V]):
