@@ -7,11 +7,11 @@ from remx.backends.interface import DeclinedError, Slot
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer
 from remx.backends.llvm.language.formulas import Formulas, compiles
-from remx.backends.llvm.language.values import Flag, Int, Mask, Vector
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Vector
 from remx.backends.llvm.products.matrices import as_matrix, matrix_layout
 from remx.core.dtypes import DType
 from remx.core.layout import row_major
-from remx.core.sizes.symbols import matches
+from remx.core.sizes.symbols import matches, typical
 from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.primitives.fused import WithEpilogue, product_of
@@ -24,6 +24,12 @@ class _Form(NamedTuple):
     varies: tuple[tuple[bool, bool], ...]
     # Of all the kernel's inputs, and its output.
     dtypes: tuple[DType, ...]
+
+
+def _overlaps(columns: int) -> bool:
+    """Whether a row's last vector reaches into the tile's next row. In place, the load of that one
+    would wait for the masked store."""
+    return columns < 4 * WIDTH and columns % WIDTH > 0
 
 
 class Epilogue:
@@ -51,7 +57,7 @@ class Epilogue:
                 and slot.type == output.type
                 and slot.strides == layout == self.output_layout
             )
-            if same and slot.expendable:
+            if same and slot.expendable and not _overlaps(typical(shape[axis])):
                 self.overwrites = {0: position}
         formulas = Formulas.arguments(self.body)
         self.arguments = Arguments(row_stride=row_stride, extra_strides=strides, formulas=formulas)
