@@ -6,6 +6,7 @@ import functools
 import math
 import mmap
 import os
+import sys
 import threading
 from collections import deque
 
@@ -146,6 +147,13 @@ def release_idle(sparing: int = 0) -> None:
     spared = allocate(sparing, exact=True) if sparing else None
     _pool.release_idle()
     del spared
+
+
+def release_heap() -> None:
+    """Gives the system back the gaps between malloc's blocks."""
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
 
 
 def _allocate(nbytes: int, exact: bool) -> np.ndarray:

@@ -24,6 +24,7 @@ from remx.core.dtypes import (
     uint8,
 )
 from remx.core.layout import Strides
+from remx.core.memory import release_heap
 from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.detection.bins import BinMaxima
@@ -105,7 +106,7 @@ class Llvm(Backend):
         # A program that compiles again afterwards will go on doing so, and would only fetch it back.
         if not self._has_released_compiler and compilation.finish_all_new():
             self._has_released_compiler = True
-            residency.release_heap()
+            release_heap()
             residency.release_code()
 
     def peak_gflops(self, steps: int, runs: int) -> float:

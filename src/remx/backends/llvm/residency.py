@@ -11,12 +11,6 @@ _READ_ONLY = re.compile(r"(\w+)-(\w+) r-[-x]p .*/lib(?:llvmlite|LLVM)[^/]*")
 _WRITABLE = re.compile(r"\S+ rw-p .*/libllvmlite[^/]*")
 
 
-def release_heap() -> None:
-    if sys.platform == "linux":
-        with contextlib.suppress(AttributeError):  # only glibc has it
-            ctypes.CDLL(None).malloc_trim(ctypes.c_size_t(0))
-
-
 def release_code() -> None:
     """What is needed again is read from the library's file, which the system has cached."""
     if sys.platform != "linux":

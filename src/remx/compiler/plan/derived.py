@@ -12,7 +12,7 @@ from remx.compiler.plan.steps import Input, Place
 from remx.core.cache import LRU
 from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
-from remx.core.memory import allocate, empty, release_idle
+from remx.core.memory import allocate, empty, release_heap, release_idle
 from remx.core.settings import settings
 from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
 from remx.core.types import TensorType
@@ -24,6 +24,7 @@ from remx.graph.op import find_op
 _FORMS_OF_ONE_WEIGHT = 4
 # A form of a part of it counts for its share, which is rounded up to one in so many.
 _SHARES = 64
+_WORTH_TRIMMING = 8 << 20
 
 Conversion = Callable[[np.ndarray], np.ndarray]
 
@@ -75,7 +76,9 @@ class Derived:
             is_only_packed = arrays[self.sources[0]] is UNREAD
             if is_only_packed and is_first:
                 # Of what loading and packing have left, only the block for this will be used again.
-                release_idle(0 if isinstance(self.layout, tuple) else self.layout.nbytes)
+                release_idle(nbytes := 0 if isinstance(self.layout, tuple) else self.layout.nbytes)
+                if nbytes > max(2 * self.place.type.nbytes, _WORTH_TRIMMING):
+                    release_heap()  # it fits in none of the gaps that such weights leave
             if is_only_packed and (unpack := self._unpacker(tensors[self.sources[0]].type)):
                 memory = pack_away(storage, partial(self._pack_exactly, unpack), unpack)
             else:
