@@ -1,15 +1,20 @@
 import itertools
 import pickle
+import weakref
 
 import numpy as np
 import pytest
 
 from remx.core import memory
 from remx.core.cache import LRU, SelectiveLRU
+from remx.core.collector import collector_paused
 from remx.core.errors import MXNetError
 from remx.core.layout import channels_last, reshaped_strides, strides_of
 from remx.core.settings import Settings
 from remx.core.tensor import Tensor, stamp_of
+from remx.core.types import TensorType
+from remx.graph.op import find_op
+from remx.runtime.eager.calls import Call
 
 
 def test_the_cache_drops_what_was_used_least_recently():
@@ -36,6 +41,15 @@ def test_a_selective_cache_keeps_what_recurs_and_what_is_dear():
     cache.put(1, "again")
     assert [cache.get(key) for key in range(4)] == ["0", "again", None, "3"]
     assert len(cache) == 3
+
+
+@pytest.mark.parametrize("length", [3, 1 << 20])
+def test_an_eager_call_is_freed_without_the_cycle_collector(length):
+    with collector_paused():
+        call = Call(find_op("relu").parse({}), [TensorType((length,), np.dtype("f4"))])
+        own = weakref.ref(call._pullbacks)
+        del call
+        assert own() is None
 
 
 @pytest.mark.parametrize("nbytes", [0, 1, 1000, 1 << 15, 1_000_001])
