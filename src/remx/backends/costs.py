@@ -49,8 +49,13 @@ def streamed_bytes() -> int:
 
 def recomputed_bytes(kept: int, flops: int) -> int:
     """How much of what a forward pass would keep may be computed again instead. That takes about a
-    hundredth of a training step's time, which is only worth paying if much is kept."""
-    return flops // 256 if kept > 8 * _last_level() else 0
+    hundredth of a training step's time, so it is spent only on what exceeds a large amount."""
+    return max(min(flops // 256, kept - 8 * _last_level()), 0)
+
+
+def memory_surcharge(nbytes: float) -> float:
+    """How many times quicker a method must be, if it keeps a weight in so many more bytes."""
+    return 1.1 if nbytes > streamed_bytes() else 1
 
 
 def is_worth_repacking(plain: int, packed: int) -> bool:

@@ -9,6 +9,7 @@ from mxnet.gluon.block.hybrid import HybridBlock
 from mxnet.gluon.block.symbolic import SymbolBlock
 from mxnet.gluon.parameter import Parameter
 from mxnet.symbol import Symbol
+from remx.core.memory import release_heap, release_idle
 from remx.core.types import DENSE
 
 
@@ -45,6 +46,8 @@ def as_block(
     """It has copies of the parameters, and nests its inputs and outputs as `like` does."""
     block = SymbolBlock(output, [symbol.var(name) for name in input_names])
     arrays = {name: params[name] for name in block.params if name in params}
+    release_idle()  # memory peaks here, with two sets of parameters
+    release_heap()
     block.params.load_dict(arrays, ctx, cast_dtype=True, dtype_source="saved")
     if like is not None:
         block._in_format, block._out_format = like._in_format, like._out_format

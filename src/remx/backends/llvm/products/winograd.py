@@ -120,6 +120,7 @@ def best_size(
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         products = pairs * (max(tiles, read) + packing) / speed
         times[size] = 1.1 * points * (products + transforms) * idling(tiles)
+        times[size] *= costs.memory_surcharge(is_weight * 4 * points * pairs / speed)
     return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
 
 
