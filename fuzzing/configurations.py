@@ -18,6 +18,7 @@ remx.core.tensor._WORTH_THREADS //= 1 << 10
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8
 costs.WORTH_COMPACTING //= 8
+costs.FAR_BYTES //= 128
 costs.READ_COST //= 16
 costs.TALL_WINDOW //= 3
 costs.TRANSFORM_COST /= 4

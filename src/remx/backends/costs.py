@@ -16,6 +16,10 @@ WORTH_A_BARRIER = 1 << 17
 READ_COST, TRANSFORM_COST = 20, 7
 # In cycles: reading a number from the outer caches, copying it to another layout, and a plan's step.
 MOVING_CYCLES, TRANSPOSING_CYCLES, STEP_CYCLES = 0.15, 0.6, 500
+# Copying a number to a block that stays in cache.
+STAGING_CYCLES = 0.15
+# Lines this far apart share few of the cache's sets, and the processor does not foresee them.
+FAR_BYTES = 1024
 # A transposed axis up to this long is interleaved or picked apart, rather than padded to a square.
 SHORT_AXIS = 4
 # With more blocks of queries than this, attention is repaid for a copy of its keys and values.
@@ -129,6 +133,11 @@ def winograd_block_tiles(weight_bytes: int) -> int:
 def rereading(nbytes: int) -> float:
     """How many times longer a loop takes if it reads so many bytes over and over."""
     return 1.5 if nbytes > target().l1 else 1
+
+
+def reordering_cycles(size: int, nbytes: int) -> float:
+    """Of changing a whole array's layout. A large one makes two more trips to the outer caches."""
+    return size * TRANSPOSING_CYCLES * (1.6 if nbytes > 2 * target().l2 else 1)
 
 
 def transposing_cycles(height: int, width: int) -> float:

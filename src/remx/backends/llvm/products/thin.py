@@ -2,7 +2,8 @@
 
 The lanes of a vector run either along the right operand's rows, each of which is scaled by a number
 of the left one, or along the depth of both, which gives dot products. Either may compute the
-transposed product instead. A long sum is cut into parts, which are added last in float64.
+transposed product instead. Scaled rows may first copy each block of an operand within the cache, if
+it is read often or lies the wrong way. A long sum is cut into parts, which are added last in float64.
 """
 
 import itertools
@@ -15,10 +16,10 @@ from remx.backends.interface import LONGEST_SUM, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot, ravel
-from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Doubles, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
-from remx.backends.llvm.products.tiles import span, tile_cycles, tile_shape
+from remx.backends.llvm.products.strips import Strips, staged
+from remx.backends.llvm.products.tiles import dot_products, span, tile_cycles, tile_shape
 from remx.backends.target import target
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, dense_strides, is_gapless
@@ -29,8 +30,8 @@ _PART = 2 * LONGEST_SUM
 # How many rows of a wide operand are read side by side. The processor prefetches only so many.
 _STREAMS = 16
 _WIDEST_BLOCK = 2048
-# How much slower a tile is than on panels: at best, and if its operands have gaps.
-_UNPACKED, _WITH_GAPS = 1.1, 1.25
+# How much slower a tile is than on panels: on strips, in place, and if its operands have gaps.
+_STAGED, _UNPACKED, _WITH_GAPS = 1.08, 1.1, 1.25
 # Panels write the result in strips, and the processor foresees no row of one.
 _STRIP_CYCLES = 2.4
 
@@ -41,12 +42,18 @@ class Method(NamedTuple):
     # Of a tile of the result, or of its transpose.
     rows: int
     columns: int
+    # Whether blocks are staged: of the numbers that scale, and of the rows that are scaled.
+    stages: tuple[bool, bool] = (False, False)
+    # The latter lie along the depth, and are transposed on the way.
+    turns: bool = False
 
     def adjacent_axes(self) -> list[int | None]:
         """The axis that must have stride 1 in the left operand, the right one and the result."""
         if self.dots:
             return [-1, -2, -1 - self.transposed]
-        return [-2, None, -2] if self.transposed else [None, -1, -1]
+        if self.transposed:
+            return [-2 + self.turns, -1 if self.stages[0] else None, -2]
+        return [-2 if self.stages[0] else None, -1 - self.turns, -1]
 
 
 def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
@@ -81,9 +88,33 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
     options, slowing = [], _UNPACKED if is_dense else _WITH_GAPS
     for dots, transposed in itertools.product((False, True), repeat=2):
         cycles, method = _estimate(dots, transposed, rows, depth, columns, dtype)
-        conversions = sum(map(converting, slots, method.adjacent_axes()))
-        options.append((with_memory(cycles) * slowing + conversions, method))
+        for way, staging in _ways(method, slots):
+            conversions = sum(map(converting, slots, way.adjacent_axes()))
+            own = _STAGED if way.stages[1] else slowing
+            options.append((with_memory(cycles) * own + staging + conversions, way))
     return [method for cycles, method in sorted(options) if cycles < packed]
+
+
+def _ways(method: Method, slots: Sequence[Slot]) -> Iterator[tuple[Method, float]]:
+    """With the staging that suits the operands, and the cycles of that for one matrix."""
+    if method.dots:
+        yield method, 0
+        return
+    order = -1 if method.transposed else 1
+    left, right = slots[:2][::order]
+    (rows, depth), columns = left.type.shape[-2:][::order], right.type.shape[-2:][::order][1]
+    (down, step), (pitch, across) = (slot.strides[-2:][::order] for slot in (left, right))
+    far = costs.FAR_BYTES // left.type.dtype.itemsize
+    is_large = costs.rereading(depth * columns * left.type.dtype.itemsize) > 1
+    is_crowded = down == 1 and step >= far and depth > _STREAMS and columns > method.columns
+    cycles = is_crowded * rows * depth * costs.STAGING_CYCLES
+    is_reread = rows > 2 * method.rows and depth > _STREAMS // 2 and is_large
+    stages = is_reread and (pitch if across == 1 else columns) >= far
+    staging = depth * columns * costs.STAGING_CYCLES
+    yield method._replace(stages=(is_crowded, stages)), cycles + stages * staging
+    if pitch == 1 < across and not right.is_weight and is_large:
+        turning = 2 * staging * ceil_div(depth, WIDTH) * WIDTH / depth
+        yield method._replace(stages=(is_crowded, True), turns=True), cycles + turning
 
 
 def _tile_cycles(dtype: DType, rows: int, vectors: int, steps: float, slices: int = 1) -> float:
@@ -104,7 +135,9 @@ def _estimate(
     """The cycles for one matrix, with the best tile."""
     if transposed:
         rows, columns = columns, rows
-    slices = ceil_div(depth, _blocks(dots, dtype.itemsize, 1, 1, rows, depth, columns, 1)[2])
+    slices = ceil_div(
+        depth, _blocks(Method(dots, False, 1, 1), dtype.itemsize, rows, depth, columns, 1)[2]
+    )
 
     def cycles(tile: tuple[int, int]) -> float:
         r, c = tile
@@ -120,10 +153,8 @@ def _estimate(
 
 
 def _blocks(
-    dots: bool,
+    method: Method,
     itemsize: int,
-    tile_rows: int,
-    tile_columns: int,
     rows: int,
     depth: int,
     columns: int,
@@ -131,16 +162,23 @@ def _blocks(
 ) -> tuple[int, int, int]:
     """The rows and columns of a task, of which there are at least `least`, and a slice's depth."""
     room, depth = costs.chunk_bytes() // itemsize, min(depth, _PART)
-    widest = room // depth if dots else _WIDEST_BLOCK
-    steps = _PART if dots else min(max(room // 8 // min(columns, widest), _STREAMS, 2 * rows), 512)
+    widest = room // depth if method.dots else _WIDEST_BLOCK
+    steps = min(max(room // 8 // min(columns, max(widest, 1)), _STREAMS, 2 * rows), 512)
+    if method.dots:
+        steps = _PART
+    elif any(method.stages):
+        steps = ceil_div(depth, ceil_div(depth, 256 if method.turns else min(max(steps, 64), 256)))
+        is_brief = method.turns and rows <= 2 * method.rows
+        widest = min(widest, (target().l1 // 2 // itemsize if is_brief else room) // steps)
     across = ceil_div(columns, max(widest, 1))
-    down = ceil_div(rows * min(columns, widest), room) if steps < depth else 1
+    down = ceil_div(rows * min(columns, max(widest, 1)), room) if steps < depth else 1
+    down = max(down, ceil_div(rows * steps, room) * method.stages[0])
     if rows > columns:
         down = ceil_div(down, least) * least
     else:
         across = ceil_div(across, least) * least
-    height = ceil_div(rows, down * tile_rows) * tile_rows
-    return height, ceil_div(columns, across * tile_columns) * tile_columns, steps
+    height = ceil_div(rows, down * method.rows) * method.rows
+    return height, ceil_div(columns, across * method.columns) * method.columns, steps
 
 
 def _layout(slot: Slot, axis: int | None) -> Strides:
@@ -171,13 +209,16 @@ def product(op: Any, inputs: Sequence[Slot], output: Slot, method: Method) -> Ke
     work = rows * depth * columns // 16 + (rows * depth + depth * columns + rows * columns) // 2
     threads = jit.threads_for(matrices * work)
     is_even = typical(matrices * parts) % threads == 0 or typical(matrices * parts) > 4 * threads
-    sizes = method.rows, method.columns, rows, depth, columns, 1 if is_even else threads
+    sizes = rows, depth, columns, 1 if is_even else threads
     itemsize = inputs[0].type.dtype.itemsize
-    height, width, steps = computed(_blocks, method.dots, itemsize, *sizes)
+    height, width, steps = computed(_blocks, method, itemsize, *sizes)
     ragged = may_be_ragged(depth, WIDTH) if method.dots else may_be_ragged(columns, method.columns)
     sliced = not method.dots and (is_symbolic(depth) or steps < depth)
     form = _Form(method, len(batch), ragged, sliced, parts > 1)
     pitch = ceil_div(columns, method.columns) * method.columns if form.parted else width
+    # A spare step takes what a short store overruns, and keeps strips out of each other's sets.
+    copies = [(steps + WIDTH + 1) * n * wanted for n, wanted in zip((height, width), method.stages)]
+    copies = [ceil_div(size, WIDTH) * WIDTH for size in copies]
     arguments = Arguments(
         epilogue=epilogue.arguments,
         batch=batch,
@@ -191,19 +232,20 @@ def product(op: Any, inputs: Sequence[Slot], output: Slot, method: Method) -> Ke
         width=width,
         steps=steps,
         pitch=pitch,
+        copy_sizes=copies,
     )
     kept_rows = parts * matrices * rows if form.parted else threads * height * form.sliced
     code = jit.compiled(
         ("thin", form, epilogue.form), lambda: _ThinWriter(form, epilogue, arguments).write()
     )
     return jit.kernel(
-        "matmul:dots" if method.dots else "matmul:rows",
+        "matmul:dots" if method.dots else "matmul:rows" + " staged" * any(method.stages),
         code,
         [*layouts, *epilogue.layouts],
         [epilogue.output_layout],
         threads,
         arguments,
-        scratch=itemsize * kept_rows * pitch,
+        scratch=itemsize * (threads * sum(copies) + kept_rows * pitch),
         overwrites=epilogue.overwrites,
     )
 
@@ -219,6 +261,9 @@ class _ThinWriter(Writer):
         self.form, self.tile, self.finisher = form, form.method, EpilogueWriter(k, epilogue)
         super().__init__(k, k.arguments)
         self.all_rows = math.prod(self.batch) * self.rows
+        own = k.scratch + k.thread * sum(self.copy_sizes)
+        self.copies = own, own + self.copy_sizes[0]
+        self.kept = k.scratch + k.threads * sum(self.copy_sizes)
 
     def write(self) -> Builder:
         k = self.k
@@ -236,19 +281,38 @@ class _ThinWriter(Writer):
         left = k.operands[self.tile.transposed] + dot(matrix, self.left_strides[:-2])
         right = k.operands[not self.tile.transposed] + dot(matrix, self.right_strides[:-2])
         if form.parted:
-            kept = k.scratch + (part * self.all_rows + number * self.rows) * self.pitch
+            kept = self.kept + (part * self.all_rows + number * self.rows) * self.pitch
         else:
-            kept = k.scratch + ((k.thread * self.height - top) * self.pitch - start)
+            kept = self.kept + ((k.thread * self.height - top) * self.pitch - start)
         bottom, stop = (top + self.height).min(self.rows), (start + self.width).min(self.columns)
         opening, end = part * _PART, (part * _PART + _PART).min(self.depth)
         for first in k.range(opening, end, self.steps) if form.sliced else [opening]:
             last = (first + self.steps).min(end) if form.sliced else end
+            lefts = Strips(left, *self.left_strides[-2:])
+            rights = Strips(right, 1, self.right_strides[-2])
+            if self.tile.stages[0]:
+                lefts = staged(
+                    k, lefts, self.copies[0], (top, bottom), (first, last), self.tile.rows
+                )
+            if self.tile.stages[1]:
+                rights = (
+                    rights._replace(across=self.right_strides[-1]) if self.tile.turns else rights
+                )
+                where = self.copies[1], (start, stop), (first, last), self.tile.columns
+                rights = staged(k, rights, *where, self.tile.turns)
             for row in k.range(top, bottom, self.tile.rows):
                 # A tile that reaches past the end repeats the last row, and drops those results.
                 own = [(row + r).min(bottom - 1) for r in range(self.tile.rows)]
-                starts = [left + r * self.left_strides[-2] for r in own]
-                summed = self._dots if self.tile.dots else self._scaled_rows
-                for results in summed(starts, right, (start, stop), (first, last)):
+                starts = [lefts.at(row, r - row) for r in own]
+                if self.tile.stages[0]:
+                    starts = [lefts.at(row, r) for r in range(self.tile.rows)]
+                if self.tile.dots:
+                    tiles = self._dots(starts, right, (start, stop), (first, last))
+                else:
+                    tiles = self._scaled_rows(
+                        starts, lefts.down, rights, (start, stop), (first, last)
+                    )
+                for results in tiles:
                     places = [kept + r * self.pitch for r in own]
                     if form.sliced:
                         results = self._with_kept(results, places, first > opening)
@@ -262,7 +326,7 @@ class _ThinWriter(Writer):
                                     self._keep(places[r], cells)
 
     def _scaled_rows(
-        self, rows: Sequence[Pointer], right: Pointer, columns: _Span, steps: _Span
+        self, rows: Sequence[Pointer], down: Any, right: Strips, columns: _Span, steps: _Span
     ) -> Iterator[list[_Cells]]:
         k, width = self.k, self.tile.columns
         for start in k.range(*columns, width):
@@ -272,10 +336,13 @@ class _ThinWriter(Writer):
                 masks = [k.first_lanes(columns[1] - lane) if cut else None for lane in lanes]
                 sums = [[k.variable(k.vector(0)) for _ in lanes] for _ in rows]
                 for step in k.range(*steps):
-                    line = right + step * self.right_strides[-2]
-                    vectors = [(line + lane).load(mask) for lane, mask in zip(lanes, masks)]
+                    line = right.at(start) + step * right.down
+                    vectors = [
+                        (line + v * WIDTH).load(None if self.tile.stages[1] else mask)
+                        for v, mask in enumerate(masks)
+                    ]
                     for row, totals in zip(rows, sums):
-                        factor = (row + step * self.left_strides[-1]).broadcast()
+                        factor = (row + step * down).broadcast()
                         for total, vector in zip(totals, vectors):
                             total.value = factor.multiply_add(vector, total.value)
                 yield [list(zip(lanes, masks, [x.value for x in totals])) for totals in sums]
@@ -287,14 +354,7 @@ class _ThinWriter(Writer):
         for start in k.range(*columns, width):
             own = [(start + c).min(columns[1] - 1) for c in range(width)]
             lines = [right + column * self.right_strides[-1] for column in own]
-            sums = [k.variable(k.vector(0)) for _ in range(len(rows) * width)]
-            for step, mask in k.vectors(*steps, self.form.ragged):
-                factors = [(row + step).load(mask) for row in rows]
-                for c, line in enumerate(lines):
-                    vector = (line + step).load(mask)
-                    for factor, total in zip(factors, sums[c::width]):
-                        total.value = factor.multiply_add(vector, total.value)
-            tile = lane_sums([total.value for total in sums])
+            tile = dot_products(k, rows, lines, steps, self.form.ragged)
             mask = k.first_lanes((columns[1] - start).min(width))
             picks = [[r * width + i % width for i in range(WIDTH)] for r in range(len(rows))]
             yield [[(start, mask, tile.shuffle(tile, lanes))] for lanes in picks]
@@ -322,6 +382,6 @@ class _ThinWriter(Writer):
             column, total = vector * WIDTH, k.variable(Doubles.of(k, 0))
             mask = k.first_lanes(self.columns - column)
             for part in k.range(0, self.parts):
-                place = k.scratch + (part * self.all_rows + row) * self.pitch + column
+                place = self.kept + (part * self.all_rows + row) * self.pitch + column
                 total.value += place.load(mask)
             self.finisher.finish(row, [(column, mask, k.vector(total.value))])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from remx.backends.llvm.language.builder import Builder, ceil_div
+from remx.backends.llvm.language.lanes import lane_sums
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.products.arithmetic import FLOAT32, Arithmetic
 from remx.backends.target import target
@@ -195,6 +196,20 @@ class Tile:
     def _cells(self, start: Pointer) -> list[tuple[Pointer, Any]]:
         totals = (total for sums in self.sums for total in sums)
         return [(start + number * WIDTH, total) for number, total in enumerate(totals)]
+
+
+def dot_products(
+    k: Builder, rows: Sequence[Pointer], lines: Sequence[Pointer], steps: Any, ragged: bool
+) -> Vector:
+    """The dot products over some steps, in lanes of [row][line]. Their number is a power of two."""
+    sums = [k.variable(k.vector(0)) for _ in range(len(rows) * len(lines))]
+    for step, mask in k.vectors(steps[0], steps[1], ragged):
+        factors = [(row + step).load(mask) for row in rows]
+        for c, line in enumerate(lines):
+            vector = (line + step).load(mask)
+            for factor, total in zip(factors, sums[c :: len(lines)]):
+                total.value = factor.multiply_add(vector, total.value)
+    return lane_sums([total.value for total in sums])
 
 
 def heights(k: Builder, height: Int, full: int) -> Iterator[int]:
