@@ -183,10 +183,28 @@ def _stem_of_lines(s: Sketch) -> str:
     return s.apply("Pooling", y, pool_type="max", kernel=window, stride=window)
 
 
+def _stem_of_phases(s: Sketch) -> str:
+    """For Winograd on a stride's phases."""
+    side, stride = s.one_of((4, 2), (4, 2), (5, 2), (6, 2), (6, 3))
+    rank, transposed = s.one_of(1, 2, 2), s.chance(0.5)
+    least = 7 if rank == 2 else 40
+    sizes = [s.rng.randint(least, least + 2) * (1 if transposed else stride) for _ in range(rank)]
+    channels, filters = (s.one_of(16, 17) if rank == 2 else s.one_of(48, 49) for _ in range(2))
+    x, s.most_elements = s.input((1, channels, *sizes), "data"), max(s.most_elements, 15_000)
+    ends = (channels, filters) if transposed else (filters, channels)
+    weight = s.input((*ends, *[side] * rank), scale=0.1)
+    geometry = {"kernel": side, "stride": stride, "pad": s.one_of(0, 1, 2)}
+    options: dict[str, Any] = {name: (value,) * rank for name, value in geometry.items()}
+    operator = "Deconvolution" if transposed else "Convolution"
+    return _product(s, operator, x, weight, num_filter=filters, no_bias=True, **options)
+
+
 def stem(s: Sketch) -> str:
     """An input and a convolution that suit Winograd's kernels, or those for wide pictures or filters."""
     if s.chance(0.25):
         return _stem_of_lines(s)
+    if s.chance(0.15):
+        return _stem_of_phases(s)
     dilation, kind = 1, s.rng.random()
     if kind < 0.65:
         shape = (s.one_of(1, 2), s.one_of(16, 17, 24), s.rng.randint(3, 9), s.rng.randint(3, 8))

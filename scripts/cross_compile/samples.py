@@ -33,6 +33,7 @@ _LAYERS: list[tuple[Callable[[], Any], Sequence[int], bool]] = [
     (lambda: nn.Conv2DTranspose(3, 4, 2), (1, 64, 16, 16), False),
     (lambda: nn.Conv2D(64, 4, 2, 1), (4, 64, 32, 32), True),
     (lambda: nn.Conv2D(64, 2, 4), (1, 64, 14, 14), False),
+    (lambda: nn.Conv1D(2, 2, 2), (2, 64, 512), True),
     (lambda: nn.MaxPool2D(2, 3), (8, 64, 5, 5), False),
     (lambda: nn.Dense(64, activation="tanh"), (1, 256), False),
     (lambda: nn.AvgPool2D(2), (1, 1, 64, 64), False),
@@ -45,6 +46,7 @@ _LAYERS: list[tuple[Callable[[], Any], Sequence[int], bool]] = [
 _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: F.contrib.BilinearResize2D(x, height=40, width=40), (1, 16, 16, 16)),
     (lambda F, x: F.batch_dot(F.softmax(F.batch_dot(x, x, transpose_b=True)), x), (4, 64, 32)),
+    (lambda F, x: F.dot(F.slice_axis(x, 0, 0, 4), x, transpose_b=True), (5000, 16)),
     (lambda F, x: F.transpose(x), (300, 300)),
     (lambda F, x: F.slice(x, (0, 0), (None, None), (1, 3)), (300, 300)),
     (lambda F, x: F.ROIPooling(x, F.zeros((8, 5)), (4, 4), 1), (1, 32, 16, 16)),

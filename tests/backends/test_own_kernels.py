@@ -19,7 +19,7 @@ CASES = {
     "winograd unpadded": ((2, 48, 19, 14), (48, 48, 3, 3), {}, ["winograd"]),
     "winograd small": ((16, 96, 2, 6), (96, 96, 3, 3), {"pad": (1, 1)}, ["winograd2"]),
     "deep": ((2, 100, 9, 9), (70, 100, 3, 3), {"stride": (2, 2)}, ["direct", "direct weight"]),
-    "streamed": ((3, 900, 10, 11), (20, 900, 1, 1), {}, ["direct"]),
+    "streamed": ((55, 900, 2, 3), (20, 900, 1, 1), {}, ["direct"]),
     "few channels": ((2, 3, 21, 20), (40, 3, 5, 5), {"stride": (2, 2), "pad": (2, 2)}, ["border"]),
     "planar": ((2, 3, 9, 70), (5, 3, 3, 5), {"pad": (1, 2), "dilate": (2, 1)}, ["planar"]),
     "planar 3-D": (

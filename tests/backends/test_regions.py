@@ -10,6 +10,7 @@ from remx.backends.target import target
 
 pytestmark = pytest.mark.needs("llvm")
 
+IM2COL = ["im2col transposed", "im2col weight gradient"]
 # The data's shape, the weight's, the stride, the dilation, the padding, and parts of kernels' names.
 CASES = {
     "strided": ((2, 70, 9, 8), (40, 70, 3, 3), 2, 1, 1, ["by filters"]),
@@ -40,6 +41,8 @@ CASES = {
     "dilated gaps": ((2, 6, 9, 8, 13), (20, 6, 2, 4, 1), 4, 2, 0, ["without gaps", "to planes"]),
     "many filters": ((3, 1, 4, 140), (30, 1, 2, 3), 4, 1, 1, ["planar"]),
     "shallow groups": ((2, 24, 3, 100), (16, 3, 1, 2), 3, 1, 0, ["planar"]),
+    "pointwise": ((2, 74, 5, 61), (70, 37, 1, 1), 1, 1, 0, IM2COL),
+    "unfolded": ((2, 19, 9, 130), (2, 19, 2, 3), 3, 2, 1, IM2COL),
     "deep": ((1, 6, 5), (1800, 3, 3), 2, 1, 1, ["by terms"]),
 }
 
@@ -97,8 +100,10 @@ def check(convolve, arrays, geometry, tolerance=1e-4):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_element_has_exactly_its_own_terms(case, plans):
+def test_each_element_has_exactly_its_own_terms(case, plans, monkeypatch):
     *layer, kernels = CASES[case]
+    cost = 0 if kernels == IM2COL else np.inf  # or it would take many layers that are this small
+    monkeypatch.setattr("remx.backends.llvm.products.im2col.Problem.cost", lambda *_: cost)
     convolve, rng = convolver(*layer), np.random.default_rng(0)
     check(convolve, operands(rng, *layer), layer[2:])
     for position, marker in enumerate([np.nan, np.inf, -np.inf] * 2):
@@ -110,6 +115,20 @@ def test_each_element_has_exactly_its_own_terms(case, plans):
     assert all(name.startswith("llvm") for name in names), names
     if target().width > 4:  # with narrower vectors, other methods are the cheapest
         assert all(any(part in name for name in names) for part in kernels), names
+
+
+@pytest.mark.parametrize(("side", "stride"), [(1, 1), (3, 2)])
+def test_a_deconvolution_of_planes_adds_its_bias_last(side, stride, plans):
+    rng, options = np.random.default_rng(0), {"kernel": (side,), "stride": (stride,)}
+    w, x, bias = (rng.standard_normal(shape) for shape in ((40, 2, side), (2, 40, 300), 2))
+    block = mx.gluon.nn.HybridLambda(
+        lambda F, *xs: F.relu(F.Deconvolution(*xs, num_filter=2, no_bias=False, **options))
+    )
+    block.hybridize()
+    found = block(*map(mx.nd.array, (x, w, bias))).asnumpy()
+    sums = plain_convolution(np.zeros(found.shape), w, x, stride, 1, 0)[1]
+    np.testing.assert_allclose(found, np.maximum(sums + bias[:, None], 0), atol=1e-4)
+    assert kernel_names(plans) == ["llvm:convolution:im2col transposed"]
 
 
 @pytest.mark.parametrize("case", ["strided", "small groups"])

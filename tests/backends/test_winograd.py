@@ -45,6 +45,7 @@ def test_an_element_of_a_line_depends_only_on_its_own_terms(plans, taps):
 @pytest.mark.parametrize(("size", "side", "pad"), [(4, 4, 1), (2, 5, 2)])
 def test_a_strided_element_depends_only_on_its_own_terms(plans, monkeypatch, size, side, pad):
     monkeypatch.setattr("remx.backends.llvm.products.winograd.best_size", lambda *_: size)
+    monkeypatch.setattr("remx.backends.costs.TRANSFORM_COST", 1)
     shapes = (2, 19, 15, 12), (35, 19, side, side), (2, 35, 7 + side % 2, 6)
     for name, *arrays in hard_cases(np.random.default_rng(0), shapes):
         check_convolution(*arrays, name, pad=pad, stride=2)

@@ -13,6 +13,8 @@ from remx.backends.llvm.language.values import WIDTH
 from remx.backends.llvm.products import (
     depthwise,
     direct_gradient,
+    im2col,
+    im2col_gradient,
     linewise_gradient,
     planar,
     pooled_gradient,
@@ -141,14 +143,21 @@ def _winograd_size(
 
 
 def _phased_size(
-    windows: Windows, phases: Phases | None, data: Slot, filters: int, is_weight: bool, share: float
+    windows: Windows, phases: Phases, data: Slot, filters: int, is_weight: bool, share: float
 ) -> int:
     """The same, for strided windows."""
-    if not settings.winograd or phases is None or data.type.dtype != float32:
+    if not settings.winograd or data.type.dtype != float32:
         return 0
     own, (batch, channels, filters) = typical(
         (phases.windows(windows), (*data.type.shape[:2], filters))
     )
+    if min(channels, filters) < 6 * costs.TRANSFORM_COST:
+        return 0
+    if phases.transposed:
+        # The guard refuses a tile in which all the taps that a window is sure of are padding.
+        if phases.is_ragged and phases.places(typical(windows.before))[:, 1:].max() > 1:
+            return 0
+        share *= typical(math.prod(windows.counts)) / math.prod(own.counts)
     channels *= phases.stacked
     stacked = batch * channels * math.prod(own.sizes)
     if channels > LONGEST_SUM or stacked > _LARGEST_STACK:
@@ -162,13 +171,45 @@ def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Ker
     _check_offsets(*inputs[:2])
     product, epilogue = product_of(op), Epilogue(op, inputs, outputs[0], axis=1)
     flipped, lower = isinstance(product, ConvTranspose), partial(_by_channels, epilogue, outputs[0])
-    is_simple = not epilogue.form.varies and set(epilogue.form.dtypes) in ({float32}, {float64})
-    if is_simple and (not flipped or _reverses_well(product.windows)):
+    is_uniform = set(epilogue.form.dtypes) in ({float32}, {float64})
+    if is_uniform and not epilogue.form.varies and (not flipped or _reverses_well(product.windows)):
         windows = product.windows.reversed() if flipped else product.windows
         if planar.fits(windows, product.groups, inputs[0], outputs[0]):
             kernel = planar.convolve(product, flipped, epilogue.body, inputs, outputs[0].type.shape)
             return _for_finite_weights(kernel) if flipped else kernel
+    if is_uniform and not any(by_row for by_row, _ in epilogue.form.varies):
+        image, maps = (outputs[0], inputs[0]) if flipped else (inputs[0], outputs[0])
+        if problem := _as_im2col(product, image, maps, "transposed" if flipped else "convolution"):
+            return im2col.convolve(problem, flipped, inputs[1], epilogue)
     return lower(product, inputs) if flipped else closing_gaps(lower, product, inputs, 0)
+
+
+def _as_im2col(op: Any, image: Slot, maps: Slot, kind: str) -> im2col.Problem | None:
+    """None unless that should beat the methods for channels-last, with their conversions."""
+    result, saved = {"convolution": maps, "transposed": image}.get(kind), 0.0
+    for slot in (image, maps):
+        converting = 3 * costs.reordering_cycles(*typical((slot.type.size, slot.type.nbytes)))
+        if slot.strides != row_major(slot.type.shape):  # a result's next reader may not mind
+            saved -= converting / 2 if slot is result else converting
+        elif slot.strides[1] > 1 and slot.type.shape[1] > 1:
+            saved += converting
+    if saved <= 0 or not op.windows.kernel:
+        return None
+    shapes, dtype = (image.type.shape, maps.type.shape), maps.type.dtype
+    problem = im2col.Problem(op.windows, op.groups, *shapes, dtype)
+    if (ours := problem.cost(kind)) == math.inf:
+        return None
+    if result is None:
+        linewise = linewise_gradient.Problem(op.windows, op.groups, maps, image)
+        each = min(linewise.cost, direct_gradient.cost(op.windows, linewise.groups, dtype))
+        theirs = each * typical(maps.type.size // maps.type.shape[1])
+    else:
+        data = maps if result is image else image
+        other = regional.Problem(op.windows, op.groups, result is image, data, result.type.shape[1])
+        theirs = other.cost * typical(other.pixels)
+    overlap = math.prod(op.windows.kernel) > math.prod(op.windows.strides)
+    may_transform = overlap and op.groups == 1 and min(typical(problem.groups[1:])) >= 16
+    return problem if ours < theirs * (0.4 if may_transform else 0.9) + saved else None
 
 
 def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequence[Slot]) -> Kernel:
@@ -245,6 +286,8 @@ def _skips_maps(op: Any, maps: Slot, weight: Shape, share: float) -> bool:
 
 def weight_gradient(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     _check_offsets(*inputs, *outputs)
+    if not _is_narrow(inputs[1]) and (problem := _as_im2col(op, inputs[1], inputs[0], "gradient")):
+        return im2col_gradient.weight_gradient(problem)
     return closing_gaps(partial(_weight_gradient, outputs[0].type.shape), op, inputs, 1)
 
 
@@ -256,9 +299,9 @@ def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
         return depthwise.weight_gradient(op.windows, maps, data, weight)
     is_square = op.groups == 1 and winograd.fits_squares(op.windows)
     size = _winograd_size(op.windows, data, weight[0], is_weight=False) if is_square else 0
-    if op.groups == 1 and len(weight) == 4 and min(weight[2:]) > 1:
-        phases = phases_of(op.windows, transposed=False)
-        size = size or _phased_size(op.windows, phases, data, weight[0], False, _UNDOUBTED)
+    phases = phases_of(op.windows, transposed=False)
+    if op.groups == 1 and phases and min(phases.sides) > 1:
+        size = _phased_size(op.windows, phases, data, weight[0], False, _UNDOUBTED)
     if _skips_maps(op, maps, weight, 0.6 if size else 1):
         return pooled_gradient.weight_gradient(op.windows, maps, data, weight)
     if size:

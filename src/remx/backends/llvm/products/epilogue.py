@@ -1,6 +1,7 @@
 """Finishes a product's results while they are in registers: bias, then the fused operators."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from remx.backends.interface import DeclinedError, Slot
@@ -91,13 +92,17 @@ class EpilogueWriter(Writer):
 
     def _store(self, cells: Sequence[tuple[Any, Any, Mask | None, Vector]]) -> None:
         """All are read before any is written, since the result may lie over an operand."""
-        results = [self._finished(*cell) for cell in cells]
+        results = [self._finished(r, c, methodcaller("load", mask), x) for r, c, mask, x in cells]
         for (row, column, mask, _), result in zip(cells, results):
             (self.output + row * self.row_stride + column).store(result, mask)
 
-    def _finished(self, row: Any, column: Any, mask: Mask | None, value: Vector) -> Vector:
+    def of_column(self, column: Any) -> Callable[[Vector], Vector]:
+        """Finishes vectors that lie down a column, if no operand varies from row to row."""
+        return lambda value: self._finished(0, column, methodcaller("broadcast"), value)
+
+    def _finished(self, row: Any, column: Any, read: Any, value: Vector) -> Vector:
         if self.bias is not None:
-            value = value + (self.bias + column).load(mask)
+            value = value + read(self.bias + column)
         if self.body is None or self.formulas is None:
             return value
 
@@ -106,7 +111,7 @@ class EpilogueWriter(Writer):
             start = self.extras[position - 1] + (
                 row * self.extra_strides[position - 1] if by_row else 0
             )
-            return (start + column).load(mask) if by_column else start.broadcast()
+            return read(start + column) if by_column else start.broadcast()
 
         return self.formulas.evaluator(load, {self.body.inputs[0]: value})(self.body.outputs[0])
 

@@ -24,6 +24,8 @@ from remx.ops.primitives.windows import Windows
 
 # Gathering a number takes about twice as long as transposing it.
 _MOST_SHARE = 0.5
+# About so many that are kept share a line of the cache.
+_PIXELS_TO_A_LINE = 2
 
 
 def _closed(windows: Windows) -> Windows:
@@ -82,7 +84,8 @@ def _write(arguments: Arguments, dtype: DType) -> Builder:
         channel, offset = vector * WIDTH, (given.offsets + pixel).load_int32()
         mask = k.first_lanes(channels - channel)
         source = k.operands[0] + image * image_stride + channel * channel_stride + offset
-        (source + (WIDTH + pixel % WIDTH) * channel_stride).prefetch(level=2)
+        for lane in range(0, WIDTH, _PIXELS_TO_A_LINE):  # of the next vector's channels
+            (source + (WIDTH + lane + pixel % _PIXELS_TO_A_LINE) * channel_stride).prefetch(level=2)
         values = source.gather(lanes, (offset >= 0).choose(mask, False))
         (k.operands[1] + (image * pixels + pixel) * channels + channel).store(values, mask)
     return k

@@ -86,7 +86,7 @@ def _stack_phases(k: Builder, data: Pointer, given: Any) -> None:
         for phase in k.cells([(0, step) for step in given.steps]):
             y, x = (i * s + p - b for i, s, p, b in zip(place, given.steps, phase, given.before))
             inside = ((y >= 0) & (y < given.sizes[0])) & ((x >= 0) & (x < given.sizes[1]))
-            source = data + ravel([image, y, x], [0, *given.sizes]) * given.stride
+            source = data + ravel([image, y, x], [given.dims[0], *given.sizes]) * given.stride
             number = ravel([image, *place, *phase], [*given.dims, *given.steps])
             for is_inside in k.either(inside):
                 for channel, mask in k.vectors(0, given.channels, ragged=True):
