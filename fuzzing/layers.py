@@ -168,7 +168,7 @@ def _stem_of_lines(s: Sketch) -> str:
     sizes = s.one_of(
         (s.rng.randint(60, 90),), (s.rng.randint(18, 24), 3), (2, s.rng.randint(30, 40))
     )
-    taps = s.one_of(5, 8, 13) if kind == "depthwise" else s.one_of(3, 3, 5, 7)
+    taps = s.one_of(5, 8, 13) if kind == "depthwise" else s.one_of(2, 3, 3, 4, 5, 6, 7)
     kernel = tuple(taps if size == max(sizes) else 1 for size in sizes)
     groups, dilation = channels if kind == "depthwise" else 1, s.one_of(1, 1, 2)
     x = s.input((batch, channels, *sizes), "data")

@@ -30,6 +30,7 @@ CASES = {
     "line of five": ((2, 70, 41, 3), (65, 70, 5, 1), 1, 1, 0, ["winograd4"]),
     "line of seven": ((1, 64, 203), (64, 64, 7), 1, 3, 9, ["winograd4"]),
     "strided line": ((2, 64, 1001), (96, 64, 8), 4, 1, 2, ["winograd4 by phases"]),
+    "line of six": ((1, 64, 203), (64, 64, 6), 1, 2, 4, ["winograd4"]),
     "along time": ((2, 64, 10, 3, 5), (64, 64, 3, 1, 1), 1, 1, 0, ["winograd4"]),
     "large windows": ((2, 35, 6, 19), (40, 35, 5, 5), 1, 1, 2, ["border"]),
     "large groups": ((2, 40, 30), (64, 20, 3), 1, 1, 4, ["by filters"]),

@@ -24,7 +24,7 @@ def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, si
     assert f"llvm:convolution:winograd{size} weight gradient" in names
 
 
-@pytest.mark.parametrize("taps", [3, 5, 7])
+@pytest.mark.parametrize("taps", [2, 3, 4, 5, 7])
 def test_an_element_of_a_line_depends_only_on_its_own_terms(plans, taps):
     shapes = (2, 64, 7, 22), (64, 64, 3, taps), (2, 64, 7, 22)
     for name, x, w, _ in hard_cases(np.random.default_rng(0), shapes):

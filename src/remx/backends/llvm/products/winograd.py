@@ -1,4 +1,4 @@
-"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 3, 5 or 7.
+"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 2 to 7 taps.
 
 A strided filter is first split into its phases.
 
@@ -71,7 +71,7 @@ def as_lines(windows: Windows) -> Windows | None:
     The axes before that one become the image's lines, and those after it a dilation.
     """
     taps = math.prod(windows.kernel)
-    if taps not in LINE_TAPS or max(windows.strides) > 1:
+    if taps not in LINE_TAPS or taps not in windows.kernel or max(windows.strides) > 1:
         return None
     axis = windows.kernel.index(taps)
     size, count, _, _, step, pad = (values[axis] for values in windows)

@@ -13,7 +13,7 @@ Line = Sequence[Any]
 # By the number of taps, one of each pair for F(4, taps). These amplify rounding errors least: 6 and
 # 13 times, where F(4, 3) along two axes does so 31 times.
 _POINTS = {5: (0.5, 1, 2), 7: (0.375, 0.875, 1.25, 2)}
-LINE_TAPS = 3, *_POINTS
+LINE_TAPS = 2, 3, 4, 5, 6, 7
 
 
 def load_square(start: Any, side: int, step: Any, is_line: bool = False) -> list[Line]:
@@ -153,10 +153,13 @@ def _with_roots(points: Sequence[float]) -> np.ndarray:
 
 
 class LongTransforms:
-    """F(4, taps). A pair of points shares the sums over the even and the odd positions."""
+    """F(4, taps). A pair of points shares the sums over the even and the odd positions.
+
+    An even number of taps has the points of the next odd one, but for infinity.
+    """
 
     def __init__(self, taps: int) -> None:
-        self.points = _POINTS[taps]
+        self.points, self.is_odd = _POINTS[taps | 1], taps % 2 == 1
         self.all = _with_roots(self.points)
         self.others = [_with_roots([q for q in self.points if q != p]) for p in self.points]
 
@@ -165,7 +168,8 @@ class LongTransforms:
         for point, others in zip(self.points, self.others):
             even, odd = _weighted(d[2::2], others), _weighted(d[1::2], others)
             middle += [_weighted((odd, even), (sign * point, 1)) for sign in (1, -1)]
-        return _weighted(d[::2], self.all), *middle, _weighted(d[1::2], self.all)
+        last = [_weighted(d[1::2], self.all)] if self.is_odd else []
+        return _weighted(d[::2], self.all), *middle, *last
 
     def filter(self, g: Line) -> Line:
         middle = []
@@ -175,12 +179,12 @@ class LongTransforms:
             )
             even, odd = _weighted(g[::2], powers[::2]), _weighted(g[1::2], powers[1::2])
             middle += [even + odd, even - odd]
-        return g[0] * float(1 / self.all[0]), *middle, g[-1]
+        return g[0] * float(1 / self.all[0]), *middle, *([g[-1]] if self.is_odd else [])
 
     def result(self, m: Line) -> Line:
-        pairs = [(a + b, a - b) for a, b in zip(m[1:-1:2], m[2::2])]
+        pairs = [(a + b, a - b) for a, b in zip(m[1::2], m[2::2])]
         y = [_weighted([x[i % 2] for x in pairs], np.power(self.points, i)) for i in range(4)]
-        return y[0] + m[0], y[1], y[2], y[3] + m[-1]
+        return y[0] + m[0], y[1], y[2], y[3] + m[-1] if self.is_odd else y[3]
 
 
 def transforms_for(outputs: int, taps: int) -> Any:
