@@ -37,6 +37,8 @@ def on_a_domain(s: Sketch, x: str) -> str:
     positive = s.apply("_plus_scalar", s.apply("abs", x), scalar=0.5)
     if s.chance(0.3):
         return s.apply("broadcast_div", s.alike(x), positive)
+    if s.chance(0.15):
+        return s.apply("broadcast_mod", s.apply("softsign", s.alike(x)), positive)
     return s.apply(s.one_of("log", "sqrt", "rsqrt", "log1p", "reciprocal"), positive)
 
 

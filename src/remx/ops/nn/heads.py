@@ -103,7 +103,8 @@ class SoftmaxOutput(Labelled):
 
     def expand(self, F: Emitter, data: Operand, label: Operand) -> Operand:
         sizes = self._sizes(data.shape)
-        return F.softmax(data.reshape(sizes[:2] if sizes[2] == 1 else sizes), axis=1)
+        scores = data.reshape(sizes[:2] if sizes[2] == 1 else sizes)
+        return F.softmax(scores, axis=1).reshape(data.shape)
 
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, label: Operand

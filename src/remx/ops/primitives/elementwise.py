@@ -46,7 +46,7 @@ class Elementwise(Op):
     clamps: ClassVar[bool] = False
     # Its formula means the same if integer inputs are first made float32.
     reads_as_float: ClassVar[bool] = False
-    # Its formula calls SciPy, which takes so long that a kernel pays for far smaller arrays.
+    # NumPy or SciPy takes so long over its formula that a kernel pays for far smaller arrays.
     is_special: ClassVar[bool] = False
     # Its formula gives only values that an integer result can hold.
     saturates: ClassVar[bool] = False

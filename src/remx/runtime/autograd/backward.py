@@ -61,7 +61,7 @@ def backward(
             gradient = _zeros(F, type_)
         if gradient is not None:
             is_last = uses is None or uses[gradient] <= 1
-            if not is_last and isinstance(engine, ImmediateEngine):  # or its copy may come late
+            if uses and isinstance(engine, ImmediateEngine):  # a queued copy might come too late
                 uses[gradient] -= 1
             _deliver(F, leaf.gradient, gradient, is_last)
         leaf.fresh = True

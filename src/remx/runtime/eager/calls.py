@@ -200,7 +200,7 @@ class Call:
         )
 
     def numpy_pullback(self, op: Op, wanted: Sequence[Any]) -> NumpyPullback:
-        flags = 0 if all(wanted) else tuple(map(bool, wanted))
+        flags: Any = 0 if all(wanted) else tuple(map(bool, wanted))
         found = self.ready_pullbacks.get(flags)
         if found is None or (self._has_scalars and found.op is not op):
             key = (op.scalars, flags)

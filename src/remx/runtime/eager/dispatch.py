@@ -122,7 +122,7 @@ def _record(
     if ready is not None and (ready.op is None or ready.op is op):
         if not (ready.operands or constants):
             return OpNode(op, call, parents, call.stand_ins, (), ready)
-        kept = ready.operands
+        kept: Sequence[int] | None = ready.operands
     else:
         ready, kept = None, None if call.keeps_all else call.kept(op)
     values = (*tensors, *results)
