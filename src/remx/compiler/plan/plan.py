@@ -89,7 +89,7 @@ class Plan:
             for region, offset in map(self.locate, step.inputs + step.outputs):
                 regions.append(region)
                 offsets.append(offset)
-            regions.append(self._region_numbers[step.scratch and step.scratch.region])
+            regions.append(0 if step.scratch is None else self._region_numbers[step.scratch.region])
             regions += [0] * len(step.kernel.constants)
             offsets += 0 if step.scratch is None else step.scratch.offset, *step.kernel.constants
         return slice(start, len(offsets))

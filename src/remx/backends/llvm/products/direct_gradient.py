@@ -9,6 +9,7 @@ group, and only the products within each of its groups are collected.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -209,15 +210,22 @@ class _Writer(Writer):
                     end = (block + _BLOCK_GROUPS).min(groups)
                     self._stage_windows(block * WIDTH, end * WIDTH, first, last)
                     depth = ceil_div(last - first, self.per_step)
-                    pays = self.sparse and self.sparse.pays(end - block, depth) & is_finite
-                    for skips in k.either(pays) if self.sparse else [False]:
-                        if skips:
-                            later = self._streams(last + block * depth // groups)
-                            share = ceil_div((end - block) * depth, groups)
-                            sizes = [(start, stride * share) for start, stride in later]
-                            self.sparse.write(part, panels, (block, end), depth, sizes)
-                        else:
+                    for sparse in self._methods(end - block, depth, is_finite):
+                        if sparse is None:
                             self._multiply(part, panels, (block, end), depth, ahead)
+                            continue
+                        later = self._streams(last + block * depth // groups)
+                        share = ceil_div((end - block) * depth, groups)
+                        sizes = [(origin, stride * share) for origin, stride in later]
+                        sparse.write(part, panels, (block, end), depth, sizes)
+
+    def _methods(self, groups: Int, depth: Int, is_finite: Flag) -> Iterator[SkippingWriter | None]:
+        """A branch for skipping zeros, if it may pay, and one with None for dense tiles."""
+        if self.sparse is None:
+            yield None
+            return
+        for skips in self.k.either(self.sparse.pays(groups, depth) & is_finite):
+            yield self.sparse if skips else None
 
     def _streams(self, pixel: Int) -> list[tuple[Pointer, Int]]:
         """Where the operands that are read in order go on from a pixel, and their strides."""

@@ -51,7 +51,7 @@ class SkippingWriter(Writer):
         ahead = [
             (k.variable(x), ceil_div(size, rounds.max(1) * LINE_FLOATS)) for x, size in streams
         ]
-        for first in k.range(*panels, form.panels):
+        for first in k.range(panels[0], panels[1], form.panels):
             own = [(first + i).min(panels[1] - 1) for i in range(form.panels)]
             for block in k.range(0, blocks):
                 start = block * depth // blocks
