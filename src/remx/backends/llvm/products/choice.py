@@ -193,7 +193,10 @@ def _as_im2col(op: Any, image: Slot, maps: Slot, kind: str) -> im2col.Problem | 
             saved -= converting / 2 if slot is result else converting
         elif slot.strides[1] > 1 and slot.type.shape[1] > 1:
             saved += converting
-    if saved <= 0 or not op.windows.kernel:
+    # Groups have no table of windows to fall back on, and their regions may be single pixels.
+    is_hollow = kind == "convolution" and 1 < op.groups <= typical(maps.type.shape[1]) // WIDTH
+    is_hollow = is_hollow and typical(math.prod(op.windows.kernel)) > 27
+    if (saved <= 0 and not is_hollow) or not op.windows.kernel:
         return None
     shapes, dtype = (image.type.shape, maps.type.shape), maps.type.dtype
     problem = im2col.Problem(op.windows, op.groups, *shapes, dtype)

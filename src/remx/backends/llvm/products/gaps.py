@@ -22,8 +22,8 @@ from remx.core.sizes.symbols import table, typical
 from remx.core.types import Shape, TensorType
 from remx.ops.primitives.windows import Windows
 
-# Gathering a number takes about twice as long as transposing it.
-_MOST_SHARE = 0.5
+# Gathering a number takes nearly twice as long as transposing it.
+_MOST_SHARE = 0.55
 # About so many that are kept share a line of the cache.
 _PIXELS_TO_A_LINE = 2
 

@@ -29,8 +29,8 @@ from remx.ops.primitives.windows import Windows
 
 # How many planes are read side by side. The processor prefetches only so many.
 _STREAMS = 16
-# The most rows of a slice, unless one channel has more; and the most and least windows of a block.
-_SLICE_ROWS, _LONGEST_BLOCK, _SHORTEST_BLOCK = 64, 2048, 256
+# The rows of a slice, unless its windows are few; and the most and least windows of a block.
+_SLICE_ROWS, _LONGEST_BLOCK, _SHORTEST_BLOCK = 64, 2048, 64
 # In multiply-adds of vectors: starting on a slice of a block, and adding up a tile's lanes.
 _SLICE_COST, _LANES_COST = 150, 80
 
@@ -43,16 +43,18 @@ class Problem:
         self.groups = Groups(groups, image[1] // groups, maps[1] // groups)
         self.taps, self.pixels = math.prod(windows.kernel), math.prod(windows.counts)
         self.unfolds = max(windows.kernel + windows.strides) > 1 or windows.is_padded
-        self.slice = min(max(_SLICE_ROWS // typical(self.taps), 1), _STREAMS)
+        self._room = costs.chunk_bytes() // 2 // dtype.itemsize
+        rows = max(_SLICE_ROWS, self._room // 2 // typical(self.pixels))
+        self.slice = min(max(rows // typical(self.taps), 1), _STREAMS)
 
     def cost(self, kind: str) -> float:
         """Of a "convolution", a "transposed" one or a "gradient", in multiply-adds of vectors."""
         windows, (number, channels, filters), taps, pixels, batch = typical(
             (self.windows, self.groups, self.taps, self.pixels, self.image[0])
         )
-        longest = self.groups.channels * self.taps if kind == "convolution" else self.groups.filters
-        is_large = taps > 4 * _SLICE_ROWS or pixels * taps // windows.counts[-1] > 1 << 20
-        if is_large or longest > LONGEST_SUM or self.stride > unfolding.LONGEST_STRIDE:
+        runs = self.groups.filters // _STREAMS, self.groups.channels // self.slice, self.taps
+        is_large = pixels * taps // windows.counts[-1] > 1 << 20
+        if is_large or max(runs) > LONGEST_SUM // 2 or self.stride > unfolding.LONGEST_STRIDE:
             return math.inf
         slices, own = ceil_div(channels, self.slice), min(channels, self.slice) * taps
         blocks, vectors = ceil_div(pixels, self._block(1)), ceil_div(pixels, WIDTH)
@@ -65,12 +67,12 @@ class Problem:
             tile = _tile(rows, self.dtype)
             steps = (depth + 3 * ceil_div(depth, _STREAMS)) * _step(*tile)
             each = ceil_div(rows, tile.rows) * ceil_div(vectors, tile.vectors) * steps
-        total = slices * (each + blocks * _SLICE_COST)
+        total, folds = slices * (each + blocks * _SLICE_COST), self.unfolds and kind == "transposed"
         if self.unfolds:
-            total += unfolding.cost(windows, channels, slices) * (
-                1.5 if kind == "transposed" else 1
-            )
-        return batch * number * total
+            total += unfolding.cost(windows, channels, slices) * (1.5 if folds else 1)
+        # One thread folds all of a plane's windows.
+        tasks = batch * number * (slices if folds else ceil_div(pixels, _SHORTEST_BLOCK))
+        return batch * number * total * (1 + -tasks % self.threads() / tasks)
 
     @property
     def dots(self) -> tuple[int, int]:
@@ -83,9 +85,12 @@ class Problem:
     def _block(self, least: int) -> int:
         """How many windows one has, if an image is to have at least so many."""
         rows = self.slice * typical(self.taps) if self.unfolds else 1
-        fitting = costs.chunk_bytes() // 2 // (self.dtype.itemsize * rows)
+        fitting = self._room // rows
         blocks = ceil_div(typical(self.pixels), min(max(fitting, _SHORTEST_BLOCK), _LONGEST_BLOCK))
-        return ceil_div(typical(self.pixels), ceil_div(blocks, least) * least * 64) * 64
+        return (
+            ceil_div(typical(self.pixels), ceil_div(blocks, least) * least * _SHORTEST_BLOCK)
+            * _SHORTEST_BLOCK
+        )
 
     def threads(self) -> int:
         work = math.prod(self.maps) * self.groups.channels * self.taps // 16

@@ -141,8 +141,10 @@ def _estimate(
 
     def cycles(tile: tuple[int, int]) -> float:
         r, c = tile
-        if dots:  # it loads more than a tile of scaled rows, and its lanes must be added up
-            each = _tile_cycles(dtype, r, c, ceil_div(depth, WIDTH) * 1.2, slices) + 2 * r * c
+        if dots:  # it loads more, its lanes must be added up, and each row is stored by itself
+            each = (
+                _tile_cycles(dtype, r, c, ceil_div(depth, WIDTH) * 1.2, slices) + 2 * r * c + 8 * r
+            )
         else:
             each = _tile_cycles(dtype, r, c // WIDTH, depth, slices)
             each *= 1 + 0.4 / ceil_div(columns, c) * (columns % c > 0)  # the last tile has masks
