@@ -50,6 +50,8 @@ class Elementwise(Op):
     is_special: ClassVar[bool] = False
     # Its formula gives only values that an integer result can hold.
     saturates: ClassVar[bool] = False
+    # No result is below zero.
+    never_negative: ClassVar[bool] = False
     # It takes integers as int64.
     widens_integers: ClassVar[bool] = False
     # Inputs of one sparse storage type give that type, whenever the formula takes zeros to zero.

@@ -65,7 +65,8 @@ row("trunc", "x without its fraction.", lambda m, x: m.trunc(x), None)
 row("fix", "x rounded towards zero.", lambda m, x: m.trunc(x), None)
 row("logical_not", "1 where x is zero, otherwise 0.", lambda m, x: x == 0, None)
 
-row("exp", "e to the power x.", lambda m, x: m.exp(x), lambda F, g, y, x: g * y)
+row("exp", "e to the power x.", lambda m, x: m.exp(x), lambda F, g, y, x: g * y,
+    never_negative=True)
 row("expm1", "exp(x) - 1, accurate near zero.",
     lambda m, x: m.expm1(x), lambda F, g, y, x: g * F.exp(x))
 row("log", "The natural logarithm.", lambda m, x: m.log(x), lambda F, g, y, x: g / x)

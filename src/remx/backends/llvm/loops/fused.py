@@ -138,7 +138,8 @@ def _in_place(
 
 
 def _reductions(body: Graph) -> list[tuple[Node, Reducer]]:
-    return [(n, Reducer(n)) for n in body.nodes if isinstance(n.op, Reduction)]
+    nodes = [node for node in body.nodes if isinstance(node.op, Reduction)]
+    return [(node, Reducer(node, body.producers.get(node.inputs[0]))) for node in nodes]
 
 
 def _kept_terms(body: Graph) -> list[Value]:
@@ -244,7 +245,7 @@ class _LoopWriter(Writer):
         for first in self.k.range(start, stop, _TOGETHER * WIDTH):
             steps = [partial(step, first + i * WIDTH, None) for i in range(_TOGETHER)]
             groups = self.k.by_turns(steps)
-            if all(reducer.is_extreme for reducer, _ in groups[0]):
+            if all(reducer.groups_terms for reducer, _ in groups[0]):
                 groups = [reduce(_combined, groups)]
             for terms in groups:
                 yield first, terms

@@ -15,7 +15,8 @@ from remx.graph.ir import Node
 
 
 class Reducer:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, source: Node | None = None) -> None:
+        """`source` computes the terms, if that is known."""
         self.kind: str = cast(Any, node.op).reducer
         self.reads, self.gives = node.inputs[0].type.dtype, node.outputs[0].type.dtype
         self.is_extreme, pointer = self.kind in ("max", "min"), pointer_to(self.reads)
@@ -25,6 +26,10 @@ class Reducer:
         else:
             self.type = pointer.WHOLE if self.is_extreme else Int64s
             least, greatest = np.iinfo(self.type.dtype).min, np.iinfo(self.type.dtype).max
+        # Whether a few terms may meet before they are widened. Those of one sign cannot cancel, and
+        # overflow only if their total does.
+        is_one_sided = source is not None and getattr(source.op, "never_negative", False)
+        self.groups_terms = self.is_extreme or (self.kind == "sum" and is_one_sided)
         self.identity = {"max": least, "min": greatest}.get(self.kind, 0)
         # How many accumulators it has: moments sum the terms, and the squares of their
         # distances from an origin. With a term as the origin, a large mean cancels nothing.
@@ -38,7 +43,7 @@ class Reducer:
         if not is_floating(self.reads):
             value = as_kind(value, self.reads, self.type)
         value = value if mask is None else mask.choose(value, self.identity)
-        term = self.type.of(value.source, value)
+        term = value if self.groups_terms else self.type.of(value.source, value)
         if self.kind != "moments":
             return [term]
         distance = term - origin if mask is None else mask.choose(term - origin, 0)
