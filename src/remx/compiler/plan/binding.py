@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from remx.core.cache import LRU
-from remx.core.memory import address_of
+from remx.core.memory import SMALLEST_POOLED, address_of
 from remx.core.sizes.guarded import RANGE, formula
 from remx.core.sizes.symbols import Symbolic, Table, typical
 from remx.core.sizes.trace import Sizes, Trace
@@ -68,7 +68,9 @@ class Binder:
             offsets[self._positions] = words[self._sources]
             if sizes:
                 arena_bytes, kept_bytes = max(arena_bytes, self._least_arena), _shared(kept_bytes)
-            found = Binding(sizes, offsets, tables, outputs, _shared(arena_bytes), kept_bytes)
+            if arena_bytes >= SMALLEST_POOLED:
+                arena_bytes = _shared(arena_bytes)
+            found = Binding(sizes, offsets, tables, outputs, arena_bytes, kept_bytes)
             nbytes = _MOST_BYTES // _MOST_BINDINGS + sum([x.nbytes for x in (offsets, *tables)])
             # The latest is kept however large it is.
             self._recent.put(sizes, found, min(nbytes, _MOST_BYTES))
