@@ -33,7 +33,7 @@ _LAYERS: list[tuple[Callable[[], Any], Sequence[int], bool]] = [
     (lambda: nn.Conv2DTranspose(3, 4, 2), (1, 64, 16, 16), False),
     (lambda: nn.Conv2D(64, 4, 2, 1), (4, 64, 32, 32), True),
     (lambda: nn.Conv2D(64, 2, 4), (1, 64, 14, 14), False),
-    (lambda: nn.Conv1D(2, 2, 2), (2, 64, 512), True),
+    (lambda: nn.Conv1D(2, 1), (2, 64, 512), True),
     (lambda: nn.MaxPool2D(2, 3), (8, 64, 5, 5), False),
     (lambda: nn.Dense(64, activation="tanh"), (1, 256), False),
     (lambda: nn.AvgPool2D(2), (1, 1, 64, 64), False),
