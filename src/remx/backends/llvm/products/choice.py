@@ -97,6 +97,11 @@ def _real_share(windows: Windows) -> float:
     return math.prod(x.census().taps / x.kernel for x in axes_of(typical(windows), False))
 
 
+def _is_cramped(windows: Windows) -> bool:
+    """Whether the image is so small that much of the windows may be padding."""
+    return any(size < 2 * (kernel - 1) for size, kernel in zip(windows.sizes, windows.kernel))
+
+
 def _has_large_table(windows: Windows) -> bool:
     return (
         math.prod(windows.kernel) > 1 and math.prod(windows.counts + windows.kernel) > _LARGE_TABLE
@@ -194,9 +199,9 @@ def _as_im2col(op: Any, image: Slot, maps: Slot, kind: str) -> im2col.Problem | 
         elif slot.strides[1] > 1 and slot.type.shape[1] > 1:
             saved += converting
     # Groups have no table of windows to fall back on, and their regions may be single pixels.
-    is_hollow = kind == "convolution" and 1 < op.groups <= typical(maps.type.shape[1]) // WIDTH
-    is_hollow = is_hollow and typical(math.prod(op.windows.kernel)) > 27
-    if (saved <= 0 and not is_hollow) or not op.windows.kernel:
+    is_wide = kind == "convolution" and 1 < op.groups <= typical(maps.type.shape[1]) // WIDTH
+    is_wide = is_wide and typical(math.prod(op.windows.kernel)) > 27
+    if (saved <= 0 and not is_wide) or not op.windows.kernel:
         return None
     shapes, dtype = (image.type.shape, maps.type.shape), maps.type.dtype
     problem = im2col.Problem(op.windows, op.groups, *shapes, dtype)
@@ -232,6 +237,7 @@ def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequenc
     skips_most = may_skip and data.zero_share > _MOSTLY_ZEROS and _real_share(windows) > 0.5
     if is_dense:
         is_hollow = max(windows.dilations) > 1 or len(windows.kernel) > 2
+        is_hollow = is_hollow or _is_cramped(typical(windows))
         share = _real_share(windows) if is_hollow and not is_narrow else 1
         if skips_most or (may_skip and not is_hollow):
             share = costs.skipping_cost(1 - data.zero_share)

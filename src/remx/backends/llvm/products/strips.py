@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, transposed
 
+# So many steps ahead, lines are asked for.
+_AHEAD = 8
+
 
 class Strips(NamedTuple):
     """A matrix whose steps of depth lie `down` apart, and its strips `across` apart for each column."""
@@ -57,5 +60,5 @@ def _copy(k: Builder, source: Strips, copy: Strips, columns: Any, steps: Any) ->
             for is_whole in k.either(first + width + -width % WIDTH <= columns[1]):
                 for lane in range(0, width, WIDTH):
                     mask = None if is_whole else k.first_lanes(columns[1] - first - lane)
-                    (line + first + lane + 2 * source.down).prefetch(level=2)
+                    (line + first + lane + _AHEAD * source.down).prefetch(level=2)
                     (copy.at(first, lane) + step * width).store((line + first + lane).load(mask))

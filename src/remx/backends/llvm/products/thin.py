@@ -106,7 +106,9 @@ def _ways(method: Method, slots: Sequence[Slot]) -> Iterator[tuple[Method, float
     (down, step), (pitch, across) = (slot.strides[-2:][::order] for slot in (left, right))
     far = costs.FAR_BYTES // left.type.dtype.itemsize
     is_large = costs.rereading(depth * columns * left.type.dtype.itemsize) > 1
-    is_crowded = down == 1 and step >= far and depth > _STREAMS and columns > method.columns
+    is_distant = columns >= 2 * WIDTH and rows * depth * left.type.dtype.itemsize > target().l2
+    is_repaid = columns > method.columns or is_distant
+    is_crowded = down == 1 and step >= far and depth > _STREAMS and is_repaid
     cycles = is_crowded * rows * depth * costs.STAGING_CYCLES
     is_reread = rows > 2 * method.rows and depth > _STREAMS // 2 and is_large
     stages = is_reread and (pitch if across == 1 else columns) >= far

@@ -18,7 +18,7 @@ def cost(windows: Windows, channels: int, slices: int) -> float:
     """Of unfolding an image's channels in so many slices, in multiply-adds of vectors."""
     *lines, count = windows.counts
     vectors = math.prod([*lines, *windows.kernel]) * ceil_div(count, WIDTH)
-    return vectors * (channels * 5 + slices * 16) * (windows.strides[-1] + 1)
+    return vectors * (channels * 5 + slices * 9) * (windows.strides[-1] + 1)
 
 
 def arguments(windows: Windows) -> Arguments:
