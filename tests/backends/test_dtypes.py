@@ -38,6 +38,7 @@ LAYERS = {
     "bordered": (convolving(20, (3, 3), pad=(1, 1)), [(2, 3, 9, 9), (20, 3, 3, 3)], ["border"]),
     "planar": (convolving(1, (3, 3)), [(2, 4, 5, 40), (1, 4, 3, 3)], ["planar", "linewise"]),
     "depthwise": (convolving(20, (3, 3), num_group=20), [(2, 20, 6, 7), (20, 1, 3, 3)], ["depthw"]),
+    "unfolded": (convolving(2, (3,), stride=(2,)), [(2, 20, 70), (2, 20, 3)], ["im2col weight"]),
     "groups": (convolving(36, (3,), num_group=18), [(2, 36, 9), (36, 2, 3)], ["by groups"]),
     "wide": (convolving(60, (5, 35), stride=(2, 2)), [(2, 2, 9, 40), (60, 2, 5, 35)], ["scatter"]),
     "transposed": (
@@ -70,7 +71,9 @@ def compare(case, dtype, tolerance):
 
 
 @pytest.mark.parametrize("case", LAYERS)
-def test_float64_keeps_its_digits(case, plans):
+def test_float64_keeps_its_digits(case, plans, monkeypatch):
+    cost = 0 if case == "unfolded" else np.inf  # or it would take many layers that are this small
+    monkeypatch.setattr("remx.backends.llvm.products.im2col.Problem.cost", lambda *_: cost)
     compare(case, "float64", 1e-13)
     names = kernel_names(plans)
     assert all(name.startswith("llvm") and "winograd" not in name for name in names), names
