@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -200,7 +200,8 @@ class _Packer(Writer):
         self.words = ceil_div(self.depth, arithmetic.per_word)
         self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
         notes = k.scratch + k.threads * self.taps * WIDTH * self.columns
-        self.phase_taps, self.apart, self.stacked = self.phases or (None, 1, 1)
+        phases: Any = self.phases or (None, 1, 1)
+        self.phase_taps, self.apart, self.stacked = phases
         self.all_panels, self.all_depth = self.panels * self.apart, self.depth * self.stacked
         self.scales = ScalesWriter(k, notes, self.all_depth, self.all_panels * self.vectors)
 

@@ -246,7 +246,8 @@ class _Writer(Writer):
         )
         super().__init__(k, k.arguments)
         self.words = self.channels // form.arithmetic.per_word
-        self.phase_taps, self.stacked, self.apart, self.places = self.phases or (None, 1, 1, None)
+        phases: Any = self.phases or (None, 1, 1, None)
+        self.phase_taps, self.stacked, self.apart, self.places = phases
         is_transposed, self.is_ragged = form.phases or (False, False)
         self.sure_taps = form.taps - (is_transposed and self.is_ragged)
         # A transposed phase, and its sheet of each result.
