@@ -65,9 +65,8 @@ def gemm(
     own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
     # Each slice is summed by itself, so that no run of additions is long.
     slices = computed(_slices, depth) if typical(own_tiles) > 1 or depth > LONGEST_SUM else 1
-    chunks = computed(
-        _chunks, own_tiles, dtype.itemsize * tile.rows, ceil_div(depth, slices), rows.run
-    )
+    step_bytes, slice_depth = dtype.itemsize * tile.rows, ceil_div(depth, slices)
+    chunks = ceil_div(own_tiles, computed(_most_chunk_tiles, step_bytes, slice_depth, rows.run))
     chunk_tiles = ceil_div(own_tiles, chunks)
     # The rows are too large to be in cache already.
     streams = rows.table is None and dtype.itemsize * typical(rows.length * depth) > target().l2
@@ -129,9 +128,9 @@ def _slices(depth: int) -> int:
     return ceil_div(depth, max(costs.slice_depth(), math.isqrt(depth)))
 
 
-def _chunks(tiles: int, step_bytes: int, slice_depth: int, run: int) -> int:
+def _most_chunk_tiles(step_bytes: int, slice_depth: int, run: int) -> int:
     fitting = costs.chunk_bytes() // (step_bytes * min(slice_depth, 2 * run))
-    return ceil_div(tiles, min(fitting, _MOST_CHUNK_TILES)) if fitting else tiles
+    return max(min(fitting, _MOST_CHUNK_TILES), 1)
 
 
 class _GemmWriter(Writer):

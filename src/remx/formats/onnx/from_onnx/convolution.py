@@ -34,6 +34,17 @@ def padding(
     return _halves([max(span - 1 - cells, 0) for span, cells in zip(spans, spare)], auto_pad)
 
 
+def filter_geometry(
+    data: Any, weight: Any, kernel: Any, strides: Any, dilations: Any, pads: Any, auto_pad: AutoPad
+) -> tuple[dict[str, Any], Any, Any]:
+    """Convolution's attributes, and the padding before and after each axis."""
+    filters, _, *own = weight.shape
+    kernel, ones = kernel or own, [1] * len(own)
+    strides, dilations = strides or ones, dilations or ones
+    geometry = {"num_filter": filters, "kernel": kernel, "stride": strides, "dilate": dilations}
+    return geometry, *padding(data.shape[2:], spans_of(kernel, dilations), strides, pads, auto_pad)
+
+
 @converts("Conv")
 def _convolution(
     G: Folder,
@@ -48,17 +59,13 @@ def _convolution(
     pads: Any = None,
     strides: Any = None,
 ) -> Traced:
-    filters, _, *own = weight.shape
-    kernel, ones = kernel_shape or own, [1] * len(own)
-    strides, dilations = strides or ones, dilations or ones
-    before, after = padding(data.shape[2:], spans_of(kernel, dilations), strides, pads, auto_pad)
-    if before != after or not all(type(width) is int for width in before):
-        data, before = padded(G, data, before, after), [0] * len(kernel)
-    geometry = {"kernel": kernel, "stride": strides, "dilate": dilations, "pad": before}
-    inputs = [data, weight] if bias is None else [data, weight, bias]
-    return G.Convolution(
-        *inputs, num_filter=filters, num_group=group, no_bias=bias is None, **geometry
+    geometry, before, after = filter_geometry(
+        data, weight, kernel_shape, strides, dilations, pads, auto_pad
     )
+    if before != after or not all(type(width) is int for width in before):
+        data, before = padded(G, data, before, after), [0] * len(before)
+    inputs = [data, weight] if bias is None else [data, weight, bias]
+    return G.Convolution(*inputs, num_group=group, no_bias=bias is None, pad=before, **geometry)
 
 
 @converts("ConvTranspose")

@@ -15,7 +15,7 @@ from remx.core.dtypes import (
     working_dtype,
 )
 from remx.core.types import TensorType
-from remx.formats.onnx.from_onnx.convolution import AutoPad, padding, spans_of
+from remx.formats.onnx.from_onnx.convolution import AutoPad, filter_geometry
 from remx.formats.onnx.from_onnx.layers import matmul
 from remx.formats.onnx.from_onnx.reductions import limits
 from remx.formats.onnx.from_onnx.slices import sliced
@@ -140,16 +140,14 @@ def _integer_convolution(
     pads: Any = None,
     strides: Any = None,
 ) -> Any:
-    filters, _, *own = weight.shape
-    kernel, ones = kernel_shape or own, [1] * len(own)
-    strides, dilations = strides or ones, dilations or ones
+    geometry, before, after = filter_geometry(
+        data, weight, kernel_shape, strides, dilations, pads, auto_pad
+    )
     sizes, zero = data.shape[2:], _unless_zero(zero)
-    before, after = padding(sizes, spans_of(kernel, dilations), strides, pads, auto_pad)
     if is_open((data.shape, weight.shape)):
         raise Deferred
     # The layer checks the shapes. Its own padding would be the same at both ends.
-    geometry = {"kernel": kernel, "stride": strides, "dilate": dilations, "no_bias": True}
-    layer = Convolution.parse({"num_filter": filters, "num_group": group, **geometry})
+    layer = Convolution.parse({"num_group": group, "no_bias": True, **geometry})
     padded = (*data.shape[:2], *map(sum, zip(sizes, before, after, strict=True)))
     output_types(layer, [TensorType(shape, float32) for shape in (padded, weight.shape)])
     if min(*before, *after) < 0:
