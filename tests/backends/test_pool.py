@@ -1,5 +1,6 @@
 """The pool that kernels run on: its teams and barriers, and its life beside forks and exits."""
 
+import os
 import platform
 import sys
 
@@ -75,9 +76,11 @@ def test_teams_of_any_size_and_many_callers(fresh_python, policy):
     assert not fresh_python(PRELUDE + program, OMP_WAIT_POLICY=policy).stderr
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
-def test_forks_leave_both_sides_working(fresh_python):
-    program = """
+# An emulator has threads of its own, so they are counted first.
+FORKING = f"""
+    import os
+    at_start = len(os.listdir("/proc/self/task"))
+    {PRELUDE}
     def fork():
         if (child := os.fork()) == 0:
             alone = calls[0]()
@@ -86,11 +89,25 @@ def test_forks_leave_both_sides_working(fresh_python):
         assert os.waitpid(child, 0)[1] == 0
 
     assert calls[0]() == 4
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_forks_leave_both_sides_working(fresh_python):
+    program = """
     fork()
     deadline = time.monotonic() + 20
-    while len(os.listdir("/proc/self/task")) > 1:  # they are listed a little longer
+    while len(os.listdir("/proc/self/task")) > at_start:  # they are listed a little longer
         assert time.monotonic() < deadline
     assert calls[0]() == 4
+    """
+    fresh_python(FORKING + program, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+@pytest.mark.skipif("QEMU_CPU" in os.environ, reason="qemu itself aborts at such a child's threads")
+def test_forks_while_another_thread_runs_kernels(fresh_python):
+    program = """
     with ThreadPoolExecutor(1) as other:
         busy = other.submit(lambda: [call() for call in calls * 150])
         for _ in range(3):
@@ -98,7 +115,7 @@ def test_forks_leave_both_sides_working(fresh_python):
         busy.result()
     assert calls[0]() == 4
     """
-    fresh_python(PRELUDE + program, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1")
+    fresh_python(FORKING + program, OMP_NUM_THREADS="4", OPENBLAS_NUM_THREADS="1")
 
 
 @pytest.mark.skipif(
