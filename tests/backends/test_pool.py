@@ -136,3 +136,12 @@ def test_workers_treat_tiny_numbers_as_their_caller_does(fresh_python):
         assert [zeros() for _ in range(20)] == [1] * 20
     """
     fresh_python(program, OMP_NUM_THREADS="3")
+
+
+def test_threads_that_sleep_at_every_barrier_are_always_woken(fresh_python):
+    program = """
+    import faulthandler
+    faulthandler.dump_traceback_later(120, exit=True)
+    assert {calls[0]() for _ in range(3000)} == {2}
+    """
+    fresh_python(PRELUDE + program, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive")

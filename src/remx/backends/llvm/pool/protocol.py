@@ -52,11 +52,14 @@ class _Routine(Function):
             typed = self.integer(value) if isinstance(value, int) else value
             self.lines.append(f"store atomic {typed}, {self.cell(record, field)} {order}, align 8")
 
-    def update(self, record: Pointer, field: str, operation: str, value: int) -> Int:
+    def update(self, record: Pointer, field: str, operation: str, value: Int | int) -> Int:
         """Returns the earlier value."""
-        return self.emit(
-            Int, f"atomicrmw {operation} {self.cell(record, field)}, i64 {value} seq_cst"
-        )
+        typed = self.integer(value) if isinstance(value, int) else value
+        return self.emit(Int, f"atomicrmw {operation} {self.cell(record, field)}, {typed} seq_cst")
+
+    def publish(self, record: Pointer, field: str, value: Int | int) -> None:
+        """A store that no later load overtakes. qemu lets them overtake Arm's ordered store."""
+        self.update(record, field, "xchg", value)
 
     def changes(self, record: Pointer, field: str, old: int, new: int) -> Flag:
         exchange = f"cmpxchg {self.cell(record, field)}, i64 {old}, i64 {new} seq_cst seq_cst"
@@ -120,7 +123,7 @@ def _wait() -> _Routine:
         spun.value, n = spun.value + 1, misses.value
         is_worth_trying = (n < 4) | (n & (n - 1)).equals(0) | (n & 255).equals(0)
         with k.when(spun.value > is_worth_trying.choose(k.get(pool, "spins"), 0).max(_FEW_SPINS)):
-            k.set(seat, "seq_cst", asleep=1)
+            k.publish(seat, "asleep", 1)
             must_acquire = k.variable(~k.load(cell).equals(value))
             with k.when(~must_acquire.value):  # unless a waker has already taken the note
                 must_acquire.value = k.update(seat, "asleep", "xchg", 0).equals(0)
@@ -149,7 +152,7 @@ def _barrier() -> _Routine:
     for is_last in k.either((k.update(leader, "arrivals", "add", 1) + 1).equals(threads)):
         if is_last:
             k.set(leader, arrivals=0)
-            k.set(leader, "seq_cst", generation=following)
+            k.publish(leader, "generation", following)
             k.run("@wake", pool, leader)
             for _, other in k.team(leader, threads):
                 k.run("@wake", pool, other)
@@ -175,7 +178,7 @@ def _serve() -> _Routine:
                     k.run(body, k.get(seat, "words", Pointer), *share, seat)
                 else:
                     k.set(seat, is_alive=0)
-            k.set(seat, "seq_cst", job=IDLE)
+            k.publish(seat, "job", IDLE)
             k.run("@wake", pool, leader)
     return k
 
@@ -234,7 +237,7 @@ def _dismiss() -> _Routine:
     with k.when(k.changes(seat, "claim", FREE, CLAIMED)):
         leader = seat.plus_bytes(Worker.spare.offset)
         k.set(seat, body=_NULL, leader=leader)
-        k.set(seat, "seq_cst", job=POSTED)
+        k.publish(seat, "job", POSTED)
         k.run("@wake", pool, seat)
         k.wait(pool, leader, k.cell(seat, "job"), IDLE)
         k.set(seat, "release", claim=ABSENT)
