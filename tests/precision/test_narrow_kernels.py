@@ -1,5 +1,7 @@
 """The int8 and bfloat16 kernels, against the NumPy ones in float64 on the same values."""
 
+import platform
+
 import numpy as np
 import pytest
 from compiler.ways import kernel_names, normal, reference, run
@@ -142,6 +144,8 @@ def test_rounding_to_bfloat16_takes_ties_to_even_and_keeps_nan(plans):
     ids=str,
 )
 def test_lesser_processors_give_the_same_results_and_one_warning(fresh_python, variables):
+    if "REMX_MAX_ISA" in variables and platform.machine().lower() in ("aarch64", "arm64"):
+        pytest.skip("caps x86's instructions")
     program = """
         from precision.test_narrow_kernels import *
         check_extreme_codes("padded", "uint8"), check_extreme_codes("dense", "int8")
