@@ -73,11 +73,15 @@ def move_slices(graph: Graph) -> Graph:
 
 def _cut(op: Window, shape: Shape) -> _Rows | None:
     """If it keeps at most half of one axis, and all of the others."""
+    if 2 * typical(math.prod(op.shape)) > typical(
+        math.prod(shape)
+    ):  # first, since it adds no guard
+        return None
     axes = [axis for axis, pair in enumerate(zip(op.shape, shape)) if not matches(*pair)]
     if len(axes) != 1 or set(op.steps) != {1}:
         return None
     rows = _Rows(axes[0] - len(shape), op.starts[axes[0]], op.shape[axes[0]], shape[axes[0]])
-    return rows if 0 < 2 * typical(rows.length) <= typical(rows.period) else None
+    return rows if typical(rows.length) else None
 
 
 def _needed(node: Node, rows: _Rows) -> Sequence[_Rows | None]:
