@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from remx.core.errors import MXNetError
-from remx.imaging import codecs, pillow_codecs
+from remx.imaging import codecs, pillow_codecs, strips
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 17, 4), np.uint8)
 DEEP = PIXELS.astype(np.uint16) * 251
@@ -34,7 +34,8 @@ FILES = {
 @pytest.fixture
 def use_pillow(monkeypatch):
     def use():
-        monkeypatch.setattr(codecs, "imagecodecs", pillow_codecs)
+        monkeypatch.setattr(codecs, "library", pillow_codecs)
+        monkeypatch.setattr(strips, "library", pillow_codecs)
         monkeypatch.setattr(codecs, "_decode_jpeg", pillow_codecs.jpeg8_decode)
 
     return use

@@ -137,7 +137,7 @@ class DataKernels(Protocol):
         """One of `remx.imaging.programs`, between images with four bytes to a pixel."""
 
     def stack(self, images: Sequence[np.ndarray], sizes: np.ndarray) -> Any:
-        """Row-major images of bytes, as an object that takes each step of `remx.imaging.changes` for
+        """`Thumbnails`, as an object that takes each step of `remx.imaging.changes` for
         all at once, or None to decline. `sizes` has theirs before the first step, and after each."""
 
 

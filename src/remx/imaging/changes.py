@@ -13,7 +13,10 @@ from remx.imaging.picture import Picture
 
 
 class Thumbnails(list[np.ndarray]):
-    """Small row-major images of bytes, with one number of channels, to be changed all at once."""
+    """Small images of bytes, with one number of channels, to be changed all at once.
+
+    They are row-major, except that a pixel may have a spare byte.
+    """
 
 
 Images = Thumbnails | Sequence[Picture]

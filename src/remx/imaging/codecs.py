@@ -11,6 +11,7 @@ import itertools
 import logging
 import struct
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -20,13 +21,9 @@ from PIL import Image
 from remx.core.dtypes import uint8
 from remx.core.errors import MXNetError
 from remx.core.memory import empty
-from remx.imaging import headers
+from remx.imaging import headers, strips
 from remx.imaging.headers import JPEG_END, JPEG_START, PNG_START
-
-try:
-    import imagecodecs
-except ModuleNotFoundError:
-    from remx.imaging import pillow_codecs as imagecodecs  # type: ignore[no-redef]
+from remx.imaging.library import library
 
 # How to decode: the values of OpenCV's flags.
 UNCHANGED, GREY, COLOR = -1, 0, 1
@@ -36,7 +33,7 @@ CHANNELS = {GREY: 1, COLOR: 3, UNCHANGED: 4}
 _RARE_FORMATS = ("BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 _FAILURES = (
     *(OSError, ValueError, SyntaxError, EOFError, struct.error),
-    *(Image.DecompressionBombError, imagecodecs.JpegError),
+    *(Image.DecompressionBombError, library.JpegError),
 )
 # Even a blank JPEG spends a bit on each block of 8 by 8, and deflate a byte on 1032 of a PNG's.
 _JPEG_PIXELS_PER_BYTE, _PNG_PIXELS_PER_BYTE = 8 * 64, 8 * 1032
@@ -53,7 +50,7 @@ _TURNS = {
 }
 
 # Before 2026.11, `jpeg_decode` hands damaged files to a second decoder, which writes to them.
-_decode_jpeg = imagecodecs.jpeg8_decode
+_decode_jpeg = library.jpeg8_decode
 
 # libpng says this of every interlaced file, which it then decodes rightly.
 logging.getLogger("imagecodecs").addFilter(lambda x: "Interlace handling" not in x.getMessage())
@@ -75,7 +72,7 @@ def decode_all(
 ) -> list[np.ndarray]:
     """RGB or grey; with UNCHANGED, whichever a file has, with its alpha and not turned upright.
 
-    The values are row-major bytes, or with UNCHANGED and `keep_depth` 16 bits if they are stored so.
+    The values are bytes, or with UNCHANGED and `keep_depth` 16 bits if they are stored so.
     `what` names the data in errors.
     """
     # By default, where Pillow refuses the other formats.
@@ -86,7 +83,11 @@ def decode_all(
         # libjpeg-turbo is slow at aligned rows, which it writes past the cache.
         starts = list(itertools.accumulate([reader.room for reader in readers], initial=4))
         memory = empty((starts[-1],), uint8)
-        images = [x.read(data, memory, start) for x, data, start in zip(readers, files, starts)]
+        shared = _in_strips(files, readers) if len(files) > 1 else {}
+        images = [
+            shared[row] if row in shared else reader.read(data, memory, start)
+            for row, (reader, data, start) in enumerate(zip(readers, files, starts))
+        ]
     except _FAILURES as error:
         why = "the format is unknown" if isinstance(error, Image.UnidentifiedImageError) else error
         raise MXNetError(f"cannot read an image from {what}: {why}") from error
@@ -117,6 +118,17 @@ def _readers(files: Sequence[bytes], flag: int, limit: int) -> Iterator[Any]:
             yield (_Png if data.startswith(PNG_START) else _Rare)(data, limit)
 
 
+def _in_strips(files: Sequence[bytes], readers: Sequence[Any]) -> dict[int, np.ndarray]:
+    rows_of: dict[Any, list[int]] = defaultdict(list)
+    for row, reader in enumerate(readers):
+        rows_of[reader].append(row)
+    images: dict[int, np.ndarray] = {}
+    for reader, rows in rows_of.items():
+        if isinstance(reader, _Jpeg):
+            images |= reader.read_together(files, rows)
+    return images
+
+
 def _check_size(height: int, width: int, limit: int, most_held: int) -> None:
     if height * width > limit:
         raise ValueError(f"{width} by {height} pixels exceed the limit of {limit:,}")
@@ -136,11 +148,14 @@ class _Jpeg:
         self.shortest = height * width / _JPEG_PIXELS_PER_BYTE
         self._space = None if depth == components else "GRAY" if is_grey else "RGB"
 
+    def read_together(self, files: Sequence[bytes], rows: list[int]) -> dict[int, np.ndarray]:
+        return {} if self._space else strips.decode(files, rows, self._shape, self.header_length)
+
     def read(self, data: bytes, memory: np.ndarray, start: int) -> np.ndarray:
         pixels: np.ndarray = np.ndarray(self._shape, uint8, memory, start)
         try:
             _decode_jpeg(data, outcolorspace=self._space, out=pixels)
-        except imagecodecs.JpegError:
+        except library.JpegError:
             # Large data sets have a few damaged files, and OpenCV gives what there is.
             data = headers.jpeg_until_damage(data, self.header_length)
             _decode_jpeg(data, outcolorspace=self._space, out=pixels)
@@ -158,8 +173,8 @@ class _Png:
 
     def read(self, *_: Any) -> np.ndarray:
         try:
-            pixels = imagecodecs.png_decode(self._bare)
-        except (imagecodecs.PngError, UnicodeDecodeError):  # its own message is often garbled
+            pixels = library.png_decode(self._bare)
+        except (library.PngError, UnicodeDecodeError):  # its own message is often garbled
             raise ValueError("the PNG file is damaged or ends early") from None
         return pixels if pixels.ndim == 3 else pixels[:, :, None]
 
@@ -237,7 +252,7 @@ def encode(pixels: np.ndarray, extension: str, quality: int, bgr: bool = False) 
     pixels, quality = pixels[:, :, kept].copy(), min(max(quality, 0), 100)
     if format_ == "PNG":
         room = bytearray(3 * pixels.nbytes + 1024)  # its own estimate is too low for narrow images
-        return bytes(imagecodecs.png_encode(pixels, min(quality, 9), out=room))
+        return bytes(library.png_encode(pixels, min(quality, 9), out=room))
     stream = io.BytesIO()
     options = {"quality": quality} if format_ in ("JPEG", "WEBP") else {}
     Image.fromarray(pixels).save(stream, format_, **options)

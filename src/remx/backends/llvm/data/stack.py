@@ -194,5 +194,15 @@ def stack_of(images: Sequence[np.ndarray], sizes: np.ndarray) -> Stack | None:
     )
     if not is_possible:
         return None
-    channels, addresses = images[0].shape[2], np.array(list(map(address_of, images)))
-    return Stack(images, channels, channels, addresses, widths[0] * channels, sizes[0])
+    channels, steps = images[0].shape[2], {image.strides[1] for image in images}
+    pixel_bytes = max(steps)
+    if len(steps) > 1:
+        images = [x if x.strides[1] == pixel_bytes else _spread(x, pixel_bytes) for x in images]
+    addresses = np.array(list(map(address_of, images)))
+    return Stack(images, channels, pixel_bytes, addresses, widths[0] * pixel_bytes, sizes[0])
+
+
+def _spread(image: np.ndarray, pixel_bytes: int) -> np.ndarray:
+    wider = np.zeros((*image.shape[:2], pixel_bytes), np.uint8)[:, :, : image.shape[2]]
+    wider[...] = image
+    return wider
