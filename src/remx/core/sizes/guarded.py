@@ -63,16 +63,21 @@ class Guarded(Generic[T]):
         self._trace, self._make, self._arguments = trace, make, arguments
         self.traced: list[tuple[Callable[[Sizes], Any], T]] = []
         self._traces_left = 0 if trace is None else _MOST_TRACES
-        self._by_sizes: LRU[T] = LRU(_REMEMBERED_SIZES)
+        self._untraced: LRU[T] = LRU(_REMEMBERED_SIZES)
+        self._latest: tuple[Sizes | None, Any] = None, None
 
     def find(self, sizes: Sizes) -> T:
-        found = self._by_sizes.get(sizes)
-        return self._by_sizes.put(sizes, self._search(sizes)) if found is None else found
+        latest_sizes, found = self._latest
+        if sizes != latest_sizes:
+            self._latest = sizes, (found := self._search(sizes))
+        return found
 
     def _search(self, sizes: Sizes) -> T:
         for guards, result in self.traced:
             if passes(guards, sizes):
                 return result
+        if (found := self._untraced.get(sizes)) is not None:
+            return found
         with collector_paused():
             return self._made_at(sizes)
 
@@ -83,7 +88,7 @@ class Guarded(Generic[T]):
                 return self._traced_at(self._trace, sizes)
         result = self._make(*at_sizes(self._trace, self._arguments, sizes))
         self._traces_left = 0  # something in `make` takes only numbers
-        return result
+        return self._untraced.put(sizes, result)
 
     def _traced_at(self, trace: Trace, sizes: Sizes) -> T:
         with trace.recording(sizes) as guards:

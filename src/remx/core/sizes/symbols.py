@@ -10,6 +10,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterable, Mapping
+from types import FunctionType
 from typing import Any
 
 from remx.core.dtypes import float32
@@ -391,7 +392,8 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
     if not symbols:
         return function(*arguments)
     trace = symbols[0].term.trace
-    source = _call_source(trace, function, arguments)
+    is_plain = isinstance(function, FunctionType) and {*map(type, arguments)} <= {int, bool, Size}
+    source = _call_source(trace, trace.remembering(function) if is_plain else function, arguments)
     reads = [symbol.term for symbol in symbols]
     return _symbolic(trace.term(source, reads, lambda: function(*typical(arguments))))
 

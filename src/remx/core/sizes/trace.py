@@ -1,6 +1,7 @@
 """Records arithmetic on sizes as a straight-line program, and comparisons as its guards."""
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,6 +11,8 @@ from remx.core import forking
 
 # The values of a Trace's symbols in one call.
 Sizes = tuple[int, ...]
+
+_REMEMBERED_CALLS = 256
 
 
 class Term:
@@ -64,6 +67,7 @@ class Trace:
         self.products: dict[tuple[str, str], Any] = {}
         self._sizes = sizes
         self._constants: dict[str, Any] = {}
+        self._remembering: dict[Callable[..., Any], Callable[..., Any]] = {}
         self._guards: dict[Term, Guard] = {}
         self._recording_thread: int | None = None
         self.symbols = [
@@ -82,6 +86,12 @@ class Trace:
         name = f"c{id(value)}"
         self._constants[name] = value
         return name
+
+    def remembering(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Calls of many sizes give a function of a few integers the same ones again."""
+        if function not in self._remembering:
+            self._remembering[function] = functools.lru_cache(_REMEMBERED_CALLS)(function)
+        return self._remembering[function]
 
     def guard(self, term: Term) -> Guard:
         if self._recording_thread != threading.get_ident():
