@@ -65,7 +65,8 @@ def decoded_together(files, flag=codecs.COLOR, most_pixels=1 << 16):
 
 def assert_decodes_as_singly(files, flag=codecs.COLOR):
     for got, data in zip(decoded_together(files, flag), files, strict=True):
-        assert got.flags.c_contiguous
+        # What a stack of thumbnails reads: rows without gaps, of pixels that may have a spare byte.
+        assert got.flags.c_contiguous or got.strides == (4 * got.shape[1], 4, 1)
         np.testing.assert_array_equal(got, codecs.decode(data, flag))
 
 
