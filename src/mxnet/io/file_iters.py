@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ _HINTS = frozenset({"prefetch_buffer", "preprocess_threads", "ctx", "device_id",
 
 
 # A position among the examples, and the lines of the data and of the label.
-_Example = tuple[int, tuple[Line, Line | None]]
+_Example = tuple[int, Line, Line | None]
 
 
 class _LineIter(MXDataIter):
@@ -67,7 +67,7 @@ class _LineIter(MXDataIter):
         )
         self._restart()
 
-    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
         raise NotImplementedError
 
     def _span_of(self, index: int, count: int) -> tuple[int, int | None]:
@@ -81,8 +81,13 @@ class _LineIter(MXDataIter):
     def _restart(self) -> None:
         lines = lines_of(self._data_files, self._has_comments)
         labels = self._label_files and lines_of(self._label_files, self._has_comments)
-        pairs = zip(lines, itertools.repeat(None)) if labels is None else _paired(lines, labels)
-        self._examples = enumerate(itertools.islice(pairs, *self._span))
+        positions = itertools.count(-self._span[0])
+        examples: Iterator[_Example] = (
+            zip(positions, lines, itertools.repeat(None))
+            if labels is None
+            else _paired(positions, lines, labels)
+        )
+        self._examples = itertools.islice(examples, *self._span)
         self._previous: list[_Example] = []
         self._wrapped = False
 
@@ -108,10 +113,10 @@ class _LineIter(MXDataIter):
                 raise MXNetError(f"{self._data_source} was emptied while it was being read")
             examples += filling
         self._previous = examples
-        labels = None if self._label_files is None else [pair[1] for _, pair in examples]
-        data, label = self._arrays([pair[0] for _, pair in examples], labels)
-        positions = np.array([position for position, _ in examples], np.uint64)
-        return DataBatch([_as_ndarray(data)], [_as_ndarray(label)], pad, positions)
+        positions, lines, labels = zip(*examples)
+        data, label = self._arrays(lines, None if self._label_files is None else labels)
+        index = np.array(positions, np.uint64)
+        return DataBatch([_as_ndarray(data)], [_as_ndarray(label)], pad, index)
 
 
 class CSVIter(_LineIter):
@@ -149,11 +154,11 @@ class CSVIter(_LineIter):
         names, part = (data_name, label_name), (int(part_index), int(num_parts))
         super().__init__(data_csv, label_csv, batch_size, round_batch, names, hints, part)
 
-    def _table(self, lines: list[Line], shape: tuple[int, ...]) -> np.ndarray:
+    def _table(self, lines: Sequence[Line], shape: tuple[int, ...]) -> np.ndarray:
         rows = parsed(lines, lambda x: csv_rows(x, math.prod(shape), self._dtype, self._delimiter))
         return rows.reshape(len(lines), *shape)
 
-    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
         values = self._table(data, self._shapes[0])
         if labels is None:
             return values, np.zeros(len(data), self._dtype)
@@ -196,19 +201,19 @@ class LibSVMIter(_LineIter):
         names, part = (data_name, label_name), (int(part_index), int(num_parts))
         super().__init__(data_libsvm, label_libsvm, batch_size, round_batch, names, hints, part)
 
-    def _arrays(self, data: list[Line], labels: list[Any] | None) -> tuple[Any, Any]:
+    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
         leading, matrix = parsed(data, self._parsers[0])
         return matrix, leading if labels is None else parsed(labels, self._parsers[1])[1]
 
 
-def _paired(lines: Iterator[Line], labels: Any) -> Iterator[tuple[Line, Any]]:
+def _paired(positions: Iterator[int], lines: Iterator[Line], labels: Any) -> Iterator[_Example]:
     for line, label in itertools.zip_longest(lines, labels):
         if line is None or label is None:
             path, number, _ = line or label
             raise MXNetError(
                 f"{path}, line {number}: the {'labels' if line else 'data'} ended before this line"
             )
-        yield line, label
+        yield next(positions), line, label
 
 
 def _shape(name: str, given: Any) -> tuple[int, ...]:

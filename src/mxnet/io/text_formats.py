@@ -1,5 +1,6 @@
 """Reads CSV and LibSVM text a batch of lines at a time."""
 
+import operator
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,7 @@ _STRAY_COLON = "a colon must stand between an index and its value"
 
 # A file, a line's number and its text. Making a named tuple takes longer than reading the line.
 Line = tuple[str, int, str]
+_TEXT = operator.itemgetter(2)
 
 
 def files_of(source: Any) -> list[Path]:
@@ -53,7 +55,7 @@ def lines_of(files: Sequence[Path], comments: bool) -> Iterator[Line]:
 def parsed(lines: Sequence[Line], parse: Callable[[list[str]], T]) -> T:
     """`parse` of all the lines at once. If that fails, they are tried singly to find the culprit."""
     try:
-        return parse([text for _, _, text in lines])
+        return parse(list(map(_TEXT, lines)))
     except ValueError as whole:
         for path, number, text in lines:
             try:
@@ -114,8 +116,10 @@ def csv_rows(texts: list[str], width: int, dtype: np.dtype, delimiter: str) -> n
 
 def _libsvm_numbers(texts: list[str], dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     """All the numbers, and the code of the character before each."""
-    texts = [re.sub(r"[ \t]qid:\S+", "", text) if "q" in text else text for text in texts]
-    if (plain := plain_numbers(texts, ":")) and not _needs_integers(plain[0], dtype):
+    if not (plain := plain_numbers(texts, ":")) and any("qid:" in text for text in texts):
+        texts = [re.sub(r"[ \t]qid:\S+", "", text) for text in texts]
+        plain = plain_numbers(texts, ":")
+    if plain and not _needs_integers(plain[0], dtype):
         return plain
     text = "\n".join(["", *texts, ""])
     if not text.isascii():
