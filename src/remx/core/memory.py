@@ -25,7 +25,7 @@ SMALLEST_POOLED = 1 << 15
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
 _FEW_RETURNED = 16
-# From here on, an idle block of up to twice the size is better than new pages.
+# A block of up to twice the size is better than new pages. From here on, one is searched for.
 _SLOW_TO_TOUCH = 1 << 20
 
 
@@ -84,8 +84,9 @@ class _Pool:
     def take(self, size: int, exact: bool) -> _Lease:
         with self.lock:
             if len(self.returned) <= _FEW_RETURNED:  # a loop mostly wants what it just gave back
+                most = size if exact or size >= _SLOW_TO_TOUCH else 2 * size
                 for latest in reversed(tuple(self.returned)):
-                    if latest.size == size:
+                    if size <= latest.size <= most:
                         self.returned.remove(latest)
                         return _Lease(latest, self.returned)
             self._shelve_returned()
@@ -161,7 +162,8 @@ def _allocate(nbytes: int, exact: bool) -> np.ndarray:
         memory = np.empty(nbytes + ALIGNMENT, np.uint8)
         return memory[-address_of(memory) % ALIGNMENT :]
     if not exact:
-        nbytes += -nbytes % (1 << (nbytes.bit_length() - 5))  # sixteen sizes to each doubling
+        # Four sizes to each doubling, or sixteen where the surplus would be large.
+        nbytes += -nbytes % (1 << (nbytes.bit_length() - (3 if nbytes < _SLOW_TO_TOUCH else 5)))
         nbytes += nbytes >> 6  # so that a weight's block can later hold another one packed
     return np.asarray(_pool.take(nbytes, exact))
 
