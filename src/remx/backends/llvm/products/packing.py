@@ -27,6 +27,9 @@ from remx.core.layout import Strides
 from remx.core.sizes.symbols import table
 from remx.core.types import Shape, TensorType
 
+# Without it, the staged taps would compete for a few sets of the cache.
+_SKEW = 16
+
 
 def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
     """Each element's offset, in row-major order."""
@@ -38,6 +41,11 @@ def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
 
 def _points(winograd: int, sides: Shape) -> int:
     return winograd and math.prod(winograd + side - 1 for side in sides if side > 1)
+
+
+def _all_taps(winograd: int, sides: Shape) -> int:
+    """Of a filter for Winograd: the transformed ones, and the plain."""
+    return winograd and _points(winograd, sides) + math.prod(sides)
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ class Panels:
         if self.phases:
             return self.phases.sides
         taps = self.winograd and math.prod(self.shape[2:])
-        return (1, taps) if taps in LINE_TAPS else (3, 3)
+        return (1, taps) if taps in LINE_TAPS else self.shape[-2:] if taps else ()
 
     @property
     def _is_square(self) -> bool:
@@ -145,7 +153,10 @@ class Panels:
             reading = "transposing"
         else:
             reading = "transposing taps" if is_whole and len(taps) > 1 else "gathering"
+        block = WIDTH * self.columns
+        staging = len(taps) * block + _all_taps(self.winograd, self._sides) * (block + _SKEW)
         arguments = Arguments(
+            staging=staging,
             matrix_offsets=table(offsets_of, batch, strides[self._matrix_axes]),
             tap_offsets=taps[::-1].copy() if self.flipped else taps,
             matrices=math.prod(batch),
@@ -165,7 +176,6 @@ class Panels:
         )
         threads = jit.threads_for(type_.size)
         form = reading, self.winograd, self._sides, self.arithmetic
-        staging = threads * len(taps) * WIDTH * self.columns
         notes = ScalesWriter.scratch_size(self._phased[1], self._phased[0] * self.columns)
         key = "pack", form, planes is None, self.phases is None
         return jit.kernel(
@@ -175,7 +185,8 @@ class Panels:
             [self],
             threads,
             arguments,
-            scratch=self.arithmetic.dtype.itemsize * (staging + notes * bool(self.winograd)),
+            scratch=self.arithmetic.dtype.itemsize
+            * (threads * staging + notes * bool(self.winograd)),
         )
 
 
@@ -198,8 +209,10 @@ class _Packer(Writer):
         super().__init__(k, k.arguments)
         self.columns = self.vectors * WIDTH
         self.words = ceil_div(self.depth, arithmetic.per_word)
-        self.staged = k.scratch + k.thread * self.taps * WIDTH * self.columns
-        notes = k.scratch + k.threads * self.taps * WIDTH * self.columns
+        self.all_taps = _all_taps(winograd, sides)
+        self.staged = k.scratch + k.thread * self.staging
+        self.gathered = self.staged + self.taps * WIDTH * self.columns
+        notes = k.scratch + k.threads * self.staging
         phases: Any = self.phases or (None, 1, 1)
         self.phase_taps, self.apart, self.stacked = phases
         self.all_panels, self.all_depth = self.panels * self.apart, self.depth * self.stacked
@@ -348,25 +361,31 @@ class _Packer(Writer):
                 cell.store(self.arithmetic.word(numbers))
 
     def _transformed(self, panel: Int) -> Pointer:
-        taps = _points(self.winograd, self.sides) + math.prod(self.sides)
-        return self.k.operands[1] + panel * taps * self.all_depth * self.columns
+        return self.k.operands[1] + panel * self.all_taps * self.all_depth * self.columns
 
     def _write_transformed(self, panel: Int, first: Int, steps: Int) -> None:
+        """They gather in cache first. Memory is slow to take a vector here and a vector there."""
         k, columns, side = self.k, self.columns, self.sides[1]
         for apart, stacked in k.cells([(0, self.apart), (0, self.stacked)]):
-            own = apart * self.panels + panel
+            own, channel = apart * self.panels + panel, stacked * self.depth + first
             for step, vector in k.cells([(0, steps), (0, self.vectors)]):
                 cells = self.staged + step * self.taps * columns + vector * WIDTH
                 taps, noted = self._filter(cells, apart + stacked)
                 square = [taps[start : start + side] for start in range(0, len(taps), side)]
                 results = both_ways(transforms_for(self.winograd, side).filter, square)
-                channel = stacked * self.depth + first + step
-                self.scales.note(own * self.vectors + vector, channel, noted)
-                for streams in k.either(self.streams > 0):
-                    cell = self._transformed(own) + channel * columns + vector * WIDTH
-                    for weights in itertools.chain(*results, taps):
-                        (cell.stream if streams else cell.store)(weights)
-                        cell += self.all_depth * columns
+                self.scales.note(own * self.vectors + vector, channel + step, noted)
+                cell = self.gathered + step * columns + vector * WIDTH
+                for weights in itertools.chain(*results, taps):
+                    cell.store(weights)
+                    cell += WIDTH * columns + _SKEW
+            target = self._transformed(own) + channel * columns
+            for streams in k.either(self.streams > 0):
+                for tap, lane in k.cells([(0, self.all_taps), (0, steps * self.vectors)]):
+                    weights = (
+                        self.gathered + tap * (WIDTH * columns + _SKEW) + lane * WIDTH
+                    ).load()
+                    cell = target + tap * self.all_depth * columns + lane * WIDTH
+                    (cell.stream if streams else cell.store)(weights)
 
     def _filter(self, cells: Pointer, phase: Int) -> tuple[list[Vector], list[Vector]]:
         """Its taps, and those that the guard notes. A missing one is zero, so a stacked channel that
