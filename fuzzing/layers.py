@@ -212,6 +212,8 @@ def stem(s: Sketch) -> str:
         transposed, dilation = s.chance(0.3), s.one_of(1, 1, 1, 2)
         if s.chance(0.2):
             shape, kernel, stride = (1, shape[1], 3, *shape[2:]), (s.one_of(1, 3), 3, 3), (1, 1, 1)
+        elif s.chance(0.2):
+            shape, kernel, dilation = (*shape[:2], shape[2] + 2, shape[3] + 2), (5, 5), 1
     elif kind < 0.8:
         shape = (s.one_of(1, 3), s.one_of(9, 24), s.one_of(1, 4), s.one_of(1, 2, 5))
         filters, kernel = s.one_of(1, 2, 3), (s.one_of(2, 5), s.rng.randint(9, 20))

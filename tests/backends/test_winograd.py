@@ -9,12 +9,13 @@ import mxnet as mx
 
 pytestmark = pytest.mark.needs("llvm")
 
-# The data's shape, the filters, the padding, and the side of the tile that is chosen.
+# The data's shape, the filters, the padding, and the side of the tile.
 LAYERS = [((2, 35, 21, 18), 50, 1, 4), ((3, 32, 16, 19), 32, 0, 4), ((4, 32, 9, 10), 40, 1, 2)]
 
 
 @pytest.mark.parametrize(("shape", "filters", "pad", "size"), LAYERS)
-def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, size):
+def test_an_element_depends_only_on_its_own_terms(plans, monkeypatch, shape, filters, pad, size):
+    monkeypatch.setattr("remx.backends.llvm.products.winograd.best_size", lambda *_: size)
     result = (shape[0], filters, *(length + 2 * pad - 2 for length in shape[2:]))
     shapes = shape, (filters, shape[1], 3, 3), result
     for name, *arrays in hard_cases(np.random.default_rng(0), shapes):
@@ -22,6 +23,14 @@ def test_an_element_depends_only_on_its_own_terms(plans, shape, filters, pad, si
     names = kernel_names(plans)
     assert f"llvm:convolution:winograd{size}" in names
     assert f"llvm:convolution:winograd{size} weight gradient" in names
+
+
+@pytest.mark.parametrize("pad", [0, 2, 4])
+def test_an_element_of_five_by_five_depends_only_on_its_own_terms(plans, pad):
+    shapes = (2, 35, 17, 14), (50, 35, 5, 5), (2, 50, 13 + 2 * pad, 10 + 2 * pad)
+    for name, *arrays in hard_cases(np.random.default_rng(0), shapes):
+        check_convolution(*arrays, name, pad=pad)
+    assert kernel_names(plans).count("llvm:convolution:winograd4") >= 2
 
 
 @pytest.mark.parametrize("taps", [2, 3, 4, 5, 7])

@@ -27,7 +27,7 @@ WORTH_COMPACTING = 4
 # A pooling window of at least this height may be quicker with the image on its side.
 TALL_WINDOW = 12
 # As shares of a dense product's time: finding the zeros, and a load for every multiplication.
-_SKIPPING_BASE, _SKIPPING_SLOPE = 0.19, 1.25
+_SKIPPING_BASE, _SKIPPING_SLOPE = 0.125, 1.25
 
 
 def threads_worth(work: int) -> int:

@@ -26,6 +26,8 @@ from remx.core.dtypes import DType, float32
 # whose own first words are the addresses of these routines.
 _THREAD_WORDS = 2
 _FORK, _BARRIER = range(2)
+# So many chains of dependent instructions keep a core busy, and still fit in its registers.
+TOGETHER = 4
 
 T = TypeVar("T")
 
@@ -116,9 +118,11 @@ class Builder(Function):
         return result, lines
 
     def by_turns(self, writers: Iterable[Callable[[], T]]) -> list[T]:
-        """Interleaves independent runs of instructions, which are equally long and do not branch."""
-        results, lines = zip(*map(self.aside, writers))
-        self.lines += itertools.chain(*zip(*lines, strict=True))
+        """Interleaves independent runs of instructions, unless they branch."""
+        results, runs = zip(*map(self.aside, writers))
+        if not any(line.startswith("br ") for run in runs for line in run):
+            runs = tuple(itertools.zip_longest(*runs))
+        self.lines += filter(None, itertools.chain(*runs))
         return list(results)
 
     def positions(self, dims: Sequence[Int], start: Any, stop: Any) -> Iterator[list[Int]]:

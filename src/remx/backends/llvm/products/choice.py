@@ -51,7 +51,7 @@ from remx.ops.primitives.windows import Windows
 _LARGE_TABLE = 1 << 21
 # The most numbers that Winograd may copy from a volume.
 _LARGEST_STACK = 1 << 26
-# With more zeros than this share, skipping them is worth more than skipping the padding.
+# With more zeros than this share, a gradient is taken to come from max pooling.
 _MOSTLY_ZEROS = 0.7
 # The share of a strided weight gradient's time that is not spent on the guard's doubts.
 _UNDOUBTED = 0.85
@@ -234,22 +234,22 @@ def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequenc
         return _for_finite_weights(kernel) if flipped else kernel
     is_dense = product.groups == 1 and is_plain
     may_skip = is_dense and _may_skip_zeros(data, data.type.shape[1], result[1])
-    skips_most = may_skip and data.zero_share > _MOSTLY_ZEROS and _real_share(windows) > 0.5
+    sparse_share = costs.skipping_cost(1 - data.zero_share) if may_skip else 1
+    skips_zeros = sparse_share < 1 and sparse_share < _real_share(windows)
     if is_dense:
         is_hollow = max(windows.dilations) > 1 or len(windows.kernel) > 2
         is_hollow = is_hollow or _is_cramped(typical(windows))
         share = _real_share(windows) if is_hollow and not is_narrow else 1
-        if skips_most or (may_skip and not is_hollow):
-            share = costs.skipping_cost(1 - data.zero_share)
+        share = sparse_share if skips_zeros else share
         if size := _winograd_size(windows, data, result[1], weight.is_weight, share):
             kernel = winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
             return _for_finite_weights(kernel) if flipped and planes_to_stack(windows) else kernel
     if product.groups == 1 and (phases := phases_of(windows, flipped)):
-        share = costs.skipping_cost(1 - data.zero_share) if may_skip else _real_share(windows)
+        share = min(sparse_share, _real_share(windows))
         if size := _phased_size(windows, phases, data, result[1], weight.is_weight, share):
             return winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
     is_matrix = is_dense and max(windows.kernel) == 1 and typical(result[1]) >= WIDTH
-    if not is_narrow and not is_matrix and (not skips_most or _has_large_table(windows)):
+    if not is_narrow and not is_matrix and (not skips_zeros or _has_large_table(windows)):
         problem = regional.Problem(product.windows, product.groups, flipped, data, result[1])
         slides = is_plain and sliding.fits(windows, product.groups, weight.type)
         if slides and sliding.cost(windows, result[1]) < 0.8 * problem.cost:
@@ -306,7 +306,7 @@ def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
     is_small = math.prod(weight[2:]) <= 25
     if depthwise.fits(op.windows, op.groups, weight) and (is_small or is_narrow):
         return depthwise.weight_gradient(op.windows, maps, data, weight)
-    is_square = op.groups == 1 and winograd.fits_squares(op.windows)
+    is_square = op.groups == 1 and winograd.fits_squares(op.windows) and weight[-1] == 3
     size = _winograd_size(op.windows, data, weight[0], is_weight=False) if is_square else 0
     phases = phases_of(op.windows, transposed=False)
     if op.groups == 1 and phases and min(phases.sides) > 1:

@@ -175,7 +175,7 @@ def _write(
             for pixel, result, tap in stencil.terms:
                 value = (pixels[pixel] + channel).load(mask)
                 sums[result] = value.multiply_add((weights + tap * WIDTH).load(), sums[result])
-            finisher.finish_block(channel, mask, [(*rows[p], total) for p, total in sums.items()])
+            finisher.finish_rows([(*rows[p], [(channel, mask, x)]) for p, x in sums.items()])
     return k
 
 

@@ -35,7 +35,7 @@ from remx.backends.llvm.products.arrangements import Groups, step_cost
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.padding import Bordered
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
-from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border
+from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, locate_window, takes_border
 from remx.backends.llvm.products.skipping import Skipping
 from remx.backends.llvm.products.skipping_gradient import SkippingWriter, words_size
 from remx.backends.llvm.products.tiles import (
@@ -120,7 +120,7 @@ def weight_gradient(
     row_of = np.arange(cells * channels).reshape(cells, channels).T[: weight[1]].reshape(-1)
     shifts = np.pad(np.arange(filters, dtype=np.int32) // own_filters * weight[1], (0, WIDTH))
     steps = costs.gradient_slice_steps()
-    in_place = rows.line is not None and _is_long(rows.line[0]) and arithmetic.per_word == 1
+    in_place = rows.lines is not None and _is_long(rows.pixels) and arithmetic.per_word == 1
     own_panels, dtype = ceil_div(ceil_div(filters, tile.columns), panel_parts), maps.type.dtype
     depth, own_columns = typical((rows.taps * rows.run, own_panels * tile.columns))
     additions, skipping = ceil_div(rows.length, steps), None
@@ -146,8 +146,8 @@ def weight_gradient(
         shifts=shifts,
         table=rows.table,
         pixels=None if rows.table is None else rows.pixels,
-        line=rows.line if in_place else None,
-        skipping=skipping and skipping.arguments(0, typical(own_panels)),
+        lines=rows.lines,
+        skipping=skipping and Arguments(percent=skipping.percent(typical(own_panels))),
     )
     tiles = typical(groups * own_panels) * WIDTH // tile.rows
     lines = 1 + (typical(filters) > tiles * LINE_FLOATS)
@@ -155,7 +155,9 @@ def weight_gradient(
     form = _Form(tile, steps, lines, gathers, in_place, bundle > 1, dtype, arithmetic, skipping)
     return jit.kernel(
         "convolution:direct weight gradient",
-        jit.compiled(("direct gradient", form), lambda: _Writer(form, arguments).write()),
+        jit.compiled(
+            ("direct gradient", form, rows.lines is None), lambda: _Writer(form, arguments).write()
+        ),
         [layout, rows.layout],
         [row_major(weight)],
         threads,
@@ -285,10 +287,11 @@ class _Writer(Writer):
                 lanes = k.first_lanes(self.run - shift) & ~k.first_lanes(0 - shift)
                 kept = k.first_lanes(0 - shift)
                 for image, place in k.positions([self.count, self.pixels], first, last):
-                    offset = (self.table + place * self.taps + tap).load_int32()
+                    origin, entries = locate_window(self, image, place)
+                    offset = (entries + tap).load_int32()
                     pixel = image * self.pixels + place
                     cell = target(row, pixel)
-                    source = self.data + image * self.stride + offset.max(0) + shift
+                    source = self.data + origin + offset.max(0) + shift
                     vector = (offset < 0).choose(k.vector(0), source.load(lanes))
                     if self.per_step == 2:  # a widened bfloat16 is already a word's upper half
                         bits, is_first = vector.reinterpret(Words), ((pixel - first) & 1).equals(0)
@@ -297,7 +300,7 @@ class _Writer(Writer):
                     cell.store(kept.choose(cell.load(), vector))
 
     def _multiply_in_place(self, part: Int, panels: Any, pixels: Any, ahead: Any) -> None:
-        k, shape, (length, step) = self.k, self.form.tile, self.line
+        k, shape, length = self.k, self.form.tile, self.pixels
         cells, (first, last) = self.taps * self.run, pixels
         for panel in k.range(*panels):
             maps = self.panels + (panel - panels[0]) * self.form.steps * shape.columns
@@ -307,11 +310,10 @@ class _Writer(Writer):
                 tile = Tile(k, *shape, self.form.arithmetic)
                 for line in k.range(first // length, ceil_div(last, length)):
                     start, stop = first.max(line * length), last.min(line * length + length)
-                    corner = (self.table + start % self.pixels * self.taps).load_int32()
-                    window = self.data + start // self.pixels * self.stride + corner
+                    window = self.data + locate_window(self, line, start - line * length)[0]
                     factors = maps + (start - first) * shape.columns
                     tile.accumulate(
-                        [window + i for i in offsets], factors, stop - start, step, ahead
+                        [window + i for i in offsets], factors, stop - start, self.stride, ahead
                     )
                 tile.add_to(self.sums.at(part, panel, row))
 

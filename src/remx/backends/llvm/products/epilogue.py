@@ -1,12 +1,14 @@
 """Finishes a product's results while they are in registers: bias, then the fused operators."""
 
+import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 from remx.backends.interface import DeclinedError, Slot
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer
+from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer
 from remx.backends.llvm.language.formulas import Formulas, compiles
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Vector
 from remx.backends.llvm.products.matrices import as_matrix, matrix_layout
@@ -16,6 +18,9 @@ from remx.core.sizes.symbols import matches, typical
 from remx.graph.ir import Graph
 from remx.graph.op import Op
 from remx.ops.primitives.fused import WithEpilogue, product_of
+
+# A vector of results, with its first column and its mask.
+Cell = tuple[Any, Mask | None, Vector]
 
 
 class _Form(NamedTuple):
@@ -74,25 +79,29 @@ class EpilogueWriter(Writer):
         words = k.arguments.epilogue
         super().__init__(k, words)
         self.formulas = None if self.body is None else Formulas(k, words.formulas, self.body)
+        _, lines = k.aside(partial(self._finished, 0, 0, methodcaller("load"), k.vector(0)))
+        # Each term of a series waits for the last, so several vectors must be under way at once.
+        self.has_series = sum("fmuladd" in line for line in lines) >= 5
 
-    def finish(self, row: Any, cells: Sequence[tuple[Any, Mask | None, Vector]]) -> None:
-        """Stores results of one row, each given with its column and its mask."""
+    def finish(self, row: Any, cells: Sequence[Cell]) -> None:
+        """Stores results of one row."""
         self._store([(row, *cell) for cell in cells])
 
-    def finish_block(
-        self, column: Any, mask: Mask | None, pixels: Sequence[tuple[Flag, Int, Vector]]
-    ) -> None:
-        """Stores a vector for each row that exists, which the first must.
+    def finish_rows(self, rows: Sequence[tuple[Flag, Int, Sequence[Cell]]]) -> None:
+        """Stores the results of each row that exists, which the first must.
 
         With a branch for each, LLVM would compute one after the other. So those that do not exist
         go to the first row, ahead of its own.
         """
-        rows = [(exists.choose(row, pixels[0][1]), value) for exists, row, value in pixels]
-        self._store([(row, column, mask, value) for row, value in reversed(rows)])
+        places = [(exists.choose(row, rows[0][1]), cells) for exists, row, cells in rows]
+        self._store([(row, *cell) for row, cells in reversed(places) for cell in cells])
 
     def _store(self, cells: Sequence[tuple[Any, Any, Mask | None, Vector]]) -> None:
         """All are read before any is written, since the result may lie over an operand."""
-        results = [self._finished(r, c, methodcaller("load", mask), x) for r, c, mask, x in cells]
+        steps = [partial(self._finished, r, c, methodcaller("load", m), x) for r, c, m, x in cells]
+        together = TOGETHER if self.has_series else 1
+        groups = [steps[first : first + together] for first in range(0, len(steps), together)]
+        results = list(itertools.chain(*map(self.k.by_turns, groups)))
         for (row, column, mask, _), result in zip(cells, results):
             (self.output + row * self.row_stride + column).store(result, mask)
 

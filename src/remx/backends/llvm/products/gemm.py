@@ -6,7 +6,7 @@ and the weights of one panel stay in the second-level cache.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +15,11 @@ from remx.backends import costs
 from remx.backends.interface import LONGEST_SUM, Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
+from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
-from remx.backends.llvm.products.rows import Rows
+from remx.backends.llvm.products.rows import Rows, locate_window
 from remx.backends.llvm.products.skipping import Skipping, SkippingWriter
 from remx.backends.llvm.products.tiles import (
     Readahead,
@@ -33,7 +33,7 @@ from remx.backends.llvm.products.tiles import (
 )
 from remx.backends.target import target
 from remx.core.dtypes import DType
-from remx.core.sizes.symbols import computed, is_symbolic, largest, may_be_ragged, table, typical
+from remx.core.sizes.symbols import computed, is_symbolic, may_be_ragged, table, typical
 
 _MOST_CHUNK_TILES = 96
 
@@ -55,7 +55,7 @@ def gemm(
     """`weights` are Panels of the tile's width."""
     depth, matrices = rows.taps * rows.run, rows.matrices
     dtype = weights.arithmetic.dtype
-    threads = jit.threads_for(matrices * rows.length * depth * columns // 16)
+    threads = jit.threads_for(matrices * rows.length * (depth + 16) * columns // 4)
     row_parts, panel_parts = (1, 1)
     if may_be_ragged(matrices, threads) and typical(matrices) < 8 * threads:
         team = threads if is_symbolic(matrices) else threads // math.gcd(threads, matrices)
@@ -76,11 +76,13 @@ def gemm(
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
     sliced = weights.arithmetic.per_word == 1 or slices > 1
-    own_panels, skipping = ceil_div(weights.count, panel_parts), None
+    own_panels, skipping, skipping_words = ceil_div(weights.count, panel_parts), None, None
     partial = chunk_tiles * tile.rows * tile.columns * own_panels * (slices > 1)
     if weights.for_skipping:
         skipping = Skipping.of(tile, *typical((rows.length, own_panels)))
-        partial = largest([partial, 2 * chunk_tiles * tile.rows * skipping.columns])
+        skipping_words, partial = skipping.layout(
+            chunk_tiles * tile.rows, own_panels, rows.run, slice_depth, slices > 1
+        )
     form = _Form(tile, ragged, gathers, sliced, lines, weights.arithmetic, skipping)
     arguments = Arguments(
         epilogue=epilogue.arguments,
@@ -99,12 +101,16 @@ def gemm(
         partial_size=partial,
         streams=int(streams and not keeps_weights),
         keeps_weights=int(keeps_weights),
-        skipping=skipping and skipping.arguments(chunk_tiles * tile.rows, typical(own_panels)),
+        lines=rows.lines,
+        step_offsets=None,
+        skipping=skipping_words,
     )
     if rows.table is not None:
         arguments.table, arguments.zeros = rows.table, table(np.zeros, rows.run, dtype.name)
         arguments.pixels, arguments.taps = rows.pixels, rows.taps
-    key = "gemm", form, epilogue.form
+    if rows.lines is not None and not target().multiplies_by_lane:  # its taps are short
+        arguments.step_offsets = table(_step_offsets, rows.table, rows.run)
+    key = "gemm", form, rows.lines is None, epilogue.form
     return jit.kernel(
         name if skipping is None else f"{name} or skipping zeros",
         jit.compiled(key, lambda: _GemmWriter(form, epilogue, arguments).write()),
@@ -122,6 +128,10 @@ def _keeps_weights(rows: Rows, columns: int, dtype: DType) -> bool:
     depth, stride, matrices, columns = typical((rows.run, rows.stride, rows.matrices, columns))
     is_one_run = matrices == 1 and depth <= costs.slice_depth() and stride <= 2 * depth
     return is_one_run and dtype.itemsize * depth * columns <= costs.chunk_bytes()
+
+
+def _step_offsets(taps: np.ndarray, run: int) -> np.ndarray:
+    return np.add.outer(taps, np.arange(run, dtype=np.int32))
 
 
 def _slices(depth: int) -> int:
@@ -243,18 +253,19 @@ class _GemmWriter(Writer):
     ) -> None:
         k, width = self.k, self.form.tile.columns
 
-        def accumulate(starts: Sequence[Pointer], step: Int, count: Int) -> None:
+        def accumulate(starts: Sequence[Pointer], step: Int, count: Int, **more: Any) -> None:
             # Only this loop is written for each height, which keeps the kernel quick to compile.
             for size in heights(k, height, len(rows)):
-                tile.accumulate(starts[:size], panel + step * width, count, 1, [ahead])
+                tile.accumulate(starts[:size], panel + step * width, count, 1, [ahead], **more)
 
         if not self.form.gathers:
             starts = [data + row * self.stride + steps[0] for row in rows]
             accumulate(starts, steps[0], steps[1] - steps[0])
             return
-        places = divided(rows, self.pixels)
-        images = [data + image * self.stride for image, _ in places]
-        entries = [self.table + pixel * self.taps for _, pixel in places]
+        images, entries = self._windows(data, rows)
+        if self.step_offsets is not None:
+            accumulate(images, steps[0], steps[1] - steps[0], offsets=self.step_offsets + steps[0])
+            return
         taps = (
             (steps[0] // self.run, ceil_div(steps[1], self.run))
             if self.form.sliced
@@ -266,11 +277,24 @@ class _GemmWriter(Writer):
             if not self.form.sliced:
                 first, last = k.integer(0), self.run
             offsets = [(entry + tap).load_int32() for entry in entries]
-            starts = [
-                (o < 0).choose(k.numbers(self.zeros), image + o) + first
-                for o, image in zip(offsets, images)
-            ]
-            accumulate(starts, base + first, last - first)
+            starts = [image + offset for image, offset in zip(images, offsets)]
+            if self.lines is None:
+                starts = [(o < 0).choose(k.numbers(self.zeros), x) for o, x in zip(offsets, starts)]
+            accumulate([start + first for start in starts], base + first, last - first)
+
+    def _windows(self, data: Pointer, rows: Sequence[Int]) -> Iterator[tuple[Pointer, ...]]:
+        """Where the rows' offsets count from, and where they are listed."""
+        k, outer, inner = self.k, rows[0] // self.pixels, rows[0] % self.pixels
+        found = [(k.variable(data), k.variable(self.table)) for _ in rows]
+        # Most tiles lie within one line or image, and a short sum would notice the difference.
+        for wraps in k.either(inner + len(rows) > self.pixels):
+            places = [(outer, inner + (row - rows[0])) for row in rows]
+            for (image, entries), place in zip(
+                found, divided(rows, self.pixels) if wraps else places
+            ):
+                origin, entries.value = locate_window(self, *place)
+                image.value = data + origin
+        return zip(*[(image.value, entries.value) for image, entries in found])
 
     def _finish(
         self,
@@ -288,7 +312,12 @@ class _GemmWriter(Writer):
                 continue
             left = panel * shape.columns
             masks = column_masks(k, self.columns - left, shape.vectors, self.form.ragged)
-            for number in range(shape.rows):
-                cells = [(left + v * WIDTH, masks[v], x) for v, x in enumerate(tile.row(number))]
-                with k.when(height > number):
-                    self.finisher.finish(first + number, cells)
+            columns = [left + v * WIDTH for v in range(shape.vectors)]
+            together = ceil_div(TOGETHER, shape.vectors) if self.finisher.has_series else 1
+            for top in range(0, shape.rows, together):
+                rows = [
+                    (height > r, first + r, list(zip(columns, masks, tile.row(r))))
+                    for r in range(top, min(top + together, shape.rows))
+                ]
+                with k.when(height > top):
+                    self.finisher.finish_rows(rows)

@@ -31,12 +31,12 @@ from remx.core.types import Shape, TensorType
 _SKEW = 16
 
 
-def offsets_of(shape: Shape, strides: Strides) -> np.ndarray:
+def offsets_of(shape: Shape, strides: Strides, dtype: Any = np.int32) -> np.ndarray:
     """Each element's offset, in row-major order."""
     offsets: np.ndarray = np.zeros((), np.int64)
     for dim, stride in zip(shape, strides):
         offsets = np.add.outer(offsets, np.arange(dim) * stride)
-    return offsets.reshape(-1).astype(np.int32)
+    return offsets.reshape(-1).astype(dtype)
 
 
 def _points(winograd: int, sides: Shape) -> int:

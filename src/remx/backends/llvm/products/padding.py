@@ -60,7 +60,7 @@ class Bordered:
             lambda: _write(arguments, *form, self.dtype),
         )
         return jit.kernel(
-            "pack:border", code, [strides], [self], jit.threads_for(type_.size), arguments
+            "pack:border", code, [strides], [self], jit.threads_for(4 * type_.size), arguments
         )
 
 
@@ -79,8 +79,12 @@ def _write(
         for index, size, extent, border in zip(position, sizes, padded, before):
             line = line * extent + index
             pixels = ((index >= border) & (index < size + border)).choose(pixels, 0)
-        for cell, mask in k.vectors(0, length, ragged=True):
-            (target + line * length + cell).store(k.vector(0), mask)
+        # Pixels are written over what the borders' zeros overrun.
+        edges = (0, before[-1] * given.channels), ((before[-1] + pixels) * given.channels, length)
+        for start, stop in edges:
+            for cell in k.range(start, stop, WIDTH):
+                own = cell.min(length - WIDTH).max(0)
+                (target + line * length + own).store(k.vector(0), k.first_lanes(length - own))
         inside = [index - border for index, border in zip(position, before)]
         row = source + image * image_stride + dot(inside, strides[:-1])
         offsets = k.lane_numbers() * (strides[-1] if present else channel_stride).in_all_lanes()
@@ -93,13 +97,13 @@ def _write(
                     vector = start.load(mask) if adjacent else start.gather(offsets, lanes)
                     (pixel + c).store(vector, mask)
             continue
-        for x in k.range(0, pixels, WIDTH):
-            mask = k.first_lanes(pixels - x)
+        for x, mask in k.vectors(0, pixels, ragged=True, overlaps=True):
+            lanes = k.first_lanes(pixels - x)
             starts = [row + c * channel_stride + x * strides[-1] for c in range(present)]
-            planes = [s.load(mask) if adjacent else s.gather(offsets, mask) for s in starts]
+            planes = [s.load(mask) if adjacent else s.gather(offsets, lanes) for s in starts]
             planes += [k.vector(0)] * (channels - present)
             for number, vector in enumerate(interleaved(planes)):
                 cell = (before[-1] + x) * channels + number * WIDTH
                 left = k.first_lanes((pixels - x) * channels - number * WIDTH)
-                (target + line * length + cell).store(vector, left)
+                (target + line * length + cell).store(vector, None if mask is None else left)
     return k

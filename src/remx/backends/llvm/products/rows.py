@@ -1,14 +1,17 @@
 """The rows of a product's left operand. A convolution's are its windows, found through a table."""
 
 import math
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from remx.backends.interface import DeclinedError, Layout, Slot
+from remx.backends.llvm.language.values import Int, Pointer
 from remx.backends.llvm.products.matrices import matrix_layout
+from remx.backends.llvm.products.packing import offsets_of
 from remx.backends.llvm.products.padding import Bordered
-from remx.core.layout import channels_last
+from remx.core.layout import channels_last, row_major
 from remx.core.sizes.symbols import computed, table
 from remx.ops.primitives.windows import Windows
 
@@ -21,6 +24,7 @@ _RUN = 256
 
 class Rows(NamedTuple):
     """The left operand. Without a table, its rows are `stride` apart; with one, its images are.
+    In a bordered image, the windows of a line are, and the table has only the first window.
 
     For `gemm`, distances and lengths within it count the words of its Arithmetic.
     """
@@ -30,12 +34,12 @@ class Rows(NamedTuple):
     stride: int
     # How many adjacent elements each tap reads.
     run: int
-    # From `window_table`, with its numbers of rows and of columns.
+    # From `window_table`; how many windows an image has, or if it is bordered a line; and their taps.
     table: Any = None
     pixels: int = 0
     taps: int = 1
-    # In a bordered image: how many windows a line has, and how far each is from the next.
-    line: tuple[int, int] | None = None
+    # In a bordered image, where each line of windows starts.
+    lines: Any = None
     # How many matrices a batched product has, and a table of where each starts.
     matrices: int = 1
     starts: Any = np.zeros(1, np.int32)
@@ -71,13 +75,23 @@ def window_rows(
         )
     after = tuple(computed(max, cells, 0) for cells in windows.after)
     bordered = Bordered(shape, windows.before, after, data.type.dtype)
-    inside = windows._replace(
-        sizes=bordered.sizes, kernel=(*windows.kernel[:-1], 1), before=(0,) * len(windows.kernel)
-    )
     words = bordered.pixel_words
-    image, run = words * math.prod(bordered.sizes), words * windows.kernel[-1]
-    line = windows.counts[-1], words * windows.strides[-1]
-    return Rows(bordered, count, image, run, *window_table(inside, words, at_any_cost), line)
+    image, *pitches = row_major((shape[0], *bordered.sizes, words))[:-2]
+    tap_steps, steps = (tuple(map(mul, pitches, x)) for x in (windows.dilations, windows.strides))
+    if bordered.nbytes // shape[0] >= 1 << 31:
+        raise DeclinedError("the padded image is too large for 32-bit offsets")
+    taps = table(offsets_of, windows.kernel[:-1], tap_steps)
+    lines = table(offsets_of, (shape[0], *windows.counts[:-1]), (image, *steps), np.int64)
+    line = words * windows.strides[-1], words * windows.kernel[-1], taps, windows.counts[-1]
+    return Rows(bordered, count, *line, math.prod(windows.kernel[:-1]), lines)
+
+
+def locate_window(rows: Any, outer: Int, inner: Int) -> tuple[Int, Pointer]:
+    """In a kernel with the arguments of Rows, from a row's quotient and remainder by `pixels`:
+    what its taps' offsets count from, and where they are listed."""
+    if rows.lines is None:
+        return outer * rows.stride, rows.table + inner * rows.taps
+    return rows.lines.load_word(outer, Int) + inner * rows.stride, rows.table
 
 
 def window_table(

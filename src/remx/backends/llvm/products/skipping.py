@@ -13,11 +13,16 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.lanes import lane_bits, set_bits
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, every_lane
 from remx.backends.llvm.products.epilogue import EpilogueWriter
+from remx.backends.llvm.products.rows import locate_window
 from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, column_masks
+from remx.core.sizes.symbols import typical
 
 # Each multiply-add waits for the one before in its sum, so this many vectors keep a core busy.
 _BUSY_VECTORS = 8
 _SAMPLED_ROWS = 8
+# A note has a bit for each of a row's cells in a block that is not zero, and their address. It takes
+# the room of so many numbers. The cells of so many rows ahead are asked for.
+_NOTE, _AHEAD = 4, 2
 
 
 class Skipping(NamedTuple):
@@ -38,10 +43,21 @@ class Skipping(NamedTuple):
     def columns(self) -> int:
         return self.panels * self.vectors * WIDTH
 
-    def arguments(self, chunk_rows: int, own_panels: int) -> Arguments:
+    def percent(self, own_panels: int) -> int:
+        """Up to which share of nonzero numbers it pays."""
         filled = own_panels / (own_panels + -own_panels % self.panels)
-        density = costs.densest_skipped(self.panels * self.vectors, filled)
-        return Arguments(percent=int(100 * density), buffer_size=chunk_rows * self.columns)
+        return int(100 * costs.densest_skipped(self.panels * self.vectors, filled))
+
+    def layout(
+        self, rows: int, own_panels: int, run: int, slice_depth: int, is_sliced: bool
+    ) -> tuple[Arguments, int]:
+        """For chunks of so many rows, and how many numbers of scratch memory a thread needs."""
+        blocks = ceil_div(slice_depth, self.block) + slice_depth // run + 2
+        sums = rows * self.columns
+        earlier = sums + ceil_div((blocks * rows + _AHEAD) * _NOTE, LINE_FLOATS) * LINE_FLOATS
+        percent = self.percent(typical(own_panels))
+        size = earlier + is_sliced * ceil_div(own_panels, self.panels) * sums
+        return Arguments(percent=percent, sums_size=sums, earlier=earlier), size
 
 
 class _Block(NamedTuple):
@@ -52,6 +68,8 @@ class _Block(NamedTuple):
     stop: Int
     opens_slice: Flag
     closes_slice: Flag
+    # The first row's.
+    notes: Pointer
 
 
 class SkippingWriter(Writer):
@@ -79,49 +97,76 @@ class SkippingWriter(Writer):
         return pays.value
 
     def write(self, rows: tuple[Int, Int], panels: tuple[Int, Int], scratch: Pointer) -> None:
-        k, product = self.k, self.product
-        for first in k.range(*panels, self.form.panels):
-            for piece in k.range(0, product.slices):
-                for block in self._blocks(part_of(product.depth, piece, product.slices)):
-                    self._write_block(rows, (first, panels[1]), block, piece > 0, scratch)
+        """Scratch has a group of panels' sums for this slice so far, the slice's notes, and each
+        group's sums for the earlier slices."""
+        k, product, form = self.k, self.product, self.form
+        notes, count = scratch + self.sums_size, rows[1] - rows[0]
+        for piece in k.range(0, product.slices):
+            steps = part_of(product.depth, piece, product.slices)
+            for block in self._blocks(steps, notes, count):
+                self._take_notes(rows, block)
+            earlier = k.variable(scratch + self.earlier)
+            for first in k.range(*panels, form.panels):
+                is_last_group = first + form.panels >= panels[1]
+                next_slice = (steps[1] < product.depth).choose(steps[1], 0)
+                next_group = (
+                    is_last_group.choose(panels[0], first + form.panels),
+                    is_last_group.choose(next_slice, steps[0]),
+                    notes,
+                )
+                for block in self._blocks(steps, notes, count):
+                    next_block = first, block.stop, block.notes + count * _NOTE
+                    onward = [block.closes_slice.choose(*x) for x in zip(next_group, next_block)]
+                    sums = scratch, earlier.value
+                    self._write_block(rows, (first, panels[1]), block, onward, piece > 0, sums)
+                earlier.value += self.sums_size
+
+    def _take_notes(self, rows: tuple[Int, Int], block: _Block) -> None:
+        """They serve every group of panels, and no sum then waits for its row to be searched."""
+        within, length = block.start - block.tap * self.product.run, block.stop - block.start
+        for is_whole in self.k.either(length.equals(self.form.block)):
+            for row, start in self._rows(rows, block.tap):
+                note, cells = block.notes + (row - rows[0]) * _NOTE, start + within
+                note.store_word(0, self._nonzero(cells, None if is_whole else length))
+                note.store_word(1, cells)
 
     def _write_block(
         self,
         rows: tuple[Int, Int],
         panels: tuple[Int, Int],
         block: _Block,
+        onward: list[Any],
         has_earlier: Flag,
-        scratch: Pointer,
+        sums: tuple[Pointer, Pointer],
     ) -> None:
-        """Scratch has the rows' sums for this slice so far, and then those of the earlier slices."""
-        k, form, (first, end) = self.k, self.form, panels
-        is_last, length = block.stop.equals(self.product.depth), block.stop - block.start
+        """`onward` has the next block's first panel, first step and notes."""
+        k, form, (first, end), count = self.k, self.form, panels, rows[1] - rows[0]
+        is_last = block.stop.equals(self.product.depth)
         weights = self._group(first, block.start, end)
-        onward = first + is_last.choose(form.panels, 0), is_last.choose(0, block.stop)
-        following = self._group(*onward, end)
-        lines = ceil_div(form.block * self.width // LINE_FLOATS, rows[1] - rows[0])
-        within = block.start - block.tap * self.product.run
-        for row, start in self._rows(rows, block.tap):
-            number = row - rows[0]
+        following = self._group(onward[0], onward[1], end)
+        lines = ceil_div(form.block * self.width // LINE_FLOATS, count)
+        for number in k.range(0, count):
+            note, row = block.notes + number * _NOTE, rows[0] + number
             if form.is_thin:
-                ahead = is_last.choose(0, within + length)
-                self._fetch_needed(
-                    following, self._nonzero(start + ahead, self.product.run - ahead)
-                )
+                self._fetch_needed(following, (onward[2] + number * _NOTE).load_word(0, Int))
             else:
                 self._fetch_lines(following, (number * lines, (number + 1) * lines))
+                later = (note + _AHEAD * _NOTE).load_word(1, Pointer)
+                for cell in range(0, form.block, LINE_FLOATS):
+                    (later + cell).prefetch()
             with k.when(is_last):
                 columns = range(0, form.columns, LINE_FLOATS)
                 self.finisher.prefetch(row + 2, [first * self.width + c for c in columns])
-            running, tile = scratch + number * form.columns, Tile(k, 1, form.panels * form.vectors)
+            running, earlier = (start + number * form.columns for start in sums)
+            tile = Tile(k, 1, form.panels * form.vectors)
             with k.when(~block.opens_slice):
                 tile.start_from(running)
-            self._accumulate(tile, start + within, length, weights)
+            self._accumulate(tile, note, weights)
             for closes_slice in k.either(block.closes_slice):
                 if closes_slice:
                     with k.when(has_earlier):
-                        tile.add_from(running + self.buffer_size)
-                    self._end_slice(tile, is_last, running + self.buffer_size, row, panels)
+                        tile.add_from(earlier)
+                    self._end_slice(tile, is_last, earlier, row, panels)
                 else:
                     tile.store(running)
 
@@ -132,14 +177,15 @@ class SkippingWriter(Writer):
         """The last panel stands in for those past the end."""
         return [self._weights((first + i).min(end - 1), step) for i in range(self.form.panels)]
 
-    def _blocks(self, steps: tuple[Int, Int]) -> Iterator[_Block]:
+    def _blocks(self, steps: tuple[Int, Int], notes: Pointer, rows: Int) -> Iterator[_Block]:
         k, run = self.k, self.product.run
-        step = k.variable(steps[0])
+        step, note = k.variable(steps[0]), k.variable(notes)
         for _ in k.while_(lambda: step.value < steps[1]):
             tap = step.value // run
             stop = (step.value + self.form.block).min((tap + 1) * run).min(steps[1])
-            yield _Block(tap, step.value, stop, step.value.equals(steps[0]), stop.equals(steps[1]))
-            step.value = stop
+            ends = step.value.equals(steps[0]), stop.equals(steps[1])
+            yield _Block(tap, step.value, stop, *ends, note.value)
+            step.value, note.value = stop, note.value + rows * _NOTE
 
     def _rows(self, rows: tuple[Int, Int], tap: Int) -> Iterator[tuple[Int, Pointer]]:
         """Each row's number, and where a tap of it starts."""
@@ -149,14 +195,15 @@ class SkippingWriter(Writer):
                 yield row, k.operands[0] + row * product.stride
             return
         for image, pixel in k.positions([product.rows // product.pixels, product.pixels], *rows):
-            offset = (product.table + pixel * product.taps + tap).load_int32()
-            start = k.operands[0] + image * product.stride + offset
+            origin, entries = locate_window(product, image, pixel)
+            start = k.operands[0] + origin + (offset := (entries + tap).load_int32())
             yield image * product.pixels + pixel, (offset < 0).choose(product.zeros, start)
 
-    def _nonzero(self, cells: Pointer, count: Int) -> Int:
-        """A bit for each of a block's first cells."""
+    def _nonzero(self, cells: Pointer, count: Int | None) -> Int:
+        """A bit for each of a block's first cells, or for all."""
         starts = range(0, self.form.block, WIDTH)
-        return lane_bits([(cells + i).load(self.k.first_lanes(count - i)) != 0 for i in starts])
+        masks = [None if count is None else self.k.first_lanes(count - i) for i in starts]
+        return lane_bits([(cells + i).load(mask) != 0 for i, mask in zip(starts, masks)])
 
     def _fetch_lines(self, panels: list[Pointer], lines: tuple[Any, Any]) -> None:
         for line in self.k.range(*lines):
@@ -168,11 +215,9 @@ class SkippingWriter(Writer):
             own = [panel + step * self.width for panel in panels]
             self._fetch_lines(own, (0, ceil_div(self.width, LINE_FLOATS)))
 
-    def _accumulate(self, tile: Tile, cells: Pointer, count: Int, panels: list[Pointer]) -> None:
-        if not self.gathers:
-            for cell in range(0, self.form.block, LINE_FLOATS):
-                (cells + 2 * self.product.stride + cell).prefetch()
-        for step in set_bits(self.k, self._nonzero(cells, count)):
+    def _accumulate(self, tile: Tile, note: Pointer, panels: list[Pointer]) -> None:
+        cells = note.load_word(1, Pointer)
+        for step in set_bits(self.k, note.load_word(0, Int)):
             factor = (cells + step).broadcast()
             for number, total in enumerate(tile.sums[0]):
                 panel, vector = divmod(number, self.form.vectors)

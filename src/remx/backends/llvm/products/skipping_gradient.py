@@ -6,7 +6,6 @@ One row of the gradient at a time meets a block of staged maps that stays in the
 from collections.abc import Sequence
 from typing import Any
 
-from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
 from remx.backends.llvm.language.lanes import lane_bits, set_bits
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Longs, Pointer
@@ -25,7 +24,7 @@ class SkippingWriter(Writer):
     """`gradient` is the writer of the dense sums, which has staged both operands."""
 
     def __init__(self, k: Builder, form: Skipping, gradient: Any, words: Pointer) -> None:
-        super().__init__(k, Arguments(percent=k.arguments.skipping.percent))
+        super().__init__(k, k.arguments.skipping)
         self.form, self.gradient, self.words = form, gradient, words
         self.steps, self.width = gradient.form.steps, form.vectors * WIDTH
 

@@ -46,7 +46,8 @@ def tile_slowing() -> dict[tuple[int, int], float]:
         return {(5, 4): 1.0, (7, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
     if target().registers >= 32:
         return {(6, 4): 1.0, (8, 3): 1.01, (8, 2): 1.06, (8, 1): 1.3}
-    return {(6, 2): 1.0, (4, 3): 1.01, (8, 1): 1.3}
+    # With eight rows, LLVM would load all their factors first, and spill a sum.
+    return {(6, 2): 1.0, (4, 3): 1.01, (7, 1): 1.3}
 
 
 def tile_shape(rows: int, columns: int, dtype: DType = float32) -> TileShape:
@@ -144,11 +145,12 @@ class Tile:
         row_step: Any = 1,
         readaheads: Sequence[Readahead] = (),
         adjacent: bool = False,
+        offsets: Pointer | None = None,
     ) -> None:
         """Adds rows[r][i * row_step] * panel[i] for i below `depth`. Each of `adjacent` rows starts
-        one element after the last."""
+        one element after the last. With `offsets`, the factors are rows[r][offsets[i]]."""
         k, prepared, start = self.k, self.arithmetic.preparation(self.k), 0
-        by_lane = target().multiplies_by_lane and k.real is Vector
+        by_lane = target().multiplies_by_lane and k.real is Vector and offsets is None
         spread = self.arithmetic.spread
 
         def add(step: Int, factors: Iterable[Vector]) -> None:
@@ -170,7 +172,8 @@ class Tile:
             if by_lane and adjacent and len(rows) == WIDTH:
                 add(i, spread(prepared((rows[0] + i * row_step).load())))
             else:
-                add(i, (prepared((row + i * row_step).broadcast()) for row in rows))
+                cell = i * row_step if offsets is None else (offsets + i).load_int32()
+                add(i, (prepared((row + cell).broadcast()) for row in rows))
 
     def row(self, number: int) -> list[Vector]:
         return [self.arithmetic.result(total.value) for total in self.sums[number]]

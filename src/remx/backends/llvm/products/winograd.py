@@ -1,4 +1,4 @@
-"""Winograd convolution and its data gradient, for 3x3, Nx3x3 and lines of 2 to 7 taps.
+"""Winograd convolution and its data gradient, for 3x3, 5x5, Nx3x3 and lines of 2 to 7 taps.
 
 A strided filter is first split into its phases.
 
@@ -57,12 +57,11 @@ _DIRECT_ROWS = 4
 
 
 def fits_squares(windows: Windows) -> bool:
-    if windows.kernel[-2:] != (3, 3) or max(windows.strides[-2:]) > 1 or windows.kernel[0] > 5:
+    kernel, pads = windows.kernel, zip(windows.before[-2:], windows.dilations[-2:])
+    has_transforms = kernel == (5, 5) or (kernel[-2:] == (3, 3) and kernel[0] <= 5)
+    if not has_transforms or max(windows.strides[-2:]) > 1 or len(kernel) > 3:
         return False
-    pads = zip(windows.before[-2:], windows.dilations[-2:])
-    return len(windows.kernel) <= 3 and all(
-        pad % step == 0 and pad <= 2 * step for pad, step in pads
-    )
+    return all(pad % step == 0 and pad < kernel[-1] * step for pad, step in pads)
 
 
 def as_lines(windows: Windows) -> Windows | None:
@@ -103,7 +102,7 @@ def best_size(
     `speed` is that of Winograd's own products, beside float32's.
     """
     read, filters = costs.READ_COST, result[1]
-    pairs, packing = channels * filters, 0 if is_weight else 2 * read
+    pairs, packing = channels * filters, 0 if is_weight else read * max(WIDTH // 8, 1)
     rank = 1 if is_line(windows) else 2
     pixels = math.prod(result) // filters
     threads = jit.threads_for(pixels * pairs)
@@ -115,7 +114,7 @@ def best_size(
 
     taps = math.prod(windows.kernel[-2:])
     times = {0: pairs * taps * (max(pixels, read) + packing) * direct * idling(pixels)}
-    for size in (4,) if rank == 1 else (2, 4):
+    for size in (4,) if rank == 1 or windows.kernel[-1] > 3 else (2, 4):
         points, tiles = _points(windows, size), math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         products = pairs * (max(tiles, read) + packing) / speed

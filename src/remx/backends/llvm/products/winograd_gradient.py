@@ -38,7 +38,7 @@ from remx.core.types import Shape
 from remx.ops.primitives.windows import Windows
 
 # Odd, so that the planes of different points fall on different cache lines.
-_SLICE_TILES = 33
+_SLICE_TILES, _MOST_SLICE_TILES = 33 if WIDTH == 16 else 49, 129
 
 
 class _Form(NamedTuple):
@@ -66,7 +66,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     # Direct sums add to the totals about four times as often as the slices do.
     parts = parts_for(4 * ceil_div(tiles, _SLICE_TILES), parts)
     sums = Sums(parts, filters, tile.columns, spaced * taps**2, _rows(channels, phases))
-    slice_tiles = _slice_tiles(points, typical(sums.size // parts))
+    slice_tiles = _slice_tiles(points * tile.columns, typical(sums.size // parts))
     staging = points * (slice_tiles * (spaced + tile.columns) + (WIDTH * tile.columns + 16))
     pixels, columns = batch * math.prod(sizes), sums.panels * tile.columns
     patches = Patches(
@@ -113,11 +113,14 @@ def _rows(channels: int, phases: Phases | None) -> np.ndarray:
     return rows.swapaxes(0, 1).reshape(-1, taps.size)[:, order].ravel()
 
 
-def _slice_tiles(points: int, sums: int) -> int:
-    """Every slice adds to all the sums. If those leave the cache, a panel's maps may fill it."""
+def _slice_tiles(numbers: int, sums: int) -> int:
+    """Every slice adds to all the sums. If those leave the cache, a panel's maps may fill it.
+    They have so many numbers for a tile."""
     if 4 * sums <= 2 * costs.chunk_bytes():
         return _SLICE_TILES
-    return max(5 * costs.chunk_bytes() // 2 // (4 * 64 * points) | 1, _SLICE_TILES)
+    return min(
+        max(5 * costs.chunk_bytes() // 2 // (4 * numbers) | 1, _SLICE_TILES), _MOST_SLICE_TILES
+    )
 
 
 class _Writer(Writer):
