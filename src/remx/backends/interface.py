@@ -31,6 +31,8 @@ class Slot(NamedTuple):
     is_weight: bool = False
     # A guess at how many of its elements are zero, as after a ReLU.
     zero_share: float = 0
+    # How many nodes read it, as the steps of an unrolled network do. They share its conversions.
+    readers: int = 1
 
 
 class Packed(Protocol):

@@ -124,9 +124,14 @@ class Scheduler:
                 return [self._among_zeros(op.op, inputs[0], new_place(type_, layout))]
         targets = [reserved.get(value) for value in node.outputs]
         layouts = [x.layout if x else hints.get(v) for v, x in zip(node.outputs, targets)]
-        zeros = zero_share(graph, node.inputs[0]) if isinstance(product_of(op), Product) else 0
-        key, asked = (op.meaning, *map(_circumstances, inputs), *layouts, zeros), (inputs, layouts)
-        wanted, kernel, refusals = self._answers.find(key, self._lowered, node, *asked, zeros)
+        factors = None
+        if isinstance(product_of(op), Product):
+            factors = zero_share(graph, node.inputs[0]), graph.read_counts[node.inputs[1]]
+        key, asked = (
+            (op.meaning, *map(_circumstances, inputs), *layouts, factors),
+            (inputs, layouts),
+        )
+        wanted, kernel, refusals = self._answers.find(key, self._lowered, node, *asked, factors)
         if kernel is not None:
             return self._call(node, kernel, inputs, targets, wanted, refusals)
         if not op.defines("compute"):
@@ -136,17 +141,23 @@ class Scheduler:
         return outputs
 
     def _lowered(
-        self, node: Node, inputs: Sequence[Place], layouts: Sequence[Strides | None], zeros: float
+        self,
+        node: Node,
+        inputs: Sequence[Place],
+        layouts: Sequence[Strides | None],
+        factors: tuple[float, int] | None,
     ) -> tuple[list[Slot], Kernel | None, Sequence[str]]:
-        """The slots that would suit the results, the kernel, and why earlier backends declined."""
+        """The slots that would suit the results, the kernel, and why earlier backends declined.
+        Of a product, `factors` has the first one's share of zeros and the second one's readers."""
         wanted = [
             Slot(value.type, layout or self._natural(node.op, value.type, inputs))
             for value, layout in zip(node.outputs, layouts)
         ]
         refusals: list[str] = []
         slots = list(map(self._slot, inputs))
-        if zeros:
-            slots[0] = slots[0]._replace(zero_share=zeros)
+        if factors:
+            slots[0] = slots[0]._replace(zero_share=factors[0])
+            slots[1] = slots[1]._replace(readers=factors[1])
         kernel = selection.lower(node.op, slots, wanted, refusals)
         return wanted, kernel, tuple(refusals)
 

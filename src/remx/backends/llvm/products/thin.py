@@ -82,8 +82,8 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
         packed += rows * panels * _STRIP_CYCLES / span(dtype)
     if not rhs.is_weight:
         steps = depth if slots[1].strides[-1] == 1 else max(depth, WIDTH)
-        packed += panels * tile.columns * steps * costs.TRANSPOSING_CYCLES
-        packed += costs.STEP_CYCLES / math.prod(batch)
+        packing = panels * tile.columns * steps * costs.TRANSPOSING_CYCLES
+        packed += (packing + costs.STEP_CYCLES / math.prod(batch)) / rhs.readers
     is_dense = all(is_gapless(slot.type.shape[-2:], slot.strides[-2:]) for slot in slots[:2])
     options, slowing = [], _UNPACKED if is_dense else _WITH_GAPS
     for dots, transposed in itertools.product((False, True), repeat=2):
