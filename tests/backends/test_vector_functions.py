@@ -22,6 +22,18 @@ def test_the_whole_range(name, plans):
     np.testing.assert_array_equal(np.signbit(found[:2]), np.signbit(expected[:2]))
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 6e-7), ("float64", 1e-15)])
+@pytest.mark.needs("llvm")
+def test_sigmoid(plans, dtype, tolerance):
+    dense = [np.linspace(-reach, reach, 20_001) for reach in (1, 20, 100, 750)]
+    x = np.concatenate([SPECIAL, [-3.4e38], *dense]).astype(dtype)
+    (found,) = run(lambda F, x: F.sigmoid(x), [x], "hybridized", dtype)
+    assert kernel_names(plans) == ["llvm:loop:sigmoid"]
+    expected = special.expit(x.astype("f8")).astype(dtype)
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=np.finfo(dtype).tiny / 2)
+    np.testing.assert_array_equal(found[:4], [0.5, 0.5, 1, 0])
+
+
 @pytest.mark.needs("llvm")
 def test_erfinv(plans):
     ends = np.geomspace(2.0**-24, 1, 5000)

@@ -12,7 +12,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.arrays import widened
 from remx.ops.common_rules import ShapeOfData
-from remx.ops.primitives.elementwise import NUMPY_MATH, sigmoid
+from remx.ops.primitives.elementwise import NUMPY_MATH
 from remx.ops.primitives.summation import summing_dtype
 from remx.ops.tensor.indexing import around
 
@@ -165,7 +165,7 @@ class LogisticRegressionOutput(LinearRegressionOutput):
     names = ("LogisticRegressionOutput",)
 
     def compute(self, data: np.ndarray, label: np.ndarray) -> np.ndarray:
-        return sigmoid(NUMPY_MATH, widened(data))
+        return NUMPY_MATH.sigmoid(widened(data))
 
     def expand(self, F: Emitter, data: Operand, label: Operand) -> Operand:
         return F.sigmoid(data)

@@ -23,6 +23,10 @@ class _NumpyMath:
     # For arguments from 0 to 1, for which a backend may have a shorter way.
     log1p_of_fraction = np.log1p
 
+    @staticmethod
+    def sigmoid(x: Number) -> Number:
+        return 1 / (1 + np.exp(-x))
+
     def __getattr__(self, name: str) -> Any:
         if name == "special":
             import scipy.special
@@ -152,10 +156,6 @@ def define(
         "gradient": staticmethod(gradient or (lambda *_: None)),
     }
     return type(names.split()[0], (base,), members | traits)
-
-
-def sigmoid(m: Math, x: Number) -> Number:
-    return 1 / (1 + m.exp(-x))
 
 
 def softplus(m: Math, x: Number) -> Number:

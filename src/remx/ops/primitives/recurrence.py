@@ -12,6 +12,7 @@ from remx.core.errors import MXNetError
 from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand, as_list
 from remx.graph.op import Op
+from remx.ops.primitives.elementwise import NUMPY_MATH
 from remx.ops.primitives.matmul import MatMul, swap_last
 from remx.ops.primitives.recurrent_cells import Cell, CellOutputs, Kind
 from remx.ops.tensor.joining import Concat
@@ -82,7 +83,7 @@ class Recur(_TimeLoop):
         carried = rest[0] if rest else state
         for t in self.order(len(given)):
             recalled = _by_gate(state @ matrix + bias, count)
-            step = cell.step(np, _by_gate(given[t], count), recalled, carried)
+            step = cell.step(NUMPY_MATH, _by_gate(given[t], count), recalled, carried)
             state = results[0][t] = step.state @ rest[1].T if self.projected else step.state
             carried = step.inner if rest else state
             if cell.is_gated:
@@ -168,7 +169,7 @@ class RecurGradient(_TimeLoop):
                 found["by_states_in_all"][t], by_state = by_state, by_state @ x["projection"]
             carried = history[order[number - 1]] if number else x.get("carried")
             by_input, by_recalled, by_carried = cell.step_gradient(
-                np, step, carried, by_state, by_carried
+                NUMPY_MATH, step, carried, by_state, by_carried
             )
             np.concatenate(by_input, axis=1, out=found["by_given"][t])
             if self.kind == "gru":

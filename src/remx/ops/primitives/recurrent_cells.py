@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from remx.ops.primitives.elementwise import Math, Number, sigmoid
+from remx.ops.primitives.elementwise import Math, Number
 
 Kind = Literal["gru", "lstm", "rnn_relu", "rnn_tanh"]
 GATE_COUNTS = {"gru": 3, "lstm": 4, "rnn_relu": 1, "rnn_tanh": 1}
@@ -47,7 +47,7 @@ class Cell(NamedTuple):
         self, m: Math, given: Sequence[Number], recalled: Sequence[Number], carried: Number
     ) -> CellOutputs:
         if self.kind == "gru":
-            reset, keep = (sigmoid(m, given[i] + recalled[i]) for i in range(2))
+            reset, keep = (m.sigmoid(given[i] + recalled[i]) for i in range(2))
             candidate = m.tanh(given[2] + reset * recalled[2])
             state = (1 - keep) * candidate + keep * carried
             return CellOutputs(state, recalled[2], (reset, keep, candidate))
@@ -56,7 +56,7 @@ class Cell(NamedTuple):
             return CellOutputs(
                 m.tanh(sums[0]) if self.kind == "rnn_tanh" else m.maximum(sums[0], 0)
             )
-        admit, keep, emit = (sigmoid(m, sums[i]) for i in (0, 1, 3))
+        admit, keep, emit = (m.sigmoid(sums[i]) for i in (0, 1, 3))
         candidate = m.tanh(sums[2])
         cell = keep * carried + admit * candidate
         if self.bounds is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from remx.core.errors import MXNetTypeError
 from remx.graph.op import Mode
-from remx.ops.primitives.elementwise import Elementwise, Math, Number, define, sigmoid
+from remx.ops.primitives.elementwise import Elementwise, Math, Number, define
 
 
 class Unary(Elementwise):
@@ -103,7 +103,8 @@ row("arctanh", "The inverse hyperbolic tangent.",
 
 row("relu", "max(x, 0).", lambda m, x: m.maximum(x, 0), lambda F, g, y, x: F._relu_gradient(g, y),
     precision="any", makes_zeros=True, clamps=True)
-row("sigmoid", "1 / (1 + exp(-x)).", sigmoid, lambda F, g, y, x: F._sigmoid_gradient(g, y))
+row("sigmoid", "1 / (1 + exp(-x)).", lambda m, x: m.sigmoid(x),
+    lambda F, g, y, x: F._sigmoid_gradient(g, y))
 dense_row("softsign", "x / (1 + |x|).",
     lambda m, x: x / (1 + m.abs(x)), lambda F, g, y, x: g / F.square(F.abs(x) + 1))
 

@@ -131,46 +131,56 @@ class VectorMath:
     def sign(self, x: Vector) -> Vector:
         return self.where(x > 0, 1, self.where(x < 0, -1, x))
 
-    def _reduce(self, x: Vector) -> tuple[Words, Vector, Vector]:
-        """n as an integer and as a float, and exp(r) - 1, where x = n ln 2 + r and |r| <= ln 2 / 2."""
-        (high, low), rounding = self.format.ln2, 1.5 * 2**self.format.fraction_bits
+    def _reduce(self, x: Vector, offset: int) -> tuple[Words, Vector, Vector]:
+        """For x = n ln 2 + r with |r| <= ln 2 / 2: bits that end in n + offset, n, and exp(r) - 1."""
+        (high, low), rounding = self.format.ln2, 1.5 * 2**self.format.fraction_bits + offset
         shifted = x.multiply_add(1 / math.log(2), rounding)
         n = shifted - rounding
         r = n.multiply_add(-low, n.multiply_add(-high, x))
         powers = range(2, self.format.exp_degree + 1)
         series = _polynomial(r, [1 / math.factorial(k) for k in powers])
-        return self._bits(shifted) - self._bits(rounding), n, (r * r).multiply_add(series, r)
+        return self._bits(shifted), n, (r * r).multiply_add(series, r)
 
     def _bits(self, x: Any) -> Any:
         return self.vector(x).reinterpret(self.kind.BITS)
 
-    def _power_of_two(self, n: Words) -> Vector:
-        return ((n + self.format.bias) << self.format.fraction_bits).reinterpret(self.kind)
+    def _power_of_two(self, biased: Words) -> Vector:
+        return (biased << self.format.fraction_bits).reinterpret(self.kind)
 
-    def _scaled(self, x: Vector, n: Words, same: Vector) -> Vector:
-        """x * 2**n, where `same` is n as a float."""
+    def _scaled(self, excess: Vector, twice_biased: Words, n: Vector) -> Vector:
+        """(1 + excess) * 2**n."""
         if WIDTH == 16 and self.kind is Vector:  # every lane, in the present rounding mode
-            name = "llvm.x86.avx512.mask.scalef.ps.512"
-            return self.source.call(Vector, name, x, same, x, "i16 -1", "i32 4")
-        half = n.shift_signed(1)  # in two factors, so that each stays a normal number
-        return x * self._power_of_two(half) * self._power_of_two(n - half)
+            name, x = "llvm.x86.avx512.mask.scalef.ps.512", excess + 1
+            return self.source.call(Vector, name, x, n, x, "i16 -1", "i32 4")
+        half = twice_biased >> 1  # in two factors, so that each stays a normal number
+        first, second = map(self._power_of_two, (half, twice_biased - half))
+        return excess.multiply_add(first, first) * second
 
     def exp(self, x: Vector) -> Vector:
         # Results that underflow are very slow on some processors, so certain zeros are selected.
         vanishes = x < self.format.underflow
-        n, same, excess = self._reduce(
-            self.where(vanishes, 0, self.minimum(x, self.format.overflow))
-        )
-        return self.where(vanishes, 0, self._scaled(excess + 1, n, same))
+        limited = self.where(vanishes, 0, self.minimum(x, self.format.overflow))
+        bits, n, excess = self._reduce(limited, 2 * self.format.bias)
+        return self.where(vanishes, 0, self._scaled(excess, bits, n))
 
     def expm1(self, x: Vector) -> Vector:
         limited = self.maximum(self.minimum(x, self.format.overflow), self.format.negligible)
-        n, _, excess = self._reduce(limited)
-        half = self._power_of_two(n - 1)  # 2**n itself can overflow when the result does not
+        bits, _, excess = self._reduce(limited, self.format.bias - 1)
+        half = self._power_of_two(bits)  # 2**n itself can overflow when the result does not
         return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
 
+    def sigmoid(self, x: Vector) -> Vector:
+        # At the lower limit, half of the power is just infinite.
+        low, high = -(self.format.bias + 2) * math.log(2), -self.format.negligible
+        limited = -self.maximum(self.minimum(x, high), low)
+        bits, _, excess = self._reduce(limited, self.format.bias - 1)
+        return 0.5 / self._power_of_two(bits).multiply_add(excess + 1, 0.5)
+
     def tanh(self, x: Vector) -> Vector:
-        rise = self.expm1(self.minimum(self.abs(x), self.format.negligible / -2) * 2)
+        limited = self.minimum(self.abs(x), self.format.negligible / -2)
+        bits, _, excess = self._reduce(limited + limited, self.format.bias)
+        power = self._power_of_two(bits)
+        rise = power.multiply_add(excess, power - 1)
         return (rise / (rise + 2)).intrinsic("copysign", x)
 
     def _exponent(self, x: Vector) -> Any:
@@ -199,7 +209,7 @@ class VectorMath:
         n = self._exponent(rounded)
         # From x itself, since the addition rounded some of it away.
         exponent = n.to(Words).to(self.kind)
-        scale = self._scaled(self.vector(1), n * -1, -exponent)
+        scale = self._scaled(self.vector(0), n * -1 + 2 * self.format.bias, -exponent)
         result = self._logarithm(exponent, x.multiply_add(scale, scale - 1))
         special = self.where(x == -1, -math.inf, self.where(x < -1, math.nan, x))
         return self.where((x > -1) & (x < math.inf) & (rounded != 1), result, special)

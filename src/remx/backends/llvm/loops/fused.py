@@ -14,7 +14,7 @@ from remx.backends import costs
 from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments, Number
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot, unravel
+from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer, ceil_div, dot, unravel
 from remx.backends.llvm.language.formulas import Formulas
 from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
@@ -26,9 +26,6 @@ from remx.core.types import TensorType
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.primitives.fused import Loop, stages_of
 from remx.ops.tensor.reduce import Reduction
-
-# So many vectors of a long row may be worked on at once.
-_TOGETHER = 4
 
 _Terms = list[tuple[Reducer, Any]]
 # Writes the work at a column, with a mask or None.
@@ -70,7 +67,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         tuple(map(int, inner.strides)),
         tuple(slot.type.shape == op.space for slot in outputs),
         ragged=may_be_ragged(inner.length, WIDTH),
-        long=typical(inner.length) >= _TOGETHER * WIDTH,
+        long=typical(inner.length) >= TOGETHER * WIDTH,
         by_column=bool(op.axes) and not inner.reduced,
         in_parts=parts > 1 and bool(op.axes),
         by_row=by_row,
@@ -224,7 +221,7 @@ class _LoopWriter(Writer):
             step = partial(self._step, pointers, row, stage, known, origins)
             rest = first
             if self.form.long and self._waits(step, reductions):
-                rest = last - (last - first) % (_TOGETHER * WIDTH)
+                rest = last - (last - first) % (TOGETHER * WIDTH)
                 yield from self._in_groups(step, first, rest)
             # A copy may write elements twice, which beats a mask where those are slow.
             overlaps = self.form.long and not self.body.nodes and WIDTH < 16
@@ -238,12 +235,12 @@ class _LoopWriter(Writer):
             return False
         _, lines = self.k.aside(partial(step, self.k.integer(0), None))
         terms = sum("fmuladd" in line and "f32" in line for line in lines)
-        return 5 <= terms <= 20 or (not terms and any(r.is_extreme for _, r in reductions))
+        return 5 <= terms <= 30 or (not terms and any(r.is_extreme for _, r in reductions))
 
     def _in_groups(self, step: _Step, start: Int, stop: Int) -> Iterator[tuple[Int, _Terms]]:
         """For totals that are kept in registers, so that a term's column does not matter."""
-        for first in self.k.range(start, stop, _TOGETHER * WIDTH):
-            steps = [partial(step, first + i * WIDTH, None) for i in range(_TOGETHER)]
+        for first in self.k.range(start, stop, TOGETHER * WIDTH):
+            steps = [partial(step, first + i * WIDTH, None) for i in range(TOGETHER)]
             groups = self.k.by_turns(steps)
             if all(reducer.groups_terms for reducer, _ in groups[0]):
                 groups = [reduce(_combined, groups)]
