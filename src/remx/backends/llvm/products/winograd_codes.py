@@ -20,7 +20,7 @@ from remx.backends.llvm.language.values import (
     converted,
 )
 from remx.backends.llvm.products.arithmetic import INT16, Shorts
-from remx.backends.llvm.products.winograd_transforms import Line, Transforms
+from remx.backends.llvm.products.winograd_transforms import Line, SmallTransforms
 
 # Four times a sum over this many channels of the largest codes fits in 32 bits.
 MOST_CODED_CHANNELS = 2**29 // (9 * 255 * 128)
@@ -42,8 +42,11 @@ def load_pairs(pixels: Sequence[Sequence[Pointer]], pair: Int, mask: Mask | None
     return [list(map(load, row)) for row in pixels]
 
 
-class CodeTransforms(Transforms):
+class CodeTransforms(SmallTransforms):
     """The filter is made whole by a factor along each axis: 2 for F(2, 3), and 30 for F(4, 3)."""
+
+    def __init__(self, outputs: int) -> None:
+        self.small = outputs == 2
 
     def data(self, d: Line) -> Line:
         if self.small:

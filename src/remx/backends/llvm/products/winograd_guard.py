@@ -26,7 +26,8 @@ from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector
 _LEAST_PEAKS = 4
 # And it must be this share of the sum over the tile.
 _LEAST_SHARE = 1 / 32
-# A channel gives less support if one filter weighs it this much less than another does.
+# A channel gives less support if one filter weighs it this much less than another does. All give
+# less if a filter's weights are mostly this much smaller than its largest.
 _FAINT = 1 / 32
 # Of n random weights the smallest is about 1 / n of the others. One that is this much smaller still
 # was masked or pruned, and its channel gives no support.
@@ -41,48 +42,70 @@ def scales_size(channels: int) -> int:
     return 2 * ceil_div(channels, WIDTH) * WIDTH
 
 
+def _typical(sizes: Sequence[Vector], top: Vector) -> Vector:
+    """About the largest if they are alike, but not if a few stand out: four times their geometric
+    mean. A float's bits are nearly its logarithm."""
+    bits = top.reinterpret(Words)
+    first, *others = ((bits - size.reinterpret(Words)) >> 8 for size in sizes)
+    mean = bits - sum(others, first) * (256 // len(sizes))
+    return smallest(top, mean.reinterpret(Vector) * 4)
+
+
 class ScalesWriter:
     """Works out the channels' scales while weights are packed."""
 
     def __init__(self, k: Builder, scratch: Pointer, channels: Int, vectors: Int) -> None:
-        # [vector of filters][channel][largest tap, smallest tap], then each filter's inverse size
+        # [vector of filters][channel][largest, typical and smallest tap]; then for each vector, its
+        # filters' inverse peaks and how full they are.
         self.k, self.scratch, self.channels, self.vectors = k, scratch, channels, vectors
 
     @staticmethod
     def scratch_size(channels: int, columns: int) -> int:
-        return columns * (2 * channels + 1)
+        return columns * (3 * channels + 2)
 
     def _extremes(self, vector: Any, channel: Any) -> Pointer:
-        return self.scratch + (self.channels * vector + channel) * 2 * WIDTH
+        return self.scratch + (self.channels * vector + channel) * 3 * WIDTH
 
     def note(self, vector: Int, channel: Int, taps: Sequence[Vector]) -> None:
         sizes, cell = list(map(magnitude, taps)), self._extremes(vector, channel)
-        cell.store(largest(*sizes))
-        (cell + WIDTH).store(smallest(*sizes))
+        cell.store(top := largest(*sizes))
+        # With fewer taps, one channel cannot support a window by itself.
+        (cell + WIDTH).store(_typical(sizes, top) if len(sizes) > _LEAST_PEAKS else top)
+        (cell + 2 * WIDTH).store(smallest(*sizes))
 
     def write(self, target: Pointer, weights: Int) -> None:
         """`weights` is how many each channel has."""
         k, peaks = self.k, self._extremes(self.vectors, 0)
         k.barrier()
         for vector in k.range(*k.share(self.vectors)):
-            peak = k.variable(k.vector(0))
+            peak, total = k.variable(k.vector(0)), k.variable(k.vector(0))
             for channel in k.range(0, self.channels):
                 peak.value = largest(peak.value, self._extremes(vector, channel).load())
-            inverse = (peak.value < _HUGE).choose(1 / peak.value, math.nan)
-            (peaks + vector * WIDTH).store((peak.value < _TINY).choose(0, inverse))
+                total.value += (self._extremes(vector, channel) + WIDTH).load()
+            inverse, is_zero = (
+                (peak.value < _HUGE).choose(1 / peak.value, math.nan),
+                peak.value < _TINY,
+            )
+            mean = total.value * inverse / self.channels.in_all_lanes().to(Vector)
+            (peaks + 2 * vector * WIDTH).store(is_zero.choose(0, inverse))
+            (peaks + (2 * vector + 1) * WIDTH).store(is_zero.choose(1, mean * (1 / _FAINT)))
         k.barrier()
+        fullness = k.variable(k.vector(1))
+        for vector in k.range(0, self.vectors):
+            own = (peaks + (2 * vector + 1) * WIDTH).load()
+            fullness.value = smallest(fullness.value, smallest_lane(own))
         spaced, count = ceil_div(self.channels, WIDTH) * WIDTH, weights.in_all_lanes()
         for channel in k.range(*k.share(spaced)):
             high = k.variable(k.vector(_LEAST_SCALE))
             lows = [k.variable(k.vector(1)) for _ in range(2)]
             for vector in k.range(0, (channel < self.channels).choose(self.vectors, 0)):
-                cell, inverse = self._extremes(vector, channel), (peaks + vector * WIDTH).load()
-                extremes = [(cell + i * WIDTH).load() * inverse for i in range(2)]
+                cell, inverse = self._extremes(vector, channel), (peaks + 2 * vector * WIDTH).load()
+                extremes = [(cell + i * WIDTH).load() * inverse for i in range(3)]
                 high.value = largest(high.value, extremes[0])
-                for low, extreme in zip(lows, extremes):
+                for low, extreme in zip(lows, extremes[1:]):
                     low.value = smallest(low.value, (inverse == 0).choose(1, extreme))
             scale, (kernel, tap) = largest_lane(high.value), (smallest_lane(x.value) for x in lows)
-            support = smallest(scale, kernel * (1 / _FAINT))
+            support = smallest(scale, kernel * (1 / _FAINT)) * fullness.value
             is_read = tap * count.to(Vector) >= scale * _IGNORED
             (target + channel).store_first(scale)
             (target + spaced + channel).store_first(is_read.choose(support, 0))
