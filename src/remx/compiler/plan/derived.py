@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from remx.backends import selection
 from remx.backends.interface import Layout, PackedInColumns
 from remx.compiler.passes.weights import Recipe
 from remx.compiler.plan.steps import Input, Place
@@ -14,7 +15,7 @@ from remx.core.dtypes import float32
 from remx.core.layout import is_gapless, row_major
 from remx.core.memory import allocate, empty, release_heap, release_idle
 from remx.core.settings import settings
-from remx.core.tensor import UNREAD, Tensor, pack_away, stamp_of
+from remx.core.tensor import UNREAD, Tensor, is_worth_threads, pack_away, stamp_of
 from remx.core.types import TensorType
 from remx.graph.evaluate import evaluate
 from remx.graph.ir import Graph
@@ -137,7 +138,13 @@ class Derived:
         source = view_of(whole, offset, type_, strides)
         if isinstance(self.layout, tuple):
             memory = allocate(type_.nbytes)
-            np.copyto(view_of(memory, 0, type_, self.layout), source)
+            target = view_of(memory, 0, type_, self.layout)
+            if is_worth_threads(type_) and (
+                copier := selection.copier(type_, strides, self.layout)
+            ):
+                copier.run_once(source, target)
+            else:
+                np.copyto(target, source)
             return memory
         assert self._packer is not None
         memory = allocate(self.layout.nbytes, exact=True)

@@ -114,9 +114,11 @@ class _Writer(Writer):
             first = ravel([image, *window], [self.batch, *self.counts])
             for channel in k.range(0, self.channels, WIDTH):
                 mask = k.first_lanes(self.channels - channel) if self.ragged else None
-                for pixel, total in enumerate(self._sums(image, corner, channel, mask)):
-                    with k.when(left + pixel < self.counts[-1]):
-                        self.finisher.finish(first + pixel, [(channel, mask, total.value)])
+                rows = [
+                    (left + pixel < self.counts[-1], first + pixel, [(channel, mask, total.value)])
+                    for pixel, total in enumerate(self._sums(image, corner, channel, mask))
+                ]
+                self.finisher.finish_rows(rows)
         return k
 
     def _sums(
@@ -130,11 +132,16 @@ class _Writer(Writer):
             factors = [(weights.value + tap * WIDTH).load() for tap in range(taps)]
             weights.value += taps * WIDTH
             start = corner[-1] + first * block.dilation
-            for source, terms in block.terms(taps).items():
-                pixel = line + start * self.stride + source * self.stride
-                value = _lies_in(start + source, width).choose(pixel, self.zeros).load(mask)
-                for number, tap in terms:
-                    sums[number].value = value.multiply_add(factors[tap], sums[number].value)
+            sources = block.terms(taps)
+            # Choosing each address takes longer than the multiplications.
+            for is_inside in k.either((start >= 0) & (start + max(sources) < width)):
+                for source, terms in sources.items():
+                    pixel = line + start * self.stride + source * self.stride
+                    if not is_inside:
+                        pixel = _lies_in(start + source, width).choose(pixel, self.zeros)
+                    value = pixel.load(mask)
+                    for number, tap in terms:
+                        sums[number].value = value.multiply_add(factors[tap], sums[number].value)
 
         for taps in k.cells([(0, length) for length in self.kernel[:-1]]):
             place = [i + tap * step for i, tap, step in zip(corner, taps, self.dilations)]
@@ -145,7 +152,8 @@ class _Writer(Writer):
             line, whole = k.operands[0] + number * self.stride, self.kernel[-1] - block.spare
             for first in k.range(0, whole, block.taps):
                 add(line + channel, width, first, block.taps)
-            add(line + channel, width, whole, block.spare)
+            if block.spare:
+                add(line + channel, width, whole, block.spare)
         return sums
 
 

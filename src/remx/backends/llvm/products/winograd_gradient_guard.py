@@ -29,7 +29,7 @@ from remx.core.sizes.symbols import computed
 
 # By the sides of a tile and of a filter: the largest error, over the tolerance of 1e-4, for tiles whose
 # products of largest values have a root sum of squares of 1.
-_ERROR = {(2, 3): 0.01, (4, 3): 0.15, (2, 2): 0.01, (4, 2): 0.07}
+_ERROR = {(2, 3): 0.01, (4, 3): 0.06, (2, 2): 0.01, (4, 2): 0.07}
 # Above it, a transform could have overflowed.
 _HUGE = 2.0**50
 # How many pixels are sampled between two looks at the sums, and at least and at most in all.
