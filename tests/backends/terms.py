@@ -106,7 +106,7 @@ def hard_cases(rng, shapes):
     yield "a blind spot", x, w, head
     for large in (300, 3000):
         x, w, head = fresh()
-        w[0, 0, 0, 0] = w[1, 1, 0, :2] = large
+        w[0, 0, 0, 0] = w[1, -1, 0, :2] = large
         flat = [(rng.random(a[:, :1].shape) > 0.2) * np.ones_like(a) for a in (x, head)]
         yield f"a few weights of {large} that meet holes", flat[0], w, flat[1]
     for ignoring in (0, slice(None)):
