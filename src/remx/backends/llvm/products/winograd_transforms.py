@@ -102,7 +102,7 @@ class ShortTransforms:
 
 def _weighted(values: Line, weights: Any) -> Any:
     """It starts from a term that needs no multiplication, so that each other is a multiply-add."""
-    pairs = sorted(zip(values, np.float32(weights)), key=lambda pair: pair[1] != 1)
+    pairs = sorted(zip(values, np.array(weights, np.float32)), key=lambda pair: pair[1] != 1)
     first, *others = (x if weight == 1 else x * float(weight) for x, weight in pairs)
     return sum(others, first)
 
@@ -165,7 +165,8 @@ class LongTransforms:
     def result_adjoint(self, y: Line) -> Line:
         middle = []
         for point in self.points:
-            middle += _at_pair(*(_weighted(y[i::2], (1, point**2)) for i in (0, 1)), point)
+            even, odd = (_weighted(y[i::2], (1, point**2)) for i in (0, 1))
+            middle += _at_pair(even, odd, point)
         return y[0], *middle, *([y[3]] if self.is_odd else [])
 
     def filter_adjoint(self, u: Line) -> Line:
