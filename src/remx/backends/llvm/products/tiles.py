@@ -106,16 +106,18 @@ class Readahead:
     others leave it idle.
     """
 
+    level = 2
+
     def __init__(self, k: Builder, start: Pointer, width: Any, tiles: Int, lines: int) -> None:
         """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
         self.position, self.lines = k.variable(start), lines
         self.step = ceil_div(k.integer(k.scratch.BYTES * width), tiles).min(lines * _LINE_BYTES)
 
     @classmethod
-    def along(cls, k: Builder, start: Pointer, stride: Int) -> "Readahead":
+    def along(cls, k: Builder, start: Pointer, stride: Int, level: int = 2) -> "Readahead":
         """Asks for one line at each step, and so many elements further on at the next."""
         readahead = cls(k, start, 0, k.integer(1), 1)
-        readahead.step = stride * start.BYTES
+        readahead.step, readahead.level = stride * start.BYTES, level
         return readahead
 
     @staticmethod
@@ -126,7 +128,7 @@ class Readahead:
 
     def advance(self) -> None:
         for line in range(self.lines):
-            self.position.value.plus_bytes(line * _LINE_BYTES).prefetch(level=2)
+            self.position.value.plus_bytes(line * _LINE_BYTES).prefetch(self.level)
         self.position.value = self.position.value.plus_bytes(self.step)
 
 

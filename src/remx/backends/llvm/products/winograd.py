@@ -334,11 +334,14 @@ class _Writer(Writer):
             for index in k.range(0, tiles):
                 first, height = index * least + index.min(spare), least + (index < spare)
                 data = self.data + point * self.data_plane + first * self.spaced
+                next_point = self.data + (point + 1) * self.data_plane
+                onward = (index + 1 < tiles).choose(data + height * self.spaced, next_point)
                 for rows in heights(k, height, shape.rows):
+                    next_rows = Readahead.along(k, onward, k.integer(rows), level=1)
                     tile = Tile(k, rows, shape.vectors, self.form.arithmetic)
                     starts = [data + (height - 1).min(r) * self.spaced for r in range(rows)]
                     weights = self._weights(panel, point)
-                    tile.accumulate(starts, weights, self.words, 1, [readahead])
+                    tile.accumulate(starts, weights, self.words, 1, [readahead, next_rows])
                     # Rows beyond the height are overwritten by the next tile, or never read.
                     tile.store(self.products + point * self.product_plane + first * shape.columns)
 
