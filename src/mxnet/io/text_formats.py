@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
+from itertools import chain, compress, count, repeat, starmap
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ import numpy as np
 from remx.core.errors import MXNetError
 from remx.core.quiet import quietly
 from remx.core.sparse import Compressed
-from remx.formats.files.text_lines import KEEP_BYTES, numbered_lines, plain_numbers
+from remx.formats.files.text_lines import KEEP_BYTES, line_blocks, plain_numbers
 
 T = TypeVar("T")
 # What a spreadsheet writes for an empty row. A pair of quotes is a missing value instead.
@@ -44,12 +45,17 @@ def files_of(source: Any) -> list[Path]:
 
 def lines_of(files: Sequence[Path], comments: bool) -> Iterator[Line]:
     """The lines that hold an example, without the space around them."""
-    for path in map(str, files):
-        for number, text in numbered_lines(path, errors=KEEP_BYTES):
-            if comments and "#" in text:
-                text = text.partition("#")[0].rstrip()
-            if text.lstrip(_EMPTY_CELLS):
-                yield path, number, text
+
+    def examples(path: str, first: int, lines: list[str]) -> Iterator[Line]:
+        # Python would take longer over each line than its numbers take.
+        if comments and any(map(operator.contains, lines, repeat("#"))):
+            lines = [line.partition("#")[0] for line in lines]
+        texts = list(map(str.strip, lines))
+        are_filled = map(str.lstrip, texts, repeat(_EMPTY_CELLS))
+        return compress(zip(repeat(path), count(first), texts), are_filled)
+
+    blocks = ((str(x), *block) for x in files for block in line_blocks(x, errors=KEEP_BYTES))
+    return chain.from_iterable(starmap(examples, blocks))
 
 
 def parsed(lines: Sequence[Line], parse: Callable[[list[str]], T]) -> T:

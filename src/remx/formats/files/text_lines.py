@@ -1,5 +1,6 @@
 """The one place where a text file's bytes become lines, and a quick way to their numbers."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -9,10 +10,38 @@ from remx.core.errors import MXNetValueError
 
 # For files of numbers and paths: a path that is not UTF-8 still names its file.
 KEEP_BYTES = "surrogateescape"
+_BLOCK_LINES = 128
 
 
 class EncodingError(MXNetValueError, UnicodeError):
     """A file is not in the encoding in which it was read."""
+
+
+def line_blocks(
+    path: str | os.PathLike[str], encoding: str = "utf-8", errors: str = "strict"
+) -> Iterator[tuple[int, list[str]]]:
+    """The lines a few at a time, with the first one's number."""
+    first, advice = 1, f"this is not {encoding} text; save the file as UTF-8"
+    with open(path, encoding=encoding, errors=errors) as file:
+        while True:
+            lines: list[str] = []
+            try:
+                lines += itertools.islice(file, _BLOCK_LINES)
+                wrong = None
+            except UnicodeDecodeError as error:
+                wrong = len(lines) + error.object.count(
+                    b"\n", 0, error.start
+                )  # decoding runs ahead
+            if "\0" in "".join(lines):  # as in UTF-16
+                wrong = next(i for i, line in enumerate(lines) if "\0" in line)
+            if wrong is not None:
+                raise EncodingError(f"{path}, line {first + wrong}: {advice}")
+            if not lines:
+                return
+            if first == 1:
+                lines[0] = lines[0].removeprefix("\ufeff")
+            yield first, lines
+            first += len(lines)
 
 
 def numbered_lines(
@@ -22,18 +51,9 @@ def numbered_lines(
     indented: bool = False,
 ) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, and their numbers. Only `indented` ones keep leading space."""
-    number, advice = 0, f"this is not {encoding} text; save the file as UTF-8"
-    strip = str.rstrip if indented else str.strip
-    with open(path, encoding=encoding, errors=errors) as file:
-        try:
-            for number, line in enumerate(file, 1):
-                if "\0" in line:  # as in UTF-16
-                    raise EncodingError(f"{path}, line {number}: {advice}")
-                if text := strip(line.removeprefix("\ufeff") if number == 1 else line):
-                    yield number, text
-        except UnicodeDecodeError as error:
-            number += 1 + error.object.count(b"\n", 0, error.start)  # decoding runs ahead
-            raise EncodingError(f"{path}, line {number}: {advice}") from None
+    for first, lines in line_blocks(path, encoding, errors):
+        texts = list(map(str.rstrip if indented else str.strip, lines))
+        yield from itertools.compress(enumerate(texts, first), texts)
 
 
 def plain_numbers(lines: Sequence[str], separator: str) -> tuple[np.ndarray, np.ndarray] | None:

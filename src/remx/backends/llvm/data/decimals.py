@@ -15,7 +15,6 @@ from remx.backends.llvm.language.values import Expression, Flag, Int
 from remx.backends.threads import use_pool
 from remx.core.cache import LRU
 from remx.core.dtypes import float64, uint8
-from remx.core.memory import empty
 
 # Below this, a number has room for another digit in 64 bits.
 _ROOM = 10**18
@@ -160,7 +159,7 @@ def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] 
         (separator, parts), _kernel(separator, parts)
     )
     cuts = [text.index(b"\n", (len(text) - 1) * part // parts) + 1 for part in range(parts + 1)]
-    numbers, before = (empty((len(text) // 2,), dtype) for dtype in (float64, uint8))
+    numbers, before = (np.empty(len(text) // 2, dtype) for dtype in (float64, uint8))
     ends = np.empty(parts, np.int64)
     kernel.run_once(np.frombuffer(text, np.uint8), np.array(cuts, np.int64), numbers, before, ends)
     spans = [slice(cut // 2, end) for cut, end in zip(cuts, ends.tolist())]
