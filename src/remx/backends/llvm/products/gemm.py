@@ -20,7 +20,7 @@ from remx.backends.llvm.language.values import WIDTH, Int, Pointer
 from remx.backends.llvm.products.arithmetic import Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.rows import Rows, locate_window
-from remx.backends.llvm.products.skipping import Skipping, SkippingWriter
+from remx.backends.llvm.products.skipping import FEWEST_ROWS, Skipping, SkippingWriter
 from remx.backends.llvm.products.tiles import (
     Readahead,
     Tile,
@@ -35,7 +35,7 @@ from remx.backends.target import target
 from remx.core.dtypes import DType
 from remx.core.sizes.symbols import computed, is_symbolic, may_be_ragged, table, typical
 
-_MOST_CHUNK_TILES = 96
+_MOST_CHUNK_TILES, _STREAMS = 96, 4
 
 
 class _Form(NamedTuple):
@@ -43,8 +43,9 @@ class _Form(NamedTuple):
     ragged: bool
     gathers: bool
     sliced: bool
-    # How many lines each step asks for.
+    # How many lines each step asks for, and at how many places the steps do so in turn.
     lines: int
+    streams: int
     arithmetic: Arithmetic
     skipping: Skipping | None
 
@@ -73,17 +74,22 @@ def gemm(
     # The weights stay in cache, so the steps ask for the next chunk's rows in their place.
     keeps_weights = streams and _keeps_weights(rows, columns, dtype)
     lines = Readahead.lines_for(tile, chunk_tiles, dtype)
+    # So few rows only wait for the weights.
+    waits = typical(own_tiles) <= 2 and typical(weights.nbytes) > 2 * target().l2
     ragged, gathers = may_be_ragged(columns, tile.columns), rows.table is not None
     # One kernel then serves every depth. Only narrow products are quick enough to notice.
     sliced = weights.arithmetic.per_word == 1 or slices > 1
     own_panels, skipping, skipping_words = ceil_div(weights.count, panel_parts), None, None
     partial = chunk_tiles * tile.rows * tile.columns * own_panels * (slices > 1)
-    if weights.for_skipping:
+    # Skipping would fetch the weights in bursts, unless it needs only some of them.
+    if weights.for_skipping and not (waits and typical(rows.length) >= FEWEST_ROWS):
         skipping = Skipping.of(tile, *typical((rows.length, own_panels)))
         skipping_words, partial = skipping.layout(
             chunk_tiles * tile.rows, own_panels, rows.run, slice_depth, slices > 1
         )
-    form = _Form(tile, ragged, gathers, sliced, lines, weights.arithmetic, skipping)
+    form = _Form(
+        tile, ragged, gathers, sliced, lines, _STREAMS if waits else 1, weights.arithmetic, skipping
+    )
     arguments = Arguments(
         epilogue=epilogue.arguments,
         matrix_offsets=rows.starts,
@@ -208,6 +214,8 @@ class _GemmWriter(Writer):
                     width = (self.keeps_weights > 0).choose(span, width)
                     following = (self.keeps_weights > 0).choose(next_rows, following)
                 readahead = Readahead(k, following, width, tiles[1] - tiles[0], self.form.lines)
+                if self.form.streams > 1:
+                    readahead.split(k, self.form.streams, steps[1] - steps[0])
                 for number in k.range(*tiles):
                     first, height = row.value, least + (number < spare)
                     tile = Tile(k, shape.rows, shape.vectors, self.form.arithmetic)

@@ -20,6 +20,8 @@ from remx.core.sizes.symbols import typical
 # Each multiply-add waits for the one before in its sum, so this many vectors keep a core busy.
 _BUSY_VECTORS = 8
 _SAMPLED_ROWS = 8
+# Fewer leave most of a block of weights unread.
+FEWEST_ROWS = 3
 # A note has a bit for each of a row's cells in a block that is not zero, and their address. It takes
 # the room of so many numbers. The cells of so many rows ahead are asked for.
 _NOTE, _AHEAD = 4, 2
@@ -30,14 +32,16 @@ class Skipping(NamedTuple):
     panels: int
     vectors: int
     block: int
-    # So few rows leave most of a block unread, and then only the rest is fetched from memory.
+    # Whether only the weights that its few rows read are fetched from memory.
     is_thin: bool
 
     @staticmethod
     def of(tile: TileShape, rows: int, own_panels: int) -> "Skipping":
         groups = ceil_div(own_panels, ceil_div(_BUSY_VECTORS, tile.vectors))
         panels = ceil_div(own_panels, groups)
-        return Skipping(panels, tile.vectors, costs.skipping_block(panels * tile.columns), rows < 3)
+        return Skipping(
+            panels, tile.vectors, costs.skipping_block(panels * tile.columns), rows < FEWEST_ROWS
+        )
 
     @property
     def columns(self) -> int:

@@ -92,7 +92,16 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
             conversions = sum(map(converting, slots, way.adjacent_axes()))
             own = _STAGED if way.stages[1] else slowing
             options.append((with_memory(cycles) * own + staging + conversions, way))
-    return [method for cycles, method in sorted(options) if cycles < packed]
+    better = [method for cycles, method in sorted(options) if cycles < packed]
+    if (
+        better
+        and rhs.is_weight
+        and slots[1].type.nbytes > target().l2
+        and columns >= 8 * tile.columns
+    ):
+        # If it must be copied, panels are as quick to stream, and serve calls with more rows too.
+        return better if _layout(rhs, better[0].adjacent_axes()[1]) == rhs.strides else []
+    return better
 
 
 def _ways(method: Method, slots: Sequence[Slot]) -> Iterator[tuple[Method, float]]:

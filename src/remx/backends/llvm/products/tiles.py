@@ -110,7 +110,7 @@ class Readahead:
 
     def __init__(self, k: Builder, start: Pointer, width: Any, tiles: Int, lines: int) -> None:
         """In `tiles` passes over the depth, it covers `width` elements for each step of one pass."""
-        self.position, self.lines = k.variable(start), lines
+        self.positions, self.lines = [k.variable(start)], lines
         self.step = ceil_div(k.integer(k.scratch.BYTES * width), tiles).min(lines * _LINE_BYTES)
 
     @classmethod
@@ -126,10 +126,18 @@ class Readahead:
         # A line too many costs next to nothing, while each count needs a kernel of its own.
         return ceil_div(dtype.itemsize * tile.columns, _LINE_BYTES * min(typical(tiles), 2))
 
+    def split(self, k: Builder, streams: int, steps: Int) -> None:
+        """Has so many steps take turns at several places. Memory serves one run more slowly."""
+        length = ceil_div(steps, streams) * self.step
+        start = self.positions[0].value
+        self.positions += [k.variable(start.plus_bytes(length * i)) for i in range(1, streams)]
+
     def advance(self) -> None:
+        first, *others = (position.value for position in self.positions)
         for line in range(self.lines):
-            self.position.value.plus_bytes(line * _LINE_BYTES).prefetch(self.level)
-        self.position.value = self.position.value.plus_bytes(self.step)
+            first.plus_bytes(line * _LINE_BYTES).prefetch(self.level)
+        for position, value in zip(self.positions, [*others, first.plus_bytes(self.step)]):
+            position.value = value
 
 
 class Tile:
