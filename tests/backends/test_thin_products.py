@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from backends.terms import assert_within_terms
-from compiler.ways import kernel_names, normal
+from compiler.ways import Function, kernel_names, normal, run
 
 import mxnet as mx
 
@@ -61,3 +61,30 @@ def test_attention_over_growing_lengths_shares_its_plans(plans):
         np.testing.assert_allclose(found, expected, atol=1e-4)
     assert len({id(plan) for plan in plans}) < 6
     assert {"llvm:matmul:dots", "llvm:matmul:rows"} <= set(kernel_names(plans))
+
+
+def test_a_large_weight_has_one_form_for_few_rows_and_many(plans):
+    (weight,) = normal((1031, 1100))
+    block = Function(lambda F, x, w: F.dot(F.relu(x), w), [None, mx.nd.array(weight)], 1)
+    for rows in (40, 1, 2, 5, 11):
+        (x,) = normal((rows, 1031))
+        found, x = block(mx.nd.array(x)).asnumpy(), x.clip(0).astype("f8")
+        assert_within_terms(found, x @ weight, x @ abs(weight))
+    assert {name.split()[0] for name in kernel_names(plans) if "matmul" in name} == {
+        "llvm:matmul:packed"
+    }
+
+
+def test_the_steps_of_an_unrolled_network_share_a_packed_weight(plans):
+    def unrolled(F, x, w):
+        for _ in range(12):
+            x = F.dot(x, w) / 16
+        return x
+
+    x, weight = normal((24, 256), (256, 256))
+    (found,) = run(unrolled, [x, weight], "hybridized", given=2)
+    expected = x @ np.linalg.matrix_power(weight.astype("f8") / 16, 12)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    names = kernel_names(plans)
+    assert sum("matmul:packed" in name for name in names) == 12
+    assert sum(name.startswith("llvm:pack") for name in names) == 1

@@ -117,6 +117,19 @@ def test_the_first_plan_of_a_network_serves_other_lengths(plans):
         block(mx.nd.ones((2, 12, 17)))
 
 
+def test_the_first_plan_serves_other_widths_of_a_line_of_text(plans):
+    def lines(F, x, weight):
+        return deep(F, F.swapaxes(F.reshape(x, (0, -3, 0)), 1, 2), weight)
+
+    def in_numpy(x, weight):
+        return deep_in_numpy(x.reshape(2, 16, -1).swapaxes(1, 2), weight)
+
+    block = block_of(lines, MATRIX)
+    for width in (12, 13, 7, 30):
+        assert_predicts(block, (2, 1, 16, width), in_numpy, MATRIX)
+    assert len(set(plans)) == 1
+
+
 @pytest.mark.parametrize(
     "last, in_numpy",
     [

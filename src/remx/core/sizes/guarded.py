@@ -115,7 +115,12 @@ class GuardedByKey(Generic[T]):
 class _Pattern(Generic[T]):
     """Shapes in which some dimensions are symbols. Those that always changed alike share one."""
 
-    def __init__(self, seen: Sequence[list[Shape]], make: Callable[[list[Shape]], T]) -> None:
+    def __init__(
+        self,
+        seen: Sequence[list[Shape]],
+        make: Callable[[list[Shape]], T],
+        pinned: Collection[Axis] = (),
+    ) -> None:
         symbols: dict[tuple[int | None, ...], int] = {}
         # For each symbol, an input and an axis whose length it is.
         self._places: list[tuple[int, int]] = []
@@ -127,7 +132,7 @@ class _Pattern(Generic[T]):
             has_free_sides = is_image and len({shape[2:] for shape in shapes}) > 1
             for axis, lengths in enumerate(zip(*shapes)):
                 is_side = has_free_sides and axis > 1 and max(lengths) > 1
-                if is_side or len(set(lengths)) > 1:
+                if (is_side and (position, axis) not in pinned) or len(set(lengths)) > 1:
                     history = (axis if is_side else None, *lengths)
                     if history not in symbols:
                         symbols[history] = len(symbols)
@@ -178,17 +183,18 @@ class AnyShapes(Generic[T]):
         self, shapes: list[Shape], axes: set[Axis], suits: Callable[[T], bool] = bool
     ) -> None:
         """Before any `find`, makes symbols of those of these axes that `make` leaves free."""
+        pinned: set[Axis] = set()
         while axes:
             others = [
                 tuple([length + ((i, axis) in axes) for axis, length in enumerate(shape)])
                 for i, shape in enumerate(shapes)
             ]
-            pattern = _Pattern([others, shapes], self._make)
+            pattern = _Pattern([others, shapes], self._make, pinned)
             pattern.trace.is_guess = True
             try:
                 result = pattern.results.find(pattern.sizes_in(shapes))
             except PinnedError as error:
-                pinned = pattern.axes_of(error.symbols)
+                pinned |= pattern.axes_of(error.symbols)
                 axes = axes - pinned if axes & pinned else set()
                 continue
             pattern.trace.is_guess = False

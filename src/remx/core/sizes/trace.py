@@ -100,10 +100,18 @@ class Trace:
 
     def pin(self, term: Term) -> None:
         """Guards the exact value of a term."""
-        if self.is_guess:
+        if self.is_guess and self._follows_sizes(term):
             raise PinnedError({x.number for x in _needed([term]) if not x.operands})
         guard = self.guard(term)
         guard.least = guard.most = term.value
+
+    def _follows_sizes(self, term: Term) -> bool:
+        """A ratio of two sizes, say, may stay the same. Only speed depends on the answer."""
+        program = self.function(term.name, [term], {})
+        try:
+            return program(tuple([2 * size for size in self._sizes])) != term.value
+        except Exception:  # the larger sizes are not allowed
+            return True
 
     @contextlib.contextmanager
     def recording(self, sizes: Sizes) -> Iterator[dict[Term, Guard]]:
