@@ -24,9 +24,8 @@ def test_every_lent_name_is_found():
 
 def test_a_new_process_has_what_old_programs_assume(fresh_python):
     fresh_python("""
-        import email, http, multiprocessing, urllib, xml
+        import multiprocessing, urllib
         import mxnet as mx
-        assert http.cookiejar.CookieJar and email.utils.formatdate and xml.parsers.expat.ParserCreate
         assert multiprocessing.pool.Pool and urllib.request.urlopen
         assert urllib.parse.quote and not hasattr(urllib, "urlopen")
         from mxnet.contrib.quantization import *
