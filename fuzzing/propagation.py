@@ -286,7 +286,7 @@ def _rule(kind: type[Op]) -> Rule:
     if kind.view:
         return _copied
     found = next((rule for kinds, rule in _RULES if issubclass(kind, kinds)), None)
-    if found is None and kind.__name__ in ("Iota", "KeepMask", "WithinLength"):
+    if found is None and kind.__name__ in ("Iota", "KeepMask"):
         return _given
     if found is None and not kind.defines("expand"):
         raise NotImplementedError(f"fuzzing/propagation.py has no rule for {kind.__name__}")

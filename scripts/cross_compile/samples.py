@@ -51,6 +51,7 @@ _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: F.slice(x, (0, 0), (None, None), (1, 3)), (300, 300)),
     (lambda F, x: F.ROIPooling(x, F.zeros((8, 5)), (4, 4), 1), (1, 32, 16, 16)),
     (lambda F, x: F.broadcast_mod(x, x + 2), (64, 300)),
+    (lambda F, x: x.astype("int32") + F.contrib.arange_like(x).astype("int32"), (64, 300)),
     (lambda F, x: F.cumsum(x, axis=1), (64, 300)),
     (lambda F, x: F.linalg.trsm(x, x), (64, 8, 8)),
     (lambda F, x: F.contrib.box_nms(x), (2, 300, 6)),

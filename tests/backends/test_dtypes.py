@@ -108,6 +108,24 @@ def test_float64_is_rounded_to_float16_once(plans):
     assert_exact(lambda F, x: F.cast(x, "float16"), [near], "float64", plans)
 
 
+@pytest.mark.parametrize("source", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+def test_floats_are_truncated_as_in_numpy(source, dtype, plans):
+    ends = np.array([0, 0.9, 1.5, 2**24 + 2, 2**31, 2**63, np.inf, np.nan], source)
+    values = np.concatenate([ends, np.nextafter(ends, 0), -ends, -np.nextafter(ends, np.inf)])
+    assert_exact(lambda F, x: F.cast(x, dtype) + 0, [values], source, plans)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "int64"])
+def test_positions_are_counted_at_any_length(dtype, plans):
+    block = mx.gluon.nn.HybridLambda(lambda F, x: x + F.contrib.arange_like(x))
+    block.hybridize()
+    for length in (5, 37, 16, 100):
+        found = block(mx.nd.ones(length, dtype=dtype)).asnumpy()
+        np.testing.assert_array_equal(found, np.arange(1, length + 1))
+    assert {name.split(":")[1] for name in kernel_names(plans)} == {"iota", "loop"}
+
+
 def test_a_float16_product_overflows_before_it_is_widened():
     function = lambda F, x, w: F.cast(F.dot(x, w), "float32")  # noqa: E731
     (found,) = run(function, [np.full((20, 20), 100)] * 2, "hybridized", "float16")

@@ -7,7 +7,7 @@ from remx.backends.llvm import compilation, disk_cache, peak, residency, sequenc
 from remx.backends.llvm.indexing import choosing, sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, attention, bins, pooling, recurrence, resampling
-from remx.backends.llvm.loops import dropout, fused, scan, strided, transposition
+from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition
 from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice, triangular
 from remx.backends.llvm.sequence import joined
@@ -31,6 +31,7 @@ from remx.ops.detection.bins import BinMaxima
 from remx.ops.detection.suppression import Survivors
 from remx.ops.primitives.alignment import Align
 from remx.ops.primitives.attention import Attention
+from remx.ops.primitives.basic import Iota
 from remx.ops.primitives.convolution import Conv, ConvTranspose, WeightGradient
 from remx.ops.primitives.dropout import KeepMask
 from remx.ops.primitives.elementwise import Elementwise
@@ -56,6 +57,7 @@ _LOWERINGS: dict[type[Op], Lowering] = {
     MaxPoolGradient: pooling.maximum_gradient,
     SumPoolGradient: pooling.pool,
     Resample: resampling.resample,
+    Iota: iota.iota,
     KeepMask: dropout.keep_mask,
     Recur: recurrence.time_loop,
     RecurGradient: recurrence.time_loop,
@@ -125,7 +127,7 @@ class Llvm(Backend):
 
     def takes_dtypes(self, op: Op, inputs: Sequence[TensorType]) -> bool:
         if not inputs:
-            return False
+            return isinstance(op, Iota) and op.dtype in iota.DTYPES
         dtype = inputs[0].dtype
         # A loop or an epilogue was gathered with its dtypes in view.
         if isinstance(op, Loop) or (isinstance(op, WithEpilogue) and dtype == float32):

@@ -4,12 +4,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from remx.core.dtypes import DType, is_floating, working_dtype
+from remx.core.dtypes import DType, int64, is_floating, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Implied, Shape, Shapes, normalize_axis
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.common_rules import GivenDtype, NoGradient, ShapeOfFirstInput
+from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.tensor.reduce import reduced_shape
 
 
@@ -46,22 +46,6 @@ class NormalizeGradient(Op):
             return grad - total.masked(chances.unless(total.equals(0) > chances.equals(chances)))
         # A probability of 0 is how a score of -inf masks a position.
         return (grad - grad.masked(output).sum([self.axis], keepdims=True)).masked(output)
-
-
-class WithinLength(GivenDtype, NoGradient):
-    """1 at the positions along `axis` that are below `length`, otherwise 0."""
-
-    inputs = ("length",)
-    axis: int
-    size: int
-    dtype: DType
-
-    def shapes(self, length: Shape) -> Shape:
-        return (*length[: self.axis], self.size, *length[self.axis :])
-
-    def compute(self, length: np.ndarray) -> np.ndarray:
-        positions = np.arange(self.size).reshape(self.size, *[1] * (length.ndim - self.axis))
-        return positions < length.astype(np.int64)[(slice(None),) * self.axis + (None,)]
 
 
 class Softmax(Op):
@@ -117,8 +101,9 @@ class Softmax(Op):
         normalize = Normalize(axis=axis, logarithm=self.logarithm)
         if not length:
             return F(normalize, x).astype(dtype)
-        rows = length[0].reshape(reduced_shape(x.shape, (axis,), False))
-        inside = F(WithinLength(axis=axis, size=x.shape[axis], dtype=x.dtype), rows)
+        rows = F.BlockGrad(length[0]).reshape(reduced_shape(x.shape, (axis,), True)).astype(int64)
+        steps = F._iota(length=x.shape[axis], dtype=int64)
+        inside = (steps.reshape((steps.size, *[1] * (x.ndim - axis - 1))) < rows).astype(x.dtype)
         # Not -inf, which would make a row of length 0 NaN.
         lowest = F.constant(float(np.finfo(x.dtype).min), (), x.dtype)
         return F(normalize, F._select(inside, x, lowest)).masked(inside).astype(dtype)

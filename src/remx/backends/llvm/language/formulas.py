@@ -6,14 +6,15 @@ from typing import Any
 from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.language.functions import VectorMath
-from remx.backends.llvm.language.integers import Int32s, Int64s, IntegerMath, Integers
-from remx.backends.llvm.language.narrow import as_kind, as_loaded
+from remx.backends.llvm.language.integers import Int32s, Int64s, IntegerMath, Integers, truncated
+from remx.backends.llvm.language.narrow import as_kind, as_loaded, pointer_to
 from remx.backends.llvm.language.values import Doubles, Vector
 from remx.core.cache import LRU
-from remx.core.dtypes import DType, float64, int64, is_floating
+from remx.core.dtypes import DType, float32, float64, int32, int64, is_floating
 from remx.graph.emitter import as_list
 from remx.graph.ir import Graph, Value
 from remx.graph.op import Op
+from remx.ops.primitives.basic import Cast
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.tensor.reduce import Reduction
 
@@ -38,8 +39,9 @@ def _can_write(op: Elementwise, dtypes: Sequence[DType]) -> bool:
     count = len(op.input_names())
     if any(map(is_floating, dtypes)):
         reads = op.reads_as_float or all(map(is_floating, dtypes[:count]))
-        # What NumPy makes of a float beyond an integer's range depends on how it was compiled.
-        if not reads or not (op.saturates or all(d.kind not in "iu" for d in dtypes[count:])):
+        # What NumPy makes of a float beyond a narrow integer's range depends on how it was compiled.
+        is_defined = op.saturates or _truncates(op, dtypes)
+        if not reads or not (is_defined or all(d.kind not in "iu" for d in dtypes[count:])):
             return False
     k = Builder(dtypes[:count], Arguments(scalars=_scalars(op, dtypes)))
     try:
@@ -47,6 +49,11 @@ def _can_write(op: Elementwise, dtypes: Sequence[DType]) -> bool:
     except (AttributeError, TypeError, KeyError, NotImplementedError):
         return False
     return True
+
+
+def _truncates(op: Elementwise, dtypes: Sequence[DType]) -> bool:
+    """Whether it is a cast for which the processor has an instruction."""
+    return isinstance(op, Cast) and dtypes[0] in (float32, float64) and dtypes[1] in (int32, int64)
 
 
 def _scalars(op: Any, dtypes: Sequence[DType]) -> list[Any]:
@@ -78,6 +85,8 @@ def _apply(
     else:
         results = op.formula(VectorMath(k), *inputs)
     results, k.real = list(map(k.vector, as_list(results))), outer
+    if _truncates(op, dtypes):
+        results = [truncated(results[0], pointer_to(dtypes[1]).WHOLE)]
     return [as_loaded(*pair) for pair in zip(results, dtypes[len(inputs) :], strict=True)]
 
 

@@ -22,6 +22,7 @@ from remx.backends.llvm.language.values import (
     converted,
     splat,
 )
+from remx.backends.target import target
 from remx.core.dtypes import DType, int32, int64
 
 
@@ -92,6 +93,15 @@ for _kind in (Int32s, Int64s):
     CONVERSIONS.update(
         {(Mask, _kind): "zext", (_kind, Vector): "sitofp", (_kind, Doubles): "sitofp"}
     )
+
+
+def truncated(value: Vector | Doubles, kind: type[Integers]) -> Integers:
+    """Towards zero. Beyond the range it follows the processor, as NumPy and MXNet do: Arm
+    saturates and makes 0 of NaN, while x86 gives the least integer."""
+    if target().is_arm:
+        return value.source.call(kind, f"llvm.fptosi.sat.{kind.SUFFIX}.{value.SUFFIX}", value)
+    limit = 2 ** (8 * kind.dtype.itemsize - 1)
+    return converted("fptosi", (value.intrinsic("fabs") < limit).choose(value, -limit), kind)
 
 
 def _is_past(remainder: Integers, divisor: Any) -> Mask:

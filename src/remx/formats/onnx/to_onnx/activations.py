@@ -7,7 +7,7 @@ from remx.core.dtypes import float32, is_floating
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.graph.emitter import Operand
 from remx.ops.nn.activation import Elu, Leaky
-from remx.ops.nn.softmax import Normalize, WithinLength
+from remx.ops.nn.softmax import Normalize
 
 
 def _by_name(kind: Any, name: str, **attributes: str) -> None:
@@ -53,13 +53,6 @@ def _normalize_image(F: Exporter, op: Any, data: Operand) -> Any:
 @converts(Normalize)
 def _softmax(F: Exporter, op: Any, data: Operand) -> str:
     return F.node("LogSoftmax" if op.logarithm else "Softmax", data, axis=op.axis)
-
-
-@converts(WithinLength, self_typed=True)
-def _within_length(F: Exporter, op: Any, length: Operand) -> Operand:
-    steps = F._arange(start=op.size, dtype="int64")
-    steps = steps.reshape((op.size, *[1] * (length.ndim - op.axis)))
-    return (steps < F.expand_dims(length.astype(steps.dtype), axis=op.axis)).astype(op.dtype)
 
 
 @converts("SoftmaxOutput", self_typed=True)
