@@ -72,6 +72,12 @@ def repacked_bytes(flops: int) -> int:
     return flops // 384
 
 
+def divides_rows(data: int, weights: int, itemsize: int) -> bool:
+    """Whether threads should divide a product's rows rather than its columns, given its operands'
+    sizes. Rows that stay on one core from layer to layer are worth reading small weights twice."""
+    return data * (8 if weights * itemsize <= target().l2 // 2 else 1) >= weights
+
+
 def chunk_bytes() -> int:
     """How much of a product's left operand stays in the second-level cache, beside a panel."""
     return target().l2 // 4

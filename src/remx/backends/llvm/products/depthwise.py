@@ -145,7 +145,7 @@ def convolve(
         ),
         [matrix_layout(data, 1)[0], weights, *epilogue.layouts],
         [epilogue.output_layout],
-        jit.threads_for(2 * data.type.size),
+        jit.threads_for(2 * stencil.taps * math.prod(result)),
         arguments,
         overwrites=epilogue.overwrites,
     )
