@@ -106,12 +106,12 @@ def deep_in_numpy(x, weight):
     return x
 
 
-def test_the_first_plan_of_a_network_serves_other_lengths(plans):
+def test_the_first_plan_of_a_network_serves_other_lengths_and_batches(plans):
     block = block_of(deep, MATRIX)
-    for length in (12, 13, 7, 30, 12):
-        assert_predicts(block, (2, length, 16), deep_in_numpy, MATRIX)
+    for sizes in [(4, 12), (4, 13), (3, 7), (5, 30), (2, 3), (4, 12)]:
+        assert_predicts(block, (*sizes, 16), deep_in_numpy, MATRIX)
     assert len(set(plans)) == 1
-    for shape in [(2, 16, 16), (3, 12, 16), (2, 1, 16), (1, 5, 16)]:
+    for shape in [(2, 16, 16), (30, 120, 16), (2, 1, 16), (1, 5, 16)]:
         assert_predicts(block, shape, deep_in_numpy, MATRIX)
     with pytest.raises(mx.MXNetError, match="17"):
         block(mx.nd.ones((2, 12, 17)))

@@ -119,7 +119,8 @@ class Specializer:
             for position, type_ in enumerate(types)
             if position not in self._weights
             for axis, length in enumerate(type_.shape)
-            if axis and length > 1
+            # Images come in batches of a steady size. A sequence's first axis may be its length.
+            if length > 1 and (axis or len(type_.shape) < 4)
         }
         self._typed.guess([type_.shape for type_ in types], axes, _Typed.follows_its_data)
 

@@ -17,7 +17,7 @@ from remx.compiler.schedule.arena import borrow_kept, place_kept, plan_arena
 from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.core.layout import Strides, channels_last, row_major
-from remx.core.sizes.guarded import guard_range, trace_of
+from remx.core.sizes.guarded import RANGE, guard_range, trace_of
 from remx.graph.ir import Graph
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.standardize import ApplyStatistics
@@ -64,7 +64,9 @@ def make_plan(
     graph, recipes, weights = optimized
     shapes = [value.type.shape for value in graph.inputs]
     if (trace := trace_of(shapes)) is not None:
-        guard_range(sum([node.outputs[0].type.size for node in graph.nodes]))
+        # A convolution's method depends on its size. Other small calls lose too little to repay a plan.
+        downwards = RANGE if _has_convolutions(graph) else RANGE**2
+        guard_range(sum([node.outputs[0].type.size for node in graph.nodes]), downwards)
     own = _kept_buffers(graph, inputs, consumes and trace is None)
     places = [
         given._replace(buffer=own[given.buffer])

@@ -6,6 +6,7 @@ from remx.backends.selection import is_loadable
 from remx.compiler.passes.precision import is_widening
 from remx.core.dtypes import DType
 from remx.core.sizes.memo import Memo
+from remx.core.sizes.symbols import matches
 from remx.core.types import Shape
 from remx.graph.ir import Graph, Node, Value, cut_out
 from remx.graph.op import Op
@@ -70,10 +71,11 @@ class _Fuser:
             else:
                 self.close(group)
         # Sharing a large input with a neighbour saves reading it twice.
-        large = [value for value in node.inputs if value.type.shape == space]
+        large = [value for value in node.inputs if matches(value.type.shape, space)]
         for group in self.open:
             shares = group not in joined and not group.reads.isdisjoint(large)
-            if shares and group.space == space and self._fits(node, space, axes, group, joined):
+            is_beside = shares and matches(group.space, space)
+            if is_beside and self._fits(node, space, axes, group, joined):
                 joined.append(group)
         if not joined:
             joined = [_Group(space)]
@@ -96,7 +98,7 @@ class _Fuser:
         if count >= _MOST_NODES or len(reduced) > 2 or (joined and joined[0].space != group.space):
             return False
         if not group.axes:
-            return space == group.space
+            return matches(space, group.space)
         read = [value for value in node.inputs if self.owners.get(value) is group]
         if group.feeds_on_reductions():
             shapes = group.space, group.row_shape()

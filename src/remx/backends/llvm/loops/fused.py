@@ -21,7 +21,7 @@ from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.loops.nest import Nest, arrange, feeds_on_reductions, volume
 from remx.backends.llvm.loops.reducers import Reducer
 from remx.core.layout import Strides
-from remx.core.sizes.symbols import may_be_ragged, typical
+from remx.core.sizes.symbols import matches, may_be_ragged, typical
 from remx.core.types import TensorType
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.primitives.fused import Loop, stages_of
@@ -127,7 +127,7 @@ def _in_place(
     chosen = {}
     for position, (slot, layout) in enumerate(zip(outputs, nest.output_layouts)):
         for candidate in free:
-            if (inputs[candidate].type, inputs[candidate].strides) == (slot.type, layout):
+            if matches(inputs[candidate][:2], (slot.type, layout)):
                 chosen[position] = candidate
                 free.remove(candidate)
                 break
