@@ -7,6 +7,7 @@ from typing import ClassVar
 from remx.core.cache import clear_caches
 from remx.core.devices import check_gpu, main_memory
 from remx.core.errors import MXNetValueError
+from remx.core.memory import release_idle
 from remx.core.settings import settings
 
 
@@ -70,6 +71,7 @@ class Context(metaclass=_WithDefault):
     def empty_cache(self) -> None:
         """Free idle buffers and cached kernels. Arrays are unaffected."""
         clear_caches()
+        release_idle()
 
 
 def cpu(device_id: int = 0) -> Context:

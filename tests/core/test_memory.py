@@ -79,7 +79,7 @@ def test_a_packed_weight_takes_the_block_of_another_that_fits_closely(monkeypatc
     address, _ = [block.ctypes.data for block in list(map(memory.allocate, (8 << 20, 3 << 20)))]
     memory.release_idle(sparing=(8 << 20) + 4096)
     assert memory.allocate((8 << 20) + 4096, exact=True).ctypes.data == address
-    assert pool.idle.weight == 0
+    assert pool.idle_bytes == 0
     assert memory.allocate(6 << 20, exact=True).nbytes == 6 << 20
 
 
@@ -87,7 +87,7 @@ def test_the_pool_holds_little_more_than_was_ever_in_use(monkeypatch):
     monkeypatch.setattr(memory, "_pool", pool := memory._Pool())
     for megabytes in range(1, 100):
         memory.allocate(megabytes << 20)
-    assert pool.idle.weight + pool.in_use <= 200 << 20
+    assert pool.idle_bytes + pool.in_use <= 200 << 20
     pool.release_idle()
     assert pool.in_use == 0
 

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import itertools
 import math
 import mmap
 import os
@@ -12,7 +13,6 @@ from collections import deque
 
 import numpy as np
 
-from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.errors import MXNetMemoryError
 from remx.core.layout import Strides
@@ -24,9 +24,7 @@ ALIGNMENT = 64
 SMALLEST_POOLED = 1 << 15
 _IDLE_LIMIT = 8 << 30
 _SLACK = 64 << 20
-_FEW_RETURNED = 16
-# A block of up to twice the size is better than new pages. From here on, one is searched for.
-_SLOW_TO_TOUCH = 1 << 20
+_LARGE = 1 << 20
 
 
 def _address_by_interface(array: np.ndarray) -> int:
@@ -51,6 +49,8 @@ address_of = (
 
 
 class _Block:
+    returned_at = 0
+
     def __init__(self, size: int) -> None:
         self.size = size
         self.memory = np.empty(size + ALIGNMENT, np.uint8)
@@ -77,53 +77,52 @@ class _Pool:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.returned: deque[_Block] = deque()
-        self.idle: LRU[_Block] = LRU(_IDLE_LIMIT)
-        self.addresses: dict[int, list[int]] = {}
-        self.in_use = self.peak = 0
+        # The latest to come back is last, and the likeliest to be in cache.
+        self.idle: dict[int, list[_Block]] = {}
+        self.idle_bytes = self.in_use = self.peak = self.returns = 0
 
     def take(self, size: int, exact: bool) -> _Lease:
         with self.lock:
-            if len(self.returned) <= _FEW_RETURNED:  # a loop mostly wants what it just gave back
-                most = size if exact or size >= _SLOW_TO_TOUCH else 2 * size
-                for latest in reversed(tuple(self.returned)):
-                    if size <= latest.size <= most:
-                        self.returned.remove(latest)
-                        return _Lease(latest, self.returned)
-            self._shelve_returned()
-            block = self._idle_block(size)
-            if block is None and size >= _SLOW_TO_TOUCH:
-                most = size + size // 8 if exact else 2 * size
-                roomier = sorted([own for own in self.addresses if size < own <= most])
-                block = next(filter(None, map(self._idle_block, roomier)), None)
-            if block is None:
+            if self.returned:
+                self._shelve_returned()
+            blocks = self.idle.get(size) or self._roomier(size, exact)
+            if blocks:
+                block = blocks.pop()
+                self.idle_bytes -= block.size
+            else:
                 peak = max(self.peak, self.in_use + size)
-                self.idle.shrink_to(peak + peak // 4 + _SLACK - self.in_use - size)
+                self._shrink_to(min(peak + peak // 4 + _SLACK - self.in_use - size, _IDLE_LIMIT))
                 block = _Block(size)
             self.in_use += block.size
             self.peak = max(self.peak, self.in_use)
             return _Lease(block, self.returned)
 
-    def _idle_block(self, size: int) -> _Block | None:
-        candidates = self.addresses.get(size, [])
-        while candidates:
-            if block := self.idle.pop((size, candidates.pop())):
-                return block
-        self.addresses.pop(size, None)
-        return None
+    def _roomier(self, size: int, exact: bool) -> list[_Block] | None:
+        """A block of up to twice the size is better than new pages."""
+        most = size + size // 8 if exact else 2 * size
+        sizes = [own for own, blocks in self.idle.items() if size < own <= most and blocks]
+        return self.idle[min(sizes)] if sizes else None
+
+    def _shrink_to(self, nbytes: int) -> None:
+        """Frees the blocks that have been idle for longest."""
+        if self.idle_bytes > nbytes:
+            for block in sorted(itertools.chain(*self.idle.values()), key=lambda x: x.returned_at):
+                if self.idle_bytes > nbytes:
+                    self.idle_bytes -= self.idle[block.size].pop(0).size
+        self.idle = {size: blocks for size, blocks in self.idle.items() if blocks}
 
     def release_idle(self) -> None:
         with self.lock:
             self._shelve_returned()
-            self.idle.clear()
-            self.addresses.clear()
-            self.peak = self.in_use
+            self.idle, self.idle_bytes, self.peak = {}, 0, self.in_use
 
     def _shelve_returned(self) -> None:
         while self.returned:
             block = self.returned.popleft()
+            block.returned_at = self.returns = self.returns + 1
             self.in_use -= block.size
-            self.idle.put((block.size, block.address), block, block.size)
-            self.addresses.setdefault(block.size, []).append(block.address)
+            self.idle_bytes += block.size
+            self.idle.setdefault(block.size, []).append(block)
 
 
 _pool = _Pool()
@@ -163,7 +162,7 @@ def _allocate(nbytes: int, exact: bool) -> np.ndarray:
         return memory[-address_of(memory) % ALIGNMENT :]
     if not exact:
         # Four sizes to each doubling, or sixteen where the surplus would be large.
-        nbytes += -nbytes % (1 << (nbytes.bit_length() - (3 if nbytes < _SLOW_TO_TOUCH else 5)))
+        nbytes += -nbytes % (1 << (nbytes.bit_length() - (3 if nbytes < _LARGE else 5)))
         nbytes += nbytes >> 6  # so that a weight's block can later hold another one packed
     return np.asarray(_pool.take(nbytes, exact))
 
