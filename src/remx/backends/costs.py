@@ -95,7 +95,7 @@ def attention_slice_depth() -> int:
 
 def fewest_queries() -> int:
     """From which attention in one kernel beats its parts. Its vectors lie across the queries."""
-    return 2 * target().width
+    return target().width
 
 
 def fewest_recomputed_keys() -> int:

@@ -11,7 +11,6 @@ from remx.backends.threads import thread_count
 from remx.compiler.passes.loops import CanLoop
 from remx.compiler.passes.tidying import share_common
 from remx.core.dtypes import float32
-from remx.core.sizes.guarded import RANGE
 from remx.core.sizes.symbols import hashable, matches, typical
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import checked
@@ -127,7 +126,7 @@ def _is_attention(region: _Region, can_loop: CanLoop, fewest_keys: int) -> bool:
     # Guards, so that short sequences at first do not leave long ones to store their scores. After
     # long ones, short ones would take many calls to repay a plan of their own.
     fewest = costs.fewest_queries()
-    if queries < (fewest // RANGE if typical(queries) >= fewest else fewest) or keys < fewest_keys:
+    if queries < (fewest // 2 if typical(queries) >= fewest else fewest) or keys < fewest_keys:
         return False
     others = [value.type for node in region.nodes for value in node.inputs if value not in rows]
     return (
@@ -183,7 +182,7 @@ def _suits_kernel(op: Any) -> bool:
     # One thread then takes a whole matrix, and adds up its blocks of queries one by one.
     matrices, threads = typical(math.prod(batch)), thread_count()
     is_even = matrices % threads == 0 or matrices > 4 * threads
-    return is_even and queries <= LONGEST_SUM * costs.fewest_queries() // 2
+    return is_even and queries <= LONGEST_SUM * costs.fewest_queries()
 
 
 def _in_place_of(parts: set[int], fused: Node, nodes: Sequence[Node]) -> list[Node] | None:
