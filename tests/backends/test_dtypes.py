@@ -126,6 +126,18 @@ def test_positions_are_counted_at_any_length(dtype, plans):
     assert {name.split(":")[1] for name in kernel_names(plans)} == {"iota", "loop"}
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
+@pytest.mark.parametrize("shape", [(9,), (9, 21)])
+def test_integers_are_gathered_whole(dtype, shape, plans):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    table, positions = rng.integers(limits.min, limits.max, shape, dtype), rng.integers(9, size=19)
+    block = mx.gluon.nn.HybridLambda("take")
+    block.hybridize()
+    found = block(mx.nd.array(table, dtype=dtype), mx.nd.array(positions))
+    np.testing.assert_array_equal(found.asnumpy(), table[positions])
+    assert all(name.startswith("llvm:take") for name in kernel_names(plans))
+
+
 def test_a_float16_product_overflows_before_it_is_widened():
     function = lambda F, x, w: F.cast(F.dot(x, w), "float32")  # noqa: E731
     (found,) = run(function, [np.full((20, 20), 100)] * 2, "hybridized", "float16")

@@ -18,6 +18,7 @@ from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.guarded import RANGE, guard_range, trace_of
+from remx.core.sizes.symbols import total
 from remx.graph.ir import Graph
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.standardize import ApplyStatistics
@@ -66,7 +67,7 @@ def make_plan(
     if (trace := trace_of(shapes)) is not None:
         # A convolution's method depends on its size. Other small calls lose too little to repay a plan.
         downwards = RANGE if _has_convolutions(graph) else RANGE**2
-        guard_range(sum([node.outputs[0].type.size for node in graph.nodes]), downwards)
+        guard_range(total([node.outputs[0].type.size for node in graph.nodes]), downwards)
     own = _kept_buffers(graph, inputs, consumes and trace is None)
     places = [
         given._replace(buffer=own[given.buffer])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from remx.backends import costs
 from remx.compiler.passes.weights import invariant_values
-from remx.core.sizes.symbols import computed, largest, matches, typical
+from remx.core.sizes.symbols import computed, largest, matches, total, typical
 from remx.core.types import normalize_axis
 from remx.graph.builder import GraphBuilder
 from remx.graph.ir import Graph, Node, Value
@@ -46,7 +46,7 @@ def split_batch(graph: Graph, weights: frozenset[int]) -> Parts | None:
         graph = Graph(graph.inputs, graph.nodes, [cut]).pruned()
     written = [n.outputs[0].type.nbytes // batch for n in graph.nodes if n.op.heavy] or [0]
     read = [graph.inputs[i].type.nbytes for i in weights if graph.inputs[i] in graph.read_counts]
-    size = computed(_part_size, batch, largest(written), sum(written), sum(read))
+    size = computed(_part_size, batch, largest(written), total(written), sum(read))
     if size == batch:
         return None
     positions = [i for i, value in enumerate(graph.inputs) if value not in invariant]

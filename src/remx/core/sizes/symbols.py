@@ -449,6 +449,15 @@ def largest(amounts: Iterable[Any]) -> Any:
     return options[0] if len(options) == 1 else computed(max, *options)
 
 
+def total(amounts: Iterable[Any]) -> Any:
+    """`sum`, with a step for each distinct term rather than for each amount."""
+    by_term: dict[Term | None, Any] = {}
+    for amount in amounts:
+        term = amount.term if type(amount) is Size else None
+        by_term[term] = by_term.get(term, 0) + amount
+    return sum(by_term.values())
+
+
 def exact(value: Any) -> Any:
     """With numbers for its symbols, which are guarded to keep them."""
     return substituted(value, lambda x: int(x) if type(x) is Size else float(x))

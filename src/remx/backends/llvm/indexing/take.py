@@ -36,7 +36,8 @@ _LAST_POSITION = 2**31 - 128
 
 
 def reads(op: Op, inputs: Sequence[TensorType]) -> bool:
-    return is_floating(inputs[isinstance(op, Embedding)].dtype)
+    """Gathering only moves its values, but its transpose adds them."""
+    return not isinstance(op, Adjoint) or is_floating(inputs[0].dtype)
 
 
 def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:

@@ -122,7 +122,7 @@ def _in_place(
     free = [
         position
         for position, (slot, layout) in enumerate(zip(inputs, nest.input_layouts))
-        if slot.expendable and slot.strides == layout and slot.type.shape == op.space
+        if slot.expendable and matches((slot.strides, slot.type.shape), (layout, op.space))
     ]
     chosen = {}
     for position, (slot, layout) in enumerate(zip(outputs, nest.output_layouts)):
