@@ -91,6 +91,11 @@ def set_bits(k: Builder, bits: Int) -> Iterator[Int]:
 
 def lane_sums(vectors: Sequence[Vector]) -> Vector:
     """Lane i has the sum of the lanes of vector i modulo their number, which is a power of two."""
+    if len(vectors) == 1:  # these shuffles are quicker
+        total, distance = vectors[0], WIDTH
+        while distance := distance // 2:
+            total += total.shuffle(total, [lane ^ distance for lane in range(WIDTH)])
+        return total
     for _ in range(WIDTH.bit_length() - 1):
         pairs = zip(vectors[::2], vectors[1::2] or vectors)
         vectors = [

@@ -15,7 +15,7 @@ from remx.backends.interface import Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.values import WIDTH, Int
+from remx.backends.llvm.language.values import WIDTH, Flag, Int
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
 from remx.backends.llvm.products.phases import Phases, phases_of
@@ -158,6 +158,7 @@ class _Writer(Writer):
         with k.when(is_promising):
             for task, part, panels in self._tasks():
                 self._sum_tiles(task, part, panels)
+            self.guard.sample_maps()
             k.barrier()
         self.guard.find_doubts(is_promising)
         k.barrier()
@@ -173,7 +174,8 @@ class _Writer(Writer):
     def _sum_tiles(self, task: Int, part: Int, panels: tuple[Int, Int]) -> None:
         k, sums = self.k, self.sums
         start, stop = part_of(math.prod(self.grid), part, sums.parts)
-        sums.clear(part, panels)
+        with k.when(start.equals(stop)):
+            sums.clear(part, panels)
         self.guard.clear(task)
         slices = ceil_div(stop - start, self.slice_tiles)
         for piece in k.range(0, slices):
@@ -182,8 +184,9 @@ class _Writer(Writer):
             for panel in k.range(*panels):
                 self._transform_maps(task, panel, first, last)
                 for channel in k.range(0, self.channels, WIDTH):
-                    self._multiply(channel, last - first, sums.at(part, panel, channel * self.taps))
-                    self._transform_back(sums.at(part, panel, channel * self.taps))
+                    totals = sums.at(part, panel, channel * self.taps)
+                    self._multiply(channel, last - first, totals)
+                    self._transform_back(totals, piece > 0)
 
     def _transform_data(self, task: Int, first: Int, last: Int) -> None:
         k = self.k
@@ -234,7 +237,7 @@ class _Writer(Writer):
                 tile.accumulate(rows, maps, depth, WIDTH, adjacent=True)
                 tile.store(self.products + point * self.product_plane + row * shape.columns)
 
-    def _transform_back(self, totals: Any) -> None:
+    def _transform_back(self, totals: Any, has_earlier: Flag) -> None:
         k, width = self.k, self.form.tile.columns
         for row in k.range(0, WIDTH):
             for lane in k.range(0, width, WIDTH):
@@ -244,4 +247,4 @@ class _Writer(Writer):
                     results = both_ways(self.transforms.filter_adjoint, square)
                 for tap, vector in enumerate(itertools.chain(*results)):
                     total = totals + (row * self.taps + tap) * width + lane
-                    total.store(total.load() + vector)
+                    total.store(has_earlier.choose(total.load(), 0) + vector)

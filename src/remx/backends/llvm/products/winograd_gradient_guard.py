@@ -1,19 +1,27 @@
 """Finds the elements of Winograd's weight gradient that cannot be vouched for.
 
 Its rounding errors follow the products of each tile's largest map and largest input, but an
-element's must be small beside its own terms. So the magnitudes of a sample of those terms are added
-up until they outweigh the errors, which for even data takes a few dozen. If they never do, that
-channel is doubtful for that block of filters.
+element's must be small beside its own terms. Those are at least as large as the element, which settles
+nine in ten. For each other, the magnitudes of a sample of its terms are added up until they outweigh
+the errors. If they never do, that channel is doubtful for that block of filters.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, unravel
-from remx.backends.llvm.language.lanes import lane_sums, largest, largest_lane, magnitude, smallest
+from remx.backends.llvm.language.control import Variable
+from remx.backends.llvm.language.lanes import (
+    lane_bits,
+    lane_sums,
+    largest,
+    largest_lane,
+    magnitude,
+    set_bits,
+)
 from remx.backends.llvm.language.values import (
     WIDTH,
     Doubles,
@@ -22,6 +30,7 @@ from remx.backends.llvm.language.values import (
     Pointer,
     Vector,
     every_lane,
+    transposed,
 )
 from remx.backends.llvm.products.partial_sums import SumsWriter
 from remx.backends.llvm.products.squares import Squares
@@ -33,10 +42,9 @@ _ERROR = {(2, 3): 0.01, (4, 3): 0.06, (2, 2): 0.01, (4, 2): 0.07}
 # Above it, a transform could have overflowed.
 _HUGE = 2.0**50
 # How many pixels are sampled between two looks at the sums, and at least and at most in all.
-_ROUND, _LEAST_SAMPLES, _MOST_SAMPLES = 16, 128, 4096
+_ROUND, _LEAST_SAMPLES, _MOST_SAMPLES = 64, 128, 4096
 # Winograd's method is tried if a typical element should need no more than this share of them.
 _TYPICAL_SHARE = 0.25
-_WINDOW = 9 * WIDTH
 
 
 def _sampling(size: int, taps: int, pixels: int) -> tuple[int, int, int]:
@@ -63,8 +71,8 @@ class Samples:
         threads: int,
     ) -> None:
         count, step, most_crests = computed(_sampling, size, taps, pixels)
-        room, powers = ceil_div(count, WIDTH) * WIDTH, 2 * (channels + columns)
-        staging = room * (_WINDOW + 2) + WIDTH
+        room, powers = ceil_div(count, _ROUND) * _ROUND, 2 * (channels + columns)
+        staging = room * taps**2 * (WIDTH + 2) + 4 * WIDTH
         self.arguments = Arguments(
             samples=count,
             step=step,
@@ -73,7 +81,15 @@ class Samples:
             powers=powers,
             staging=staging,
         )
-        self.size = tasks * powers + threads * staging + 2 * channels * columns // WIDTH
+        shared = columns * (room + 2 * channels // WIDTH)
+        self.size = tasks * powers + threads * staging + shared
+
+
+class _Rounds(NamedTuple):
+    """For how many rounds a thread has the data's addresses, and its present group's windows."""
+
+    located: Variable
+    staged: Variable
 
 
 class GuardWriter(Writer):
@@ -93,12 +109,17 @@ class GuardWriter(Writer):
         (self.maps, self.data), (self.batch, self.channels, self.panel_parts) = images, sizes
         self.taps = self.data.side - self.data.size + 1
         self.tasks = sums.parts * self.panel_parts
-        # For each sample, [tap][channel of one group] and the address of its maps.
+        self.spaced = ceil_div(self.channels, WIDTH) * WIDTH
+        # Of the samples: [round][channel of one group][tap][sample], and their addresses.
         self.windows = start + self.tasks * self.powers + k.thread * self.staging
-        self.offsets = self.windows + self.room * _WINDOW
-        self.channel_sizes = self.offsets + 2 * self.room
-        # A word for each [block of filters][channel].
-        self.doubts = start + self.tasks * self.powers + k.threads * self.staging
+        self.addresses = self.windows + self.room * self.taps**2 * WIDTH
+        self.channel_sizes = self.addresses + self.room * self.taps**2 * 2
+        # Of the elements in hand: a vector, and a bit for each.
+        self.errors, self.unsettled = self.channel_sizes + WIDTH, self.channel_sizes + 2 * WIDTH
+        # [round][filter][sample], and a word for each [block of filters][channel].
+        self.columns = sums.panels * sums.columns
+        self.sampled_maps = start + self.tasks * self.powers + k.threads * self.staging
+        self.doubts = self.sampled_maps + self.room * self.columns
 
     def _sample(self, number: Int) -> list[Int]:
         dims = [self.batch, self.maps.height, self.maps.width]
@@ -109,14 +130,14 @@ class GuardWriter(Writer):
         k, count = self.k, self.samples.min(_LEAST_SAMPLES)
         for number in k.range(0, count):
             place, y, x = self._sample(number)
-            self.offsets.store_word(number, image.pixel(place, y + shift, x + shift))
+            self.addresses.store_word(number, image.pixel(place, y + shift, x + shift))
         crests = k.variable(k.vector(0))
         for first in k.range(0, channels, WIDTH):
             peak, total = k.variable(k.vector(0)), k.variable(k.vector(0))
             mask = k.first_lanes(channels - first)
             for number in k.range(0, count):
                 value = magnitude(
-                    (self.offsets.load_word(number, type(image.image)) + first).load(mask)
+                    (self.addresses.load_word(number, type(image.image)) + first).load(mask)
                 )
                 peak.value, total.value = largest(peak.value, value), total.value + value
             # A channel that is zero in every sample is as uneven as one that is zero in all but one.
@@ -137,7 +158,7 @@ class GuardWriter(Writer):
             (self.start + task * self.powers + cell).store(self.k.vector(0))
 
     def _powers(self, task: Any, first: Int, of_maps: bool) -> Pointer:
-        place = first + ceil_div(self.channels, WIDTH) * WIDTH if of_maps else first
+        place = first + self.spaced if of_maps else first
         return self.start + self.powers * task + 2 * place
 
     def note(
@@ -156,61 +177,106 @@ class GuardWriter(Writer):
         sizes = total.value.intrinsic("sqrt").intrinsic("sqrt").to(Vector)
         return (sizes < _HUGE).choose(sizes, math.nan)
 
+    def sample_maps(self) -> None:
+        """A barrier must come between this and `find_doubts`."""
+        k = self.k
+        for first in k.range(*(WIDTH * n for n in k.share(self.room // WIDTH)), WIDTH):
+            target = self.sampled_maps + first // _ROUND * self.columns * _ROUND + first % _ROUND
+            for i in k.range(0, WIDTH):
+                pixel = self.maps.pixel(*self._sample(first + i))
+                self.addresses.store_word(
+                    i, (first + i < self.samples).choose(pixel, self.maps.zeros)
+                )
+            for column in k.range(0, self.sums.filters, WIDTH):
+                for lane, row in enumerate(self._turned(self.maps, 0, column, self.sums.filters)):
+                    (target + (column + lane) * _ROUND).store(row)
+
+    def _turned(self, image: Squares, first: Any, channel: Int, channels: Int) -> list[Vector]:
+        """For each of a vector's channels, its magnitudes at the addresses from the first on."""
+        pixels = (self.addresses.load_word(first + i, type(image.image)) for i in range(WIDTH))
+        mask = self.k.first_lanes(channels - channel)
+        return transposed([magnitude((pixel + channel).load(mask)) for pixel in pixels])
+
     def find_doubts(self, was_tried: Flag) -> None:
         """All is doubtful unless Winograd's method was tried, by tasks that have passed a barrier."""
         k, blocks = self.k, ceil_div(self.sums.filters, self.block)
-        staged, staged_group = k.variable(k.integer(0)), k.variable(k.integer(-1))
-        dims = [ceil_div(self.channels, WIDTH), blocks]
+        rounds = _Rounds(k.variable(k.integer(0)), k.variable(k.integer(0)))
+        dims, latest = [self.spaced // WIDTH, blocks], k.variable(k.integer(-1))
         for number, block in k.positions(dims, *k.share(math.prod(dims))):
             group, first = number * WIDTH, block * self.block
             lanes, doubts = (self.channels - group).min(WIDTH), block * self.channels + group
             for lane in k.range(0, lanes):
                 self.doubts.store_word(doubts + lane, (~was_tried).to(Int))
             with k.when(was_tried):
-                with k.when(staged_group.value < group):
-                    staged.value, staged_group.value = 0, group
+                with k.when(latest.value < group):
+                    rounds.staged.value, latest.value = 0, group
                     self.channel_sizes.store(self._sizes(group, of_maps=False))
                 for column in k.range(first, (first + self.block).min(self.sums.filters), WIDTH):
                     errors = self._sizes(column, of_maps=True) * _ERROR[self.maps.size, self.taps]
                     for lane in k.range(0, lanes):
                         with k.when(self.doubts.load_word(doubts + lane, Int) < 1):
                             own = errors * (self.channel_sizes + lane).broadcast()
-                            is_doubtful = ~self._outweighs(own, column, group, lane, staged)
+                            is_doubtful = ~self._outweigh(own, column, group, lane, rounds)
                             self.doubts.store_word(doubts + lane, is_doubtful.to(Int))
 
-    def _outweighs(self, errors: Vector, column: Int, group: Int, lane: Int, staged: Any) -> Flag:
-        k, mask = self.k, self.k.first_lanes(self.sums.filters - column)
+    def _outweigh(
+        self, errors: Vector, column: Int, group: Int, lane: Int, rounds: _Rounds
+    ) -> Flag:
+        """Whether the terms do so for every tap of one channel, and a vector of filters."""
+        k, taps, per_word = self.k, self.taps**2, 64 // WIDTH
+        masks = [~(magnitude(x) >= errors) for x in self._elements(column, group + lane)]
+        for first in range(0, taps, per_word):
+            self.unsettled.store_word(first // per_word, lane_bits(masks[first : first + per_word]))
+        self.errors.store(errors)
+        is_sure = k.variable(Flag.of(k, True))
+        for word in k.range(0, ceil_div(taps, per_word)):
+            for bit in set_bits(k, is_sure.value.choose(self.unsettled.load_word(word, Int), 0)):
+                tap, place = word * per_word + bit // WIDTH, bit % WIDTH
+                error, window = (self.errors + place).broadcast(), (lane * taps + tap) * _ROUND
+                is_sure.value &= self._reaches(error, window, column + place, group, rounds)
+        return is_sure.value
+
+    def _reaches(
+        self, error: Vector, window: Int, column: Int, group: Int, rounds: _Rounds
+    ) -> Flag:
+        k = self.k
+        total, done = k.variable(k.vector(0)), k.variable(k.integer(0))
+        for _ in k.while_(
+            lambda: ~every_lane(total.value >= error) & (done.value < self.room // _ROUND)
+        ):
+            self._stage(done.value, group, rounds)
+            inputs = self.windows + done.value * WIDTH * self.taps**2 * _ROUND + window
+            maps = self.sampled_maps + (done.value * self.columns + column) * _ROUND
+            sums = [k.vector(0)] * 2
+            for i, cell in enumerate(range(0, _ROUND, WIDTH)):
+                sums[i % 2] = (inputs + cell).load().multiply_add((maps + cell).load(), sums[i % 2])
+            total.value += lane_sums([sums[0] + sums[1]])
+            done.value += 1
+        return every_lane(total.value >= error)
+
+    def _elements(self, column: Int, channel: Int) -> list[Vector]:
+        k, width = self.k, self.sums.columns
         totals = [k.variable(k.vector(0)) for _ in range(self.taps**2)]
-        width, done = self.sums.columns, k.variable(k.integer(0))
         for part in k.range(0, self.sums.parts):
-            cells = (
-                self.sums.at(part, column // width, (group + lane) * len(totals)) + column % width
-            )
+            cells = self.sums.at(part, column // width, channel * len(totals)) + column % width
             for tap, total in enumerate(totals):
                 total.value += (cells + tap * width).load()
-        # An element's terms are at least as large as itself, which settles most.
-        for total in totals:
-            total.value = (magnitude(total.value) >= errors).choose(math.inf, 0)
+        return [total.value for total in totals]
 
-        def is_enough() -> Flag:
-            return every_lane(smallest(*(total.value for total in totals)) >= errors)
-
-        for _ in k.while_(lambda: ~is_enough() & (done.value < self.samples)):
-            stop = (done.value + _ROUND).min(self.samples)
-            for number in k.range(staged.value, stop):
-                self._stage(number, group)
-            for number in k.range(done.value, stop):
-                pixel = self.offsets.load_word(number, type(self.maps.image))
-                maps = magnitude((pixel + column).load(mask))
-                for tap, total in enumerate(totals):
-                    value = (self.windows + lane + number * _WINDOW + tap * WIDTH).broadcast()
-                    total.value = value.multiply_add(maps, total.value)
-            staged.value, done.value = stop.max(staged.value), stop
-        return is_enough()
-
-    def _stage(self, number: Int, group: Int) -> None:
-        (image, y, x), mask = self._sample(number), self.k.first_lanes(self.channels - group)
-        for tap, (down, across) in enumerate(itertools.product(range(self.taps), repeat=2)):
-            value = (self.data.pixel(image, y + down, x + across) + group).load(mask)
-            (self.windows + number * _WINDOW + tap * WIDTH).store(magnitude(value))
-        self.offsets.store_word(number, self.maps.pixel(image, y, x))
+    def _stage(self, number: Int, group: Int, rounds: _Rounds) -> None:
+        k, taps = self.k, self.taps**2
+        with k.when(number >= rounds.staged.value):
+            with k.when(number >= rounds.located.value):
+                for i in k.range(0, _ROUND):
+                    image, y, x = self._sample(number * _ROUND + i)
+                    for down, across in k.cells([(0, self.taps)] * 2):
+                        place = (number * taps + down * self.taps + across) * _ROUND + i
+                        self.addresses.store_word(
+                            place, self.data.pixel(image, y + down, x + across)
+                        )
+                rounds.located.value += 1
+            for cell in k.range(0, taps * _ROUND, WIDTH):
+                rows = self._turned(self.data, number * taps * _ROUND + cell, group, self.channels)
+                for lane, row in enumerate(rows):
+                    (self.windows + (number * WIDTH + lane) * taps * _ROUND + cell).store(row)
+            rounds.staged.value += 1
