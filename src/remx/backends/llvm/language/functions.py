@@ -27,15 +27,18 @@ class _Format(NamedTuple):
     underflow: int
     overflow: int
     negligible: int
-    # The highest powers in the series of exp and of artanh.
-    exp_degree: int
+    # Of (exp(r) - 1 - r) / r**2, and the highest power in the series of artanh.
+    exp_series: Sequence[float]
     log_degree: int
 
 
+# Fitted for the relative error of exp(r) - 1, which is a quarter of an ulp.
+_FLOAT_EXP = 0.49999998, 0.166665436, 0.0416671999, 0.00836652063, 0.00138825216
+_DOUBLE_EXP = [1 / math.factorial(k) for k in range(2, 14)]
 _FORMATS = {
-    Vector: _Format(23, 127, (0.693359375, -2.12194440e-4), -104, 89, -20, 7, 9),
+    Vector: _Format(23, 127, (0.693359375, -2.12194440e-4), -104, 89, -20, _FLOAT_EXP, 9),
     Doubles: _Format(
-        52, 1023, (0.6931471803691238, 1.9082149292705877e-10), -746, 710, -40, 13, 21
+        52, 1023, (0.6931471803691238, 1.9082149292705877e-10), -746, 710, -40, _DOUBLE_EXP, 21
     ),
 }
 # In float64, erf is its series up to the first, and rounds to 1 beyond the second.
@@ -74,12 +77,18 @@ _GAMMALN_DENOMINATOR = (1, 1.60979365, 0.771451648, 0.117984034, 0.00414302961)
 _SINC = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(7)]
 
 
-def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Vector:
     """The coefficients start with the constant term."""
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
         total = x.multiply_add(total, coefficient)
     return total
+
+
+def _polynomial_by_pairs(x: Vector, coefficients: Sequence[float]) -> Vector:
+    """The same with half the wait, since pairs of terms do not depend on each other."""
+    pairs = [_polynomial(x, coefficients[i : i + 2]) for i in range(0, len(coefficients), 2)]
+    return _polynomial(x * x, pairs)
 
 
 def _erfc_argument(x: Vector) -> Vector:
@@ -131,15 +140,16 @@ class VectorMath:
     def sign(self, x: Vector) -> Vector:
         return self.where(x > 0, 1, self.where(x < 0, -1, x))
 
-    def _reduce(self, x: Vector, offset: int) -> tuple[Words, Vector, Vector]:
-        """For x = n ln 2 + r with |r| <= ln 2 / 2: bits that end in n + offset, n, and exp(r) - 1."""
+    def _reduce(
+        self, x: Vector, offset: int, less_one: bool = True
+    ) -> tuple[Words, Vector, Vector]:
+        """For x = n ln 2 + r with |r| <= ln 2 / 2: bits that end in n + offset, n, and exp(r)."""
         (high, low), rounding = self.format.ln2, 1.5 * 2**self.format.fraction_bits + offset
         shifted = x.multiply_add(1 / math.log(2), rounding)
         n = shifted - rounding
         r = n.multiply_add(-low, n.multiply_add(-high, x))
-        powers = range(2, self.format.exp_degree + 1)
-        series = _polynomial(r, [1 / math.factorial(k) for k in powers])
-        return self._bits(shifted), n, (r * r).multiply_add(series, r)
+        series = _polynomial_by_pairs(r, self.format.exp_series)
+        return self._bits(shifted), n, (r * r).multiply_add(series, r if less_one else r + 1)
 
     def _bits(self, x: Any) -> Any:
         return self.vector(x).reinterpret(self.kind.BITS)
@@ -170,11 +180,11 @@ class VectorMath:
         return (half.multiply_add(excess, half - 0.5) * 2).intrinsic("copysign", x)
 
     def sigmoid(self, x: Vector) -> Vector:
-        # At the lower limit, half of the power is just infinite.
-        low, high = -(self.format.bias + 2) * math.log(2), -self.format.negligible
-        limited = -self.maximum(self.minimum(x, high), low)
-        bits, _, excess = self._reduce(limited, self.format.bias - 1)
-        return 0.5 / self._power_of_two(bits).multiply_add(excess + 1, 0.5)
+        # At the upper limit, half of the power is just infinite.
+        highest = (self.format.bias + 2) * math.log(2)
+        limited = self.minimum(self.maximum(0 - x, self.format.negligible), highest)
+        bits, _, rest = self._reduce(limited, self.format.bias - 1, less_one=False)
+        return 0.5 / self._power_of_two(bits).multiply_add(rest, 0.5)
 
     def tanh(self, x: Vector) -> Vector:
         limited = self.minimum(self.abs(x), self.format.negligible / -2)
