@@ -354,9 +354,10 @@ class Pointer(Expression):
     def plus_bytes(self, count: Any) -> "Pointer":
         return self.source.emit(Pointer, f"getelementptr i8, {self}, {Int.of(self.source, count)}")
 
-    def prefetch(self, level: int = 1) -> None:
-        """A hint that the line will soon be read, into the given level of cache."""
-        self.source.call(None, "llvm.prefetch.p0", self, "i32 0", f"i32 {4 - level}", "i32 1")
+    def prefetch(self, level: int = 1, writes: bool = False) -> None:
+        """A hint that the line will soon be used, for the given level of cache."""
+        hints = (f"i32 {number}" for number in (int(writes), 4 - level, 1))
+        self.source.call(None, "llvm.prefetch.p0", self, *hints)
 
 
 class DoublePointer(Pointer):

@@ -132,4 +132,4 @@ class EpilogueWriter(Writer):
                 starts.append(extra + row * stride)
         for start in starts:
             for column in columns[:: self.k.scratch.BYTES // start.BYTES or 1]:
-                (start + column).prefetch(level=2)
+                (start + column).prefetch(level=2, writes=start is starts[0])
