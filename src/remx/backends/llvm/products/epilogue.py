@@ -124,12 +124,13 @@ class EpilogueWriter(Writer):
 
         return self.formulas.evaluator(load, {self.body.inputs[0]: value})(self.body.outputs[0])
 
-    def prefetch(self, row: Any, columns: Sequence[Any]) -> None:
-        """Asks early for the lines that `finish` will read and write."""
-        starts = [self.output + row * self.row_stride]
-        for extra, stride, varies in zip(self.extras, self.extra_strides, self.form.varies):
-            if all(varies):
-                starts.append(extra + row * stride)
-        for start in starts:
-            for column in columns[:: self.k.scratch.BYTES // start.BYTES or 1]:
-                (start + column).prefetch(level=2, writes=start is starts[0])
+    def prefetch(self, row: Any, columns: Sequence[Any], rows: int = 1) -> None:
+        """Asks early for the lines that `finish` will read and write, from a row on."""
+        extras = zip(self.extras, self.extra_strides, self.form.varies)
+        whole = [(extra, stride) for extra, stride, varies in extras if all(varies)]
+        for matrix, stride in [(self.output, self.row_stride), *whole]:
+            for column in columns[:: self.k.scratch.BYTES // matrix.BYTES or 1]:
+                cell = matrix + column + row * stride
+                for _ in range(rows):
+                    cell.prefetch(level=2, writes=matrix is self.output)
+                    cell += stride

@@ -5,6 +5,7 @@ its rows a chunk at a time, and each chunk a slice of the depth at a time, so th
 and the weights of one panel stay in the second-level cache.
 """
 
+import contextlib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -48,6 +49,24 @@ class _Form(NamedTuple):
     streams: int
     arithmetic: Arithmetic
     skipping: Skipping | None
+
+
+class _Spread(NamedTuple):
+    """A thread's rows, spread evenly over its tiles. Those with a spare row come last, so any tile
+    may read as many rows as the tallest has."""
+
+    top: Int
+    least: Int
+    # The first tile with a spare row.
+    taller: Int
+    tallest: Int
+
+    @staticmethod
+    def of(top: Int, rows: Int, tiles: Int) -> "_Spread":
+        return _Spread(top, rows // tiles, tiles - rows % tiles, ceil_div(rows, tiles))
+
+    def start(self, tile: Int) -> Int:
+        return self.top + tile * self.least + (tile - self.taller).max(0)
 
 
 def gemm(
@@ -166,24 +185,27 @@ class _GemmWriter(Writer):
             for chunk in k.range(0, self.chunks):
                 own = part_of(tiles, chunk, self.chunks)
                 with k.when(own[0] < own[1]):
-                    self._dense_or_skipping(matrix, panels, own, (top, bottom - top, tiles))
+                    self._dense_or_skipping(
+                        matrix, panels, own, _Spread.of(top, bottom - top, tiles)
+                    )
         return k
 
-    def _dense_or_skipping(self, matrix: Int, panels: Any, tiles: Any, spread: Any) -> None:
-        k, (top, rows, all_tiles) = self.k, spread
+    def _dense_or_skipping(self, matrix: Int, panels: Any, tiles: Any, spread: _Spread) -> None:
+        k = self.k
         if self.form.skipping is None:
             self._chunk(matrix, panels, tiles, spread)
             return
         skipping = SkippingWriter(k, self.form.skipping, self, self.finisher)
-        first, end = (top + x * (rows // all_tiles) + x.min(rows % all_tiles) for x in tiles)
+        first, end = map(spread.start, tiles)
         for skips in k.either(skipping.pays((first, end), panels)):
             if skips:
                 skipping.write((first, end), panels, k.scratch + k.thread * self.partial_size)
             else:
                 self._chunk(matrix, panels, tiles, spread)
 
-    def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: tuple[Int, Int, Int]) -> None:
-        k, shape, (top, rows, all_tiles) = self.k, self.form.tile, spread
+    def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: _Spread) -> None:
+        k, shape = self.k, self.form.tile
+        offsets = [k.integer(0), *((spread.tallest - 1).min(r) for r in range(1, shape.rows))]
         data = k.numbers(k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
         weights_end = k.operands[1] + self.matrices * self.panels * self.depth * shape.columns
 
@@ -199,13 +221,11 @@ class _GemmWriter(Writer):
                 wrapped = weights_at(panels[0], (steps[1] < self.depth).choose(steps[1], 0))
                 following = (panel + 1 < panels[1]).choose(weights_at(panel + 1, steps[0]), wrapped)
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
-                chunk_rows = (tiles[1] - tiles[0]) * (rows // all_tiles)
+                chunk_rows = (tiles[1] - tiles[0]) * spread.least
                 onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
                 lines = ceil_div(steps[1] - steps[0], self.line) * self.streams
                 share = part_of(lines, panel - panels[0], panels[1] - panels[0])
-                # Tile t starts at row t * rows / all_tiles, which is tracked without dividing.
-                least, spare = rows // all_tiles, rows % all_tiles
-                row = k.variable(top + tiles[0] * least + tiles[0].min(spare))
+                row = k.variable(spread.start(tiles[0]))
                 width: Any = shape.columns
                 if not self.form.gathers:
                     span = ceil_div(chunk_rows * self.stride, self.depth * (panels[1] - panels[0]))
@@ -217,18 +237,19 @@ class _GemmWriter(Writer):
                 if self.form.streams > 1:
                     readahead.split(k, self.form.streams, steps[1] - steps[0])
                 for number in k.range(*tiles):
-                    first, height = row.value, least + (number < spare)
+                    first, height = row.value, spread.least + (number >= spread.taller)
                     tile = Tile(k, shape.rows, shape.vectors, self.form.arithmetic)
                     if self.form.arithmetic.shifts:
                         initial = (matrix * self.panels + panel) * shape.columns
                         with k.when(piece.equals(0)):
                             tile.start_from(weights_end + initial)
-                    numbers = [first + (height - 1).min(r) for r in range(shape.rows)]
-                    self._prefetch_results(matrix * self.rows + first, height, panel)
-                    if not self.form.gathers:
-                        starts = [data + r * self.stride + onward for r in numbers]
-                        self._prefetch_rows(starts, share)
-                    self._sum(tile, data, numbers, height, weights_at(panel, 0), steps, readahead)
+                    self._prefetch_results(matrix * self.rows + first, panel)
+                    if self.form.gathers:
+                        rows: Any = list(self._windows(data, [first + r for r in offsets]))
+                    else:
+                        rows = [data + first * self.stride + r * self.stride for r in offsets]
+                        self._prefetch_rows([start + onward for start in rows], share)
+                    self._sum(tile, rows, height, weights_at(panel, 0), steps, readahead)
                     if self.form.sliced:
                         with k.when(piece > 0):
                             tile.add_from(partial.value)
@@ -237,12 +258,13 @@ class _GemmWriter(Writer):
                     row.value = first + height
                     partial.value += shape.rows * shape.columns
 
-    def _prefetch_results(self, first: Int, height: Int, panel: Int) -> None:
-        width = self.form.tile.columns
+    def _prefetch_results(self, first: Int, panel: Int) -> None:
+        height, width = self.form.tile.rows, self.form.tile.columns
         # Such short sums end before a line arrives.
-        first += self.keeps_weights * 2 * self.form.tile.rows
-        for row in self.k.range(first, first + height):
-            self.finisher.prefetch(row, [panel * width + c for c in range(0, width, self.line)])
+        first += self.keeps_weights * 2 * height
+        self.finisher.prefetch(
+            first, [panel * width + c for c in range(0, width, self.line)], height
+        )
 
     def _prefetch_rows(self, rows: Sequence[Pointer], lines: tuple[Int, Int]) -> None:
         for line in self.k.range(*lines):
@@ -252,25 +274,24 @@ class _GemmWriter(Writer):
     def _sum(
         self,
         tile: Tile,
-        data: Pointer,
-        rows: Sequence[Int],
+        rows: Sequence[Any],
         height: Int,
         panel: Pointer,
         steps: Any,
         ahead: Readahead,
     ) -> None:
+        """`rows` has their starts, or if it gathers what `_windows` gives."""
         k, width = self.k, self.form.tile.columns
 
         def accumulate(starts: Sequence[Pointer], step: Int, count: Int, **more: Any) -> None:
             # Only this loop is written for each height, which keeps the kernel quick to compile.
-            for size in heights(k, height, len(rows)):
+            for size in heights(k, height, len(starts)):
                 tile.accumulate(starts[:size], panel + step * width, count, 1, [ahead], **more)
 
         if not self.form.gathers:
-            starts = [data + row * self.stride + steps[0] for row in rows]
-            accumulate(starts, steps[0], steps[1] - steps[0])
+            accumulate([row + steps[0] for row in rows], steps[0], steps[1] - steps[0])
             return
-        images, entries = self._windows(data, rows)
+        images, entries = rows
         if self.step_offsets is not None:
             accumulate(images, steps[0], steps[1] - steps[0], offsets=self.step_offsets + steps[0])
             return
@@ -327,5 +348,5 @@ class _GemmWriter(Writer):
                     (height > r, first + r, list(zip(columns, masks, tile.row(r))))
                     for r in range(top, min(top + together, shape.rows))
                 ]
-                with k.when(height > top):
+                with k.when(height > top) if top else contextlib.nullcontext():
                     self.finisher.finish_rows(rows)
