@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from mxnet.context import cpu
 from mxnet.io.options import parse_option
 from mxnet.io.protocol import DataBatch, DataDesc, MXDataIter
-from mxnet.io.text_formats import Line, csv_rows, files_of, libsvm_rows, lines_of, parsed
+from mxnet.io.text_formats import ExampleLines, csv_rows, libsvm_rows
 from mxnet.ndarray import NDArray
 from mxnet.ndarray.wrapping import wrapper_for
 from remx.core.dtypes import as_dtype
@@ -22,10 +22,8 @@ from remx.core.tensor import Tensor
 
 # These tune MXNet's reading threads and pinned memory, and change no value.
 _HINTS = frozenset({"prefetch_buffer", "preprocess_threads", "ctx", "device_id", "verbose"})
-
-
-# A position among the examples, and the lines of the data and of the label.
-_Example = tuple[int, Line, Line | None]
+# Applies a parser to a batch's lines.
+_Parsed = Callable[[Callable[[list[str]], Any]], Any]
 
 
 class _LineIter(MXDataIter):
@@ -52,8 +50,8 @@ class _LineIter(MXDataIter):
             warn_once(f"{type(self).__name__} does not take {name}, which has no effect")
         if self.batch_size < 1:
             raise MXNetError(f"batch_size must be positive, not {batch_size}")
-        self._data_source, self._data_files = data, files_of(data)
-        self._label_files = None if label in (None, "NULL") else files_of(label)
+        self._data_source, sources = data, [data] if label in (None, "NULL") else [data, label]
+        self._examples = [ExampleLines(source, self._has_comments) for source in sources]
         self._wraps = round_batch is None or parse_option("round_batch", bool, round_batch)
         self._span = self._span_of(*part)
         self._restart()
@@ -67,7 +65,7 @@ class _LineIter(MXDataIter):
         )
         self._restart()
 
-    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
+    def _arrays(self, data: _Parsed, labels: _Parsed | None = None) -> tuple[Any, Any]:
         raise NotImplementedError
 
     def _span_of(self, index: int, count: int) -> tuple[int, int | None]:
@@ -75,20 +73,13 @@ class _LineIter(MXDataIter):
             raise MXNetError(f"there is no part_index {index} among num_parts={count}")
         if count == 1:
             return 0, None
-        total = sum(1 for _ in lines_of(self._data_files, self._has_comments))
+        total = sum(1 for _ in self._examples[0])
         return -(-total * index // count), -(-total * (index + 1) // count)
 
     def _restart(self) -> None:
-        lines = lines_of(self._data_files, self._has_comments)
-        labels = self._label_files and lines_of(self._label_files, self._has_comments)
-        positions = itertools.count(-self._span[0])
-        examples: Iterator[_Example] = (
-            zip(positions, lines, itertools.repeat(None))
-            if labels is None
-            else _paired(positions, lines, labels)
-        )
-        self._examples = itertools.islice(examples, *self._span)
-        self._previous: list[_Example] = []
+        self._lines = [itertools.islice(examples, *self._span) for examples in self._examples]
+        self._position = self._span[0]
+        self._previous: list[list[Any]] = [[] for _ in range(1 + len(self._lines))]
         self._wrapped = False
 
     def reset(self) -> None:
@@ -97,25 +88,41 @@ class _LineIter(MXDataIter):
         else:
             self._restart()
 
+    def _take(self, count: int) -> list[list[Any]]:
+        """The next examples' positions, their data's lines and any labels' lines."""
+        first, texts = self._position, [list(itertools.islice(x, count)) for x in self._lines]
+        self._position += min(map(len, texts))
+        if len(texts[0]) != len(texts[-1]):
+            has_labels_left = len(texts[0]) < len(texts[-1])
+            place = self._examples[has_labels_left].place(self._position)
+            raise MXNetError(
+                f"{place}: the {'data' if has_labels_left else 'labels'} ended before this line"
+            )
+        return [list(range(first, self._position)), *texts]
+
     def _produce(self) -> DataBatch | None:
         size = self.batch_size
-        examples = [] if self._wrapped else list(itertools.islice(self._examples, size))
-        if not examples:
+        columns = self._take(0 if self._wrapped else size)
+        if not columns[0]:
             return None
-        pad = size - len(examples)
+        pad = size - len(columns[0])
         if not self._wraps:
-            examples += self._previous[len(examples) :] or examples[-1:] * pad
-        while len(examples) < size:
+            columns = [
+                x + (earlier[len(x) :] or x[-1:] * pad)
+                for x, earlier in zip(columns, self._previous)
+            ]
+        while len(columns[0]) < size:
             self._restart()
             self._wrapped = True
-            filling = list(itertools.islice(self._examples, size - len(examples)))
-            if not filling:
+            filling = self._take(size - len(columns[0]))
+            if not filling[0]:
                 raise MXNetError(f"{self._data_source} was emptied while it was being read")
-            examples += filling
-        self._previous = examples
-        positions, lines, labels = zip(*examples)
-        data, label = self._arrays(lines, None if self._label_files is None else labels)
-        index = np.array(positions, np.uint64)
+            columns = [x + more for x, more in zip(columns, filling)]
+        positions, *texts = self._previous = columns
+        data, label = self._arrays(
+            *(partial(x.parsed, positions, own) for x, own in zip(self._examples, texts))
+        )
+        index = np.array(positions, np.uint64) - np.uint64(self._span[0])
         return DataBatch([_as_ndarray(data)], [_as_ndarray(label)], pad, index)
 
 
@@ -154,14 +161,14 @@ class CSVIter(_LineIter):
         names, part = (data_name, label_name), (int(part_index), int(num_parts))
         super().__init__(data_csv, label_csv, batch_size, round_batch, names, hints, part)
 
-    def _table(self, lines: Sequence[Line], shape: tuple[int, ...]) -> np.ndarray:
-        rows = parsed(lines, lambda x: csv_rows(x, math.prod(shape), self._dtype, self._delimiter))
-        return rows.reshape(len(lines), *shape)
+    def _table(self, parsed: _Parsed, shape: tuple[int, ...]) -> np.ndarray:
+        rows = parsed(lambda x: csv_rows(x, math.prod(shape), self._dtype, self._delimiter))
+        return rows.reshape(len(rows), *shape)
 
-    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
+    def _arrays(self, data: _Parsed, labels: _Parsed | None = None) -> tuple[Any, Any]:
         values = self._table(data, self._shapes[0])
         if labels is None:
-            return values, np.zeros(len(data), self._dtype)
+            return values, np.zeros(len(values), self._dtype)
         targets = self._table(labels, self._shapes[1])
         return values, targets[:, 0] if self._shapes[1] == (1,) else targets
 
@@ -201,19 +208,9 @@ class LibSVMIter(_LineIter):
         names, part = (data_name, label_name), (int(part_index), int(num_parts))
         super().__init__(data_libsvm, label_libsvm, batch_size, round_batch, names, hints, part)
 
-    def _arrays(self, data: Sequence[Line], labels: Sequence[Any] | None) -> tuple[Any, Any]:
-        leading, matrix = parsed(data, self._parsers[0])
-        return matrix, leading if labels is None else parsed(labels, self._parsers[1])[1]
-
-
-def _paired(positions: Iterator[int], lines: Iterator[Line], labels: Any) -> Iterator[_Example]:
-    for line, label in itertools.zip_longest(lines, labels):
-        if line is None or label is None:
-            path, number, _ = line or label
-            raise MXNetError(
-                f"{path}, line {number}: the {'labels' if line else 'data'} ended before this line"
-            )
-        yield next(positions), line, label
+    def _arrays(self, data: _Parsed, labels: _Parsed | None = None) -> tuple[Any, Any]:
+        leading, matrix = data(self._parsers[0])
+        return matrix, leading if labels is None else labels(self._parsers[1])[1]
 
 
 def _shape(name: str, given: Any) -> tuple[int, ...]:

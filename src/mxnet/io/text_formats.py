@@ -1,12 +1,11 @@
 """Reads CSV and LibSVM text a batch of lines at a time."""
 
-import operator
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
-from itertools import chain, compress, count, repeat, starmap
+from itertools import chain, compress, count, islice, repeat
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,11 +20,6 @@ T = TypeVar("T")
 # What a spreadsheet writes for an empty row. A pair of quotes is a missing value instead.
 _EMPTY_CELLS = ",;\t "
 _STRAY_COLON = "a colon must stand between an index and its value"
-
-
-# A file, a line's number and its text. Making a named tuple takes longer than reading the line.
-Line = tuple[str, int, str]
-_TEXT = operator.itemgetter(2)
 
 
 def files_of(source: Any) -> list[Path]:
@@ -43,32 +37,46 @@ def files_of(source: Any) -> list[Path]:
     return files
 
 
-def lines_of(files: Sequence[Path], comments: bool) -> Iterator[Line]:
-    """The lines that hold an example, without the space around them."""
+class ExampleLines:
+    """The lines that hold an example, without the space around them.
 
-    def examples(path: str, first: int, lines: list[str]) -> Iterator[Line]:
-        # Python would take longer over each line than its numbers take.
-        if comments and any(map(operator.contains, lines, repeat("#"))):
-            lines = [line.partition("#")[0] for line in lines]
-        texts = list(map(str.strip, lines))
-        are_filled = map(str.lstrip, texts, repeat(_EMPTY_CELLS))
-        return compress(zip(repeat(path), count(first), texts), are_filled)
+    Python would take longer over each line than its numbers take, so only an error counts lines.
+    """
 
-    blocks = ((str(x), *block) for x in files for block in line_blocks(x, errors=KEEP_BYTES))
-    return chain.from_iterable(starmap(examples, blocks))
+    def __init__(self, source: Any, comments: bool) -> None:
+        self._files, self._comments = files_of(source), comments
 
+    def _blocks(self) -> Iterator[tuple[Path, int, list[str], Iterator[str]]]:
+        for path in self._files:
+            for first, lines in line_blocks(path, errors=KEEP_BYTES, comments=self._comments):
+                texts = list(map(str.strip, lines))
+                yield path, first, texts, map(str.lstrip, texts, repeat(_EMPTY_CELLS))
 
-def parsed(lines: Sequence[Line], parse: Callable[[list[str]], T]) -> T:
-    """`parse` of all the lines at once. If that fails, they are tried singly to find the culprit."""
-    try:
-        return parse(list(map(_TEXT, lines)))
-    except ValueError as whole:
-        for path, number, text in lines:
-            try:
-                parse([text])
-            except ValueError as error:
-                raise MXNetError(f"{path}, line {number}: {error}") from None
-        raise MXNetError(f"{lines[0][0]}, from line {lines[0][1]} on: {whole}") from None
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(compress(*block[2:]) for block in self._blocks())
+
+    def place(self, position: int) -> str:
+        """The file and the line of an example."""
+        places = (
+            f"{path}, line {number}"
+            for path, first, _, are_filled in self._blocks()
+            for number in compress(count(first), are_filled)
+        )
+        return next(islice(places, position, None), f"{self._files[-1]}, which has since changed")
+
+    def parsed(
+        self, positions: Sequence[int], texts: list[str], parse: Callable[[list[str]], T]
+    ) -> T:
+        """`parse` of all the lines at once. If that fails, they are tried singly for the culprit."""
+        try:
+            return parse(texts)
+        except ValueError as whole:
+            for position, text in zip(positions, texts):
+                try:
+                    parse([text])
+                except ValueError as error:
+                    raise MXNetError(f"{self.place(position)}: {error}") from None
+            raise MXNetError(f"{self.place(positions[0])} and later: {whole}") from None
 
 
 def _integer(word: str) -> int:
@@ -154,7 +162,7 @@ def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarr
         is_index = ~is_value[~is_label]
         (bare,) = (is_index & np.append(is_index[1:], True)).nonzero()
         pairs, starts = np.insert(pairs, bare + 1, 1), starts + bare.searchsorted(starts)
-    indices, indptr = pairs[::2], (starts // 2).astype(np.int64, copy=False)
+    indices, indptr = pairs[::2].copy(), (starts // 2).astype(np.int64, copy=False)
     columns = quietly(indices.astype, np.int64)
     if (is_outside := (columns != indices) | (columns.view(np.uint64) >= width)).any():
         culprit = indices[is_outside][0]

@@ -18,11 +18,16 @@ class EncodingError(MXNetValueError, UnicodeError):
 
 
 def line_blocks(
-    path: str | os.PathLike[str], encoding: str = "utf-8", errors: str = "strict"
+    path: str | os.PathLike[str],
+    encoding: str = "utf-8",
+    errors: str = "strict",
+    comments: bool = False,
 ) -> Iterator[tuple[int, list[str]]]:
-    """The lines a few at a time, with the first one's number."""
+    """The lines a few at a time, with the first one's number. With `comments`, a # ends a line."""
     first, advice = 1, f"this is not {encoding} text; save the file as UTF-8"
     with open(path, encoding=encoding, errors=errors) as file:
+        # It has no public setting. The default of 8 KB makes long lines twice as slow.
+        file._CHUNK_SIZE = 1 << 16  # type: ignore[attr-defined]
         while True:
             lines: list[str] = []
             try:
@@ -32,7 +37,7 @@ def line_blocks(
                 wrong = len(lines) + error.object.count(
                     b"\n", 0, error.start
                 )  # decoding runs ahead
-            if "\0" in "".join(lines):  # as in UTF-16
+            if "\0" in (text := "".join(lines)):  # as in UTF-16
                 wrong = next(i for i, line in enumerate(lines) if "\0" in line)
             if wrong is not None:
                 raise EncodingError(f"{path}, line {first + wrong}: {advice}")
@@ -40,6 +45,8 @@ def line_blocks(
                 return
             if first == 1:
                 lines[0] = lines[0].removeprefix("\ufeff")
+            if comments and "#" in text:
+                lines = [line.partition("#")[0] for line in lines]
             yield first, lines
             first += len(lines)
 

@@ -15,9 +15,10 @@ from remx.backends.llvm.language.values import Expression, Flag, Int
 from remx.backends.threads import use_pool
 from remx.core.cache import LRU
 from remx.core.dtypes import float64, uint8
+from remx.core.memory import empty
 
-# Below this, a number has room for another digit in 64 bits.
-_ROOM = 10**18
+# Any so many fit in 64 bits.
+_MOST_DIGITS = 19
 # The greatest power of ten in the table, and the greatest that a double holds exactly.
 _POWER, _EXACT_POWER = 80, 22
 # Far above the relative error of a product of two pairs of doubles.
@@ -69,20 +70,17 @@ class _Scanner(Writer):
                 numbers.store_word(count.value, self._number())
                 count.value += 1
                 is_joined = self._code().equals(self.separator)
-                self.is_plain.value &= is_joined | self._is_space()
+                self.is_plain.value &= self._is_space(is_joined.to(Int)) ^ is_joined
                 self.place.value += 1
-                self.is_plain.value &= ~(is_joined & self._is_space())
         return count.value
 
-    def _code(self, offset: int = 0) -> Int:
+    def _code(self, offset: Any = 0) -> Int:
         k = self.k
         byte = k.emit(_Byte, f"load i8, {k.operands[0].plus_bytes(self.place.value + offset)}")
         return k.emit(Int, f"zext {byte} to i64")
 
-    def _is_space(self) -> Flag:
-        code = self._code()
-        is_blank = code.equals(ord(" ")) | code.equals(ord("\t")) | code.equals(ord("\n"))
-        return is_blank & ~code.equals(self.separator)
+    def _is_space(self, offset: Any = 0) -> Flag:
+        return self.spaces.load_word(self._code(offset), Int) > 0
 
     def _is_negative(self) -> Flag:
         is_minus = self._code().equals(ord("-"))
@@ -102,16 +100,17 @@ class _Scanner(Writer):
         def read_digits() -> Int:
             start = self.place.value
             for digit in self._digits():  # unsigned, so without Int's arithmetic
-                self.is_plain.value &= k.emit(Flag, f"icmp ult {whole.value}, {_ROOM}")
                 tens = k.emit(Int, f"mul {whole.value}, 10")
                 whole.value = k.emit(Int, f"add {tens}, {digit.name}")
             return self.place.value - start
 
-        leading = read_digits()
+        first, leading = self.place.value, read_digits()
         with k.when(self._code().equals(ord("."))):
             self.place.value += 1
             power.value = 0 - read_digits()
         self.is_plain.value &= leading > power.value
+        with k.when(leading - power.value > _MOST_DIGITS):
+            self._check_length(first)
         with k.when(self._code().equals(ord("e")) | self._code().equals(ord("E"))):
             self.place.value += 1
             is_down, start = self._is_negative(), self.place.value
@@ -120,16 +119,26 @@ class _Scanner(Writer):
                 exponent.value = (exponent.value * 10 + digit).min(1 << 50)
             power.value += is_down.choose(0 - exponent.value, exponent.value)
             self.is_plain.value &= self.place.value > start
-        size = k.variable(k.emit(_Double, f"uitofp {whole.value} to double"))
-        with k.when(~power.value.equals(0)):
-            is_small = k.emit(Flag, f"icmp ult {whole.value}, {2**53}")
-            for is_exact in k.either(is_small & (power.value < 0) & (power.value >= -_EXACT_POWER)):
+        size = k.variable(k.emit(_Double, f"sitofp {whole.value} to double"))
+        is_small = k.emit(Flag, f"icmp ult {whole.value}, {2**53}")
+        for is_exact in k.either(is_small & (power.value <= 0) & (power.value >= -_EXACT_POWER)):
+            if not is_exact:
+                size.value = k.emit(_Double, f"uitofp {whole.value} to double")
+            with k.when(~power.value.equals(0)):
                 if is_exact:  # both are doubles, so their quotient is rounded only once
                     divisor = self.powers.load_word(2 * (_POWER - power.value), _Double)
                     size.value = k.emit(_Double, f"fdiv {size.value}, {divisor.name}")
                 else:
                     size.value = self._scaled(whole.value, size.value, power.value)
         return is_negative.choose(k.emit(_Double, f"fneg {size.value}"), size.value)
+
+    def _check_length(self, first: Int) -> None:
+        """Of the digits just read, only zeros may lie further back than 64 bits hold."""
+        k, left = self.k, self.k.variable(self.k.integer(_MOST_DIGITS))
+        for back in k.range(1, self.place.value - first + 1):
+            code = self._code(0 - back)
+            left.value -= (code >= ord("0")).to(Int)
+            self.is_plain.value &= (left.value >= 0) | (code <= ord("0"))
 
     def _scaled(self, whole: Int, high: _Double, power: Int) -> _Double:
         """whole * 10**power, found in twice the precision. Too near a tie, it is not plain."""
@@ -159,7 +168,7 @@ def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] 
         (separator, parts), _kernel(separator, parts)
     )
     cuts = [text.index(b"\n", (len(text) - 1) * part // parts) + 1 for part in range(parts + 1)]
-    numbers, before = (np.empty(len(text) // 2, dtype) for dtype in (float64, uint8))
+    numbers, before = (empty((len(text) // 2,), dtype) for dtype in (float64, uint8))
     ends = np.empty(parts, np.int64)
     kernel.run_once(np.frombuffer(text, np.uint8), np.array(cuts, np.int64), numbers, before, ends)
     spans = [slice(cut // 2, end) for cut, end in zip(cuts, ends.tolist())]
@@ -171,6 +180,7 @@ def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] 
 
 
 def _kernel(separator: int, parts: int) -> Kernel:
-    arguments = Arguments(parts=parts, separator=separator, powers=_powers())
+    spaces = np.isin(np.arange(256), list({*b" \t\n"} - {separator})).astype(np.int64)
+    arguments = Arguments(parts=parts, separator=separator, spaces=spaces, powers=_powers())
     code = jit.compiled("decimals", lambda: _Scanner(arguments).write())
     return jit.kernel("decimals", code, (), (), parts, arguments)

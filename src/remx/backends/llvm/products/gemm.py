@@ -80,7 +80,8 @@ def gemm(
     if may_be_ragged(matrices, threads) and typical(matrices) < 8 * threads:
         team = threads if is_symbolic(matrices) else threads // math.gcd(threads, matrices)
         run = min(typical(depth), 2 * typical(rows.run))
-        by_rows = costs.divides_rows(*typical((rows.length * run, depth * columns)), dtype.itemsize)
+        operands = typical(rows.length) * run, typical(depth * columns)
+        by_rows = costs.divides_rows(*operands, dtype.itemsize)
         row_parts, panel_parts = thread_grid(team, rows.length, weights.count, by_rows, tile.rows)
     own_tiles = ceil_div(ceil_div(rows.length, row_parts), tile.rows)
     # Each slice is summed by itself, so that no run of additions is long.

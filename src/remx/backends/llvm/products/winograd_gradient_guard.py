@@ -180,7 +180,8 @@ class GuardWriter(Writer):
     def sample_maps(self) -> None:
         """A barrier must come between this and `find_doubts`."""
         k = self.k
-        for first in k.range(*(WIDTH * n for n in k.share(self.room // WIDTH)), WIDTH):
+        start, stop = k.share(self.room // WIDTH)
+        for first in k.range(start * WIDTH, stop * WIDTH, WIDTH):
             target = self.sampled_maps + first // _ROUND * self.columns * _ROUND + first % _ROUND
             for i in k.range(0, WIDTH):
                 pixel = self.maps.pixel(*self._sample(first + i))
