@@ -30,6 +30,8 @@ CASES = {
     "dilated line": ((1, 64, 203), (64, 64, 3), 1, 5, 5, ["winograd4"]),
     "line of five": ((2, 70, 41, 3), (65, 70, 5, 1), 1, 1, 0, ["winograd4"]),
     "line of seven": ((1, 64, 203), (64, 64, 7), 1, 3, 9, ["winograd4"]),
+    "long line": ((2, 48, 700), (48, 48, 15), 1, 1, 7, ["winograd4 by phases"]),
+    "strided volume": ((1, 12, 5, 40, 44), (64, 12, 3, 6, 6), 2, 1, 2, ["winograd4 by phases"]),
     "strided line": ((2, 64, 1001), (96, 64, 8), 4, 1, 2, ["winograd4 by phases"]),
     "line of six": ((1, 64, 203), (64, 64, 6), 1, 2, 4, ["winograd4"]),
     "along time": ((2, 64, 10, 3, 5), (64, 64, 3, 1, 1), 1, 1, 0, ["winograd4"]),

@@ -73,7 +73,7 @@ def test_winograd_on_codes_is_exact(size, channels, dtype, plans, monkeypatch):
     """The first filter's sums come near 2 ** 29, and the transforms near 2 ** 15."""
     if target().is_arm:
         pytest.skip("only x86's products of 16 bits take it")
-    monkeypatch.setattr("remx.backends.llvm.products.winograd.best_size", lambda *_: size)
+    monkeypatch.setattr("remx.backends.llvm.products.winograd.time_shares", lambda *_: {size: 0})
     rng, (low, high) = np.random.default_rng(0), (0, 255) if dtype == "uint8" else (-128, 127)
     data = rng.integers(high - 5, high + 1, (1, channels, 11 + size, 11))
     signs = np.array([1, -1, -1, 1, 1, 1])  # of the first row of the data's transform

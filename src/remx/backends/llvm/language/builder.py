@@ -13,6 +13,7 @@ from remx.backends.llvm.language.values import (
     WIDTH,
     Doubles,
     Expression,
+    Flag,
     Int,
     Mask,
     Pointer,
@@ -206,6 +207,11 @@ def ceil_div(count: Any, size: Any) -> Any:
 def part_of(count: Any, part: Int, parts: Int) -> tuple[Int, Int]:
     """Where one of several nearly equal parts of `count` items starts and stops."""
     return part * count // parts, (part + 1) * count // parts
+
+
+def lies_in(index: Int, size: Int) -> Flag:
+    """To an unsigned comparison, a negative index is huge."""
+    return index.source.emit(Flag, f"icmp ult {index}, {size.name}")
 
 
 def unravel(position: Int, dims: Sequence[Int]) -> list[Int]:

@@ -49,8 +49,14 @@ from remx.ops.primitives.windows import Windows
 
 # A larger table of windows takes too long to make, and too much memory.
 _LARGE_TABLE = 1 << 21
-# The most numbers that Winograd may copy from a volume.
-_LARGEST_STACK = 1 << 26
+# The most numbers that Winograd may copy for its stack, and how many more than its operands have.
+_LARGEST_STACK, _SMALL_STACK = 1 << 26, 1 << 23
+# With more stacked channels, a weight gradient's transformed tiles leave the cache.
+_DEEPEST_STACK = 256
+# Fewer channels of a pixel take as long to copy as these.
+_SHORTEST_COPY = 24
+# With so many taps, even few channels repay their transforms.
+_LONG_FILTER = 25
 # With more zeros than this share, a gradient is taken to come from max pooling.
 _MOSTLY_ZEROS = 0.7
 # The share of a strided weight gradient's time that is not spent on the guard's doubts.
@@ -144,32 +150,64 @@ def _winograd_size(
         share *= 1 - costs.TRANSFORM_COST / max(typical(filters), 16) / 2
     result, per_word = (batch, typical(filters), *counts), _arithmetic(data).per_word
     speed = INT16.per_word if is_coded else 1
-    return winograd.best_size(result, windows, channels, is_weight, share / per_word, speed)
+    if min(channels, result[1]) < 16:
+        return 0
+    shares = winograd.time_shares(result, windows, channels, is_weight, share / per_word, speed)
+    return min([(1, 0), *((share, size) for size, share in shares.items())])[1]
 
 
-def _phased_size(
-    windows: Windows, phases: Phases, data: Slot, filters: int, is_weight: bool, share: float
-) -> int:
-    """The same, for strided windows."""
-    if not settings.winograd or data.type.dtype != float32:
-        return 0
-    own, (batch, channels, filters) = typical(
-        (phases.windows(windows), (*data.type.shape[:2], filters))
-    )
-    if min(channels, filters) < 6 * costs.TRANSFORM_COST:
-        return 0
+def _ways_to_split(windows: Windows, transposed: bool) -> list[Phases]:
+    """None for filters that Winograd's method takes whole."""
+    is_whole = winograd.as_lines(windows) or winograd.fits_squares(windows)
+    return [] if is_whole else phases_of(windows, transposed)
+
+
+def _phased_method(
+    windows: Windows,
+    ways: Sequence[Phases],
+    data: Slot,
+    filters: int,
+    is_weight: bool,
+    share: float,
+) -> tuple[int, Phases] | None:
+    """The size, and the best of these ways to split the filter, if that beats direct convolution."""
+    if not ways or not settings.winograd or data.type.dtype != float32:
+        return None
+    windows, (batch, channels, filters) = typical((windows, (*data.type.shape[:2], filters)))
+    options = [
+        (time, size, phases)
+        for phases in ways
+        for size, time in _phased_shares(
+            windows, phases, (batch, channels, filters), is_weight, share
+        ).items()
+    ]
+    return min(options)[1:] if options and min(options)[0] < 1 else None
+
+
+def _phased_shares(
+    windows: Windows, phases: Phases, sizes: Shape, is_weight: bool, share: float
+) -> dict[int, float]:
+    own, (batch, channels, filters) = phases.windows(windows), sizes
+    is_long = math.prod(phases.kernel) >= _LONG_FILTER and not phases.transposed
+    if min(channels, filters) < 6 * costs.TRANSFORM_COST and not (is_long and filters >= 16):
+        return {}
     if phases.transposed:
         # The guard refuses a tile in which all the taps that a window is sure of are padding.
-        if phases.is_ragged and phases.places(typical(windows.before))[:, 1:].max() > 1:
-            return 0
-        share *= typical(math.prod(windows.counts)) / math.prod(own.counts)
+        if phases.is_ragged and phases.places(windows.before)[:, 1:].max() > 1:
+            return {}
+        share *= math.prod(windows.counts) / math.prod(own.counts)
+    # The guard trusts only the phases that have all their taps, and needs many terms from those.
+    elif channels * phases.complete < 2 * math.prod(phases.sides):
+        return {}
+    copying = costs.TRANSFORM_COST * max(_SHORTEST_COPY / channels, 1)
+    operands = batch * (channels * math.prod(windows.sizes) + filters * math.prod(windows.counts))
     channels *= phases.stacked
     stacked = batch * channels * math.prod(own.sizes)
-    if channels > LONGEST_SUM or stacked > _LARGEST_STACK:
-        return 0
+    if channels > LONGEST_SUM or stacked > min(operands + _SMALL_STACK, _LARGEST_STACK):
+        return {}
     share *= math.prod(phases.kernel) / (phases.number * math.prod(phases.sides))
-    share -= costs.TRANSFORM_COST / max(filters, 16) / math.prod(phases.sides)
-    return winograd.best_size((batch, filters, *own.counts), own, channels, is_weight, share)
+    share -= copying / max(filters, 16) / math.prod(phases.sides)
+    return winograd.time_shares((batch, filters, *own.counts), own, channels, is_weight, share)
 
 
 def convolution(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -244,10 +282,14 @@ def _by_channels(epilogue: Epilogue, output: Slot, product: Any, inputs: Sequenc
         if size := _winograd_size(windows, data, result[1], weight.is_weight, share):
             kernel = winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
             return _for_finite_weights(kernel) if flipped and planes_to_stack(windows) else kernel
-    if product.groups == 1 and (phases := phases_of(windows, flipped)):
+    if product.groups == 1 and (ways := _ways_to_split(windows, not is_plain)):
         share = min(sparse_share, _real_share(windows))
-        if size := _phased_size(windows, phases, data, result[1], weight.is_weight, share):
-            return winograd.convolve(size, data, weight, result, windows, flipped, epilogue)
+        if method := _phased_method(windows, ways, data, result[1], weight.is_weight, share):
+            size, phases = method
+            kernel = winograd.convolve(
+                size, data, weight, result, windows, flipped, epilogue, phases
+            )
+            return _for_finite_weights(kernel) if flipped and is_plain else kernel
     is_matrix = is_dense and max(windows.kernel) == 1 and typical(result[1]) >= WIDTH
     if not is_narrow and not is_matrix and (not skips_zeros or _has_large_table(windows)):
         problem = regional.Problem(product.windows, product.groups, flipped, data, result[1])
@@ -308,13 +350,17 @@ def _weight_gradient(weight: Shape, op: Any, inputs: Sequence[Slot]) -> Kernel:
         return depthwise.weight_gradient(op.windows, maps, data, weight)
     is_square = op.groups == 1 and winograd.fits_squares(op.windows) and weight[-1] == 3
     size = _winograd_size(op.windows, data, weight[0], is_weight=False) if is_square else 0
-    phases = phases_of(op.windows, transposed=False)
-    if op.groups == 1 and phases and min(phases.sides) > 1:
-        size = _phased_size(op.windows, phases, data, weight[0], False, _UNDOUBTED)
+    phases = None
+    if op.groups == 1 and not is_square:
+        most = max(math.prod(op.windows.strides), _DEEPEST_STACK // typical(weight[1]))
+        ways = phases_of(op.windows, transposed=False)
+        ways = [x for x in ways if x.sides[-2] in (2, 3) and x.number <= most]
+        share = _UNDOUBTED * _real_share(op.windows) if ways else 0
+        size, phases = _phased_method(op.windows, ways, data, weight[0], False, share) or (0, None)
     if _skips_maps(op, maps, weight, 0.6 if size else 1):
         return pooled_gradient.weight_gradient(op.windows, maps, data, weight)
     if size:
-        return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows)
+        return winograd_gradient.weight_gradient(size, maps, data, weight, op.windows, phases)
     is_large = _has_large_table(op.windows)
     if not is_narrow and (op.groups > 1 or min(typical(weight[:2])) < 2 * WIDTH or is_large):
         problem = linewise_gradient.Problem(op.windows, op.groups, maps, data)

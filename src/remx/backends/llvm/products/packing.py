@@ -81,22 +81,22 @@ class Panels:
     def _sides(self) -> Shape:
         """Of Winograd's filter."""
         if self.phases:
-            return self.phases.sides
+            return self.phases.sides[-2:]
         taps = self.winograd and math.prod(self.shape[2:])
         return (1, taps) if taps in LINE_TAPS else self.shape[-2:] if taps else ()
 
     @property
-    def _is_square(self) -> bool:
-        return self.winograd > 0 and self._sides[0] > 1
+    def _has_planes(self) -> bool:
+        return self.winograd > 0 and self._sides[0] > 1 and not self.phases
 
     @property
     def _tap_axes(self) -> slice:
         first = max(self.column_axis, self.depth_axis) + 1
-        return slice(-2 if self._is_square else first, None)
+        return slice(-2 if self._has_planes else first, None)
 
     @property
     def _planes(self) -> int:
-        return math.prod(self.shape[2:-2]) if self._is_square else 1
+        return math.prod(self.shape[2:-2]) if self._has_planes else 1
 
     @property
     def _has_zero_sums(self) -> bool:
@@ -253,7 +253,9 @@ class _Packer(Writer):
         if self.winograd and is_guarded:
             k.fence()
             self.scales.write(
-                self._transformed(self.all_panels), self.taps * self.width // self.stacked
+                self._transformed(self.all_panels),
+                self.taps * self.width // self.stacked,
+                self.sides,
             )
         else:
             with k.when(self.has_zero_sums > 0):

@@ -15,9 +15,9 @@ from remx.backends import costs
 from remx.backends.interface import LONGEST_SUM, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, ravel
+from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, lies_in, ravel
 from remx.backends.llvm.language.control import Variable
-from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer
+from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.packing import Panels
@@ -191,12 +191,12 @@ class _Writer(Writer):
         for line in k.cells([(0, side) for side in sides[:-1]]):
             place, width = [i + j for i, j in zip(corner, line)], self.sizes[-1]
             for index, size in zip(place, self.sizes):
-                width = _lies_in(index, size).choose(width, 0)
+                width = lies_in(index, size).choose(width, 0)
             number = ravel([image, *place, corner[-1]], [self.batch, *self.sizes])
             source = k.operands[0] + number * self.stride + start
             target = self.staged + ravel([*line, k.integer(0)], sides) * WIDTH
             for x in k.range(0, sides[-1]):
-                for is_inside in k.either(_lies_in(corner[-1] + x, width)):
+                for is_inside in k.either(lies_in(corner[-1] + x, width)):
                     for lane in range(0, LINE_FLOATS, WIDTH):
                         cell = source + x * self.stride + lane
                         value = cell.load(self._mask(start + lane)) if is_inside else k.vector(0)
@@ -229,8 +229,3 @@ class _Writer(Writer):
             if block.spare:
                 add(line + whole * step, block.spare)
         return sums
-
-
-def _lies_in(index: Int, size: Int) -> Flag:
-    """To an unsigned comparison, a negative index is huge."""
-    return index.source.emit(Flag, f"icmp ult {index}, {size.name}")

@@ -1,7 +1,7 @@
-"""Makes a convolution over a volume, or a strided one, into a plain one for Winograd's kernels.
+"""Makes a convolution over a volume, a strided or a long one, into a plain one for Winograd's kernels.
 
 The planes that a window spans are first stacked, as channels of [channel][plane of the window].
-The phases of a stride are stacked with their padding, as channels of [phase][channel].
+The phases of a filter are stacked with their padding, as channels of [phase][channel].
 """
 
 import math
@@ -9,10 +9,10 @@ from typing import Any
 
 from remx.backends.interface import Slot
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, ceil_div, ravel
-from remx.backends.llvm.language.values import WIDTH, Pointer, interleaved
+from remx.backends.llvm.language.builder import Builder, ceil_div, lies_in, ravel
+from remx.backends.llvm.language.values import WIDTH, Int, Pointer, interleaved
 from remx.backends.llvm.products.matrices import matrix_layout
-from remx.backends.llvm.products.phases import Phases
+from remx.backends.llvm.products.phases import Phases, over_image
 from remx.ops.primitives.windows import Windows
 
 
@@ -30,26 +30,33 @@ class Stack:
     def __init__(self, windows: Windows, data: Slot, flipped: bool, phases: Phases | None) -> None:
         self.layout, self.stride = matrix_layout(data, 1)
         self.windows = phases.windows(windows) if phases else windows
-        self.planes, self.shape = planes_to_stack(windows), data.type.shape[:2] + self.windows.sizes
+        self.planes = 0 if phases else planes_to_stack(windows)
+        self.shape = data.type.shape[:2] + self.windows.sizes
         self.size, self.arguments = 0, Arguments(planes=None, phases=None)
         if self.planes:
             self.arguments.planes = self._of_planes(windows, flipped)
-        elif phases and not flipped:
-            self.arguments.phases = self._of_phases(windows, phases)
+            self.stride = self.shape[1]
+        elif phases and not phases.transposed:
+            self.arguments.phases = self._of_phases(over_image(windows), phases)
+            self.stride = self.arguments.phases.pitch
         else:
             return
-        self.size = ceil_div(math.prod(self.shape), 4 * WIDTH) * 4 * WIDTH
-        self.arguments.size, self.stride = self.size, self.shape[1]
+        size = self.shape[0] * self.stride * math.prod(self.shape[2:])
+        self.size = self.arguments.size = ceil_div(size, 4 * WIDTH) * 4 * WIDTH
 
     def _of_phases(self, windows: Windows, phases: Phases) -> Arguments:
         batch, channels, *sides = self.shape
         self.shape = batch, channels * phases.number, *sides
         return Arguments(
             dims=(batch, *sides),
-            sizes=(1, *windows.sizes)[-2:],
-            before=(0, *windows.before)[-2:],
+            sizes=windows.sizes,
+            before=windows.before,
             steps=phases.strides,
+            corners=phases.corners(),
+            count=phases.number,
             channels=channels,
+            # The last phase's last vector may then be stored whole.
+            pitch=self.shape[1] + -channels % WIDTH,
             stride=self.stride,
         )
 
@@ -82,16 +89,25 @@ def stack_operand(k: Builder, position: int) -> None:
 
 
 def _stack_phases(k: Builder, data: Pointer, given: Any) -> None:
-    for image, *place in k.positions(given.dims, *k.share(math.prod(given.dims))):
-        for phase in k.cells([(0, step) for step in given.steps]):
-            y, x = (i * s + p - b for i, s, p, b in zip(place, given.steps, phase, given.before))
-            inside = ((y >= 0) & (y < given.sizes[0])) & ((x >= 0) & (x < given.sizes[1]))
-            source = data + ravel([image, y, x], [given.dims[0], *given.sizes]) * given.stride
-            number = ravel([image, *place, *phase], [*given.dims, *given.steps])
-            for is_inside in k.either(inside):
-                for channel, mask in k.vectors(0, given.channels, ragged=True):
-                    vector = (source + channel).load(mask) if is_inside else k.vector(0)
-                    (k.scratch + number * given.channels + channel).store(vector, mask)
+    (*lines, width), rank = given.dims, len(given.sizes)
+    for image, *line in k.positions(lines, *k.share(math.prod(lines))):
+        for phase in k.range(0, given.count):
+            corner = [given.corners.load_word(phase * rank + axis, Int) for axis in range(rank)]
+            axes = zip([*line, 0], given.steps, corner, given.before)
+            place, length = [i * step + tap - pad for i, step, tap, pad in axes], given.sizes[-1]
+            for index, size in zip(place[:-1], given.sizes):
+                length = lies_in(index, size).choose(length, 0)
+            source = data + ravel([image, *place], [lines[0], *given.sizes]) * given.stride
+            target = k.scratch + ravel([image, *line], lines) * width * given.pitch
+            for x in k.range(0, width):
+                shift, cells = (
+                    x * given.steps[-1],
+                    target + x * given.pitch + phase * given.channels,
+                )
+                for is_inside in k.either(lies_in(place[-1] + shift, length)):
+                    for channel, mask in k.vectors(0, given.channels, ragged=True):
+                        cell = source + shift * given.stride + channel
+                        (cells + channel).store(cell.load(mask) if is_inside else k.vector(0))
 
 
 def _stack_planes(k: Builder, data: Pointer, given: Any) -> None:

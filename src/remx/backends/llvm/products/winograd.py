@@ -1,6 +1,6 @@
 """Winograd convolution and its data gradient, for 3x3, 5x5, Nx3x3 and lines of 2 to 7 taps.
 
-A strided filter is first split into its phases.
+A strided or a longer filter is first split into its phases.
 
 Each thread takes a block of image tiles from the input transform, through one product for each
 point of the transformed square, to the output transform, while the block is in its cache.
@@ -21,7 +21,7 @@ from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, 
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.packing import Panels
-from remx.backends.llvm.products.phases import Phases, phases_of
+from remx.backends.llvm.products.phases import Phases
 from remx.backends.llvm.products.squares import (
     Squares,
     is_line,
@@ -87,15 +87,15 @@ def _points(windows: Windows, size: int) -> int:
     return (size + windows.kernel[-1] - 1) ** (1 if is_line(windows) else 2)
 
 
-def best_size(
+def time_shares(
     result: Shape,
     windows: Windows,
     channels: int,
     is_weight: bool,
     direct: float,
     speed: float = 1,
-) -> int:
-    """The side of the output tile that should be quickest, or 0 for direct convolution.
+) -> dict[int, float]:
+    """For each side of an output tile, the time as a share of direct convolution's.
 
     It is an estimate and not a timing, so that every run gives the same numbers. `direct` is
     the multiplications of direct convolution for each tap: it may skip padding, or be narrow.
@@ -113,14 +113,14 @@ def best_size(
         return max(1, threads / (ceil_div(rows, tile.rows) * ceil_div(filters, tile.columns)))
 
     taps = math.prod(windows.kernel[-2:])
-    times = {0: pairs * taps * (max(pixels, read) + packing) * direct * idling(pixels)}
+    whole, times = pairs * taps * (max(pixels, read) + packing) * direct * idling(pixels), {}
     for size in (4,) if rank == 1 or windows.kernel[-1] > 3 else (2, 4):
         points, tiles = _points(windows, size), math.prod(tile_grid(result, windows, size))
         transforms = tiles * (max(channels, 16) + max(filters, 16)) * costs.TRANSFORM_COST
         products = pairs * (max(tiles, read) + packing) / speed
         times[size] = 1.1 * points * (products + transforms) * idling(tiles)
         times[size] *= costs.memory_surcharge(is_weight * 4 * points * pairs / speed)
-    return min(times, key=times.__getitem__) if min(channels, filters) >= 16 else 0
+    return {size: time / whole for size, time in times.items() if whole > 0}
 
 
 def _padded_plane(elements: int) -> int:
@@ -151,12 +151,12 @@ def convolve(
     windows: Windows,
     flipped: bool,
     epilogue: Epilogue,
+    phases: Phases | None = None,
 ) -> Kernel:
     """If `flipped`, windows of stride 1 are the reversed ones."""
-    phases = phases_of(windows, flipped)
-    stack = Stack(as_lines(windows) or windows, data, flipped, phases)
+    stack = Stack(windows if phases else as_lines(windows) or windows, data, flipped, phases)
     apart, places, sheets = 1, None, None
-    if phases and flipped:
+    if phases and phases.transposed:
         apart, places = phases.apart, table(Phases.places, phases, windows.before)
         sheets = Squares.arguments((*result[:2], *(1, *result[2:])[-2:]), 0, (0, 0), phases.strides)
     windows, result = stack.windows, result[:2] + stack.windows.counts
@@ -167,7 +167,7 @@ def convolve(
     tile = tile_shape(tiles, filters)
     arithmetic = FLOAT32 if is_floating(data.type.dtype) else INT16
     words = channels // arithmetic.per_word
-    axes, flips = (int(flipped), 1 - flipped), flipped and not phases
+    axes, flips = (int(flipped), 1 - flipped), flipped and places is None
     weights = Panels(weight.type.shape, *axes, tile.columns, flips, size, arithmetic, phases=phases)
     block, teams = costs.winograd_block_tiles(weights.nbytes // apart), math.gcd(threads, apart)
     threads //= teams
@@ -190,7 +190,7 @@ def convolve(
         is_line(windows),
         windows.kernel[-1],
         arithmetic,
-        phases and (flipped, phases.is_ragged),
+        phases and (phases.transposed, phases.is_ragged),
     )
     spaced = ceil_div(words, WIDTH) * WIDTH
     planes = [_padded_plane(row_tiles * tile.rows * length) for length in (spaced, tile.columns)]
@@ -214,7 +214,7 @@ def convolve(
         flipped=int(flipped),
         phases=phases and (phases.taps(), phases.stacked, apart, places),
     )
-    key = "winograd", form, stack.planes, epilogue.form
+    key = "winograd", form, stack.planes, phases and len(phases.sides), epilogue.form
     return jit.kernel(
         f"convolution:winograd{size}" + " by phases" * bool(phases),
         jit.compiled(key, lambda: _Writer(form, epilogue, arguments).write()),
@@ -297,6 +297,8 @@ class _Writer(Writer):
             for word in k.range(0, self.words, WIDTH):
                 mask = k.first_lanes(self.words - word) if ragged else None
                 target = self.data + place * self.spaced + word
+                if not self.form.is_line and not self.is_exact:
+                    self.squares.prefetch(pixels, word)
                 vectors = transformed(k, load(pixels, word, mask), self.transforms.data)
                 for point, vector in enumerate(vectors):
                     (target + point * self.data_plane).store(vector)

@@ -18,7 +18,7 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.values import WIDTH, Flag, Int
 from remx.backends.llvm.products.matrices import matrix_layout
 from remx.backends.llvm.products.partial_sums import Sums, SumsWriter, gradient_tile, parts_for
-from remx.backends.llvm.products.phases import Phases, phases_of
+from remx.backends.llvm.products.phases import Phases
 from remx.backends.llvm.products.sparse_gradient import Patches, SparseWriter, block_columns
 from remx.backends.llvm.products.squares import (
     Squares,
@@ -50,8 +50,9 @@ class _Form(NamedTuple):
     dilated: bool
 
 
-def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: Windows) -> Kernel:
-    phases = phases_of(windows, transposed=False)
+def weight_gradient(
+    size: int, maps: Slot, data: Slot, weight: Shape, windows: Windows, phases: Phases | None
+) -> Kernel:
     stack = Stack(windows, data, False, phases)
     windows, filters, channels = stack.windows, weight[0], stack.shape[1]
     dilations, taps = windows.dilations, windows.kernel[-1]
@@ -91,7 +92,7 @@ def weight_gradient(size: int, maps: Slot, data: Slot, weight: Shape, windows: W
     form = _Form(
         size, taps, tile, (maps.type.dtype, data.type.dtype, float32), max(dilations[-2:]) > 1
     )
-    key = "winograd gradient", form, stack.planes, phases is None
+    key = "winograd gradient", form, stack.planes, phases and len(phases.sides)
     return jit.kernel(
         f"convolution:winograd{size} weight gradient" + " by phases" * bool(phases),
         jit.compiled(key, lambda: _Writer(form, arguments).write()),

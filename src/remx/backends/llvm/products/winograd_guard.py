@@ -26,6 +26,13 @@ from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, Vector
 _LEAST_PEAKS = 4
 # And it must be this share of the sum over the tile.
 _LEAST_SHARE = 1 / 32
+# Or more, if a filter's weakest taps are far below its strongest in many channels, since a window may
+# have data only under those. The share is then that ratio, times the root of the channels, times this.
+# It is by the number of taps, and was measured for errors of half the tolerance.
+_SQUARE_SKEW = {2: 3e-4, 3: 2.2e-4, 4: 1.1e-3, 5: 1.05e-3}
+_LINE_SKEW = {2: 8e-4, 3: 1e-3, 4: 1.3e-3, 5: 1.6e-3, 6: 5.5e-3, 7: 4.4e-3}
+# The transforms' own errors count as so many further channels.
+_BASE_CHANNELS = 48
 # A channel gives less support if one filter weighs it this much less than another does. All give
 # less if a filter's weights are mostly this much smaller than its largest.
 _FAINT = 1 / 32
@@ -38,8 +45,9 @@ _TINY, _HUGE, _LEAST_SCALE = 2.0**-100, 2.0**50, 2.0**-50
 
 
 def scales_size(channels: int) -> int:
-    """How many numbers follow packed weights: each channel's scale, and then its support."""
-    return 2 * ceil_div(channels, WIDTH) * WIDTH
+    """How many numbers follow packed weights: each channel's scale, its support, and the share of
+    its tile that a window needs."""
+    return (2 * ceil_div(channels, WIDTH) + 1) * WIDTH
 
 
 def _typical(sizes: Sequence[Vector], top: Vector) -> Vector:
@@ -56,12 +64,12 @@ class ScalesWriter:
 
     def __init__(self, k: Builder, scratch: Pointer, channels: Int, vectors: Int) -> None:
         # [vector of filters][channel][largest, typical and smallest tap]; then for each vector, its
-        # filters' inverse peaks and how full they are.
+        # filters' inverse peaks, how full they are, and how skewed.
         self.k, self.scratch, self.channels, self.vectors = k, scratch, channels, vectors
 
     @staticmethod
     def scratch_size(channels: int, columns: int) -> int:
-        return columns * (3 * channels + 2)
+        return columns * (3 * channels + 3)
 
     def _extremes(self, vector: Any, channel: Any) -> Pointer:
         return self.scratch + (self.channels * vector + channel) * 3 * WIDTH
@@ -73,33 +81,43 @@ class ScalesWriter:
         (cell + WIDTH).store(_typical(sizes, top) if len(sizes) > _LEAST_PEAKS else top)
         (cell + 2 * WIDTH).store(smallest(*sizes))
 
-    def write(self, target: Pointer, weights: Int) -> None:
-        """`weights` is how many each channel has."""
+    def write(self, target: Pointer, weights: Int, sides: Any) -> None:
+        """`weights` is how many each channel has, and `sides` are a filter's."""
         k, peaks = self.k, self._extremes(self.vectors, 0)
         k.barrier()
         for vector in k.range(*k.share(self.vectors)):
-            peak, total = k.variable(k.vector(0)), k.variable(k.vector(0))
+            peak, tops, total, bottoms = (k.variable(k.vector(0)) for _ in range(4))
             for channel in k.range(0, self.channels):
-                peak.value = largest(peak.value, self._extremes(vector, channel).load())
-                total.value += (self._extremes(vector, channel) + WIDTH).load()
+                cell = self._extremes(vector, channel)
+                peak.value = largest(peak.value, cell.load())
+                for i, own in enumerate((tops, total, bottoms)):
+                    own.value += (cell + i * WIDTH).load()
             inverse, is_zero = (
                 (peak.value < _HUGE).choose(1 / peak.value, math.nan),
                 peak.value < _TINY,
             )
             mean = total.value * inverse / self.channels.in_all_lanes().to(Vector)
-            (peaks + 2 * vector * WIDTH).store(is_zero.choose(0, inverse))
-            (peaks + (2 * vector + 1) * WIDTH).store(is_zero.choose(1, mean * (1 / _FAINT)))
+            # Of n random weights the smallest is about 1.6 / (n + 1) of their mean.
+            ratio = tops.value / bottoms.value * (1.6 / (math.prod(sides) + 1))
+            (peaks + 3 * vector * WIDTH).store(is_zero.choose(0, inverse))
+            (peaks + (3 * vector + 1) * WIDTH).store(is_zero.choose(1, mean * (1 / _FAINT)))
+            (peaks + (3 * vector + 2) * WIDTH).store(is_zero.choose(0, ratio))
         k.barrier()
-        fullness = k.variable(k.vector(1))
+        fullness, skew = k.variable(k.vector(1)), k.variable(k.vector(0))
         for vector in k.range(0, self.vectors):
-            own = (peaks + (2 * vector + 1) * WIDTH).load()
-            fullness.value = smallest(fullness.value, smallest_lane(own))
+            full, skewed = ((peaks + (3 * vector + i) * WIDTH).load() for i in (1, 2))
+            fullness.value = smallest(fullness.value, smallest_lane(full))
+            skew.value = largest(skew.value, largest_lane(skewed))
         spaced, count = ceil_div(self.channels, WIDTH) * WIDTH, weights.in_all_lanes()
+        with k.when(k.thread.equals(0)):
+            root = (self.channels + _BASE_CHANNELS).in_all_lanes().to(Vector).intrinsic("sqrt")
+            share = skew.value * root * (_LINE_SKEW if sides[0] == 1 else _SQUARE_SKEW)[sides[1]]
+            (target + 2 * spaced).store(largest(k.vector(_LEAST_SHARE), share))
         for channel in k.range(*k.share(spaced)):
             high = k.variable(k.vector(_LEAST_SCALE))
             lows = [k.variable(k.vector(1)) for _ in range(2)]
             for vector in k.range(0, (channel < self.channels).choose(self.vectors, 0)):
-                cell, inverse = self._extremes(vector, channel), (peaks + 2 * vector * WIDTH).load()
+                cell, inverse = self._extremes(vector, channel), (peaks + 3 * vector * WIDTH).load()
                 extremes = [(cell + i * WIDTH).load() * inverse for i in range(3)]
                 high.value = largest(high.value, extremes[0])
                 for low, extreme in zip(lows, extremes[1:]):
@@ -142,7 +160,8 @@ def is_even(
     rows = zip(*(_window_sums(x, size, taps) for x in zip(*strips))) if len(pixels) > 1 else strips
     windows = list(itertools.chain(*rows))
     top, whole = largest_lane(peak.value), lane_sums([sum(everything[1:], everything[0])])
-    least, enough = largest(top * _LEAST_PEAKS, whole * _LEAST_SHARE), top < _HUGE
+    share = (supports + ceil_div(channels, WIDTH) * WIDTH).load()
+    least, enough = largest(top * _LEAST_PEAKS, whole * share), top < _HUGE
     for first in range(0, len(windows), WIDTH):
         numbers = (k.lane_numbers() + first) & (len(windows) - 1)
         places: list[Words] = [numbers >> (size // 2), numbers & (size - 1)]
