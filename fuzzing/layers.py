@@ -184,17 +184,22 @@ def _stem_of_lines(s: Sketch) -> str:
 
 
 def _stem_of_phases(s: Sketch) -> str:
-    """For Winograd on a stride's phases."""
-    side, stride = s.one_of((4, 2), (4, 2), (5, 2), (6, 2), (6, 3))
+    """For Winograd on the phases of a strided or a long filter."""
+    side, stride = s.one_of((4, 2), (4, 2), (5, 2), (6, 2), (6, 3), (4, 1), (6, 1), (8, 1), (7, 2))
     rank, transposed = s.one_of(1, 2, 2), s.chance(0.5)
     least = 7 if rank == 2 else 40
     sizes = [s.rng.randint(least, least + 2) * (1 if transposed else stride) for _ in range(rank)]
     channels, filters = (s.one_of(16, 17) if rank == 2 else s.one_of(48, 49) for _ in range(2))
-    x, s.most_elements = s.input((1, channels, *sizes), "data"), max(s.most_elements, 15_000)
-    ends = (channels, filters) if transposed else (filters, channels)
-    weight = s.input((*ends, *[side] * rank), scale=0.1)
+    if stride == 1:
+        sizes = [size + side for size in sizes]
     geometry = {"kernel": side, "stride": stride, "pad": s.one_of(0, 1, 2)}
     options: dict[str, Any] = {name: (value,) * rank for name, value in geometry.items()}
+    if rank == 2 and side < 7 and s.chance(0.2):
+        sizes, planes = [2, *sizes], {"kernel": 2, "stride": s.one_of(1, 2), "pad": s.one_of(0, 1)}
+        options = {name: (planes[name], *values) for name, values in options.items()}
+    x, s.most_elements = s.input((1, channels, *sizes), "data"), max(s.most_elements, 20_000)
+    ends = (channels, filters) if transposed else (filters, channels)
+    weight = s.input((*ends, *options["kernel"]), scale=0.1)
     operator = "Deconvolution" if transposed else "Convolution"
     return _product(s, operator, x, weight, num_filter=filters, no_bias=True, **options)
 

@@ -104,6 +104,18 @@ def test_a_tap_that_outweighs_the_others_in_every_channel_may_meet_a_hole(
     assert any("winograd4" in name for name in kernel_names(plans))
 
 
+@pytest.mark.parametrize(("size", "period"), [(2, 2), (2, 4), (4, 2), (4, 4)])
+def test_the_errors_of_repeated_tiles_do_not_swamp_a_small_weight_gradient(
+    plans, monkeypatch, size, period
+):
+    monkeypatch.setattr("remx.backends.llvm.products.winograd.time_shares", lambda *_: {size: 0})
+    for floor in (3e-4, 3e-3):
+        lattice = np.full((8, 16, 64, 64), floor)
+        lattice[..., ::period, ::period] = 1.2345
+        check_convolution(lattice, np.ones((16, 16, 3, 3)), lattice, f"over {floor}", pad=1)
+    assert f"llvm:convolution:winograd{size} weight gradient" in kernel_names(plans)
+
+
 def test_a_deconvolution_keeps_a_marker_in_its_window(plans):
     rng = np.random.default_rng(1)
     x, w = rng.standard_normal((2, 32, 18, 18), "f4"), rng.standard_normal((32, 48, 3, 3), "f4")

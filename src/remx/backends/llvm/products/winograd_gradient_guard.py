@@ -39,6 +39,8 @@ from remx.core.sizes.symbols import computed
 # By the sides of a tile and of a filter: the largest error, over the tolerance of 1e-4, for tiles whose
 # products of largest values have a root sum of squares of 1.
 _ERROR = {(2, 3): 0.01, (4, 3): 0.06, (2, 2): 0.01, (4, 2): 0.07}
+# Tiles that repeat have the same errors, which add up. For each, beside its product of largest values.
+_REPEATED_ERROR, _SPREAD_SHARE = 0.025, 0.15
 # Above it, a transform could have overflowed.
 _HUGE = 2.0**50
 # How many pixels are sampled between two looks at the sums, and at least and at most in all.
@@ -71,7 +73,10 @@ class Samples:
         threads: int,
     ) -> None:
         count, step, most_crests = computed(_sampling, size, taps, pixels)
-        room, powers = ceil_div(count, _ROUND) * _ROUND, 2 * (channels + columns)
+        room, powers = (
+            ceil_div(count, _ROUND) * _ROUND,
+            2 * (channels + columns) + size**2 * columns,
+        )
         staging = room * taps**2 * (WIDTH + 2) + 4 * WIDTH
         self.arguments = Arguments(
             samples=count,
@@ -168,6 +173,28 @@ class GuardWriter(Writer):
         peak = largest(*map(magnitude, itertools.chain(*square))).to(Doubles)
         cell, peak = self._powers(task, first, of_maps), peak * peak
         cell.store(peak.multiply_add(peak, cell.load(kind=Doubles)))
+        for place, value in enumerate(itertools.chain(*square) if of_maps else ()):
+            cell = self._map_sums(task, first) + place * WIDTH
+            cell.store(cell.load() + value)
+
+    def _map_sums(self, task: Any, column: Int) -> Pointer:
+        """For each place in a tile. They grow with the number of tiles only if those repeat."""
+        return self._powers(task, self.columns, of_maps=True) + column * self.maps.size**2
+
+    def _errors(self, column: Int) -> Vector:
+        """Of a vector of filters, for a channel of size 1."""
+        k, size = self.k, self.maps.size
+        repeated = k.variable(k.vector(0))
+        for task in k.range(0, self.tasks):
+            sums = [(self._map_sums(task, column) + i * WIDTH).load() for i in range(size**2)]
+            # A pattern whose period is not the tile's is spread over all its places.
+            spread = sum(sums[1:], sums[0]) * _SPREAD_SHARE
+            repeated.value += largest(*map(magnitude, [*sums, spread]))
+        pixels = (self.batch * self.maps.height * self.maps.width).in_all_lanes().to(Vector)
+        # A channel's size is at least its tiles' mean peak times this.
+        root = (pixels * size**-2).intrinsic("sqrt").intrinsic("sqrt")
+        errors = self._sizes(column, of_maps=True) * _ERROR[size, self.taps]
+        return largest(errors, repeated.value / root * _REPEATED_ERROR)
 
     def _sizes(self, first: Int, of_maps: bool) -> Vector:
         k, total = self.k, self.k.variable(Doubles.of(self.k, 0))
@@ -213,7 +240,7 @@ class GuardWriter(Writer):
                     rounds.staged.value, latest.value = 0, group
                     self.channel_sizes.store(self._sizes(group, of_maps=False))
                 for column in k.range(first, (first + self.block).min(self.sums.filters), WIDTH):
-                    errors = self._sizes(column, of_maps=True) * _ERROR[self.maps.size, self.taps]
+                    errors = self._errors(column)
                     for lane in k.range(0, lanes):
                         with k.when(self.doubts.load_word(doubts + lane, Int) < 1):
                             own = errors * (self.channel_sizes + lane).broadcast()
