@@ -107,7 +107,7 @@ def test_compiled_loops(mode, plans):
     assert {f"llvm:recurrence:{mode}", f"llvm:recurrence:{mode}:gradient"} <= set(names)
 
 
-@pytest.mark.parametrize(("data", "units"), [((1, 1, 1), 1), ((4, 1, 3), 64), ((2, 25, 3), 17)])
+@pytest.mark.parametrize(("data", "units"), [((1, 1, 1), 1), ((4, 1, 3), 67), ((2, 25, 3), 17)])
 def test_every_way_of_calling(data, units):
     clip = {"lstm_state_clip_min": -0.5, "lstm_state_clip_max": 0.7}
     function, values = layer(data, mode="lstm", state_size=units, num_layers=2, p=0.3, **clip)

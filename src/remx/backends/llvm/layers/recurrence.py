@@ -162,7 +162,9 @@ class _Writer(Writer):
                     # A tile that is too tall repeats its last row.
                     numbers = [first + (height - 1).min(r) for r in range(size)]
                     starts = [source + (block.top + r) * stride for r in numbers]
-                    tile.accumulate(starts, weights(gate, block.panel), self.units, 1, [readahead])
+                    tile.accumulate_in_chains(
+                        starts, weights(gate, block.panel), self.units, [readahead]
+                    )
                     for r, row in enumerate(numbers):
                         target = self.products + gate * self.gate_size + row * shape.columns
                         for v, vector in enumerate(tile.row(r)):

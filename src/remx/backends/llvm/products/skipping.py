@@ -14,11 +14,15 @@ from remx.backends.llvm.language.lanes import lane_bits, set_bits
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer, every_lane
 from remx.backends.llvm.products.epilogue import EpilogueWriter
 from remx.backends.llvm.products.rows import locate_window
-from remx.backends.llvm.products.tiles import LINE_FLOATS, Tile, TileShape, column_masks
+from remx.backends.llvm.products.tiles import (
+    BUSY_VECTORS,
+    LINE_FLOATS,
+    Tile,
+    TileShape,
+    column_masks,
+)
 from remx.core.sizes.symbols import typical
 
-# Each multiply-add waits for the one before in its sum, so this many vectors keep a core busy.
-_BUSY_VECTORS = 8
 _SAMPLED_ROWS = 8
 # Fewer leave most of a block of weights unread.
 FEWEST_ROWS = 3
@@ -37,7 +41,7 @@ class Skipping(NamedTuple):
 
     @staticmethod
     def of(tile: TileShape, rows: int, own_panels: int) -> "Skipping":
-        groups = ceil_div(own_panels, ceil_div(_BUSY_VECTORS, tile.vectors))
+        groups = ceil_div(own_panels, ceil_div(BUSY_VECTORS, tile.vectors))
         panels = ceil_div(own_panels, groups)
         return Skipping(
             panels, tile.vectors, costs.skipping_block(panels * tile.columns), rows < FEWEST_ROWS

@@ -1,6 +1,7 @@
 """The innermost part of every matrix product: a tile of the result, summed in registers."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from remx.core.sizes.symbols import typical
 
 _LINE_BYTES = 64
 LINE_FLOATS = _LINE_BYTES // 4
+# Each multiply-add waits for the one before in its sum, so this many vectors keep a core busy.
+BUSY_VECTORS = 8
 
 
 def line_length(k: Builder) -> int:
@@ -184,6 +187,25 @@ class Tile:
             else:
                 cell = i * row_step if offsets is None else (offsets + i).load_int32()
                 add(i, (prepared((row + cell).broadcast()) for row in rows))
+
+    def accumulate_in_chains(
+        self, rows: Sequence[Pointer], panel: Pointer, depth: Int, readaheads: Sequence[Readahead]
+    ) -> None:
+        """The same in another order. A small tile's steps take turns at several sets of sums, since
+        each multiply-add waits for the last."""
+        k, shape, width = self.k, (len(self.sums), self.vectors), self.vectors * WIDTH
+        count = ceil_div(BUSY_VECTORS, math.prod(shape) * (1 if k.real is Vector else 2))
+        others = [Tile(k, *shape, self.arithmetic) for _ in range(count - 1)]
+        whole: Any = depth - depth % count if others else 0
+        for first in k.range(0, whole, count) if others else ():
+            for step, tile in enumerate([self, *others]):
+                own = [row + first + step for row in rows]
+                tile.accumulate(own, panel + (first + step) * width, 1, 1, readaheads)
+        rest = [row + whole for row in rows]
+        self.accumulate(rest, panel + whole * width, depth - whole, 1, readaheads)
+        for other in others:
+            for total, more in zip(*(itertools.chain(*tile.sums) for tile in (self, other))):
+                total.value = self.arithmetic.add(total.value, more.value)
 
     def row(self, number: int) -> list[Vector]:
         return [self.arithmetic.result(total.value) for total in self.sums[number]]
