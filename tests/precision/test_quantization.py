@@ -1,6 +1,7 @@
 """Quantizing whole models."""
 
 import json
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,11 @@ from precision.test_narrow_kernels import code_bytes
 
 import mxnet as mx
 from mxnet.contrib import quantization
-from mxnet.contrib.quantization.calibration import HistogramCollector, clipped_ranges
+from mxnet.contrib.quantization.calibration import (
+    HistogramCollector,
+    clipped_ranges,
+    watched_outputs,
+)
 from mxnet.gluon.block.conversion import traced
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -137,6 +142,19 @@ def test_entropy_calibration_clips_outliers_but_not_a_range_with_recurring_value
     collector.collect("outlier", mx.nd.array(np.append(rng.normal(size=10**6), 40)))
     ranges = clipped_ranges(collector.hist_dict, "auto")
     assert ranges["spiky"][1] > 5.5 and 3 < ranges["outlier"][1] < 20
+
+
+def test_calibration_keeps_an_output_only_while_a_later_layer_needs_it():
+    first = last = mx.sym.square(mx.sym.var("data"), name="layer0")
+    for i in range(1, 6):
+        last = mx.sym._internal._plus_scalar(last, scalar=1, name=f"layer{i}")
+    symbol = mx.sym.elemwise_add(first, last, name="layer6")
+    names, values, kept = [f"layer{i}_output" for i in range(7)], [], []
+    for name, array in watched_outputs(symbol, {}, names, [{"data": mx.nd.array([3])}]):
+        values.append((name, array.asscalar()))
+        kept.append(weakref.ref(array.tensor.storage))
+        assert sum(storage() is not None for storage in kept) <= 3
+    assert values == list(zip(names, [9, 10, 11, 12, 13, 14, 23]))
 
 
 @pytest.mark.parametrize("fused", [False, True])

@@ -2,7 +2,8 @@
 
 import functools
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 from remx.compiler.function import Specialization, Specializer, signature
@@ -52,9 +53,7 @@ class CompiledFunction:
         observer: Observer | None = None,
     ) -> list[A]:
         """The program's results. An `observer` of this call alone has it run as LoneNodes."""
-        program = self.program
-        if program.seeds:
-            inputs = [*inputs, *(Array(seeds.draw()) for _ in range(program.seeds))]
+        program, inputs = self.program, self._with_seeds(inputs)
         if observer is None:
             results = self._root(inputs, recording)
         else:
@@ -62,6 +61,26 @@ class CompiledFunction:
         for position, result in zip(program.updates, results[program.result_count :]):
             store(inputs[position], result.tensor, give=isinstance(result, Temporary))
         return [wrap(x.tensor, x.tape_entry) for x in results[: program.result_count]]
+
+    def _with_seeds(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        count = self.program.seeds
+        return [*inputs, *(Array(seeds.draw()) for _ in range(count))] if count else inputs
+
+    def each_result(self, inputs: Sequence[Array]) -> Iterator[tuple[int, Array]]:
+        """With their positions, as they are computed. None is kept for longer than others need it."""
+        inputs, F = self._with_seeds(inputs), EagerEmitter(False)
+        graph = resolve_open_dimensions(self.program.graph, [x.tensor.type for x in inputs])
+        arrays = dict(zip(graph.inputs, inputs))
+        positions = defaultdict(list)
+        for position, value in enumerate(graph.outputs[: self.program.result_count]):
+            positions[value].append(position)
+        yield from ((i, arrays[value]) for value in graph.inputs for i in positions[value])
+        for node in graph.nodes:
+            arrays.update(zip(node.outputs, _run_alone(F, node, arrays)))
+            yield from ((i, arrays[value]) for value in node.outputs for i in positions[value])
+            for value in {*node.inputs, *node.outputs}:
+                if (graph.consumers[value] or [node])[-1] is node:
+                    del arrays[value]
 
     def bind(self, inputs: Sequence[Array | None]) -> "BoundFunction":
         return BoundFunction(self, inputs)

@@ -117,10 +117,9 @@ class _Calibrated:
             calibration.ExtremesCollector("auto"),
             calibration.HistogramCollector(),
         )
-        watched = calibration.watched_outputs(self.fused, self.params, names, batches)
-        for outputs in progress(watched, total=len(batches), desc="calibrating"):
-            for name, array in outputs:
-                (histograms if entropy else extremes).collect(name, array)
+        counted = progress(batches, desc="calibrating")
+        for name, array in calibration.watched_outputs(self.fused, self.params, names, counted):
+            (histograms if entropy else extremes).collect(name, array)
         self.ranges = extremes.min_max_dict | calibration.clipped_ranges(
             histograms.hist_dict, "auto"
         )

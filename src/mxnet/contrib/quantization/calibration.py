@@ -8,11 +8,15 @@ import numpy as np
 
 from mxnet import autograd
 from mxnet import ndarray as nd
+from mxnet.context import cpu
 from mxnet.io import DataBatch
+from mxnet.ndarray.wrapping import wrapper_for
 from mxnet.symbol import Group, Symbol
 from remx.core.errors import MXNetValueError
 from remx.ops.quantization.calibration import best_threshold
 from remx.ops.quantization.conversion import Range
+from remx.runtime.compiled import CompiledFunction
+from remx.runtime.state import state
 
 # The counts, their edges, the least and the greatest value, and the magnitude of the outer edges.
 Histogram = tuple[Any, Any, float, float, float]
@@ -134,18 +138,20 @@ def named_batches(
 
 def watched_outputs(
     sym: Symbol, params: Mapping[str, Any], names: Collection[str], batches: Iterable[Batch]
-) -> Iterator[list[tuple[str, nd.NDArray]]]:
-    """The named inner outputs of a graph, for each batch. Several may have one name."""
+) -> Iterator[tuple[str, nd.NDArray]]:
+    """The named inner outputs of a graph, batch after batch. Several may have one name. They come
+    one by one, since all of a batch's would take gigabytes."""
     internals = sym.get_internals().as_nd_ndarray()
     wanted = {i: name for i, name in enumerate(internals.list_outputs()) if name in names}
     if not wanted:
         return
     group = Group([internals[position] for position in wanted])
-    function, inputs = nd.CachedOp(group), group.list_inputs()
+    with autograd.pause():
+        function = CompiledFunction(group._program(state.mode))
+    inputs, labels, wrap = group.list_inputs(), list(wanted.values()), wrapper_for(cpu())
     for batch in batches:
         given = {**params, **batch}
         if missing := [name for name in inputs if name not in given]:
             raise ValueError(f"neither the parameters nor the data has {', '.join(missing)}")
-        with autograd.pause():
-            results = function(*[given[name].as_nd_ndarray() for name in inputs])
-        yield list(zip(wanted.values(), results if isinstance(results, list) else [results]))
+        for position, result in function.each_result([given[name] for name in inputs]):
+            yield labels[position], wrap(result.tensor, None)

@@ -93,9 +93,8 @@ def calibrate(
     """Runs the float graph, and calibrates what `quantize_graph` made of it."""
     qsym, arguments, states, collector = model
     names = graph.outputs_to_calibrate(qsym)
-    for outputs in calibration.watched_outputs(sym, params, names, batches):
-        for name, array in outputs:
-            collector.collect(name.encode(), with_handle(array))
+    for name, array in calibration.watched_outputs(sym, params, names, batches):
+        collector.collect(name.encode(), with_handle(array))
     return calib_graph(qsym, arguments, states, collector, mode, dtype, logger=None)
 
 
