@@ -55,6 +55,25 @@ def test_long_sums_are_exact(tmp_path, left, right, zeros):
         np.testing.assert_array_equal(found, np.matmul(*factors).astype("int32"), strict=True)
 
 
+@pytest.mark.parametrize(("depth", "columns"), [(64, 5), (1120, 70), (4160, 33)])
+@pytest.mark.parametrize("left", ["uint8", "int8"])
+def test_weights_of_reduced_range_are_exact_and_may_be_replaced(tmp_path, left, depth, columns):
+    rng = np.random.default_rng(depth)
+    small = rng.choice([-64, 64, 63, -1], (depth, columns)).astype("int8")
+    body, inputs = "y = MatMulInteger(x, w)", f"{left}[n,{depth}] x"
+    net = mx.onnx.import_to_gluon(saved(tmp_path / "m.onnx", inputs, body, w=small))
+    # Each of these pairs would saturate 16 bits.
+    above, below = small.copy(), small.copy()
+    above[-2:, -1], below[:2, 0] = (64, 65), (-65, -64)
+    for weight in small, above, below, small:
+        net.collect_params()["w"].set_data(mx.nd.array(weight, dtype="int8"))
+        for rows in 1, 13, 700:
+            x = rng.choice([255, 255, 254, 0] if left == "uint8" else [127, 0], (rows, depth))
+            x[-1, -1] -= 128 * (left == "int8")
+            found = net(mx.nd.array(x, dtype=left)).asnumpy()
+            np.testing.assert_array_equal(found, x.astype(float) @ weight)
+
+
 def reads_codes(net, x):
     steps = measure(lambda: net(x), 1).steps
     read = [step.about.inputs[0].dtype for step in steps if step.flops and step.about.inputs]

@@ -26,6 +26,8 @@ _MULTIPLYING_PAIRS = {
     8: ("avx2", "avx2.pmadd.wd"),
     16: ("avx512bw", "avx512.pmaddw.d.512"),
 }
+# The same features have pmaddubsw.
+_MULTIPLYING_BYTES = {8: "avx2.pmadd.ub.sw", 16: "avx512.pmaddubs.w.512"}
 
 
 class _Pairs(Lanes):
@@ -41,7 +43,7 @@ class Shorts(Lanes):
         return f"splat (i16 {value})"
 
 
-class _Quads(Lanes):
+class Quads(Lanes):
     TYPE = f"<{4 * WIDTH} x i8>"
 
 
@@ -152,14 +154,14 @@ class _Int16(_Integers):
 class _Bytes(_Integers):
     """With x86's vpdpbusd or Arm's usdot if the data is unsigned, and otherwise with sdot."""
 
-    per_word, numbers = 4, _Quads
+    per_word, numbers = 4, Quads
     is_unsigned: bool
 
     def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
         kind: type[Lanes] = Words
         name = f"x86.avx512.vpdpbusd.{32 * WIDTH}"
         if target().is_arm:
-            kind, name = _Quads, f"aarch64.neon.{'us' if self.is_unsigned else 's'}dot.v4i32.v16i8"
+            kind, name = Quads, f"aarch64.neon.{'us' if self.is_unsigned else 's'}dot.v4i32.v16i8"
         if not self.is_unsigned:  # only the last can be a lane
             factor, weights = weights, factor
         operands = total.reinterpret(Words), factor.reinterpret(kind), weights.reinterpret(kind)
@@ -180,7 +182,24 @@ class _ShiftedBytes(_Bytes):
         return lambda word: (word.reinterpret(Words) ^ signs).reinterpret(Vector)
 
 
-FLOAT32, INT16 = Arithmetic(), _Int16()
+@dataclass(frozen=True)
+class _SmallBytes(_Integers):
+    """Three instructions where 16 bits take four. The first saturates unless the weights are small."""
+
+    per_word, numbers = 4, Quads
+
+    is_available = WIDTH in _MULTIPLYING_BYTES
+
+    def multiply_add(self, factor: Vector, weights: Vector, total: Vector) -> Vector:
+        source, name = total.source, f"llvm.x86.{_MULTIPLYING_BYTES[WIDTH]}"
+        pairs = source.call(Shorts, name, factor.reinterpret(Quads), weights.reinterpret(Quads))
+        # The ones stay in memory. LLVM would give them a register, and spill sums.
+        code = f'asm "vpmaddwd $2, $1, $0", "=v,v,m"({pairs}, {Shorts.of(source, 1)})'
+        sums = source.emit(Vector, f"call {Vector.TYPE} {code} nounwind memory(none)")
+        return self.add(total, sums)
+
+
+FLOAT32, INT16, SMALL_BYTES = Arithmetic(), _Int16(), _SmallBytes()
 
 
 def plain_arithmetic(dtype: DType) -> Arithmetic:

@@ -34,6 +34,7 @@ from remx.backends.llvm.products.packing import Panels, offsets_of
 from remx.backends.llvm.products.phases import Phases, phases_of
 from remx.backends.llvm.products.regions import axes_of
 from remx.backends.llvm.products.rows import FEW_CHANNELS, Rows, takes_border, window_rows
+from remx.backends.llvm.products.small_codes import may_be_small
 from remx.backends.llvm.products.stacking import planes_to_stack
 from remx.backends.llvm.products.tiles import tile_shape
 from remx.backends.llvm.products.winograd_codes import MOST_CODED_CHANNELS
@@ -392,5 +393,7 @@ def matmul(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     is_repaid = rhs.is_weight or lhs.zero_share >= 0.5
     skips = not batch and is_repaid and _may_skip_zeros(lhs, rows.run, columns)
     weights = Panels(rhs.type.shape, rank - 1, rank - 2, tile.columns, False, 0, arithmetic, skips)
+    if not batch and rhs.is_weight and may_be_small(arithmetic, rows.run):
+        weights = dataclasses.replace(weights, also_bytes=True)
     epilogue = Epilogue(op, inputs, outputs[0], axis=rank - 1)
     return gemm("matmul:packed", rows, weights, columns, tile, epilogue)

@@ -17,11 +17,12 @@ from remx.backends.interface import LONGEST_SUM, Kernel
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer, ceil_div, part_of
-from remx.backends.llvm.language.values import WIDTH, Int, Pointer
-from remx.backends.llvm.products.arithmetic import Arithmetic
+from remx.backends.llvm.language.values import WIDTH, Flag, Int, Pointer
+from remx.backends.llvm.products.arithmetic import SMALL_BYTES, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.rows import Rows, locate_window
 from remx.backends.llvm.products.skipping import FEWEST_ROWS, Skipping, SkippingWriter
+from remx.backends.llvm.products.small_codes import are_small, copy_as_bytes
 from remx.backends.llvm.products.tiles import (
     Readahead,
     Tile,
@@ -49,6 +50,17 @@ class _Form(NamedTuple):
     streams: int
     arithmetic: Arithmetic
     skipping: Skipping | None
+    tries_bytes: bool
+
+
+class _Factors(NamedTuple):
+    """Where the rows and the panels are, with lengths in words."""
+
+    arithmetic: Arithmetic
+    data: Pointer
+    stride: Int
+    depth: Int
+    weights: Pointer
 
 
 class _Spread(NamedTuple):
@@ -107,8 +119,12 @@ def gemm(
         skipping_words, partial = skipping.layout(
             chunk_tiles * tile.rows, own_panels, rows.run, slice_depth, slices > 1
         )
+    # A tile may read rows beyond its chunk's.
+    as_bytes = (chunk_tiles + 1) * tile.rows * (depth // 2) if weights.also_bytes else 0
+    partial += as_bytes
+    reading = lines, _STREAMS if waits else 1
     form = _Form(
-        tile, ragged, gathers, sliced, lines, _STREAMS if waits else 1, weights.arithmetic, skipping
+        tile, ragged, gathers, sliced, *reading, weights.arithmetic, skipping, weights.also_bytes
     )
     arguments = Arguments(
         epilogue=epilogue.arguments,
@@ -125,6 +141,7 @@ def gemm(
         chunks=chunks,
         slices=slices,
         partial_size=partial,
+        bytes_offset=partial - as_bytes if weights.also_bytes else None,
         streams=int(streams and not keeps_weights),
         keeps_weights=int(keeps_weights),
         lines=rows.lines,
@@ -175,10 +192,13 @@ class _GemmWriter(Writer):
         self.form, self.finisher = form, EpilogueWriter(k, epilogue)
         super().__init__(k, k.arguments)
         self.line = line_length(k)
+        data = k.numbers(k.operands[0])
+        self.factors = _Factors(form.arithmetic, data, self.stride, self.depth, k.operands[1])
 
     def write(self) -> Builder:
         k, dims = self.k, [self.matrices, self.row_parts, self.panel_parts]
         tasks = self.matrices * self.row_parts * self.panel_parts
+        write = self._bytes_or_shorts if self.form.tries_bytes else self._dense_or_skipping
         for matrix, row_part, panel_part in k.positions(dims, *k.share(tasks)):
             panels = part_of(self.panels, panel_part, self.panel_parts)
             top, bottom = part_of(self.rows, row_part, self.row_parts)
@@ -186,15 +206,26 @@ class _GemmWriter(Writer):
             for chunk in k.range(0, self.chunks):
                 own = part_of(tiles, chunk, self.chunks)
                 with k.when(own[0] < own[1]):
-                    self._dense_or_skipping(
-                        matrix, panels, own, _Spread.of(top, bottom - top, tiles)
-                    )
+                    write(matrix, panels, own, _Spread.of(top, bottom - top, tiles))
         return k
+
+    def _bytes_or_shorts(self, matrix: Int, panels: Any, tiles: Any, spread: _Spread) -> None:
+        k, width, (first, end) = self.k, self.form.tile.columns, map(spread.start, tiles)
+        marks = self.factors.weights + self.panels * self.depth * width
+        copied = k.scratch + k.thread * self.partial_size + self.bytes_offset
+        are_bytes = k.variable(are_small(k, marks, panels[0] * width, panels[1] * width))
+        with k.when(are_bytes.value):
+            source = self.factors.data + first * self.stride
+            are_bytes.value = copy_as_bytes(k, source, self.stride, end - first, self.depth, copied)
+        half, weights = self.depth // 2, marks + self.panels * width
+        narrow = _Factors(SMALL_BYTES, copied + (0 - first) * half, half, half, weights)
+        for in_bytes in k.either(are_bytes.value):
+            self._chunk(narrow if in_bytes else self.factors, matrix, panels, tiles, spread)
 
     def _dense_or_skipping(self, matrix: Int, panels: Any, tiles: Any, spread: _Spread) -> None:
         k = self.k
         if self.form.skipping is None:
-            self._chunk(matrix, panels, tiles, spread)
+            self._chunk(self.factors, matrix, panels, tiles, spread)
             return
         skipping = SkippingWriter(k, self.form.skipping, self, self.finisher)
         first, end = map(spread.start, tiles)
@@ -202,36 +233,36 @@ class _GemmWriter(Writer):
             if skips:
                 skipping.write((first, end), panels, k.scratch + k.thread * self.partial_size)
             else:
-                self._chunk(matrix, panels, tiles, spread)
+                self._chunk(self.factors, matrix, panels, tiles, spread)
 
-    def _chunk(self, matrix: Int, panels: Any, tiles: Any, spread: _Spread) -> None:
-        k, shape = self.k, self.form.tile
+    def _chunk(
+        self, factors: _Factors, matrix: Int, panels: Any, tiles: Any, spread: _Spread
+    ) -> None:
+        k, shape, (arithmetic, data, stride, depth, weights) = self.k, self.form.tile, factors
         offsets = [k.integer(0), *((spread.tallest - 1).min(r) for r in range(1, shape.rows))]
-        data = k.numbers(k.operands[0]) + (self.matrix_offsets + matrix).load_int32()
-        weights_end = k.operands[1] + self.matrices * self.panels * self.depth * shape.columns
+        data += (self.matrix_offsets + matrix).load_int32()
+        weights_end = weights + self.matrices * self.panels * depth * shape.columns
 
         def weights_at(panel: Int, step: Any) -> Pointer:
-            return (
-                k.operands[1] + ((matrix * self.panels + panel) * self.depth + step) * shape.columns
-            )
+            return weights + ((matrix * self.panels + panel) * depth + step) * shape.columns
 
         for piece in k.range(0, self.slices if self.form.sliced else 1):
-            steps = part_of(self.depth, piece, self.slices)
+            steps = part_of(depth, piece, self.slices)
             partial = k.variable(k.scratch + k.thread * self.partial_size)
             for panel in k.range(*panels):
-                wrapped = weights_at(panels[0], (steps[1] < self.depth).choose(steps[1], 0))
+                wrapped = weights_at(panels[0], (steps[1] < depth).choose(steps[1], 0))
                 following = (panel + 1 < panels[1]).choose(weights_at(panel + 1, steps[0]), wrapped)
                 # The rows' next slice, or the next chunk's first; each panel asks for a share.
                 chunk_rows = (tiles[1] - tiles[0]) * spread.least
-                onward = (steps[1] < self.depth).choose(steps[1], chunk_rows * self.stride)
+                onward = (steps[1] < depth).choose(steps[1], chunk_rows * stride)
                 lines = ceil_div(steps[1] - steps[0], self.line) * self.streams
                 share = part_of(lines, panel - panels[0], panels[1] - panels[0])
                 row = k.variable(spread.start(tiles[0]))
                 width: Any = shape.columns
                 if not self.form.gathers:
-                    span = ceil_div(chunk_rows * self.stride, self.depth * (panels[1] - panels[0]))
-                    next_rows = data + (row.value + chunk_rows) * self.stride
-                    next_rows += (panel - panels[0]) * span * self.depth
+                    span = ceil_div(chunk_rows * stride, depth * (panels[1] - panels[0]))
+                    next_rows = data + (row.value + chunk_rows) * stride
+                    next_rows += (panel - panels[0]) * span * depth
                     width = (self.keeps_weights > 0).choose(span, width)
                     following = (self.keeps_weights > 0).choose(next_rows, following)
                 readahead = Readahead(k, following, width, tiles[1] - tiles[0], self.form.lines)
@@ -239,8 +270,8 @@ class _GemmWriter(Writer):
                     readahead.split(k, self.form.streams, steps[1] - steps[0])
                 for number in k.range(*tiles):
                     first, height = row.value, spread.least + (number >= spread.taller)
-                    tile = Tile(k, shape.rows, shape.vectors, self.form.arithmetic)
-                    if self.form.arithmetic.shifts:
+                    tile = Tile(k, shape.rows, shape.vectors, arithmetic)
+                    if arithmetic.shifts:
                         initial = (matrix * self.panels + panel) * shape.columns
                         with k.when(piece.equals(0)):
                             tile.start_from(weights_end + initial)
@@ -248,14 +279,14 @@ class _GemmWriter(Writer):
                     if self.form.gathers:
                         rows: Any = list(self._windows(data, [first + r for r in offsets]))
                     else:
-                        rows = [data + first * self.stride + r * self.stride for r in offsets]
+                        rows = [data + first * stride + r * stride for r in offsets]
                         self._prefetch_rows([start + onward for start in rows], share)
                     self._sum(tile, rows, height, weights_at(panel, 0), steps, readahead)
                     if self.form.sliced:
                         with k.when(piece > 0):
                             tile.add_from(partial.value)
                     result = matrix * self.rows + first
-                    self._finish(tile, result, height, panel, steps[1], partial.value)
+                    self._finish(tile, result, height, panel, steps[1].equals(depth), partial.value)
                     row.value = first + height
                     partial.value += shape.rows * shape.columns
 
@@ -332,11 +363,11 @@ class _GemmWriter(Writer):
         first: Int,
         height: Int,
         panel: Int,
-        reached: Int,
+        is_last: Flag,
         partial: Pointer,
     ) -> None:
         k, shape = self.k, self.form.tile
-        for done in k.either(reached.equals(self.depth)) if self.form.sliced else [True]:
+        for done in k.either(is_last) if self.form.sliced else [True]:
             if not done:
                 tile.store(partial)
                 continue

@@ -15,6 +15,7 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
 from remx.backends.llvm.language.values import WIDTH, Int, Pointer, Vector, transposed
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.phases import Phases
+from remx.backends.llvm.products.small_codes import append_bytes
 from remx.backends.llvm.products.winograd_codes import CodeTransforms
 from remx.backends.llvm.products.winograd_guard import ScalesWriter, scales_size
 from remx.backends.llvm.products.winograd_transforms import (
@@ -59,6 +60,7 @@ class Panels:
     matrices.
     A step of depth is a word, which may hold several numbers. If the arithmetic shifts, or zeros
     may be skipped, the sums for data of zeros follow, negated, as [matrix][panel][columns].
+    With `also_bytes`, what `small_codes` needs follows instead.
     """
 
     shape: Shape
@@ -70,6 +72,7 @@ class Panels:
     arithmetic: Arithmetic = FLOAT32
     for_skipping: bool = False
     phases: Phases | None = None
+    also_bytes: bool = False
 
     takes_any_strides: ClassVar[bool] = True
 
@@ -120,7 +123,8 @@ class Panels:
         panels = math.prod(self.shape[self._matrix_axes]) * count
         words = ceil_div(depth, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
-        size = panels * (taps * words + self._has_zero_sums) * self.columns + scales
+        appended = 1 + words // 2 if self.also_bytes else self._has_zero_sums
+        size = panels * (taps * words + appended) * self.columns + scales
         return self.arithmetic.dtype.itemsize * size
 
     def is_exact(self, type_: TensorType) -> bool:
@@ -175,7 +179,7 @@ class Panels:
             streams=int(self.winograd > 0 and self.nbytes > costs.streamed_bytes()),
         )
         threads = jit.threads_for(type_.size)
-        form = reading, self.winograd, self._sides, self.arithmetic
+        form = reading, self.winograd, self._sides, self.arithmetic, self.also_bytes
         notes = ScalesWriter.scratch_size(self._phased[1], self._phased[0] * self.columns)
         key = "pack", form, planes is None, self.phases is None
         return jit.kernel(
@@ -200,9 +204,10 @@ class _Packer(Writer):
         winograd: int,
         sides: Shape,
         arithmetic: Arithmetic,
+        also_bytes: bool,
     ) -> None:
         self.reading, self.winograd, self.arithmetic = reading, winograd, arithmetic
-        self.sides = sides
+        self.sides, self.also_bytes = sides, also_bytes
         # Down a panel of narrow vectors, each row would give only one cache line.
         self.goes_across = reading == "adjacent" and WIDTH < 16
         k = Builder([arithmetic.dtype] * 2, arguments)
@@ -257,6 +262,9 @@ class _Packer(Writer):
                 self.taps * self.width // self.stacked,
                 self.sides,
             )
+        elif self.also_bytes:
+            k.barrier()
+            append_bytes(k, k.operands[1], self.panels, self.words, columns)
         else:
             with k.when(self.has_zero_sums > 0):
                 self._write_zero_sums()
