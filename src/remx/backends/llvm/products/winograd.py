@@ -341,7 +341,9 @@ class _Writer(Writer):
                 for rows in heights(k, height, shape.rows):
                     next_rows = Readahead.along(k, onward, k.integer(rows), level=1)
                     tile = Tile(k, rows, shape.vectors, self.form.arithmetic)
-                    starts = [data + (height - 1).min(r) * self.spaced for r in range(rows)]
+                    # The same number, but hidden: LLVM would work out even steps inside the loop.
+                    own = ceil_div(count, tiles) if rows == shape.rows > 2 else height
+                    starts = [data + (own - 1).min(r) * self.spaced for r in range(rows)]
                     weights = self._weights(panel, point)
                     tile.accumulate(starts, weights, self.words, 1, [readahead, next_rows])
                     # Rows beyond the height are overwritten by the next tile, or never read.
