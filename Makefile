@@ -23,7 +23,7 @@ lint: $(VENV)/ready
 	$(VENV)/bin/lint-imports
 
 # What depends most on the versions of Python and NumPy, and what needs ONNX.
-test-newest: lint
+test-newest: $(VENV)/ready
 	$(TEST_ENV) $(VENV)/bin/python $(PYTEST) tests/cli tests/data tests/docs tests/formats tests/ndarray \
 		tests/np_api tests/onnx_exchange tests/ops
 
