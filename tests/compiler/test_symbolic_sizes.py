@@ -117,6 +117,14 @@ def test_the_first_plan_of_a_network_serves_other_lengths_and_batches(plans):
         block(mx.nd.ones((2, 12, 17)))
 
 
+@pytest.mark.parametrize("length, is_brief", [(20, True), (20_000, False)])
+def test_only_a_plan_for_brief_calls_serves_ten_times_the_length(length, is_brief, plans):
+    block = block_of(deep, MATRIX)
+    for shape in [(2, length, 16), (2, 10 * length, 16)]:
+        block(mx.nd.ones(shape)).wait_to_read()
+    assert (len(set(plans)) == 1) == is_brief
+
+
 def test_the_first_plan_serves_other_widths_of_a_line_of_text(plans):
     def lines(F, x, weight):
         return deep(F, F.swapaxes(F.reshape(x, (0, -3, 0)), 1, 2), weight)
@@ -268,8 +276,8 @@ def test_ctrl_c_during_a_trace_leaves_the_block_usable(warm, method, monkeypatch
 
     monkeypatch.setattr(Trace, method, interrupted)
     with pytest.raises(KeyboardInterrupt):
-        warm(mx.nd.ones((1, 3, 30, 40))).wait_to_read()
-    for height, width in [(10, 13), (30, 40), (31, 37)]:
+        warm(mx.nd.ones((1, 3, 50, 60))).wait_to_read()
+    for height, width in [(10, 13), (50, 60), (51, 57)]:
         assert_predicts(warm, (1, 3, height, width))
 
 

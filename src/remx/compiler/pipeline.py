@@ -18,10 +18,14 @@ from remx.compiler.schedule.repacking import Repacking
 from remx.compiler.schedule.scheduler import Scheduler, fills_its_buffer, new_place
 from remx.core.layout import Strides, channels_last, row_major
 from remx.core.sizes.guarded import RANGE, guard_range, trace_of
-from remx.core.sizes.symbols import total
+from remx.core.sizes.symbols import total, typical
 from remx.graph.ir import Graph
 from remx.ops.primitives.elementwise import Elementwise
+from remx.ops.primitives.flops import typical_flops
 from remx.ops.primitives.standardize import ApplyStatistics
+
+# In floating-point operations: what a millisecond or two holds, and what writing a number takes.
+_BRIEF_CALL, _FLOPS_PER_ELEMENT = 1 << 28, 16
 
 
 class Optimized(NamedTuple):
@@ -65,9 +69,7 @@ def make_plan(
     graph, recipes, weights = optimized
     shapes = [value.type.shape for value in graph.inputs]
     if (trace := trace_of(shapes)) is not None:
-        # A convolution's method depends on its size. Other small calls lose too little to repay a plan.
-        downwards = RANGE if _has_convolutions(graph) else RANGE**2
-        guard_range(total([node.outputs[0].type.size for node in graph.nodes]), downwards)
+        _guard_sizes(graph)
     own = _kept_buffers(graph, inputs, consumes and trace is None)
     places = [
         given._replace(buffer=own[given.buffer])
@@ -121,6 +123,15 @@ def _kept_buffers(
             nbytes = given.buffer.nbytes if is_spare else 0
             own[given.buffer] = Buffer(nbytes, KEPT, given.buffer.offset)
     return own
+
+
+def _guard_sizes(graph: Graph) -> None:
+    """Limits a plan to the sizes at which another one would not repay its making."""
+    written = total([node.outputs[0].type.size for node in graph.nodes])
+    work = typical_flops(graph) + _FLOPS_PER_ELEMENT * typical(written)
+    upwards = min(max(_BRIEF_CALL // max(work, 1), RANGE), RANGE**2)
+    # A convolution's method depends on its size. Other small calls lose little.
+    guard_range(written, RANGE if _has_convolutions(graph) else RANGE**2, upwards)
 
 
 def _has_convolutions(graph: Graph) -> bool:

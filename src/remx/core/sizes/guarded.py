@@ -29,9 +29,9 @@ def trace_of(value: Any) -> Trace | None:
     return symbols[0].term.trace if symbols else None
 
 
-def guard_range(amount: int, downwards: int = RANGE) -> None:
+def guard_range(amount: int, downwards: int, upwards: int) -> None:
     """Limits what is being traced to the sizes at which an amount is about what it is now."""
-    _ = typical(amount) // downwards <= amount <= typical(amount) * RANGE
+    _ = typical(amount) // downwards <= amount <= typical(amount) * upwards
 
 
 def at_sizes(trace: Trace | None, value: Any, sizes: Sizes) -> Any:

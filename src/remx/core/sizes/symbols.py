@@ -392,10 +392,16 @@ def computed(function: Callable[..., Any], *arguments: Any) -> Any:
     if not symbols:
         return function(*arguments)
     trace = symbols[0].term.trace
-    is_plain = isinstance(function, FunctionType) and {*map(type, arguments)} <= {int, bool, Size}
+    is_plain = isinstance(function, FunctionType) and _are_integers(arguments)
     source = _call_source(trace, trace.remembering(function) if is_plain else function, arguments)
     reads = [symbol.term for symbol in symbols]
     return _symbolic(trace.term(source, reads, lambda: function(*typical(arguments))))
+
+
+def _are_integers(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_are_integers, value))
+    return type(value) in (int, bool, Size)
 
 
 def _symbolic(term: Term) -> Any:
@@ -418,7 +424,10 @@ def source_of(trace: Trace, value: Any) -> str:
     if kind in (int, bool) or value is None or (kind is float and math.isfinite(value)):
         return repr(value)
     if hasattr(kind, "_fields"):
-        return _call_source(trace, kind, value)
+        source = _call_source(trace, kind, value)
+        return (
+            source if symbols_in(value) else trace.constant(trace.fixed.setdefault(source, value))
+        )
     if kind in (tuple, list):
         parts = "".join([f"{source_of(trace, part)}," for part in value])
         return f"({parts})" if kind is tuple else f"[{parts}]"

@@ -65,6 +65,8 @@ class Trace:
         self.terms: dict[str, Term] = {}
         # By their factors' sources. Strides and sizes ask for the same few again and again.
         self.products: dict[tuple[str, str], Any] = {}
+        # Named tuples that hold no symbols, by their sources. Equal ones then have one name.
+        self.fixed: dict[str, Any] = {}
         self._sizes = sizes
         self._constants: dict[str, Any] = {}
         self._remembering: dict[Callable[..., Any], Callable[..., Any]] = {}

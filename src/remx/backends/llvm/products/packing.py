@@ -1,5 +1,6 @@
 """Rearranges weights into panels: a few vectors of result columns, for each step of the sum."""
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -34,10 +35,8 @@ _SKEW = 16
 
 def offsets_of(shape: Shape, strides: Strides, dtype: Any = np.int32) -> np.ndarray:
     """Each element's offset, in row-major order."""
-    offsets: np.ndarray = np.zeros((), np.int64)
-    for dim, stride in zip(shape, strides):
-        offsets = np.add.outer(offsets, np.arange(dim) * stride)
-    return offsets.reshape(-1).astype(dtype)
+    axes = [np.arange(dim) * stride for dim, stride in zip(shape, strides) if dim != 1]
+    return functools.reduce(np.add.outer, axes or [np.zeros(1)]).reshape(-1).astype(dtype)
 
 
 def _points(winograd: int, sides: Shape) -> int:
