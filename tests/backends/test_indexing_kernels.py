@@ -98,3 +98,22 @@ def test_csr_products_leave_out_what_is_not_stored(width, transposed):
     factor[3] = np.nan
     found = nd.dot(nd.array(matrix).tostype("csr"), nd.array(factor), transpose_a=transposed)
     np.testing.assert_allclose(found.asnumpy(), wanted, rtol=1e-6, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(300, 301), (1, 70_001), (70_000, 1)])
+def test_a_large_matrix_becomes_csr(shape):
+    matrix = random.choice([0, -0.0, np.nan, 1e-45, -2.5], shape, p=[0.6, 0.3, 0.01, 0.01, 0.08])
+    found, (rows, columns) = nd.array(matrix).tostype("csr"), matrix.nonzero()
+    np.testing.assert_array_equal(found.data.asnumpy(), matrix[rows, columns].astype("f4"))
+    np.testing.assert_array_equal(found.indices.asnumpy(), columns)
+    np.testing.assert_array_equal(np.diff(found.indptr.asnumpy()), (matrix != 0).sum(1))
+
+
+@pytest.mark.parametrize("width", [1, 301])
+def test_a_large_gradient_of_a_few_elements_is_zero_elsewhere(width):
+    data, lengths = random.normal(size=(9000 // width + 40, 9, width)), np.arange(1, 10)
+    nd.full(data.shape, np.nan).wait_to_read()  # its memory is used again
+    last, gradient = both_passes(lambda x: nd.SequenceLast(x, nd.array(lengths), True), data, "f4")
+    wanted = np.zeros(data.shape, "f4")
+    wanted[lengths - 1, np.arange(9)] = np.cos(np.arange(last.size)).reshape(last.shape)
+    np.testing.assert_array_equal(gradient, wanted)

@@ -1,14 +1,24 @@
-"""The compiled exponentials, logarithms, erf and gammaln, over all of float32 and float64."""
+"""The compiled elementary and special functions, over all of float32 and float64."""
 
 import numpy as np
 import pytest
 from compiler.ways import kernel_names, run
 from scipy import special
 
+import mxnet as mx
+
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1, 1e-45, -1e-45, 88.72, 88.73, -103.9, 3.4e38]
+IN_FLOAT64 = ["exp", "expm1", "log", "log1p", "tanh", "erf", "arcsin", "arccos", "arctan"]
+IN_FLOAT32 = ["log2", "log10", "cbrt", "sin", "cos", "tan", "sinh", "cosh"]
+IN_FLOAT32 += ["arcsinh", "arccosh", "arctanh"]
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+def assert_same_signs(found, expected):
+    is_number = ~np.isnan(expected)
+    np.testing.assert_array_equal(np.signbit(found[is_number]), np.signbit(expected[is_number]))
+
+
+@pytest.mark.parametrize("name", IN_FLOAT64 + IN_FLOAT32)
 @pytest.mark.needs("llvm")
 def test_the_whole_range(name, plans):
     every_exponent = np.arange(0, 2**32, 20011, dtype=np.uint64).astype(np.uint32).view("f4")
@@ -19,7 +29,41 @@ def test_the_whole_range(name, plans):
     with np.errstate(all="ignore"):
         expected = getattr(special if name == "erf" else np, name)(x.astype("f8")).astype("f4")
     np.testing.assert_allclose(found, expected, rtol=6e-7, atol=3e-45)
-    np.testing.assert_array_equal(np.signbit(found[:2]), np.signbit(expected[:2]))
+    assert_same_signs(found, expected)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+@pytest.mark.needs("llvm")
+def test_angles_near_whole_quarter_turns(name):
+    x = (np.geomspace(1, 1e7, 20_000).round() * np.pi / 2).astype("f4")
+    (found,) = run(lambda F, x: getattr(F, name)(x), [x], "hybridized")
+    np.testing.assert_allclose(found, getattr(np, name)(x.astype("f8")), rtol=6e-7)
+
+
+@pytest.mark.parametrize("name", ["power", "hypot", "arctan2", "copysign"])
+@pytest.mark.needs("llvm")
+def test_all_pairs(name, plans):
+    every_exponent = np.arange(0, 2**32, 20_000_003, dtype=np.uint64).astype(np.uint32).view("f4")
+    near_one = 1 + np.geomspace(1e-7, 0.5, 20) * [[1], [-1]]
+    parts = [SPECIAL, every_exponent[~np.isnan(every_exponent)], np.arange(-9, 9, 0.25), *near_one]
+    x, y = np.meshgrid(*[np.concatenate(parts).astype("f4")] * 2)
+    found = getattr(mx.np, name)(mx.np.array(x), mx.np.array(y)).asnumpy()
+    assert [kernel.startswith("llvm:loop") for kernel in kernel_names(plans)] == [True]
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype("f8"), y.astype("f8")).astype("f4")
+    np.testing.assert_allclose(found, expected, rtol=6e-7, atol=3e-45)
+    assert_same_signs(found, expected)
+
+
+@pytest.mark.needs("llvm")
+def test_whole_powers_and_their_logarithms_are_exact():
+    bases, exponents = np.meshgrid(np.arange(-10, 11, dtype="f4"), np.arange(8, dtype="f4"))
+    found = (mx.nd.array(bases).tile(200) ** mx.nd.array(exponents).tile(200)).asnumpy()[:, :21]
+    np.testing.assert_array_equal(found, bases.astype(int) ** exponents.astype(int))
+    for name, base, count in [("log2", 2, 127), ("log10", 10, 11)]:
+        powers = np.array([base**n for n in range(count)], "f4")
+        (found,) = run(lambda F, x: getattr(F, name)(x), [powers], "hybridized")  # noqa: B023
+        np.testing.assert_array_equal(found, np.arange(count))
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 6e-7), ("float64", 1e-15)])
@@ -55,7 +99,7 @@ def test_gammaln(plans):
     np.testing.assert_allclose(found[x < 0], expected[x < 0], rtol=1e-6, atol=3e-6)
 
 
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "erf"])
+@pytest.mark.parametrize("name", IN_FLOAT64)
 @pytest.mark.needs("llvm")
 def test_the_whole_range_of_float64(name, plans):
     every_exponent = (np.arange(100_003, dtype=np.uint64) * np.uint64(2**64 // 100_003)).view("f8")
@@ -66,4 +110,4 @@ def test_the_whole_range_of_float64(name, plans):
     with np.errstate(all="ignore"):
         expected = getattr(special if name == "erf" else np, name)(x)
     np.testing.assert_allclose(found, expected, rtol=1e-15, atol=1e-323)
-    np.testing.assert_array_equal(np.signbit(found[:2]), np.signbit(expected[:2]))
+    assert_same_signs(found, expected)

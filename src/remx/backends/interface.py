@@ -9,9 +9,9 @@ import numpy as np
 from remx.core.dtypes import DType
 from remx.core.layout import Strides
 from remx.core.memory import address_of, allocate
-from remx.core.sparse import Compressed
 from remx.core.types import TensorType
 from remx.graph.op import Op
+from remx.ops.primitives.direct import DirectKernels
 
 Launch = Callable[[], object]
 
@@ -143,7 +143,7 @@ class DataKernels(Protocol):
         all at once, or None to decline. `sizes` has theirs before the first step, and after each."""
 
 
-class Backend(Protocol):
+class Backend(DirectKernels, Protocol):
     """All that the engine knows of a backend. A subclass needs only `describe` and `lower`.
 
     Graphs are rewritten for the first backend in use, and then each node is offered to all in turn.
@@ -200,14 +200,6 @@ class Backend(Protocol):
         """Each row holds the row-major inputs of one call. The result replaces the first of them.
         All are of one floating-point dtype."""
         raise DeclinedError(f"no kernel updates with {op.title()}")
-
-    def csr_product(self, matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
-        """A csr matrix times a dense one, both float32 and not empty; or None to decline."""
-        return None
-
-    def choose(self, weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
-        """The int32 positions that `ops.primitives.choosing` draws by weight; or None to decline."""
-        return None
 
     def data_kernels(self) -> DataKernels | None:
         return None

@@ -26,11 +26,9 @@ from remx.core.dtypes import (
     uint8,
 )
 from remx.core.layout import Strides
-from remx.core.sparse import Compressed
 from remx.core.types import TensorType
 from remx.graph.op import Op
-from remx.ops.primitives import choosing, resampling
-from remx.ops.sparse import products
+from remx.ops.primitives import direct, resampling
 
 _INTEGERS = bool_, int8, uint8, int16, int32, int64
 
@@ -77,21 +75,12 @@ def updater(op: Op) -> Backend | None:
     return next((backend for backend in _in_turn() if backend.updates(op)), None)
 
 
-def _csr_product(matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
-    return next((first.csr_product(matrix, factor) for first in first_backend()), None)
-
-
-def _choose(weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
-    return next((first.choose(weights, draws) for first in first_backend()), None)
-
-
 def _resize(image: np.ndarray, rows: np.ndarray, columns: np.ndarray, target: np.ndarray) -> bool:
     kernels = data_kernels()
     return kernels is not None and kernels.render(image, rows, columns, target, (), ())
 
 
-products.accelerators.append(_csr_product)
-choosing.accelerators.append(_choose)
+direct.finders.append(first_backend)
 resampling.accelerators.append(_resize)
 
 

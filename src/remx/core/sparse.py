@@ -40,7 +40,7 @@ class Compressed(NamedTuple):
         if stype == ROW_SPARSE:
             stored = np.flatnonzero(source.any(axis=tuple(range(1, source.ndim))))
             return Compressed(source.shape, source[stored], stored.astype(np.int64))
-        keys = _true_positions((source != 0).ravel())
+        keys = np.flatnonzero(source != 0)
         rows = keys // max(source.shape[1], 1)
         return _csr(source.shape, source.take(keys), rows, keys - rows * source.shape[1])
 
@@ -112,16 +112,6 @@ class Compressed(NamedTuple):
         slots = np.repeat(starts - indptr[:-1], lengths) + np.arange(indptr[-1])
         shape = (len(rows), self.shape[1])
         return Compressed(shape, self.values[slots], self.indices[slots], indptr)
-
-
-def _true_positions(flags: np.ndarray) -> np.ndarray:
-    """Among few true flags NumPy takes a branch for each, so runs of eight false ones go first."""
-    if flags.size % 8 or flags.size < 1 << 16 or np.count_nonzero(flags) * 10 > flags.size:
-        return np.flatnonzero(flags)
-    words = flags.view(np.uint64)
-    kept = np.flatnonzero(words != 0)
-    within = np.flatnonzero(words.take(kept).view(bool))
-    return kept.take(within >> 3) << 3 | within & 7
 
 
 def _csr(shape: Shape, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> Compressed:

@@ -9,6 +9,7 @@ from remx.core.errors import MXNetError
 from remx.core.memory import row_major_copy
 from remx.core.sparse import Compressed, SparseTensor
 from remx.core.tensor import Tensor
+from remx.ops.primitives.direct import compressed
 from remx.runtime.copy_on_write import preserve
 from remx.runtime.engine import engine
 
@@ -96,4 +97,4 @@ def store(target: Array, source: AnyTensor, give: bool = False) -> None:
 
 def _sparse_like(target: SparseTensor, source: AnyTensor) -> SparseTensor:
     _, dtype, stype = target.type
-    return SparseTensor(Compressed.of(read_ordered(source), stype).astype(dtype))
+    return SparseTensor(compressed(read_ordered(source), stype).astype(dtype))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm import compilation, disk_cache, peak, residency, sequence
-from remx.backends.llvm.indexing import choosing, sparse, suppression, take
+from remx.backends.llvm.indexing import choosing, sorting, sparse, suppression, take
 from remx.backends.llvm.language.formulas import compiles
 from remx.backends.llvm.layers import alignment, attention, bins, pooling, recurrence, resampling
 from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition
@@ -88,8 +88,9 @@ class Llvm(Backend):
     unpacks = True
     fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
-    csr_product = staticmethod(sparse.csr_product)
-    choose = staticmethod(choosing.choose)
+    csr_product, to_csr = staticmethod(sparse.csr_product), staticmethod(sparse.to_csr)
+    choose, sort = staticmethod(choosing.choose), staticmethod(sorting.sort)
+    column_sums, zeros = staticmethod(sparse.column_sums), staticmethod(sparse.zeros)
 
     def __init__(self) -> None:
         self._has_released_compiler = False

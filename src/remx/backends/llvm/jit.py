@@ -19,7 +19,7 @@ from remx.backends.llvm.language.builder import Builder
 from remx.backends.llvm.pool import workers
 from remx.backends.llvm.pool.protocol import Protocol
 from remx.backends.llvm.signatures import signature_of
-from remx.backends.threads import state, thread_count
+from remx.backends.threads import state, thread_count, use_pool
 from remx.core import forking
 from remx.core.cache import LRU, cached_property
 from remx.core.errors import MXNetError
@@ -30,6 +30,7 @@ from remx.core.sizes.symbols import typical
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)
 _loaded: LRU["Compiled"] = LRU(2048)
+_direct: LRU[Kernel] = LRU(256)
 _library_numbers = itertools.count()
 # A linker keeps a little of every library that it ever loaded, and dies with the last of them.
 _LIBRARIES_PER_LINKER = 256
@@ -121,6 +122,15 @@ def _code_for(key: Hashable, write: Callable[[], Builder | Protocol]) -> bytes |
     if signature and known != name:
         disk_cache.store(signature, name.encode())
     return disk_cache.load(name) or Compilation(text)
+
+
+def direct(name: str, write: Callable[[Any], Builder], form: Hashable, work: int) -> Kernel:
+    """A kernel that is called outside any Plan, and reads its sizes from one of its operands."""
+    use_pool()
+    key = name, form, threads_for(work)
+    return _direct.get(key) or _direct.put(
+        key, kernel(name, compiled(key[:2], lambda: write(form)), (), (), key[2], Arguments())
+    )
 
 
 def threads_for(work: int) -> int:

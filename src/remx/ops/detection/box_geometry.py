@@ -22,7 +22,7 @@ class Detached(NoGradient):
 
 def sides(boxes: np.ndarray) -> np.ndarray:
     """The four coordinates along the first axis, where NumPy's loops over the boxes are long."""
-    return np.ascontiguousarray(np.moveaxis(boxes, -1, 0))
+    return np.ascontiguousarray(boxes.transpose(-1, *range(boxes.ndim - 1)))
 
 
 def _halves(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -31,7 +31,7 @@ def _halves(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    return np.moveaxis(np.concatenate([first, second]), 0, -1)
+    return np.concatenate([first, second]).transpose(*range(1, first.ndim), 0)
 
 
 def to_corners(boxes: np.ndarray) -> np.ndarray:

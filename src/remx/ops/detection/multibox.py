@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from remx.core.cache import LRU
 from remx.core.dtypes import DType, int32, working_dtype
 from remx.core.errors import MXNetError
+from remx.core.memory import row_major_copy
 from remx.core.sizes.symbols import computed
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes
 from remx.graph.attributes import Floats
@@ -13,10 +15,14 @@ from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.detection import box_geometry as geometry
 from remx.ops.detection.box_geometry import Detached
 from remx.ops.detection.suppression import Survivors
+from remx.ops.primitives.sorting import stable_order
 from remx.ops.vision.bilinear import check_maps
 
 # A label's best anchor must overlap it by more than this.
 _TOUCHING = 1e-6
+# A detector asks for the same anchors at every call.
+_anchors: LRU[np.ndarray] = LRU(4 << 20)
+_ENTRY_BYTES = 1 << 14
 
 
 def _check_variances(variances: Floats) -> None:
@@ -63,18 +69,24 @@ class MultiBoxPrior(Detached):
         return (1, data[2] * data[3] * (len(self.sizes) + len(self.ratios) - 1), 4)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        height, width = data.shape[2:4]
+        key = self.key, *data.shape[2:4], working_dtype(data.dtype)
+        if (anchors := _anchors.get(key)) is None:
+            anchors = self._make(*key[1:])
+            _anchors.put(key, anchors, anchors.nbytes + _ENTRY_BYTES)
+        return row_major_copy(anchors)
+
+    def _make(self, height: int, width: int, dtype: DType) -> np.ndarray:
         steps = self.steps if min(self.steps) > 0 else (1 / height, 1 / width)
         y, x = ((np.arange(n) + o) * s for n, o, s in zip((height, width), self.offsets, steps))
         sizes = np.array(self.sizes + self.sizes[:1] * (len(self.ratios) - 1))
         stretch = np.sqrt(self.ratios[:1] * len(self.sizes) + self.ratios[1:])
         half_x, half_y = sizes * stretch * height / width / 2, sizes / stretch / 2
         around = np.stack([-half_x, -half_y, half_x, half_y], -1)
-        dtype = working_dtype(data.dtype)
         in_row = (x[:, None, None] * [1, 0, 1, 0] + around).astype(dtype).ravel()
         is_y = np.tile(np.array([0, 1], dtype), len(in_row) // 2)
-        anchors = (y.astype(dtype)[:, None] * is_y + in_row).reshape(1, -1, 4)
-        return anchors.clip(0, 1) if self.clip else anchors
+        anchors = y.astype(dtype)[:, None] * is_y
+        anchors += in_row
+        return (anchors.clip(0, 1) if self.clip else anchors).reshape(1, -1, 4)
 
 
 class MultiBoxTarget(Detached):
@@ -119,7 +131,7 @@ class MultiBoxTarget(Detached):
         wanted = max(int(positives * self.negative_mining_ratio), self.minimum_negative_samples)
         odds = np.exp(logits - logits.max(0))
         background = (odds[0] / odds.sum(0))[candidates]
-        return candidates[np.argsort(background, kind="stable")[:wanted]]
+        return candidates[stable_order(background)[:wanted]]
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
         (anchors,), labels, logits = map(widened, inputs)
@@ -218,19 +230,20 @@ class _Ranked(Detached):
             probabilities = probabilities[:, 1:]
         elif op.background_id > 0:
             probabilities = np.delete(probabilities, op.background_id, 1)
-        centred, variances = geometry.to_centred(anchors), np.array(op.variances, codes.dtype)
+        centred = np.ascontiguousarray(geometry.to_centred(anchors))
+        variances = np.array(op.variances, codes.dtype)
         result = np.full((len(codes), len(anchors), 6), -1, codes.dtype)
         order, starts = np.zeros(result.size // 6, int32), np.zeros(len(codes) + 1, int32)
         for i, by_class in enumerate(probabilities):
             scores = by_class.max(0)
             valid = np.flatnonzero(scores >= op.threshold)
             if 0 < op.nms_threshold <= 1:
-                valid = valid.take(geometry.best_first(scores.take(valid)))
+                valid = valid[geometry.best_first(scores[valid])]
             chosen = geometry.sides(codes[i].reshape(-1, 4).take(valid, 0)) * variances[:, None]
-            boxes = geometry.to_corners(geometry.decode(chosen.T, centred.T.take(valid, 1).T)).T
+            boxes = geometry.to_corners(geometry.decode(chosen.T, centred.take(valid, 0))).T
             found = result[i, : len(valid)].T
-            found[0] = geometry.first_match(by_class, scores).take(valid)
-            found[1] = scores.take(valid)
+            found[0] = geometry.first_match(by_class, scores)[valid]
+            found[1] = scores[valid]
             for field, side in zip(found[2:], boxes.clip(0, 1) if op.clip else boxes):
                 field[:] = side
             starts[i + 1] = starts[i] + len(valid)

@@ -1,21 +1,18 @@
 """Finds where uniform draws fall among weights."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from remx.core.dtypes import float64
+from remx.ops.primitives import direct
 
 # In place of a position: the row is all zero or not finite; or it has a negative weight.
 UNDEFINED, NEGATIVE = -1, -2
-# The backends lie above this layer, and put their `choose` here.
-accelerators: list[Callable[[np.ndarray, np.ndarray], np.ndarray | None]] = []
 
 
 def choose(rows: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """For each row of weights, the positions at which its draws, from 0 to 1, fall."""
     if draws.size and rows.shape[1] < 2**31:
-        found = next((accelerate(rows, draws) for accelerate in accelerators), None)
+        found = direct.kernels().choose(rows, draws)
         if found is not None:
             return found
     bounds = rows.cumsum(1, float64)

@@ -9,6 +9,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import GivenShape
+from remx.ops.primitives import direct
 from remx.ops.primitives.summation import RUN, sparse_product, summing_dtype
 
 # Up to this many elements, np.add.at is quicker than setting up a sparse product.
@@ -77,8 +78,12 @@ def scatter_add(values: np.ndarray, positions: np.ndarray, length: int) -> np.nd
     values = values.astype(working_dtype(values.dtype), copy=False)
     if values.size <= _FEW_ELEMENTS and (count <= RUN or outer * length * inner <= _FEW_ELEMENTS):
         values = values.astype(summing_dtype(values.dtype, count), copy=False)
-        total = np.zeros((outer, length, inner), values.dtype)
+        total = direct.zeros((outer, length, inner), values.dtype)
         np.add.at(total.swapaxes(0, 1), positions, values.swapaxes(0, 1))
+        return total
+    if count <= _FEW_ELEMENTS and len(set(positions.tolist())) == count:
+        total = direct.zeros((outer, length, inner), values.dtype)
+        total[:, positions] = values
         return total
     if outer == inner == 1 and values.dtype.kind == "f":
         return np.bincount(positions, values.reshape(count), length).reshape(1, length, 1)

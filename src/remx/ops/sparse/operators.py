@@ -20,6 +20,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op, registry
 from remx.ops.common_rules import GivenShape, Int64Result, NoGradient, ShapeOfFirstInput
+from remx.ops.primitives.direct import compressed
 from remx.ops.primitives.linear import scatter_add
 from remx.ops.primitives.summation import summing_dtype
 from remx.ops.sparse.products import scattered_rows
@@ -154,7 +155,7 @@ class CountStored(Int64Result, NoGradient):
         return (data != 0).sum(self.axis)
 
     def compute_sparse(self, data: Compressed) -> Any:
-        data = Compressed.of(data, CSR)
+        data = compressed(data, CSR)
         axes = (0, 1) if self.axis is None else (self.axis % 2,)
         return stored_sum(data, np.ones(len(data.indices), np.int64), axes)
 

@@ -1,19 +1,16 @@
 """Matrix products in which a factor is sparse. Their cost follows the stored values."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import DType, float32, float64, is_floating
+from remx.core.dtypes import DType, float32, is_floating
 from remx.core.sparse import Compressed, Stored, densified, rows_of
 from remx.core.types import CSR
+from remx.ops.primitives import direct
 from remx.ops.primitives.sorting import grouped
 from remx.ops.primitives.summation import matrix_product, sparse_product, summing_dtype
-
-# The backends lie above this layer, and put their `csr_product` here.
-accelerators: list[Callable[[Compressed, np.ndarray], np.ndarray | None]] = []
 
 
 def is_csr(value: Stored) -> bool:
@@ -35,7 +32,7 @@ def _times(matrix: Compressed, factor: np.ndarray) -> np.ndarray:
     flat = factor.reshape(len(factor), math.prod(factor.shape[1:]))
     product = None
     if matrix.values.dtype == flat.dtype == float32 and matrix.values.size and flat.size:
-        product = next((accelerate(matrix, flat) for accelerate in accelerators), None)
+        product = direct.kernels().csr_product(matrix, flat)
     if product is None:
         lhs = _matrix(matrix)
         product = np.asarray(sparse_product(lhs, flat.astype(lhs.dtype, copy=False)))
@@ -47,7 +44,7 @@ def scattered_rows(
 ) -> Compressed:
     """The row_sparse sum of terms, each of which takes a weighted row of `factor` to a target."""
     rows, order, starts = grouped(targets, height)
-    routes = Compressed((len(rows), len(factor)), weights.take(order), sources.take(order), starts)
+    routes = Compressed((len(rows), len(factor)), weights[order], sources[order], starts)
     return Compressed((height, *factor.shape[1:]), _times(routes, factor), rows)
 
 
@@ -59,28 +56,17 @@ def _with_partners(lhs: Compressed, rhs: Compressed, transpose_a: bool) -> Compr
 
 def _is_crowded(matrix: Compressed) -> bool:
     """Whether a pass over all its columns costs less than sorting what it stores."""
-    return matrix.values.dtype == float32 and matrix.shape[1] <= 8 * len(matrix.values)
-
-
-def _summed_by_column(matrix: Any, vector: np.ndarray) -> Compressed:
-    """The transpose times one column, as in a linear model's gradient."""
-    width, lengths = matrix.shape[1], matrix.indptr[1:] - matrix.indptr[:-1]
-    terms = vector.astype(float64).repeat(lengths)
-    terms *= matrix.values
-    is_stored = np.zeros(width, bool)
-    is_stored[matrix.indices] = True
-    (rows,) = is_stored.nonzero()
-    sums = np.bincount(matrix.indices, terms, width).take(rows)
-    return Compressed((width, *vector.shape[1:]), sums.reshape(-1, *vector.shape[1:]), rows)
+    return matrix.values.dtype == float32 and 0 < matrix.shape[1] <= 8 * len(matrix.values)
 
 
 def _csr_times(lhs: Compressed, rhs: Stored, transpose_a: bool) -> Stored:
     if isinstance(rhs, Compressed) and not np.isfinite(lhs.values).all():
         lhs = _with_partners(lhs, rhs, transpose_a)
-    if transpose_a and math.prod(rhs.shape[1:]) == 1 and _is_crowded(lhs):
-        return _summed_by_column(lhs, densified(rhs))
     if transpose_a:
-        return scattered_rows(lhs.shape[1], lhs.indices, lhs.values, lhs.rows(), densified(rhs))
+        rhs = densified(rhs)
+        is_column = rhs.size == len(rhs) and rhs.dtype == float32 and _is_crowded(lhs)
+        found = direct.kernels().column_sums(lhs, rhs) if is_column else None
+        return found or scattered_rows(lhs.shape[1], lhs.indices, lhs.values, lhs.rows(), rhs)
     if isinstance(rhs, Compressed) and len(rhs.indices) == rhs.shape[0]:
         rhs = rhs.values
     if isinstance(rhs, np.ndarray) and rhs.flags.c_contiguous and rhs.itemsize != 2:

@@ -13,7 +13,7 @@ from remx.graph.op import Op
 from remx.ops.arrays import widened
 from remx.ops.common_rules import GivenDtype, Int64Result, NoGradient
 from remx.ops.primitives.linear import Adjoint
-from remx.ops.primitives.sorting import stable_order
+from remx.ops.primitives.sorting import sorted_lines, stable_order
 from remx.ops.tensor.indexing import Gather, around, check_holds_positions
 from remx.ops.tensor.reduce import reduced_shape
 from remx.ops.tensor.reshaping import with_dim
@@ -193,8 +193,9 @@ class Sort(_Sorting):
         return ("output0",)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        ascending = np.sort(widened(data), self.axis)
-        return ascending if self.is_ascend else np.flip(ascending, self.axis)
+        shape, axis = self.lines(data.shape)
+        lines = widened(data).reshape(shape).swapaxes(axis, -1)
+        return sorted_lines(lines, self.is_ascend).swapaxes(axis, -1)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         order, lines = self.order(data.shape), data.reshape(self.shapes(data.shape))

@@ -19,6 +19,7 @@ from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_stypes, output_types, place
+from remx.ops.primitives.direct import compressed
 from remx.ops.tensor.indexing import BooleanMask, Embedding, Take
 from remx.runtime.array import AnyTensor, read, read_ordered
 from remx.runtime.eager.pullbacks import NumpyPullback
@@ -269,7 +270,7 @@ def _as_tensor(result: Any, type_: Any, others: Sequence[np.ndarray] | None) -> 
         if isinstance(result, Compressed):
             return Tensor.adopt(quietly(result.astype, type_.dtype).dense())
         return Tensor.adopt(_taken(result, type_.dtype, others))
-    shape, *parts = quietly(Compressed.of(result, type_.stype).astype, type_.dtype)
+    shape, *parts = quietly(compressed(result, type_.stype).astype, type_.dtype)
     own = [_taken(part, part.dtype, others) for part in parts if part is not None]
     return SparseTensor(Compressed(shape, *own), copy=False)
 

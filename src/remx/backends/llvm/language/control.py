@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from remx.backends.llvm.language.values import Expression, Flag, Int, Source
+from remx.backends.llvm.language.values import Expression, Flag, Int, L, Source
 
 
 class Variable:
@@ -86,3 +86,16 @@ class Function(Source):
         self._jump_and_start(after, otherwise)
         yield False
         self._jump_and_start(after, after)
+
+
+def outlined(title: str, write: Callable[..., L], *arguments: L) -> L:
+    """`write(function, *arguments)` as a function of its own, which may branch as a formula may not."""
+    source, kind = arguments[0].source, type(arguments[0])
+    name, f = f"{title}.{kind.SUFFIX}", Function()
+    result = source.call(kind, name, *arguments)
+    parameters = [kind(f, f"%x{number}") for number in range(len(arguments))]
+    ending = f"ret {write(f, *parameters)} }}"
+    head = f"define internal {kind.TYPE} @{name}({', '.join(map(str, parameters))}) #0 {{"
+    source.declarations |= f.declarations
+    source.declarations[name] = "\n".join([head, *f.allocations, *f.lines, ending])
+    return result

@@ -5,7 +5,7 @@ from typing import Any
 
 from remx.backends.llvm.language.arguments import Arguments, Number
 from remx.backends.llvm.language.builder import Builder
-from remx.backends.llvm.language.functions import VectorMath
+from remx.backends.llvm.language.elementary import ElementaryMath
 from remx.backends.llvm.language.integers import Int32s, Int64s, IntegerMath, Integers, truncated
 from remx.backends.llvm.language.narrow import as_kind, as_loaded, pointer_to
 from remx.backends.llvm.language.values import Doubles, Vector
@@ -83,7 +83,7 @@ def _apply(
     if is_whole:
         results = op.integer_formula(IntegerMath(k), *inputs)
     else:
-        results = op.formula(VectorMath(k), *inputs)
+        results = op.formula(ElementaryMath(k), *inputs)
     results, k.real = list(map(k.vector, as_list(results))), outer
     if _truncates(op, dtypes):
         results = [truncated(results[0], pointer_to(dtypes[1]).WHOLE)]

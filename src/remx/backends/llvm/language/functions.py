@@ -41,6 +41,8 @@ _FORMATS = {
         52, 1023, (0.6931471803691238, 1.9082149292705877e-10), -746, 710, -40, _DOUBLE_EXP, 21
     ),
 }
+# Ten digits take fewer terms.
+_WIDENED = _FORMATS[Doubles]._replace(exp_series=_DOUBLE_EXP[:7], log_degree=11)
 # In float64, erf is its series up to the first, and rounds to 1 beyond the second.
 _ERF_NEAR, _ERF_FAR = 1, 6
 # Of exp(x**2) erfc(x), in powers of `_erfc_argument(x)`, interpolated at Chebyshev's points.
@@ -74,10 +76,10 @@ _ERFINV_DENOMINATOR = (1, 0.0843737743, 0.0321884636, 1.88354569e-3, 1.7906993e-
 _GAMMALN_NUMERATOR = (0.577215642, 0.683948281, 0.205907292, 0.0140482229, 5.15303332e-05)
 _GAMMALN_DENOMINATOR = (1, 1.60979365, 0.771451648, 0.117984034, 0.00414302961)
 # sin(pi x) / (pi x), in powers of x**2.
-_SINC = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(7)]
+SINC = [(-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(7)]
 
 
-def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Vector:
+def polynomial(x: Vector, coefficients: Sequence[Any]) -> Vector:
     """The coefficients start with the constant term."""
     total: Any = coefficients[-1]
     for coefficient in reversed(coefficients[:-1]):
@@ -87,8 +89,8 @@ def _polynomial(x: Vector, coefficients: Sequence[Any]) -> Vector:
 
 def _polynomial_by_pairs(x: Vector, coefficients: Sequence[float]) -> Vector:
     """The same with half the wait, since pairs of terms do not depend on each other."""
-    pairs = [_polynomial(x, coefficients[i : i + 2]) for i in range(0, len(coefficients), 2)]
-    return _polynomial(x * x, pairs)
+    pairs = [polynomial(x, coefficients[i : i + 2]) for i in range(0, len(coefficients), 2)]
+    return polynomial(x * x, pairs)
 
 
 def _erfc_argument(x: Vector) -> Vector:
@@ -101,13 +103,12 @@ def _intrinsic(name: str) -> Any:
 
 
 class VectorMath:
-    """An operator whose formula needs a function that is not here is left to NumPy."""
-
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, widened: bool = False) -> None:
+        """If `widened`, it computes in float64 for results in float32."""
         self.source = source
         self.special = self
-        self.kind = source.real
-        self.format = _FORMATS[self.kind]
+        self.kind: Any = Doubles if widened else source.real
+        self.format = _WIDENED if widened else _FORMATS[self.kind]
 
     def vector(self, x: Any) -> Vector:
         return self.kind.of(self.source, x)
@@ -201,7 +202,7 @@ class VectorMath:
     def _logarithm(self, exponent: Vector, excess: Vector) -> Vector:
         """Of 2**exponent * (1 + excess), by log(1 + excess) = 2 artanh(excess / (excess + 2))."""
         (high, low), s = self.format.ln2, excess / (excess + 2)
-        series = s * _polynomial(s * s, [2 / k for k in range(1, self.format.log_degree + 1, 2)])
+        series = s * polynomial(s * s, [2 / k for k in range(1, self.format.log_degree + 1, 2)])
         return exponent.multiply_add(high, exponent.multiply_add(low, series))
 
     def log(self, x: Vector) -> Vector:
@@ -228,7 +229,7 @@ class VectorMath:
         """2 artanh(x / (x + 2)). Each term of its series is at most a ninth of the last."""
         twice = x / x.multiply_add(0.5, 1)
         terms = range(self.format.fraction_bits * 3 // 10 + 1)
-        return twice * _polynomial(twice * twice, [1 / (2 * k + 1) / 4**k for k in terms])
+        return twice * polynomial(twice * twice, [1 / (2 * k + 1) / 4**k for k in terms])
 
     def mod(self, x: Any, y: Any) -> Vector:
         x, y = self.vector(x), self.vector(y)
@@ -245,16 +246,16 @@ class VectorMath:
         log_size, is_small = self.log(size), size < 1
         # From 1 to 8, its two zeros times a fitted P / Q. Below 1, gamma(x) = gamma(x + 1) / x.
         past_one, past_two = (self.where(is_small, size - i, size - (i + 1)) for i in (0, 1))
-        ratio = _polynomial(past_one, _GAMMALN_NUMERATOR) / _polynomial(
+        ratio = polynomial(past_one, _GAMMALN_NUMERATOR) / polynomial(
             past_one, _GAMMALN_DENOMINATOR
         )
         near = past_one * past_two * ratio - self.where(is_small, log_size, 0)
         inverse = 1 / size
-        series = _polynomial(inverse * inverse, (1 / 12, -1 / 360)) * inverse
+        series = polynomial(inverse * inverse, (1 / 12, -1 / 360)) * inverse
         stirling = (size - 0.5).multiply_add(log_size - 1, series + (math.log(2 * math.pi) - 1) / 2)
         positive = self.where(size < 8, near, stirling)
         gap = self.abs(size - self.rint(size))
-        reflected = -self.log(gap * _polynomial(gap * gap, _SINC)) - log_size - positive
+        reflected = -self.log(gap * polynomial(gap * gap, SINC)) - log_size - positive
         negative = self.where(gap == 0, math.inf, reflected)
         return self.where(size == math.inf, x, self.where(x < 0, negative, positive))
 
@@ -263,14 +264,14 @@ class VectorMath:
             raise NotImplementedError
         # x * P(w) / Q(w), fitted for relative error as far as the last float32 below 1.
         w = -self.log((1 - x) * (1 + x))
-        ratio = _polynomial(w, _ERFINV_NUMERATOR) / _polynomial(w, _ERFINV_DENOMINATOR)
+        ratio = polynomial(w, _ERFINV_NUMERATOR) / polynomial(w, _ERFINV_DENOMINATOR)
         return x * self.where(w == math.inf, w, ratio)
 
     def _double_erf(self, x: Vector) -> Vector:
         size = self.minimum(self.abs(x), _ERF_FAR)
         terms = [(-1) ** n / math.factorial(n) / (2 * n + 1) for n in range(18)]
-        near = size * _polynomial(size * size, [2 / math.sqrt(math.pi) * t for t in terms])
-        rest = self.exp(-size * size) * _polynomial(_erfc_argument(size), _ERFC)
+        near = size * polynomial(size * size, [2 / math.sqrt(math.pi) * t for t in terms])
+        rest = self.exp(-size * size) * polynomial(_erfc_argument(size), _ERFC)
         return self.where(size < _ERF_NEAR, near, 1 - rest).intrinsic("copysign", x)
 
     def erf(self, x: Vector) -> Vector:
@@ -279,7 +280,7 @@ class VectorMath:
         # x * P(x**2) / Q(x**2), fitted for relative error on |x| <= 3.9.
         near = self.maximum(self.minimum(x, 4), -4)
         square = near * near
-        ratio = near * _polynomial(square, _ERF_NUMERATOR) / _polynomial(square, _ERF_DENOMINATOR)
+        ratio = near * polynomial(square, _ERF_NUMERATOR) / polynomial(square, _ERF_DENOMINATOR)
         # It becomes 1 just where erf rounds to 1, or the tail of GELU would turn to zero early.
         ratio = self.maximum(self.minimum(ratio, 1 - 2.0**-24), 2.0**-24 - 1)
         return self.where(self.abs(x) > 3.9192059, self.vector(1).intrinsic("copysign", x), ratio)

@@ -2,24 +2,13 @@
 
 import math
 
-from remx.backends.llvm.language.control import Function
+from remx.backends.llvm.language.control import Function, outlined
 from remx.backends.llvm.language.values import Mask, Vector, every_lane
 
 
 def remainder(x: Vector, y: Vector) -> Vector:
-    """x less a whole multiple of y, smaller than y in size and of either sign; or x if there is none.
-
-    It loops, which a formula may not, so it is a function of its own in the module.
-    """
-    source, kind = x.source, type(x)
-    name = f"remainder.{kind.SUFFIX}"
-    result = source.call(kind, name, x, y)
-    f = Function()
-    rest = _reduced(f, kind(f, "%x"), kind(f, "%y"))
-    head = f"define internal {kind.TYPE} @{name}({kind.TYPE} %x, {kind.TYPE} %y) #0 {{"
-    source.declarations |= f.declarations
-    source.declarations[name] = "\n".join([head, *f.allocations, *f.lines, f"ret {rest} }}"])
-    return result
+    """x less a whole multiple of y, smaller than y in size and of either sign; or x if there is none."""
+    return outlined("remainder", _reduced, x, y)
 
 
 def _reduced(f: Function, x: Vector, y: Vector) -> Vector:

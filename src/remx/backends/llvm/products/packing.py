@@ -36,7 +36,7 @@ _SKEW = 16
 def offsets_of(shape: Shape, strides: Strides, dtype: Any = np.int32) -> np.ndarray:
     """Each element's offset, in row-major order."""
     axes = [np.arange(dim) * stride for dim, stride in zip(shape, strides) if dim != 1]
-    return functools.reduce(np.add.outer, axes or [np.zeros(1)]).reshape(-1).astype(dtype)
+    return functools.reduce(np.add.outer, axes or [np.arange(1)]).reshape(-1).astype(dtype)
 
 
 def _points(winograd: int, sides: Shape) -> int:

@@ -1,0 +1,71 @@
+"""Kernels that NumPy kernels call directly, for work that no Plan holds."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+import numpy as np
+
+from remx.core.dtypes import DType
+from remx.core.sparse import Compressed, Stored
+from remx.core.types import CSR, Shape
+
+# For fewer elements than this, one NumPy call has ended before a kernel has started.
+_MANY = 1 << 16
+
+
+class DirectKernels(Protocol):
+    """Each gives None to decline. No array is empty."""
+
+    def csr_product(self, matrix: Compressed, factor: np.ndarray) -> np.ndarray | None:
+        """A csr matrix times a dense one, both float32."""
+        return None
+
+    def column_sums(self, matrix: Compressed, vector: np.ndarray) -> Compressed | None:
+        """The row_sparse product of a csr matrix's transpose and one column, both float32."""
+        return None
+
+    def to_csr(self, matrix: np.ndarray) -> Compressed | None:
+        """Of float32."""
+        return None
+
+    def choose(self, weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
+        """The int32 positions that `choosing` draws by weight."""
+        return None
+
+    def sort(self, lines: np.ndarray, ascending: bool, as_order: bool) -> np.ndarray | None:
+        """The sorted last axis, or the int64 positions that `sorting` gives for it. The elements
+        are float32, or int32 and not negative."""
+        return None
+
+    def zeros(self, count: int) -> np.ndarray | None:
+        """A vector of float32."""
+        return None
+
+
+class _Declining(DirectKernels):
+    pass
+
+
+# The backends lie above this layer, and put here what finds the first of them.
+finders: list[Callable[[], Iterable[DirectKernels]]] = []
+
+
+def kernels() -> DirectKernels:
+    return next((found for find in finders for found in find()), _Declining())
+
+
+def zeros(shape: Shape, dtype: DType) -> np.ndarray:
+    """A large array is cleared by all threads, in memory that is reused."""
+    count = math.prod(shape)
+    if count >= _MANY and dtype == np.float32 and (found := kernels().zeros(count)) is not None:
+        return found.reshape(shape)
+    return np.zeros(shape, dtype)
+
+
+def compressed(source: Stored, stype: str) -> Compressed:
+    """`Compressed.of`, which is slow to find the few values of a large matrix."""
+    found = None
+    if stype == CSR and isinstance(source, np.ndarray) and source.dtype == np.float32:
+        found = kernels().to_csr(source) if source.size >= _MANY else None
+    return found or Compressed.of(source, stype)
