@@ -1,7 +1,7 @@
 """A recurrent layer's time loop, forwards and backwards.
 
-Each thread owns some panels of units. At each step it multiplies the last step's whole result by
-their packed weights, applies the cell's formula to its own units, and waits for the others.
+Each thread owns some sequences, or some panels of units. At each step it multiplies the last step's
+result by their packed weights, applies the cell's formula, and waits for any that share its sequences.
 """
 
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,9 @@ from remx.core.layout import row_major
 from remx.core.sizes.symbols import typical
 from remx.ops.primitives.recurrence import Recur
 from remx.ops.primitives.recurrent_cells import CellOutputs
+
+# With so many sequences, a thread would rather read all the weights than wait for the others.
+_REPAYING_ROWS = 12
 
 
 class _Form(NamedTuple):
@@ -67,7 +70,8 @@ def time_loop(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kerne
     panels = Panels(weight.shape, *axes, tile.columns, arithmetic=plain_arithmetic(weight.dtype))
     work = batch * weight.size
     threads = jit.threads_for(work // 4) if typical(work) >= costs.WORTH_A_BARRIER else 1
-    row_parts, panel_parts = thread_grid(threads, batch, panels.count, by_rows=False)
+    by_rows = typical(batch) >= threads * _REPAYING_ROWS
+    row_parts, panel_parts = thread_grid(threads, batch, panels.count, by_rows)
     threads = row_parts * panel_parts  # any others would only wait at every step's barrier
     own_rows = ceil_div(batch, row_parts)
     lines = Readahead.lines_for(tile, ceil_div(own_rows, tile.rows), weight.dtype)
@@ -132,6 +136,11 @@ class _Writer(Writer):
                     pair = panel, (panel + 1).min(stop - 1)
                     own = [is_odd.choose(start + stop - 1 - p, p) for p in pair]
                     yield _Block(top, bottom, *own)
+
+    def wait(self) -> None:
+        """Threads that have whole sequences need nothing from each other."""
+        with self.k.when(self.panel_parts > 1):
+            self.k.barrier()
 
     def multiply(
         self, block: _Block, rows: Pointer, has_gates: bool, needed: Sequence[Pointer]
@@ -205,7 +214,7 @@ class _Forward(_Writer):
                 self.multiply(block, previous, has_gates=False, needed=[given])
                 for at in self.units_of(block):
                     self._step(number, at, given, previous)
-            self.k.barrier()
+            self.wait()
         return self.k
 
     def _step(self, number: Int, at: _Units, given: Pointer, previous: Pointer) -> None:
@@ -249,7 +258,7 @@ class _Backward(_Writer):
                         else:
                             total = by_state.value + (by_carried.value if kind == "gru" else 0)
                             self.store(self.arrays["by_state"], at, total)
-            k.barrier()
+            self.wait()
         return k
 
     def _step(self, number: Int, at: _Units, by_state: Vector, by_carried: Vector) -> None:
