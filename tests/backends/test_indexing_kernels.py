@@ -117,3 +117,64 @@ def test_a_large_gradient_of_a_few_elements_is_zero_elsewhere(width):
     wanted = np.zeros(data.shape, "f4")
     wanted[lengths - 1, np.arange(9)] = np.cos(np.arange(last.size)).reshape(last.shape)
     np.testing.assert_array_equal(gradient, wanted)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int32", "uint8"])
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((7, 5, 601), 1), ((6001, 3), 1), ((3, 9000), -1), ((40, 500), 0)]
+)
+def test_pick(shape, axis, dtype, plans):
+    data = random.normal(size=shape)
+    index = random.uniform(-3 * (dtype != "uint8"), min(shape[axis] + 3, 255), data.sum(axis).shape)
+    picked, gradient = both_passes(
+        lambda x: nd.pick(x, nd.array(index, dtype=dtype), axis), data, "f4"
+    )
+    assert "llvm:take:gather along" in kernel_names(plans)
+    assert ("llvm:take:scatter along" in kernel_names(plans)) == (dtype == "float64")
+    places = np.expand_dims(index.astype(dtype).astype(int).clip(0, shape[axis] - 1), axis)
+    wanted = np.zeros(shape, "f4")
+    np.put_along_axis(wanted, places, np.cos(np.arange(places.size)).reshape(places.shape), axis)
+    np.testing.assert_array_equal(gradient, wanted)
+    wanted = np.take_along_axis(data.astype("f4"), places, axis)
+    np.testing.assert_array_equal(picked, wanted.squeeze(axis))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nd.topk(x, axis=1, k=3, ret_typ="value"),
+        lambda x: nd.sort(x, axis=0),
+        lambda x: nd.gather_nd(x, nd.array(np.arange(9000).reshape(2, -1) % 17 - 8)),
+        lambda x: nd.gather_nd(x, nd.array(np.arange(6000).reshape(3, -1) % 7)),
+        lambda x: x[3, None, 2:-1:3],
+        lambda x: x[..., ::-2, 1],
+    ],
+)
+def test_gradients_of_parts_of_a_large_array(function):
+    assert_as_in_float64(function, random.normal(size=(30, 90, 11)))
+
+
+@pytest.mark.parametrize(("depth", "dtype"), [(3, "float32"), (21, "float64"), (130, "float16")])
+def test_one_hot(depth, dtype, plans):
+    indices = np.append(random.uniform(-2, depth + 2, 9000), [np.nan, np.inf, -0.5]).astype("f4")
+    found = nd.one_hot(nd.array(indices), depth, on_value=5, off_value=-1, dtype=dtype)
+    wanted = np.where(np.trunc(indices)[:, None] == np.arange(depth), 5, -1).astype(dtype)
+    np.testing.assert_array_equal(found.asnumpy(), wanted)
+    assert any(name.startswith("llvm:loop") for name in kernel_names(plans))
+
+
+@pytest.mark.parametrize("channels", [1, 3, 11, 32])
+@pytest.mark.parametrize("by_grid", [False, True])
+def test_bilinear_sampling(channels, by_grid, plans):
+    maps = random.normal(size=(3, channels, 9, 17)).astype("f4")
+    grid = random.integers(-48, 48, (3, 2, 60, 70)).astype("f4") / 32  # often just on a cell
+    maps[0, 0, 4, 4], maps[1, -1, 0, 16] = np.nan, np.inf
+    grid[2, 0, 0, :3] = np.nan, np.inf, -1e30
+
+    def sample(x):
+        other = nd.array(maps if by_grid else grid, dtype=x.dtype)
+        return nd.BilinearSampler(*((other, x) if by_grid else (x, other)))
+
+    assert_as_in_float64(sample, grid if by_grid else maps, 1e-4)
+    ways = {"gather", "slopes" if by_grid else "scatter"}
+    assert {f"llvm:bilinear:{way}" for way in ways} <= set(kernel_names(plans))

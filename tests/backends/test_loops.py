@@ -42,3 +42,27 @@ def test_statistics_of_data_far_from_zero():
     x, vectors = normal((64, 3, 40))[0] + 1000, [np.ones(3, "f4")] * 4
     found = run(lambda F, *xs: F.BatchNorm(*xs), [x, *vectors], "hybridized", training=True)[0]
     np.testing.assert_allclose(found.std((0, 2)), 1, atol=1e-3)
+
+
+SHORT_ROWS = {
+    "broadcasts": lambda F, x: [F.broadcast_div(x, F.exp(x.sum(-1, keepdims=True) / 8))],
+    "softmax": lambda F, x: [F.softmax(x), F.log_softmax(x)],
+    "extremes": lambda F, x: [x.max(-1), x.argmax(-1), x.argmin(1)],
+    "norms": lambda F, x: [x.norm(axis=-1), x.norm(ord=1, axis=1), x.norm()],
+    "running sums": lambda F, x: [F.cumsum(x, axis=2)],
+    "moments": lambda F, x: [*F.moments(x, axes=(2,))],
+}
+
+
+@pytest.mark.parametrize("shape", [(1, 9001, 2), (3, 4100, 3), (50, 101, 4)])
+@pytest.mark.parametrize("name", SHORT_ROWS)
+def test_many_short_rows(name, shape):
+    check(SHORT_ROWS[name], normal(shape), ["eager", "hybridized"])
+
+
+@pytest.mark.parametrize("shape", [(2, 4097), (3, 3, 5123), (16, 6144)])
+def test_a_few_long_rows_are_reduced_in_strips(shape):
+    def function(F, x):
+        return [x.sum(-2), (x * 2).max(-2), *F.moments(x, axes=(len(shape) - 2,))]
+
+    check(function, normal(shape), ["hybridized"], [False])

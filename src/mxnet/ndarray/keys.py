@@ -8,6 +8,7 @@ import numpy as np
 
 from remx.core.errors import MXNetIndexError, MXNetTypeError, MXNetValueError
 from remx.core.types import Shape
+from remx.ops.tensor.coordinates import true_coordinates
 from remx.ops.tensor.subscript import INDEX, Pattern, numpy_key
 from remx.runtime.array import Array, to_numpy
 
@@ -110,18 +111,23 @@ def select(key: Any, shape: Shape) -> Selection:
         else:
             if _is_mask(item) and item.shape != shape[axis : axis + item.ndim]:
                 raise MXNetIndexError(f"a mask of shape {item.shape} does not fit {shape[axis:]}")
-            for index in item.nonzero() if _is_mask(item) else (item,):
-                pattern.append(INDEX)
-                indices.append(_checked(index, axis, shape[axis]))
-                axis += 1
+            own = true_coordinates(item) if _is_mask(item) else [_checked(item, axis, shape[axis])]
+            pattern += [INDEX] * len(own)
+            indices += list(own)
+            axis += len(own)
     if indices:
         return Selection(tuple(pattern), indices, _advanced_shape(pattern, indices, shape), None)
     return Selection(tuple(pattern), indices, tuple(selected), _run_offset(spans, shape))
 
 
 def _advanced_shape(pattern: list[Any], indices: list[np.ndarray], shape: Shape) -> Shape:
-    # Elements of no size take no memory, however many are selected.
-    try:
+    if (
+        len(pattern) == len(indices) + 1
+        and pattern[-1] is Ellipsis
+        and len({x.shape for x in indices}) == 1
+    ):
+        return indices[0].shape + shape[len(indices) :]
+    try:  # elements of no size take no memory, however many are selected
         return np.empty(shape, np.dtype([]))[numpy_key(tuple(pattern), indices)].shape
     except IndexError as error:
         raise MXNetIndexError(str(error)) from None

@@ -7,6 +7,7 @@ on one machine adds its numbers in the same order. The fractions were tuned with
 import math
 
 from remx.backends.target import target
+from remx.core.layout import SHORT_ROW
 
 # Waking the pool takes about as long as this many simple operations on vectors' elements.
 WORTH_SHARING = 1 << 15
@@ -20,8 +21,6 @@ MOVING_CYCLES, TRANSPOSING_CYCLES, STEP_CYCLES = 0.15, 0.6, 500
 STAGING_CYCLES = 0.15
 # Lines this far apart share few of the cache's sets, and the processor does not foresee them.
 FAR_BYTES = 1024
-# A transposed axis up to this long is interleaved or picked apart, rather than padded to a square.
-SHORT_AXIS = 4
 # With more blocks of queries than this, attention is repaid for a copy of its keys and values.
 WORTH_COMPACTING = 4
 # A pooling window of at least this height may be quicker with the image on its side.
@@ -147,5 +146,5 @@ def reordering_cycles(size: int, nbytes: int) -> float:
 
 
 def transposing_cycles(height: int, width: int) -> float:
-    height, width = (n if n <= SHORT_AXIS else n + -n % target().width for n in (height, width))
+    height, width = (n if n <= SHORT_ROW else n + -n % target().width for n in (height, width))
     return height * width * TRANSPOSING_CYCLES

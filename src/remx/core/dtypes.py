@@ -72,6 +72,10 @@ def working_dtype(dtype: DType) -> DType:
     return float32 if dtype.itemsize == 2 and is_floating(dtype) else dtype
 
 
+def largest_finite(dtype: DType) -> float:
+    return (2 - 2.0**-7) * 2.0**127 if is_bfloat16(dtype) else float(np.finfo(dtype).max)
+
+
 def dtype_flag(dtype: DType) -> int:
     return NAMES.index(dtype.name)
 

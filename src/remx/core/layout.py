@@ -1,13 +1,17 @@
 """Strides, counted in elements. An axis of length 1 has stride 0, so equal layouts compare equal."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from remx.core.sizes.symbols import matches, typical
+from remx.core.sizes.symbols import is_symbolic, matches, typical
 from remx.core.types import Shape
 
 Strides = tuple[int, ...]
+# Up to this length, an axis is interleaved or picked apart rather than padded to a vector.
+SHORT_ROW = 4
+_MANY_ROWS = 1024
 
 
 def is_single(length: int) -> bool:
@@ -80,3 +84,9 @@ def reshaped_strides(shape: Shape, strides: Strides, new_shape: Shape) -> Stride
         if is_single(runs[0][0]):
             runs.pop(0)
     return tuple(result)
+
+
+def has_short_rows(shape: Shape) -> bool:
+    """Whether there are many rows, so short that vectors had better lie across them."""
+    is_short = len(shape) > 1 and not is_symbolic(shape[-1]) and 1 < shape[-1] <= SHORT_ROW
+    return is_short and typical(math.prod(shape[:-1])) >= _MANY_ROWS

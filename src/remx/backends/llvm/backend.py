@@ -4,9 +4,24 @@ from collections.abc import Sequence
 
 from remx.backends.interface import Backend, DataKernels, DeclinedError, Kernel, Lowering, Slot
 from remx.backends.llvm import compilation, disk_cache, peak, residency, sequence
-from remx.backends.llvm.indexing import choosing, sorting, sparse, suppression, take
+from remx.backends.llvm.indexing import (
+    bilinear,
+    choosing,
+    picking,
+    sorting,
+    sparse,
+    suppression,
+    take,
+)
 from remx.backends.llvm.language.formulas import compiles
-from remx.backends.llvm.layers import alignment, attention, bins, pooling, recurrence, resampling
+from remx.backends.llvm.layers import (
+    alignment,
+    attention,
+    bins,
+    pooling,
+    recurrence,
+    resampling,
+)
 from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition
 from remx.backends.llvm.loops.updates import update_many
 from remx.backends.llvm.products import choice, triangular
@@ -42,8 +57,10 @@ from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool, SumPo
 from remx.ops.primitives.recurrence import Recur, RecurGradient
 from remx.ops.primitives.resampling import Resample
 from remx.ops.primitives.triangular import SolveTriangular
-from remx.ops.tensor.indexing import Embedding, Take
+from remx.ops.tensor.indexing import Embedding, Pick, Take
+from remx.ops.tensor.ordering import TakeAlong
 from remx.ops.tensor.statistics import CumSum
+from remx.ops.vision.bilinear import Interpolate, PointSlopes, Splat
 
 _LOWERINGS: dict[type[Op], Lowering] = {
     Loop: fused.loop,
@@ -63,6 +80,11 @@ _LOWERINGS: dict[type[Op], Lowering] = {
     RecurGradient: recurrence.time_loop,
     Take: take.take,
     Embedding: take.take,
+    Pick: picking.pick,
+    TakeAlong: picking.pick,
+    Interpolate: bilinear.sample,
+    PointSlopes: bilinear.sample,
+    Splat: bilinear.sample,
     CumSum: scan.cumsum,
     BinMaxima: bins.maxima,
     SolveTriangular: triangular.solve,
@@ -76,6 +98,8 @@ _COPIED_AS: dict[DType, DType] = {int32: float32, int64: float64}
 _ADJOINTS: dict[type[Op], Lowering] = {
     Resample: resampling.resample,
     Take: take.take,
+    Pick: picking.pick,
+    TakeAlong: picking.pick,
     CumSum: scan.cumsum,
 }
 
@@ -134,8 +158,10 @@ class Llvm(Backend):
         if isinstance(op, Loop) or (isinstance(op, WithEpilogue) and dtype == float32):
             return True
         op = product_of(op)
-        if _lowering(op) is take.take:
+        if _lowering(op) in (take.take, picking.pick):
             return take.reads(op, inputs)
+        if _lowering(op) is bilinear.sample:
+            return bilinear.reads(inputs)
         if isinstance(op, Align | Survivors):
             return dtype == float32 and inputs[1].dtype == int32
         if isinstance(op, Product):

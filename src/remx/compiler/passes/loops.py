@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from remx.backends.selection import is_loadable
 from remx.compiler.passes.precision import is_widening
 from remx.core.dtypes import DType
+from remx.core.layout import has_short_rows
 from remx.core.sizes.memo import Memo
 from remx.core.sizes.symbols import matches
 from remx.core.types import Shape
@@ -34,7 +35,8 @@ class _Group:
 
     def feeds_on_reductions(self) -> bool:
         """Rows are reduced one at a time, so their results are ready while the row is in cache."""
-        return self.axes == (len(self.space) - 1,) and len(self.space) > 1
+        is_by_row = self.axes == (len(self.space) - 1,) and len(self.space) > 1
+        return is_by_row and not has_short_rows(self.space)
 
     def row_shape(self) -> Shape:
         return (*self.space[:-1], 1)

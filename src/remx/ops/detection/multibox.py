@@ -69,9 +69,10 @@ class MultiBoxPrior(Detached):
         return (1, data[2] * data[3] * (len(self.sizes) + len(self.ratios) - 1), 4)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        key = self.key, *data.shape[2:4], working_dtype(data.dtype)
+        (height, width), dtype = data.shape[2:4], working_dtype(data.dtype)
+        key = self.key, height, width, dtype
         if (anchors := _anchors.get(key)) is None:
-            anchors = self._make(*key[1:])
+            anchors = self._make(height, width, dtype)
             _anchors.put(key, anchors, anchors.nbytes + _ENTRY_BYTES)
         return row_major_copy(anchors)
 

@@ -11,6 +11,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op, registry
 from remx.ops.common_rules import BoolResult, GivenShape, Int64Result, NoGradient
 from remx.ops.primitives.basic import View
+from remx.ops.tensor.coordinates import true_coordinates
 from remx.ops.tensor.reduce import accumulator
 from remx.ops.tensor.reshaping import decode_shape
 
@@ -87,7 +88,7 @@ class Nonzero(Int64Result, NoGradient):
         return (UNKNOWN, max(len(x), 1))
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        return np.argwhere(np.atleast_1d(x))
+        return true_coordinates(np.atleast_1d(x)).T
 
 
 class ConstraintCheck(BoolResult, NoGradient):

@@ -21,6 +21,7 @@ from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.numpy.promotion import NumpyOp, counted, promoted
+from remx.ops.primitives import direct
 from remx.ops.primitives.linear import Linear
 from remx.ops.primitives.matmul import MatMul, plain_product
 from remx.ops.primitives.summation import VECTOR_RUN
@@ -162,9 +163,11 @@ class Trace(NumpyOp, Linear):
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         axes = [normalize_axis(axis, len(shape)) for axis in (self.axis1, self.axis2)]
-        diagonal = np.eye(shape[axes[0]], shape[axes[1]], self.offset, bool)
-        spread = np.where(diagonal, grad[..., None, None], np.zeros((), grad.dtype))
-        return np.moveaxis(spread, (-2, -1), axes)
+        spread = direct.zeros(shape, grad.dtype)
+        diagonal = spread.diagonal(self.offset, *axes)
+        diagonal.flags.writeable = True
+        diagonal[...] = grad.reshape(*diagonal.shape[:-1], 1)
+        return spread
 
 
 class PolyVal(NumpyOp):

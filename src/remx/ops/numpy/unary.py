@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import DType, bool_, float64, is_floating
+from remx.core.dtypes import DType, bool_, float64, is_floating, largest_finite
 from remx.core.errors import MXNetError
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import find_op
-from remx.ops.common_rules import BoolResult, NoGradient
+from remx.ops.common_rules import BoolResult, NoGradient, ShapeOfData
 from remx.ops.numpy.promotion import FractionalResult, NumpyOp
 from remx.ops.primitives.elementwise import Elementwise, Math, Number, define
 from remx.ops.tensor.pointwise import Clip
@@ -106,29 +106,26 @@ class BitwiseNot(NoGradient, _OfOne):
         return m.invert(x)
 
 
-class NanToNum(NumpyOp, Elementwise):
+class NanToNum(NumpyOp, ShapeOfData):
     """Replaces NaN and the infinities; by default with 0 and the dtype's extreme finite values."""
 
     names = ("_npi_nan_to_num",)
-    memory_bound = False  # no kernel has its formula
     # Without it, the front end writes the result back into the input.
     copy: bool = True
     nan: float = 0.0
     posinf: float | None = None
     neginf: float | None = None
 
-    def formula(self, m: Math, x: Number) -> Number:
-        return m.nan_to_num(x, nan=self.nan, posinf=self.posinf, neginf=self.neginf)
-
-    def compute(self, data: np.ndarray) -> Any:
-        if data.dtype.name != "bfloat16":
-            return self.formula(np, data)
-        import ml_dtypes
-
-        largest = float(ml_dtypes.finfo(data.dtype).max)
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        if not is_floating(data.dtype):
+            return F._copy(data)
+        largest = largest_finite(data.dtype)
         high = largest if self.posinf is None else self.posinf
         low = -largest if self.neginf is None else self.neginf
-        return np.nan_to_num(data.astype(np.float32), nan=self.nan, posinf=high, neginf=low)
+        result = F._select(data.equals(data), data, F.constant(self.nan, (), data.dtype))
+        for infinity, value in [(math.inf, high), (-math.inf, low)]:
+            result = F._select(data.equals(infinity), F.constant(value, (), data.dtype), result)
+        return result
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         return F._select(data.equals(output), grad, F.constant(0, (), grad.dtype))

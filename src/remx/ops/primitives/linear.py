@@ -10,6 +10,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import GivenShape
 from remx.ops.primitives import direct
+from remx.ops.primitives.sorting import grouped
 from remx.ops.primitives.summation import RUN, sparse_product, summing_dtype
 
 # Up to this many elements, np.add.at is quicker than setting up a sparse product.
@@ -85,6 +86,11 @@ def scatter_add(values: np.ndarray, positions: np.ndarray, length: int) -> np.nd
         total = direct.zeros((outer, length, inner), values.dtype)
         total[:, positions] = values
         return total
+    if outer == inner == 1 and values.dtype.kind == "f" and 0 < 8 * count < length:
+        places, order, starts = grouped(positions, length)
+        total = direct.zeros((length,), values.dtype)
+        total[places] = np.add.reduceat(values.reshape(count)[order], starts[:-1], dtype=np.float64)
+        return total.reshape(1, length, 1)
     if outer == inner == 1 and values.dtype.kind == "f":
         return np.bincount(positions, values.reshape(count), length).reshape(1, length, 1)
     import scipy.sparse

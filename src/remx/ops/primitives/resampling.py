@@ -9,6 +9,7 @@ import numpy as np
 from remx.core.cache import LRU
 from remx.core.dtypes import DType, float32, float64, is_floating, uint8
 from remx.core.errors import MXNetError
+from remx.core.memory import row_major_copy
 from remx.core.types import Shape
 from remx.graph.attributes import Ints
 from remx.ops.primitives.linear import Linear
@@ -130,6 +131,7 @@ def applied(matrix: Any, data: np.ndarray, axis: int) -> np.ndarray:
         product = sparse_product(_repeated(matrix.tocsr(), outer), data.reshape(-1, inner))
         return product.reshape(*data.shape[:axis], -1, *data.shape[axis + 1 :])
     lines = data.swapaxes(0, axis)
+    lines = lines if lines.flags.c_contiguous else row_major_copy(lines)
     product = sparse_product(matrix, lines.reshape(len(lines), lines[0].size))
     return product.reshape(len(product), *lines.shape[1:]).swapaxes(0, axis)
 

@@ -1,13 +1,13 @@
 """Operators that spell positions another way: flat, as coordinates, or one-hot."""
 
-import math
-
 import numpy as np
 
-from remx.core.dtypes import DType, float32
+from remx.core.dtypes import DType, float32, float64
 from remx.core.errors import MXNetError
+from remx.core.memory import empty
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Ints
+from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import GivenDtype, NoGradient
 
 
@@ -36,6 +36,13 @@ class OneHot(GivenDtype, NoGradient):
         result[rows, positions[rows]] = on
         return result
 
+    def expand(self, F: Emitter, indices: Operand) -> Operand:
+        exact = float32 if indices.dtype != float64 and self.depth <= 2**24 else float64
+        positions = F.trunc(indices.astype(exact)).reshape((*indices.shape, 1))
+        is_on = F.broadcast_equal(positions, F._iota(length=self.depth, dtype=exact))
+        on, off = (F.constant(x, (), self.dtype) for x in (self.on_value, self.off_value))
+        return F._select(is_on, on, off)
+
 
 class _IndexConversion(NoGradient):
     shape: Ints
@@ -43,9 +50,6 @@ class _IndexConversion(NoGradient):
     def check(self) -> None:
         if not self.shape or any(dim < 1 for dim in self.shape[1:]):
             raise MXNetError("shape must hold positive sizes; only the first may be -1")
-
-    def strides(self) -> np.ndarray:
-        return np.array([math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape))])
 
 
 class RavelMultiIndex(_IndexConversion):
@@ -59,7 +63,11 @@ class RavelMultiIndex(_IndexConversion):
         return data[1:]
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        return np.tensordot(self.strides(), data.astype(np.int64), 1)
+        flat = data[0, ...].astype(np.int64)
+        for size, coordinates in zip(self.shape[1:], data[1:]):
+            flat *= size
+            flat += coordinates.astype(np.int64)
+        return flat
 
 
 class UnravelIndex(_IndexConversion):
@@ -71,6 +79,19 @@ class UnravelIndex(_IndexConversion):
         return (len(self.shape), *data)
 
     def compute(self, data: np.ndarray) -> np.ndarray:
-        coordinates = data.astype(np.int64).reshape(-1) // self.strides()[:, None]
-        coordinates[1:] %= np.array(self.shape[1:], np.int64)[:, None]
-        return coordinates
+        return unravelled(data.reshape(-1), self.shape)
+
+
+def unravelled(positions: np.ndarray, shape: Shape) -> np.ndarray:
+    """A row of coordinates for each axis. NumPy divides quickly by one number, but only for `//`."""
+    coordinates = empty((len(shape), len(positions)), np.dtype(np.int64))
+    coordinates[-1] = positions
+    for axis in reversed(range(1, len(shape))):
+        np.floor_divide(coordinates[axis], shape[axis], out=coordinates[axis - 1])
+        coordinates[axis] -= coordinates[axis - 1] * shape[axis]
+    return coordinates
+
+
+def true_coordinates(mask: np.ndarray) -> np.ndarray:
+    """As `np.nonzero`, which is several times slower for all but a vector of booleans."""
+    return unravelled(np.flatnonzero(mask.astype(bool, copy=False)), mask.shape)

@@ -7,7 +7,8 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, is_floating
 from remx.core.errors import MXNetError, MXNetIndexError
-from remx.core.memory import empty
+from remx.core.memory import empty, row_major_copy
+from remx.core.sizes.symbols import typical
 from remx.core.sparse import Stored, densified, rows_of
 from remx.core.tensor import is_worth_threads
 from remx.core.types import UNKNOWN, Implied, Shape, Shapes, is_known, normalize_axis, same_shape
@@ -15,7 +16,8 @@ from remx.graph.attributes import Ints
 from remx.graph.builder import GraphBuilder
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
-from remx.ops.common_rules import GivenShape
+from remx.ops.common_rules import GivenShape, Int64Result, NoGradient
+from remx.ops.primitives import direct
 from remx.ops.primitives.linear import Adjoint, Linear, scatter_add
 from remx.ops.tensor.pointwise import Select
 from remx.ops.tensor.reshaping import with_dim, without_axis
@@ -164,6 +166,9 @@ class Pick(Gather):
     keepdims: bool = False
     mode: Literal["clip", "wrap"] = "clip"
 
+    memory_bound = property(lambda self: self.mode == "clip")
+    is_distinct = True
+
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
         data, index = inputs
         if data is None:
@@ -246,8 +251,36 @@ class GatherNd(Gather):
             )
         return (1, math.prod(data[:count]), math.prod(data[count:])), flat
 
+    def gradient(
+        self, F: Emitter, grad: Operand, output: Operand, data: Operand, indices: Operand
+    ) -> Any:
+        """That of `take` has kernels."""
+        count = indices.shape[0]
+        table = math.prod(data.shape[:count]), math.prod(data.shape[count:])
+        if type(self) is not GatherNd or typical(table[1]) == 1 or not is_floating(data.dtype):
+            return super().gradient(F, grad, output, data, indices)
+
+        def of_data() -> Operand:
+            rows = F(_Rows(shape=data.shape), indices)
+            values = grad.reshape((rows.size, table[1]))
+            return F(Adjoint(op=_TAKE_ROWS, shape=table), values, rows).reshape(data.shape)
+
+        return [of_data]
+
 
 _GATHER_ND = GatherNd()
+
+
+class _Rows(Int64Result, NoGradient):
+    """The rows that gather_nd reads, if an array of this shape is seen as a matrix."""
+
+    shape: Ints
+
+    def shapes(self, indices: Shape) -> Shape:
+        return (math.prod(indices[1:]),)
+
+    def compute(self, indices: np.ndarray) -> np.ndarray:
+        return _GATHER_ND.locate(self.shape, indices)[1]
 
 
 class _ReadWritten(GatherNd):
@@ -260,11 +293,17 @@ class _ReadWritten(GatherNd):
         turns, latest = np.arange(positions.size), np.empty(length, np.intp)
         latest[positions] = turns
         found = data.reshape(length, inner).take(positions, 0)
-        found[latest[positions] != turns] = 0
+        found[(latest[positions] != turns).nonzero()] = 0
         return found
 
     def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
         return ScatterNd(shape=shape).compute(grad, *indices)
+
+
+def _as_items(array: np.ndarray, rows: int, inner: int) -> np.ndarray:
+    """A vector of whole rows, which NumPy indexes several times sooner than a narrow matrix."""
+    matrix = np.ascontiguousarray(array).reshape(rows, inner)
+    return matrix.view(f"V{inner * array.itemsize}")[:, 0] if inner else matrix
 
 
 class ScatterSetNd(GivenShape):
@@ -284,11 +323,11 @@ class ScatterSetNd(GivenShape):
 
     def written(self, target: np.ndarray, values: np.ndarray, indices: np.ndarray) -> np.ndarray:
         (_, length, inner), positions = _GATHER_ND.locate(self.shape, indices)
-        target.reshape(length, inner)[positions] = values.reshape(positions.size, inner)
+        _as_items(target, length, inner)[positions] = _as_items(values, positions.size, inner)
         return target
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return self.written(lhs.copy(order="C"), rhs, indices)
+        return self.written(row_major_copy(lhs), rhs, indices)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
         _, rhs, indices = inputs
@@ -305,7 +344,7 @@ class ScatterNd(ScatterSetNd):
     inputs = ("data", "indices")
 
     def compute(self, data: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return self.written(np.zeros(self.shape, data.dtype), data, indices)
+        return self.written(direct.zeros(self.shape, data.dtype), data, indices)
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
         return F(_ReadWritten(), grad, inputs[1])
@@ -337,7 +376,8 @@ class BooleanMask(Gather):
     def gradient(
         self, F: Emitter, grad: Operand, output: Operand, data: Operand, index: Operand
     ) -> Any:
-        if not (is_floating(data.dtype) and is_worth_threads(data.type) and grad.size):
+        has_rows = around(data.shape, self.axis)[2] > 1 and grad.size
+        if not (is_floating(data.dtype) and is_worth_threads(data.type) and has_rows):
             return super().gradient(F, grad, output, data, index)
         positions = F._npx_nonzero(index)
         return Take(axis=self.axis).gradient(
@@ -347,9 +387,11 @@ class BooleanMask(Gather):
     def transposed(self, grad: np.ndarray, shape: Shape, *indices: np.ndarray) -> np.ndarray:
         """No position repeats, so there is nothing to add up."""
         (outer, length, inner), positions = self.locate(shape, *indices)
-        result = empty((outer, length, inner), grad.dtype)
-        result.fill(0)
-        result[:, positions] = grad.reshape(outer, len(positions), inner)
+        result = direct.zeros((outer, length, inner), grad.dtype)
+        if outer == 1:
+            _as_items(result, length, inner)[positions] = _as_items(grad, len(positions), inner)
+        else:
+            result[:, positions] = grad.reshape(outer, len(positions), inner)
         return result
 
 

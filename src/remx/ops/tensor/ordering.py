@@ -7,6 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, working_dtype
 from remx.core.errors import MXNetError
+from remx.core.layout import SHORT_ROW, has_short_rows
 from remx.core.types import Shape, normalize_axis
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -20,8 +21,6 @@ from remx.ops.tensor.reshaping import with_dim
 
 # Selecting before sorting pays when a line is this many times longer than what is wanted of it.
 _WORTH_SELECTING = 64
-# A loop along shorter rows would leave most of its lanes idle.
-_SHORT_ROW = 4
 
 
 class ArgMax(NoGradient):
@@ -46,10 +45,11 @@ class ArgMax(NoGradient):
         return positions
 
     def expand(self, F: Emitter, data: Operand) -> Operand:
-        """NumPy is quick along the last axis. Any other it would transpose, so that is two loops."""
+        """NumPy is quick along a long last axis. Any other takes two loops."""
         axis = data.ndim - 1 if self.axis is None else self.axis % max(data.ndim, 1)
-        is_inner = axis < data.ndim - 1 and data.dtype == float32 and data.size
-        if not is_inner or data.shape[axis] > 2**24 or data.shape[-1] < _SHORT_ROW:
+        is_inner = axis < data.ndim - 1 and data.shape[-1] >= SHORT_ROW
+        has_loops = is_inner or (self.axis is not None and has_short_rows(data.shape))
+        if not has_loops or data.dtype != float32 or not data.size or data.shape[axis] > 2**24:
             return F(FirstExtreme(search=self), data)
         length, reduce = data.shape[axis], F.max if self.find is np.argmax else F.min
         is_found = data.equals(reduce(data, axis=axis, keepdims=True)) >= data.equals(data)
@@ -153,7 +153,10 @@ class TakeAlong(Gather):
     internal = True
     inputs = ("data", "indices")
     own_dtype = ("indices",)
+    memory_bound = True
     axis: int
+    # No line of `indices` repeats a position.
+    is_distinct: bool = False
 
     def shapes(self, data: Shape, indices: Shape) -> Shape:
         return indices
@@ -199,7 +202,7 @@ class Sort(_Sorting):
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         order, lines = self.order(data.shape), data.reshape(self.shapes(data.shape))
-        put_back = Adjoint(op=TakeAlong(axis=order.axis), shape=lines.shape)
+        put_back = Adjoint(op=TakeAlong(axis=order.axis, is_distinct=True), shape=lines.shape)
         return F(put_back, grad.reshape(lines.shape), F(order, lines)).reshape(data.shape)
 
 
@@ -264,7 +267,10 @@ class TopK(_Sorting):
 
     def expand(self, F: Emitter, data: Operand) -> Any:
         order = self.order(data.shape, max(self.k, 0))
-        lines, take = data.reshape(self.lines(data.shape)[0]), TakeAlong(axis=order.axis)
+        lines, take = (
+            data.reshape(self.lines(data.shape)[0]),
+            TakeAlong(axis=order.axis, is_distinct=True),
+        )
         positions = F(order, lines)
         if self.ret_typ == "indices":
             return positions.astype(self.dtype)

@@ -102,7 +102,7 @@ def span(length: int, part: slice) -> tuple[int, int]:
     return start, max(-((start - stop) // step), 0)
 
 
-def _sliced(data: Shape, slices: list[slice]) -> Window:
+def sliced(data: Shape, slices: list[slice]) -> Window:
     if len(slices) > len(data):
         raise MXNetError(f"{len(slices)} axes are sliced, but there are only {len(data)}")
     starts, steps, shape = [0] * len(data), [1] * len(data), list(data)
@@ -128,7 +128,7 @@ class Slice(Windowed):
         _slices(self)
 
     def primitive(self, data: Shape) -> Window:
-        return _sliced(data, _slices(self))
+        return sliced(data, _slices(self))
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         return data[tuple(_slices(self))]
@@ -190,7 +190,7 @@ class Reverse(Windowed):
 
     def primitive(self, data: Shape) -> Window:
         axes = distinct_axes(self.axis, len(data))
-        return _sliced(data, [slice(None, None, -1 if a in axes else 1) for a in range(len(data))])
+        return sliced(data, [slice(None, None, -1 if a in axes else 1) for a in range(len(data))])
 
 
 class SliceAssign(ShapeOfFirstInput):
@@ -207,7 +207,7 @@ class SliceAssign(ShapeOfFirstInput):
 
     def implied_shapes(self, inputs: Shapes, outputs: Shapes) -> Implied:
         lhs = inputs[0]
-        return {"lhs": outputs[0], "rhs": lhs and _sliced(lhs, _slices(self)).shape}
+        return {"lhs": outputs[0], "rhs": lhs and sliced(lhs, _slices(self)).shape}
 
     def compute(self, lhs: np.ndarray, rhs: np.ndarray) -> np.ndarray:
         result = lhs.copy()
@@ -235,7 +235,7 @@ class SliceAssignScalar(ShapeOfData):
     check = Slice.check
 
     def shapes(self, data: Shape) -> Shape:
-        _sliced(data, _slices(self))
+        sliced(data, _slices(self))
         return data
 
     def compute(self, data: np.ndarray) -> np.ndarray:
@@ -244,5 +244,5 @@ class SliceAssignScalar(ShapeOfData):
         return result
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Any:
-        is_whole = _sliced(data.shape, _slices(self)).shape == data.shape
+        is_whole = sliced(data.shape, _slices(self)).shape == data.shape
         return None if is_whole else F(self.with_scalars(0.0), grad)

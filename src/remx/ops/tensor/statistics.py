@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.dtypes import DType, bool_, float32, float64, int64
+from remx.core.dtypes import DType, bool_, float64, int64
 from remx.core.errors import MXNetError
 from remx.core.types import Shape, normalize_axis
 from remx.graph.attributes import Ints
@@ -38,14 +38,15 @@ class Norm(Reduction):
 
     def compute(self, data: np.ndarray) -> np.ndarray:
         # In float64, the squares of narrower types cannot overflow.
-        axes, every = self.reduced_axes(data.ndim), list(range(data.ndim))
-        if self.ord == 2 and data.dtype == float32 and data.size > 1024:  # with no wide copy
-            kept = [axis for axis in every if axis not in axes]
-            return np.sqrt(np.einsum(data, every, data, every, kept, dtype=float64))
-        wide = data.astype(float64, copy=False)
+        wide, axes = data.astype(float64, copy=False), self.reduced_axes(data.ndim)
         if self.ord == 1:
             return np.add.reduce(np.abs(wide), axes)
         return np.sqrt(np.add.reduce(wide * wide, axes))
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        wide, axes = data.astype(float64), self.reduced_axes(data.ndim)
+        total = F.abs(wide).sum(axes) if self.ord == 1 else F.sqrt(F.square(wide).sum(axes))
+        return total.reshape(self.shapes(data.shape))
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, data: Operand) -> Operand:
         grad = self.restored(grad, data).astype(data.dtype)

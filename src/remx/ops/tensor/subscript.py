@@ -13,6 +13,7 @@ from remx.graph.op import Op
 from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.primitives.linear import scatter_add
 from remx.ops.primitives.summation import summing_dtype
+from remx.ops.tensor.slicing import Window, sliced
 
 # A NumPy key that can be hashed: a slice is its (start, stop, step), and INDEX the next input.
 Pattern = tuple[Any, ...]
@@ -52,9 +53,22 @@ class Subscript(_Keyed):
     def compute(self, data: np.ndarray, *indices: np.ndarray) -> np.ndarray:
         return np.asarray(data[numpy_key(self.pattern, indices)])
 
-    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Operand:
+    def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
+        if len(inputs) == 1 and grad.size and inputs[0].ndim:
+            window = self._window(inputs[0].shape)
+            return window.gradient(F, grad.reshape(window.shape), output, inputs[0])
         spread = AddAtKey(pattern=self.pattern, selected=self.selected, whole=inputs[0].shape)
         return F(spread, grad, *inputs[1:])
+
+    def _window(self, shape: Shape) -> Window:
+        """Of a key without arrays."""
+        items, parts = [item for item in self.pattern if item is not None], []
+        for item in items:
+            if item is Ellipsis:
+                parts += [slice(None)] * (len(shape) - len(items) + 1)
+            else:
+                parts.append(slice(*item) if type(item) is tuple else slice(item, item + 1))
+        return sliced(shape, parts)
 
 
 class AddAtKey(_Keyed):

@@ -21,7 +21,7 @@ from remx.ops.primitives.masking import has_nan, masked
 from remx.ops.primitives.summation import sparse_product
 
 # With this many zeros around each plane, a point outside needs no test: it is moved onto them.
-_BORDER = 2
+BORDER = 2
 
 
 def check_maps(shape: Shape, name: str = "data") -> None:
@@ -30,13 +30,13 @@ def check_maps(shape: Shape, name: str = "data") -> None:
 
 
 def _bordered(shape: Shape) -> Shape:
-    return (shape[0], shape[1] + 2 * _BORDER, shape[2] + 2 * _BORDER, shape[3])
+    return (shape[0], shape[1] + 2 * BORDER, shape[2] + 2 * BORDER, shape[3])
 
 
 def _table(maps: np.ndarray) -> np.ndarray:
     """A row of channels for each cell, the borders' included."""
     table = np.zeros(_bordered(maps.shape), working_dtype(maps.dtype))
-    table[:, _BORDER:-_BORDER, _BORDER:-_BORDER] = maps
+    table[:, BORDER:-BORDER, BORDER:-BORDER] = maps
     return table.reshape(math.prod(table.shape[:3]), table.shape[3])
 
 
@@ -44,7 +44,7 @@ def cell_numbers(shape: Shape, planes: Any, rows: np.ndarray, columns: np.ndarra
     """What a Routing calls these cells of maps of this shape."""
     count, height, width, _ = _bordered(shape)
     dtype: Any = np.int32 if count * height * width < 2**31 else np.int64
-    first = (np.asarray(planes, dtype) * height + _BORDER) * width + _BORDER
+    first = (np.asarray(planes, dtype) * height + BORDER) * width + BORDER
     return first + rows.astype(dtype) * width + columns.astype(dtype)
 
 
@@ -76,14 +76,14 @@ class Routing:
         """The transpose of `gather`."""
         rows = widened(sums).reshape(self._matrix.shape[0], self._shape[3])
         table = sparse_product(self._matrix.T, rows)
-        return table.reshape(self._shape)[:, _BORDER:-_BORDER, _BORDER:-_BORDER]
+        return table.reshape(self._shape)[:, BORDER:-BORDER, BORDER:-BORDER]
 
 
 def _split(position: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     """The cell before each position, and how far beyond it the position is."""
-    position = np.clip(widened(position), -_BORDER, size)
+    position = np.clip(widened(position), -BORDER, size)
     # fmax gives NaN a valid cell, and the fraction keeps it.
-    before = np.floor(np.fmax(position, -_BORDER))
+    before = np.floor(np.fmax(position, -BORDER))
     return before, position - before
 
 
@@ -115,6 +115,7 @@ class _AtPoints(Op):
 
     inputs: ClassVar[tuple[str, ...]] = ("data", "y", "x", "scale", "planes")
     own_dtype = ("planes",)
+    memory_bound = True
     # How often, once at most, the interpolation is differentiated along y and along x.
     orders: Ints = (0, 0)
 
@@ -125,11 +126,11 @@ class _AtPoints(Op):
     def _point_gradients(
         self, F: Emitter, maps: Operand, values: Operand, *points: Operand
     ) -> list[Any]:
-        found = functools.cache(lambda: F(_PointSlopes(orders=self.orders), maps, *points, values))
+        found = functools.cache(lambda: F(PointSlopes(orders=self.orders), maps, *points, values))
         return [lambda i=i: found()[i].sum_to(points[i].shape) for i in range(3)]
 
 
-class _PointSlopes(_AtPoints):
+class PointSlopes(_AtPoints):
     """How the sum of `values` times the samples changes with each point's y, x and scale."""
 
     inputs = (*_AtPoints.inputs, "values")
@@ -176,7 +177,7 @@ class _PointSlopes(_AtPoints):
         for i, (orders, grad) in enumerate(zip(self._raised(), grads)):
             if max(orders) < 2:
                 points = (y, x, grad * scale if i < 2 else grad, planes)
-                by_y, by_x, by_scale = F(_PointSlopes(orders=orders), maps, *points, values)
+                by_y, by_x, by_scale = F(PointSlopes(orders=orders), maps, *points, values)
                 by_maps = F(Splat(orders=orders, shape=maps.shape), values, *points)
                 by_values = F(Interpolate(orders=orders), maps, *points)
                 terms.append((by_maps, by_y, by_x, (by_scale * grad).masked(i < 2), by_values))

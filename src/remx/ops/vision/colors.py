@@ -10,6 +10,7 @@ import numpy as np
 
 from remx.core.dtypes import is_floating
 from remx.core.errors import MXNetError
+from remx.core.memory import row_major_copy
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Floats
 from remx.graph.emitter import Emitter, Operand
@@ -73,8 +74,10 @@ def _turn_hue(image: np.ndarray, turns: float) -> np.ndarray:
     # The hue in sixths of a turn, times the chroma.
     beyond_red = np.where(top == green, blue - red + 2 * chroma, red - green + 4 * chroma)
     hue = np.where(top == red, green - blue, beyond_red) / np.where(chroma == 0, 1, chroma)
-    phases = [(hue + (6 * turns + offset)) % 6 for offset in (5, 3, 1)]
-    return np.stack([top - chroma * np.minimum(p, 4 - p).clip(0, 1) for p in phases], -1)
+    phases = [hue + (6 * turns + offset) for offset in (5, 3, 1)]
+    phases = [p - np.floor(p / 6) * 6 for p in phases]  # `%` takes ten times as long
+    planes = np.stack([top - chroma * np.minimum(p, 4 - p).clip(0, 1) for p in phases])
+    return np.moveaxis(planes, 0, -1)
 
 
 def _light(image: np.ndarray, alpha: Any) -> np.ndarray:
@@ -82,10 +85,14 @@ def _light(image: np.ndarray, alpha: Any) -> np.ndarray:
 
 
 def _changed(image: np.ndarray, change: Change, amount: Any) -> np.ndarray:
-    values = change(image.astype(precision_for(image.dtype), copy=False), amount)
+    # To treat the channels differently, NumPy needs a plane for each, or its loops are short.
+    order: Any = "K" if change in (brighten, stretch_contrast) else "C"
+    planes = np.moveaxis(image, -1, 0).astype(precision_for(image.dtype), order, copy=False)
+    values = change(np.moveaxis(planes, 0, -1), amount)
     if change is _turn_hue and not is_floating(image.dtype):
         values = np.rint(values)  # truncating would darken a channel that has not changed
-    return saturated(values, image.dtype).astype(image.dtype, copy=False)
+    values = saturated(values, image.dtype).astype(image.dtype, copy=False)
+    return values if values.flags.c_contiguous else row_major_copy(values)
 
 
 class _ColorChange(AlwaysRandom):

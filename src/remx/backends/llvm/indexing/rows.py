@@ -4,11 +4,34 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from remx.backends.llvm.language.builder import Builder
-from remx.backends.llvm.language.values import Doubles, Int, Pointer, Words
+from remx.backends.llvm.language.integers import Int32s
+from remx.backends.llvm.language.narrow import as_kind, pointer_to
+from remx.backends.llvm.language.values import Doubles, Int, Mask, Pointer, Words, converted
 from remx.backends.llvm.layers.channels import channel_blocks
+from remx.core.dtypes import DType, is_floating
 
+# The greatest float32 that an int32 holds.
+LAST_POSITION = 2**31 - 128
 # Each is the address of a row, and its weight or None.
 Terms = Iterable[tuple[Pointer, Any]]
+
+
+def clipped(
+    k: Builder, indices: Pointer, dtype: DType, number: Int, length: Int, lanes: Mask | None = None
+) -> Words:
+    """The positions below `length` that some lanes of indices mean, or without `lanes` one index."""
+    pointer = pointer_to(dtype)
+    place = pointer.of(k, indices) + number
+    value = place.broadcast() if lanes is None else place.load(lanes)
+    value = value if is_floating(dtype) else as_kind(value, dtype, pointer.WHOLE)
+    value = (value > 0).choose(value, 0)
+    value = (value < LAST_POSITION).choose(value, LAST_POSITION)
+    if is_floating(dtype):
+        words = converted("fptosi", value, Words)
+    else:
+        words = value.to(Int32s).reinterpret(Words)
+    last = (length - 1).in_all_lanes()
+    return (words < last).choose(words, last)
 
 
 def first_integer(k: Builder, words: Words) -> Int:

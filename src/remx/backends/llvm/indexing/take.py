@@ -7,11 +7,9 @@ from typing import Any
 from remx.backends import costs
 from remx.backends.interface import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
-from remx.backends.llvm.indexing.rows import first_integer, sum_rows
+from remx.backends.llvm.indexing.rows import LAST_POSITION, clipped, first_integer, sum_rows
 from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, Writer, ceil_div
-from remx.backends.llvm.language.integers import Int32s
-from remx.backends.llvm.language.narrow import as_kind, pointer_to
 from remx.backends.llvm.language.values import (
     WIDTH,
     DoublePointer,
@@ -19,7 +17,6 @@ from remx.backends.llvm.language.values import (
     Int,
     Mask,
     Pointer,
-    Words,
     converted,
 )
 from remx.backends.llvm.layers.channels import block_for
@@ -30,9 +27,6 @@ from remx.core.types import TensorType
 from remx.graph.op import Op
 from remx.ops.primitives.linear import Adjoint
 from remx.ops.tensor.indexing import Embedding, around
-
-# The greatest float32 that an int32 holds.
-_LAST_POSITION = 2**31 - 128
 
 
 def reads(op: Op, inputs: Sequence[TensorType]) -> bool:
@@ -48,7 +42,7 @@ def take(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     source, indices = (slot.type for slot in (inputs[::-1] if swapped else inputs))
     whole = outputs[0].type if transposed else source
     outer, length, inner = around(whole.shape, 0 if swapped else op.axis)
-    if length > _LAST_POSITION:
+    if length > LAST_POSITION:
         raise DeclinedError("the positions need more than 32 bits")
     streams = int(typical(outputs[0].type.nbytes) > costs.streamed_bytes())
     arguments = Arguments(
@@ -96,22 +90,8 @@ class _Take(Writer):
         getattr(self, "_" + way.replace(" ", "_"))()
         return self.k
 
-    def _clipped(self, read: str, number: Int, *mask: Mask | None) -> Words:
-        """The positions that a Pointer's method of this name reads."""
-        pointer = pointer_to(self.dtype)
-        value = getattr(pointer.of(self.k, self.indices) + number, read)(*mask)
-        value = value if is_floating(self.dtype) else as_kind(value, self.dtype, pointer.WHOLE)
-        value = (value > 0).choose(value, 0)
-        value = (value < _LAST_POSITION).choose(value, _LAST_POSITION)
-        if is_floating(self.dtype):
-            words = converted("fptosi", value, Words)
-        else:
-            words = value.to(Int32s).reinterpret(Words)
-        last = (self.length - 1).in_all_lanes()
-        return (words < last).choose(words, last)
-
     def _position(self, number: Int) -> Int:
-        return first_integer(self.k, self._clipped("broadcast", number))
+        return first_integer(self.k, clipped(self.k, self.indices, self.dtype, number, self.length))
 
     def _gather_rows(self) -> None:
         k = self.k
@@ -128,7 +108,7 @@ class _Take(Writer):
         for line, vector in k.positions([self.outer, vectors], *k.share(self.outer * vectors)):
             number = vector * WIDTH
             mask = k.first_lanes(self.count - number)
-            positions = self._clipped("load", number, mask)
+            positions = clipped(k, self.indices, self.dtype, number, self.length, mask)
             values = (self.source + line * self.length).gather(positions, mask)
             (self.target + line * self.count + number).store(values, mask)
 

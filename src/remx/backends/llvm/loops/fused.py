@@ -18,7 +18,7 @@ from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer, ceil_
 from remx.backends.llvm.language.formulas import Formulas
 from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
-from remx.backends.llvm.loops.nest import Nest, arrange, feeds_on_reductions, volume
+from remx.backends.llvm.loops.nest import Dimension, Nest, arrange, feeds_on_reductions, volume
 from remx.backends.llvm.loops.reducers import Reducer
 from remx.core.layout import Strides
 from remx.core.sizes.symbols import matches, may_be_ragged, typical
@@ -26,6 +26,8 @@ from remx.core.types import TensorType
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.primitives.fused import Loop, stages_of
 from remx.ops.tensor.reduce import Reduction
+
+_STRIP, _FEW_ROWS = 1024, 16
 
 _Terms = list[tuple[Reducer, Any]]
 # Writes the work at a column, with a mask or None.
@@ -45,6 +47,8 @@ class _Form(NamedTuple):
     long: bool
     # Totals run down columns, in memory, instead of along the innermost dimension, in registers.
     by_column: bool
+    # The last dimension of the groups counts strips of those columns, whose totals stay in cache.
+    in_strips: bool
     in_parts: bool
     # It feeds on its reductions, so a task is one whole row, and that takes several passes.
     by_row: bool
@@ -56,6 +60,11 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     *outer, inner = nest.dimensions
     groups = [d for d in outer if op.axes and not d.reduced]
     rows = [d for d in outer if not op.axes or d.reduced]
+    by_column, width = bool(op.axes) and not inner.reduced, inner.length
+    in_strips = by_column and typical(volume(rows)) <= _FEW_ROWS and typical(width) > 4 * _STRIP
+    if in_strips:
+        steps = tuple(stride * _STRIP for stride in inner.strides)
+        groups, width = [*groups, Dimension(ceil_div(width, _STRIP), False, steps)], _STRIP
     threads = jit.threads_for(math.prod(op.space) * (1 + len(op.body.nodes) // 4))
     too_few = typical(volume(groups)) < 4 * threads and may_be_ragged(volume(groups), threads)
     by_row = feeds_on_reductions(op)
@@ -68,7 +77,8 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         tuple(slot.type.shape == op.space for slot in outputs),
         ragged=may_be_ragged(inner.length, WIDTH),
         long=typical(inner.length) >= TOGETHER * WIDTH,
-        by_column=bool(op.axes) and not inner.reduced,
+        by_column=by_column,
+        in_strips=in_strips,
         in_parts=parts > 1 and bool(op.axes),
         by_row=by_row,
         prefetches=by_row and bool(groups) and touched > 2 * costs.resident_bytes(),
@@ -77,7 +87,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         form = form._replace(steps=(1,) * len(form.steps))
     totals = sum(reducer.count for _, reducer in _reductions(op.body))
     # In floats: a double for each total and column, or a vector of them for each total.
-    total_size = 2 * (ceil_div(inner.length, WIDTH) * WIDTH if form.by_column else WIDTH)
+    total_size = 2 * (ceil_div(width, WIDTH) * WIDTH if by_column else WIDTH)
     slots = volume(groups) * parts if form.in_parts else threads
     kept_size = ceil_div(inner.length, WIDTH) * WIDTH * _floats_for(_kept_terms(op.body))
     arguments = Arguments(
@@ -161,12 +171,14 @@ def _floats_for(values: Sequence[Value]) -> int:
 
 
 class _LoopWriter(Writer):
+    length: Int
+
     def __init__(self, body: Graph, form: _Form, arguments: Arguments) -> None:
         k = Builder([value.type.dtype for value in body.inputs + body.outputs], arguments)
         super().__init__(k, k.arguments)
         self.body, self.form, self.scratch = body, form, Pointer.of(k, k.scratch)
         self.formulas = Formulas(k, k.arguments.formulas, body)
-        self.reductions = _reductions(body)
+        self.reductions, self.whole_length = _reductions(body), self.length
         if form.by_row:  # short rows would spend much of their time dividing by it
             self.parts = k.integer(1)
         self.total_count = sum(reducer.count for _, reducer in self.reductions)
@@ -199,7 +211,10 @@ class _LoopWriter(Writer):
         return [p + dot(indices, [d[1 + i] for d in dimensions]) for i, p in enumerate(pointers)]
 
     def _group_pointers(self, group: Int) -> list[Pointer]:
+        """Also sets the length of the group's rows."""
         indices = unravel(group, [dimension[0] for dimension in self.groups])
+        if self.form.in_strips:
+            self.length = (self.whole_length - indices[-1] * _STRIP).min(_STRIP)
         return self._moved(self.k.operands, indices, self.groups)
 
     def _sweep(

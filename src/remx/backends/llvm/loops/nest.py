@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from remx.backends.interface import Slot
-from remx.core.layout import Strides, axis_order, dense_strides, is_single
+from remx.core.layout import Strides, axis_order, dense_strides, has_short_rows, is_single
 from remx.core.sizes.symbols import hashable, matches, typical
 from remx.core.types import Shape
 from remx.ops.primitives.fused import Loop
@@ -73,8 +73,20 @@ def _dense_in(order: Sequence[int], shape: Shape) -> Strides:
 
 
 def arrange(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest:
-    space, rank = loop.space, len(loop.space)
     order = _choose_order(loop, inputs, outputs)
+    nest = _in_order(order, loop, inputs, outputs)
+    lengths = tuple(dimension.length for dimension in nest.dimensions)
+    if not loop.body.nodes or not has_short_rows(lengths) or feeds_on_reductions(loop):
+        return nest
+    # Such rows would leave most lanes idle, and are quick to pick apart and to interleave again.
+    across = _in_order([order[-1], *order[:-1]], loop, inputs, outputs)
+    return across if typical(across.dimensions[-1].length) >= _LONG_ROW else nest
+
+
+def _in_order(
+    order: Sequence[int], loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]
+) -> Nest:
+    space, rank = loop.space, len(loop.space)
     aligned, input_layouts, output_layouts = [], [], []
     for slot in inputs:
         strides = _aligned(slot.strides, rank)

@@ -9,7 +9,7 @@ from remx.backends.llvm.language.arguments import Arguments
 from remx.backends.llvm.language.builder import Builder, ceil_div
 from remx.backends.llvm.language.values import WIDTH, DoublePointer, Doubles, Int, Mask, Pointer
 from remx.core.dtypes import DType
-from remx.core.layout import row_major
+from remx.core.layout import dense_strides, has_short_rows, row_major
 from remx.ops.primitives.linear import Adjoint
 from remx.ops.tensor.indexing import around
 
@@ -24,12 +24,19 @@ def cumsum(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         raise DeclinedError("no kernel for running sums in another dtype")
     is_flat = axis is None or not type_.shape
     outer, length, inner = (1, type_.size, 1) if is_flat else around(type_.shape, axis)
+    layouts = [row_major(type_.shape)], [row_major(outputs[0].type.shape)]
+    if (
+        not is_flat
+        and axis % len(type_.shape) == len(type_.shape) - 1
+        and has_short_rows(type_.shape)
+    ):
+        across = dense_strides(type_.shape, [len(type_.shape) - 1, *range(len(type_.shape) - 1)])
+        outer, inner, layouts = 1, outer, ([across], [across])
     arguments = Arguments(outer=outer, length=length, inner=inner)
     way, form = "lines" if inner == 1 else "columns", (type_.dtype, backwards)
     write = _write_lines if way == "lines" else _write_columns
     code = jit.compiled(("scan", way, form), lambda: write(arguments, *form))
     threads = jit.threads_for(type_.size)
-    layouts = [row_major(type_.shape)], [row_major(outputs[0].type.shape)]
     scratch = 8 * _STRIP * threads if way == "columns" else 0
     return jit.kernel(f"scan:{way}", code, *layouts, threads, arguments, scratch=scratch)
 

@@ -12,7 +12,7 @@ from remx.backends.llvm.language.builder import Builder, ceil_div, dot
 from remx.backends.llvm.language.lanes import thinned
 from remx.backends.llvm.language.values import WIDTH, interleaved, transposed
 from remx.core.dtypes import DType
-from remx.core.layout import Strides, axis_order
+from remx.core.layout import SHORT_ROW, Strides, axis_order
 from remx.core.sizes.symbols import symbols_in, typical
 from remx.core.types import TensorType
 
@@ -29,10 +29,8 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     if along is None or axes[-1][2] != 1:
         return None
     across, outer = axes[-1], [axis for axis in axes[:-1] if axis is not along]
-    short = (
-        across[0] if not symbols_in(across[0]) and across[0] == along[2] <= costs.SHORT_AXIS else 0
-    )
-    few = along[0] if not symbols_in(along[0]) and along[0] == across[1] <= costs.SHORT_AXIS else 0
+    short = across[0] if not symbols_in(across[0]) and across[0] == along[2] <= SHORT_ROW else 0
+    few = along[0] if not symbols_in(along[0]) and along[0] == across[1] <= SHORT_ROW else 0
     is_far = not (short or few) and 2 * typical(type_.nbytes) > costs.resident_bytes()
     form = len(outer), short, few, is_far, type_.dtype
     arguments = Arguments(
