@@ -106,7 +106,7 @@ def cases(scale: float = 1) -> dict[str, Case]:
     # fmt: off
     add("log relu sqrt sigmoid tanh square exp abs sign floor cos sin gammaln ones_like zeros_like "
         "identity BlockGrad stop_gradient Flatten random.uniform_like log1p expm1 erf reciprocal "
-        "gamma", maps)
+        "gamma arctan log2 cbrt", maps)
     add("erfinv", _uniform(-0.9, 0.9, *tokens))
     add("broadcast_mul broadcast_div broadcast_add broadcast_sub broadcast_equal broadcast_mod "
         "broadcast_greater broadcast_greater_equal broadcast_lesser broadcast_lesser_equal "
@@ -123,6 +123,7 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("cumsum", tokens, axis=2)
     add("softmax/channels", maps, axis=1)
     add("softmax/heads", (heads[0], steps, steps))
+    add("softmax/short norm/short argmax/short", (4 * draws, 2), axis=1)
     add("prod", scaled(4096, 64), axis=-1)
     add("softmax log_softmax SoftmaxActivation", logits)
     add("slice_axis", tokens, axis=2, begin=width // 3, end=2 * width // 3)
@@ -152,6 +153,7 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("Embedding/sparse", text, table, sparse_grad=True, **embedding)
     add("gather_nd", tokens, _indices(batch, 2, 2 * rows))
     add("pick", logits, _indices(classes, rows))
+    add("pick/pixels", maps, _indices(channels, images, side, side), axis=1)
     add("one_hot", _indices(classes, rows), depth=classes)
     add("topk", logits, k=5)
     add("argsort", (rows, units))
@@ -222,6 +224,7 @@ def cases(scale: float = 1) -> dict[str, Case]:
     add("LeakyReLU Dropout", maps)
     add("LeakyReLU/gelu", tokens, act_type="gelu")
     add("BilinearSampler", planes, _uniform(-1, 1, planes[0], 2, *planes[2:]))
+    add("BilinearSampler/photos", photos, _uniform(-1, 1, photos[0], 2, *photos[2:]))
     add("UpSampling", planes, scale=2, sample_type="nearest")
     add("contrib.BilinearResize2D", planes, height=2 * planes[2], width=2 * planes[3])
     add("contrib.AdaptiveAvgPooling2D", planes, output_size=min(6, planes[2]))

@@ -69,3 +69,18 @@ def test_a_bad_batch_leaves_no_trace(name, labels):
     with pytest.raises(ValueError):
         made.update([nd.array([0, 1]), nd.array(labels)], [nd.array([0, 1]), nd.array([0, 1, 1])])
     assert made.num_inst == 0
+
+
+@pytest.mark.parametrize("classes", [2, 21, 300])
+def test_the_accuracy_of_pixels(classes):
+    random = np.random.default_rng(0)
+    scores = random.choice([0, 1, 2, np.nan], (2, classes, 20, 30), p=[0.5, 0.4, 0.099, 0.001])
+    labels, accuracy = random.integers(3, size=(2, 20, 30)), metric.Accuracy()
+    accuracy.update([nd.array(labels)], [nd.array(scores)])
+    assert accuracy.get()[1] == pytest.approx((scores.argmax(1) == labels).mean())
+
+
+def test_a_custom_metric_may_write_to_its_arrays():
+    array = nd.ones(3)
+    metric.np(lambda label, pred: pred.fill(0) or 1).update([array], [array])
+    assert array.asnumpy().tolist() == [1, 1, 1]

@@ -15,6 +15,7 @@ from mxnet.metric.base import (
     paired,
     register,
 )
+from remx.ops.primitives.sorting import first_maxima
 
 
 def _classes_and_scores(label: np.ndarray, pred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,7 +62,7 @@ class Accuracy(_Average):
 
     def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
         are_classes = pred.shape in (label.shape, (label.size,))
-        chosen = pred if are_classes else pred.argmax(self.axis)
+        chosen = pred if are_classes else first_maxima(pred, self.axis)
         truth, guess = check_label_shapes(label.ravel(), chosen.ravel())
         return truth.astype(np.int64) == guess.astype(np.int64)
 
@@ -167,7 +168,11 @@ class Perplexity(_Average):
 
 def _errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
     truth, guess = (each[:, None] if each.ndim == 1 else each for each in (label, pred))
-    return truth.astype(np.float64) - guess
+    return np.subtract(truth, guess, dtype=np.float64)
+
+
+def _mean_square(errors: np.ndarray) -> np.ndarray:
+    return np.square(errors, out=errors).mean(keepdims=True)
 
 
 @register
@@ -193,7 +198,7 @@ class MSE(_Average):
         super().__init__(name, output_names, label_names)
 
     def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
-        return np.square(_errors(label, pred)).mean(keepdims=True)
+        return _mean_square(_errors(label, pred))
 
 
 @register
@@ -206,7 +211,7 @@ class RMSE(_Average):
         super().__init__(name, output_names, label_names)
 
     def _scores(self, label: np.ndarray, pred: np.ndarray) -> np.ndarray:
-        return np.sqrt(np.square(_errors(label, pred)).mean(keepdims=True))
+        return np.sqrt(_mean_square(_errors(label, pred)))
 
 
 @register

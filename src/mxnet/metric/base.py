@@ -8,6 +8,8 @@ import numpy as np
 
 from mxnet import registry
 from mxnet.ndarray import NDArray
+from remx.core.sparse import densified
+from remx.runtime.array import read
 
 Names = Sequence[str] | None
 
@@ -29,9 +31,9 @@ def check_label_shapes(
 
 
 def as_arrays(given: Any) -> list[np.ndarray]:
-    """One array or several, as a list of NumPy arrays."""
+    """One array or several, as a list of NumPy arrays that may only be read, and only now."""
     listed = [given] if isinstance(given, NDArray | np.ndarray) else given
-    return [each.asnumpy() if isinstance(each, NDArray) else np.asarray(each) for each in listed]
+    return [densified(read(x.tensor)) if isinstance(x, NDArray) else np.asarray(x) for x in listed]
 
 
 def paired(labels: Any, preds: Any) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -37,7 +37,7 @@ class CustomMetric(EvalMetric):
         self._feval, self._allow_extra_outputs = feval, allow_extra_outputs
 
     def update(self, labels: Any, preds: Any) -> None:
-        labels, preds = as_arrays(labels), as_arrays(preds)
+        labels, preds = ([x.copy() for x in as_arrays(given)] for given in (labels, preds))
         if not self._allow_extra_outputs:
             check_label_shapes(labels, preds)
         for score in list(map(self._feval, labels, preds)):

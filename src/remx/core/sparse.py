@@ -38,11 +38,10 @@ class Compressed(NamedTuple):
         if isinstance(source, Compressed):
             return source if source.stype == stype else source._converted()
         if stype == ROW_SPARSE:
-            stored = np.flatnonzero(source.any(axis=tuple(range(1, source.ndim))))
-            return Compressed(source.shape, source[stored], stored.astype(np.int64))
+            stored = np.flatnonzero((source != 0).any(axis=tuple(range(1, source.ndim))))
+            return Compressed(source.shape, source.take(stored, 0), stored.astype(np.int64))
         keys = np.flatnonzero(source != 0)
-        rows = keys // max(source.shape[1], 1)
-        return _csr(source.shape, source.take(keys), rows, keys - rows * source.shape[1])
+        return Compressed.zeros(source.shape, source.dtype, CSR).with_keys(keys, source.take(keys))
 
     def _converted(self) -> "Compressed":
         if self.indptr is None:
@@ -80,7 +79,8 @@ class Compressed(NamedTuple):
         """An array of this shape and storage type with other entries. The keys ascend."""
         if self.indptr is None:
             return Compressed(self.shape, values, keys)
-        return _csr(self.shape, values, *np.divmod(keys, max(self.shape[1], 1)))
+        rows = keys // max(self.shape[1], 1)
+        return _csr(self.shape, values, rows, keys - rows * self.shape[1])
 
     def at(self, keys: np.ndarray) -> np.ndarray:
         """The entries with these valid keys; zeros where nothing is stored."""
@@ -153,15 +153,18 @@ def densified(value: Stored) -> np.ndarray:
 def rows_of(value: Stored, rows: np.ndarray) -> np.ndarray:
     """A dense copy of some valid rows, made without reading the others."""
     if not isinstance(value, Compressed):
-        return value[rows]
+        return value.take(rows, 0)
     return value.at(rows) if value.indptr is None else value.csr_rows(rows).dense()
 
 
-def all_keys(values: Sequence[Compressed]) -> np.ndarray:
-    """The keys that any of the values stores, ascending."""
-    # A stable sort merges runs that already ascend.
-    keys = np.sort(np.concatenate([value.keys() for value in values]), kind="stable")
-    return keys[np.diff(keys, prepend=-1) != 0]
+def merged_keys(values: Sequence[Compressed]) -> tuple[np.ndarray, np.ndarray]:
+    """The keys that any of the values stores, ascending; and where among those each one's are."""
+    keys = np.concatenate([value.keys() for value in values])
+    order = keys.argsort(kind="stable")  # which merges runs that already ascend
+    keys, is_new, slots = keys[order], np.ones(len(keys), bool), np.empty_like(order)
+    np.not_equal(keys[1:], keys[:-1], out=is_new[1:])
+    slots[order] = is_new.cumsum() - 1
+    return keys[is_new], slots
 
 
 class SparseTensor:

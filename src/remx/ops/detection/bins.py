@@ -11,8 +11,8 @@ from remx.core.types import Shape
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.arrays import widened
-from remx.ops.detection.box_geometry import first_match
 from remx.ops.primitives.linear import Adjoint
+from remx.ops.primitives.sorting import first_match
 from remx.ops.tensor.indexing import Take
 from remx.ops.tensor.slicing import Window
 

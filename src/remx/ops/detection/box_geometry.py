@@ -91,14 +91,6 @@ def best_first(scores: np.ndarray) -> np.ndarray:
     return stable_order(-scores)
 
 
-def first_match(values: np.ndarray, maxima: np.ndarray) -> np.ndarray:
-    """argmax along the first axis, given the maxima; NumPy's own is slow along that axis."""
-    last = len(values) - 1
-    ranks = np.arange(last, -1, -1).astype(np.min_scalar_type(last))
-    found = (values == maxima) | (values != values)
-    return last - (found * ranks.reshape(-1, *[1] * maxima.ndim)).max(0)
-
-
 def suppress(
     boxes: np.ndarray, threshold: Any, classes: np.ndarray | None = None, enough: int | None = None
 ) -> np.ndarray:

@@ -15,7 +15,7 @@ from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.detection import box_geometry as geometry
 from remx.ops.detection.box_geometry import Detached
 from remx.ops.detection.suppression import Survivors
-from remx.ops.primitives.sorting import stable_order
+from remx.ops.primitives.sorting import first_match, stable_order
 from remx.ops.vision.bilinear import check_maps
 
 # A label's best anchor must overlap it by more than this.
@@ -243,7 +243,7 @@ class _Ranked(Detached):
             chosen = geometry.sides(codes[i].reshape(-1, 4).take(valid, 0)) * variances[:, None]
             boxes = geometry.to_corners(geometry.decode(chosen.T, centred.take(valid, 0))).T
             found = result[i, : len(valid)].T
-            found[0] = geometry.first_match(by_class, scores)[valid]
+            found[0] = first_match(by_class, scores)[valid]
             found[1] = scores[valid]
             for field, side in zip(found[2:], boxes.clip(0, 1) if op.clip else boxes):
                 field[:] = side

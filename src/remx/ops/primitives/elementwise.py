@@ -8,7 +8,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.quiet import quietly
-from remx.core.sparse import Compressed, Stored, all_keys, densified
+from remx.core.sparse import Compressed, Stored, densified, merged_keys
 from remx.core.types import DENSE, Implied, Shape, Shapes, TensorType, broadcast_shapes, same_shape
 from remx.graph.op import Op
 
@@ -123,8 +123,11 @@ class Elementwise(Op):
             return NotImplemented
         if len(sparse) == 1:
             return first._replace(values=self.compute(first.values))
-        keys = all_keys(sparse)
-        return first.with_keys(keys, self.compute(*[x.at(keys) for x in sparse]))
+        keys, slots = merged_keys(sparse)
+        spread = [np.zeros((len(keys), *x.values.shape[1:]), x.values.dtype) for x in sparse]
+        for x, own in zip(sparse, spread):
+            own[slots[: len(x.values)]], slots = x.values, slots[len(x.values) :]
+        return first.with_keys(keys, self.compute(*spread))
 
 
 def _beside(value: Stored, pattern: Compressed) -> np.ndarray:

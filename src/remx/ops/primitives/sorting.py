@@ -66,3 +66,18 @@ def grouped(labels: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray, np.
     np.not_equal(ordered[1:], ordered[:-1], out=is_start[1:-1])
     (starts,) = is_start.nonzero()
     return ordered[starts[:-1]].astype(int64, copy=False), order, starts
+
+
+def first_match(values: np.ndarray, maxima: np.ndarray) -> np.ndarray:
+    """argmax along the first axis, given the maxima; NumPy's own is slow along that axis."""
+    last = len(values) - 1
+    ranks = np.arange(last, -1, -1).astype(np.min_scalar_type(last))
+    found = (values == maxima) | (values != values)
+    return last - (found * ranks.reshape(-1, *[1] * maxima.ndim)).max(0)
+
+
+def first_maxima(values: np.ndarray, axis: int) -> np.ndarray:
+    """`argmax`, also quick for the classes of each pixel."""
+    if values.size < _MANY or values.strides[axis] == values.itemsize:
+        return values.argmax(axis)
+    return first_match(np.moveaxis(values, axis, 0), values.max(axis))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from remx.core.sparse import Compressed, all_keys, densified, rows_of
+from remx.core.sparse import Compressed, densified, merged_keys, rows_of
 from remx.core.types import CSR, DENSE, ROW_SPARSE
 from remx.graph.op import find_op
 from remx.ops.primitives.linear import scatter_add
@@ -64,8 +64,7 @@ def _from_shape(op: Any, data: Compressed) -> Any:
 def _merged(op: Any, *terms: Any) -> Any:
     if any(getattr(term, "stype", DENSE) != ROW_SPARSE for term in terms):
         return NotImplemented
-    shape, rows = terms[0].shape, all_keys(terms)
-    slots = np.searchsorted(rows, np.concatenate([term.indices for term in terms]))
+    shape, (rows, slots) = terms[0].shape, merged_keys(terms)
     values = np.concatenate([term.values for term in terms])
     sums = scatter_add(values.reshape(1, len(slots), math.prod(shape[1:])), slots, len(rows))
     return Compressed(shape, sums.reshape(len(rows), *shape[1:]), rows)

@@ -106,8 +106,13 @@ def stored_sum(data: Compressed, terms: np.ndarray, axes: tuple[int, ...]) -> An
         return np.add.reduce(terms, None, wide)
     if not axes:
         return data._replace(values=terms).dense()
-    groups, count = (data.indices, data.shape[1]) if axes == (0,) else (data.rows(), data.shape[0])
-    return scatter_add(terms.astype(wide).reshape(1, -1, 1), groups, count).reshape(count)
+    if axes == (0,):
+        return scatter_add(
+            terms.astype(wide).reshape(1, -1, 1), data.indices, data.shape[1]
+        ).ravel()
+    sums, (filled,) = np.zeros(data.shape[0], wide), np.diff(data.indptr).nonzero()
+    sums[filled] = np.add.reduceat(terms.astype(wide), data.indptr[filled])
+    return sums
 
 
 class SquareSum(AxisReduction):

@@ -71,7 +71,9 @@ def _csr_times(lhs: Compressed, rhs: Stored, transpose_a: bool) -> Stored:
         rhs = rhs.values
     if isinstance(rhs, np.ndarray) and rhs.flags.c_contiguous and rhs.itemsize != 2:
         return _times(lhs, rhs)
-    columns, slots = np.unique(lhs.indices, return_inverse=True)
+    columns, order, starts = grouped(lhs.indices, lhs.shape[1])
+    slots = np.empty_like(order)
+    slots[order] = np.arange(len(columns)).repeat(starts[1:] - starts[:-1])
     used = lhs._replace(shape=(lhs.shape[0], len(columns)), indices=slots)
     return _times(used, rows_of(rhs, columns))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from remx.core.cache import LRU
 from remx.core.dtypes import DType
-from remx.core.sparse import Compressed, Stored, all_keys, rows_of
+from remx.core.sparse import Compressed, Stored, merged_keys, rows_of
 from remx.core.types import DENSE, ROW_SPARSE, Shape, TensorType
 from remx.graph.builder import call_graph
 from remx.graph.differentiate import Pullback, trace_pullback
@@ -71,7 +71,7 @@ class GradientInRows(Op):
         result = Compressed(shape, values, rows)
         if self.rows == "head or data":
             assert isinstance(others[0], Compressed)
-            rows = all_keys([grad, others[0]])
+            rows = merged_keys([grad, others[0]])[0]
             return Compressed(shape, result.at(rows), rows)
         return result
 

@@ -1,10 +1,11 @@
 """The geometry and the scaling of images: HWC or NHWC, and CHW or NCHW once they are tensors."""
 
+import math
 from typing import ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import float32
+from remx.core.dtypes import float32, is_floating
 from remx.core.errors import MXNetError
 from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Floats, Ints
@@ -111,6 +112,14 @@ class Resize(Resizing):
         grows = self.interp == _AREA and any(new > dim for new, dim in zip(size, old))
         method = interpolation_method(self.interp, grows)
         return Resample(axis=len(data) + _HEIGHT, size=size, method=method)
+
+    def expand(self, F: Emitter, data: Operand) -> Operand:
+        """Floats take the kernel for feature maps, which are channels-last in memory too."""
+        if not is_floating(data.dtype):
+            return super().expand(F, data)
+        maps = data.reshape((math.prod(data.shape[:_HEIGHT]), *data.shape[_HEIGHT:]))
+        resized = F(self.primitive(data.shape).replace(axis=2), maps.transpose((0, 3, 1, 2)))
+        return resized.transpose((0, 2, 3, 1)).reshape(self.shapes(data.shape))
 
 
 class Crop(Windowed):
