@@ -43,9 +43,17 @@ def _points(winograd: int, sides: Shape) -> int:
     return winograd and math.prod(winograd + side - 1 for side in sides if side > 1)
 
 
+def plain_places(winograd: int, sides: Shape) -> list[int]:
+    """Where each plain tap lies among those packed for Winograd. They follow the transformed ones,
+    but a 3x3 filter's corners come through the transform unchanged, and are not stored again."""
+    points, side = _points(winograd, sides), winograd + 2
+    corners = {0: 0, 2: side - 1, 6: points - side, 8: points - 1} if sides == (3, 3) else {}
+    later = itertools.count(points)
+    return [corners[tap] if tap in corners else next(later) for tap in range(math.prod(sides))]
+
+
 def _all_taps(winograd: int, sides: Shape) -> int:
-    """Of a filter for Winograd: the transformed ones, and the plain."""
-    return winograd and _points(winograd, sides) + math.prod(sides)
+    return winograd and max(plain_places(winograd, sides)) + 1
 
 
 @dataclass(frozen=True)
@@ -116,9 +124,8 @@ class Panels:
 
     @property
     def nbytes(self) -> int:
-        (count, depth), taps = self._phased, _points(self.winograd, self._sides)
-        if not taps or self.arithmetic != INT16:
-            taps += math.prod(self._sides if taps else self.shape[self._tap_axes])
+        (count, depth), counted = self._phased, _points if self.arithmetic == INT16 else _all_taps
+        taps = counted(self.winograd, self._sides) or math.prod(self.shape[self._tap_axes])
         panels = math.prod(self.shape[self._matrix_axes]) * count
         words = ceil_div(depth, self.arithmetic.per_word)
         scales = scales_size(words) if self.winograd else 0
@@ -132,13 +139,16 @@ class Panels:
     def unpack(self, packed: np.ndarray, target: np.ndarray) -> None:
         batch, taps = self.shape[self._matrix_axes], math.prod(self.shape[self._tap_axes])
         depth = self.shape[self.depth_axis] * self._planes
-        packed_taps = _points(self.winograd, self._sides) + taps
-        shape = math.prod(batch), self.count, packed_taps, depth, self.columns
-        panels: np.ndarray = np.ndarray(shape, np.float32, packed)[:, :, -taps:]
+        places = plain_places(self.winograd, self._sides) if self.winograd else range(taps)
+        shape = math.prod(batch), self.count, max(places) + 1, depth, self.columns
+        panels: np.ndarray = np.ndarray(shape, np.float32, packed)
+        order = (
+            places[:: -1 if self.flipped else 1] if self.winograd or self.flipped else slice(None)
+        )
         columns = np.moveaxis(target, self.column_axis, 0)
         for number in range(self.count):
             own = columns[number * self.columns :][: self.columns]
-            panel = panels[:, number, :: -1 if self.flipped else 1, :, : len(own)]
+            panel = panels[:, number][:, order, :, : len(own)]
             own[...] = panel.transpose(3, 0, 2, 1).reshape(own.shape)
 
     def converter(self, type_: TensorType, strides: Strides) -> Kernel:
@@ -225,7 +235,6 @@ class _Packer(Writer):
     def write(self) -> Builder:
         k, columns = self.k, self.columns
         points, is_guarded = _points(self.winograd, self.sides), self.arithmetic != INT16
-        packed_taps = self.taps + points if is_guarded or not points else points
         order = -1 if self.goes_across else 1
         dims = [self.matrices, *(self.panels, ceil_div(self.depth, WIDTH))[::order]]
         stages = {"transposing": self._stage_runs, "transposing taps": self._stage_taps}
@@ -247,7 +256,7 @@ class _Packer(Writer):
                     self._scale(column, steps, self.staged + lane)
             number = matrix * self.panels + panel
             word = first // self.arithmetic.per_word
-            target = k.operands[1] + (number * packed_taps * self.words + word) * columns
+            target = k.operands[1] + (number * (points or self.taps) * self.words + word) * columns
             if self.winograd and is_guarded:
                 self._write_transformed(panel, first, steps)
             elif self.winograd:
@@ -384,7 +393,9 @@ class _Packer(Writer):
                 results = both_ways(transforms_for(self.winograd, side).filter, square)
                 self.scales.note(own * self.vectors + vector, channel + step, noted)
                 cell = self.gathered + step * columns + vector * WIDTH
-                for weights in itertools.chain(*results, taps):
+                points = list(itertools.chain(*results))
+                places = zip(taps, plain_places(self.winograd, self.sides))
+                for weights in points + [x for x, place in places if place >= len(points)]:
                     cell.store(weights)
                     cell += WIDTH * columns + _SKEW
             target = self._transformed(own) + channel * columns

@@ -20,7 +20,7 @@ from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, part_
 from remx.backends.llvm.language.values import WIDTH, Flag, Int, Mask, Pointer, Vector, Words
 from remx.backends.llvm.products.arithmetic import FLOAT32, INT16, Arithmetic
 from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
-from remx.backends.llvm.products.packing import Panels
+from remx.backends.llvm.products.packing import Panels, plain_places
 from remx.backends.llvm.products.phases import Phases
 from remx.backends.llvm.products.squares import (
     Squares,
@@ -236,6 +236,7 @@ class _Writer(Writer):
         self.side, self.codes = form.size + form.taps - 1, CodeTransforms(form.size)
         self.transforms = self.codes if self.is_exact else transforms_for(form.size, form.taps)
         self.points, self.taps = self.side**rank, 0 if self.is_exact else form.taps**rank
+        self.tap_places = plain_places(form.size, (form.taps,) * rank)[: self.taps]
         self.finisher = EpilogueWriter(k, epilogue)
         self.squares = Squares(
             k, k.arguments.squares, k.operands[0], form.size, self.side, form.is_line
@@ -282,7 +283,8 @@ class _Writer(Writer):
         return k
 
     def _weights(self, panel: Int, tap: Any) -> Pointer:
-        taps = (self.phase * self.panels + panel) * (self.points + self.taps) + tap
+        count = max([self.points - 1, *self.tap_places]) + 1
+        taps = (self.phase * self.panels + panel) * count + tap
         return self.k.operands[1] + taps * self.words * self.form.tile.columns
 
     def _transform_data(self, first: Int, last: Int) -> Int:
@@ -431,10 +433,8 @@ class _Writer(Writer):
         Tile(k, len(outputs), shape.vectors).store(self.products)
         for tap in k.range(0, self.taps):
             cells = [(y + tap // self.form.taps, x + tap % self.form.taps) for y, x in outputs]
-            tile, weights = (
-                Tile(k, len(cells), shape.vectors),
-                self._weights(panel, self.points + tap),
-            )
+            place = sum(tap.equals(i).choose(own, 0) for i, own in enumerate(self.tap_places))
+            tile, weights = Tile(k, len(cells), shape.vectors), self._weights(panel, place)
             pixels = [self.squares.pixel(image, *cell) for cell in cells]
             for first, count in self._channels_with(tap):
                 starts = [pixel + first for pixel in pixels]
