@@ -23,6 +23,9 @@ from remx.ops.tensor.pointwise import Select
 from remx.ops.tensor.reshaping import with_dim, without_axis
 from remx.ops.tensor.slicing import Window
 
+# NumPy scatters fewer rows before a Plan has started.
+_MANY_ROWS = 2048
+
 
 def valid_positions(indices: np.ndarray, size: int, mode: str) -> np.ndarray:
     """Indices of any dtype as a vector of positions; with "raise", negatives count from the end."""
@@ -257,7 +260,8 @@ class GatherNd(Gather):
         """That of `take` has kernels."""
         count = indices.shape[0]
         table = math.prod(data.shape[:count]), math.prod(data.shape[count:])
-        if type(self) is not GatherNd or typical(table[1]) == 1 or not is_floating(data.dtype):
+        is_repaid = typical(table[1]) > 1 and typical(indices.size) >= count * _MANY_ROWS
+        if type(self) is not GatherNd or not is_repaid or not is_floating(data.dtype):
             return super().gradient(F, grad, output, data, indices)
 
         def of_data() -> Operand:
