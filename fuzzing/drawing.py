@@ -23,6 +23,8 @@ _WEIGHTS = {
     moves.split: 1,
     moves.rearrange: 3,
     moves.gather: 0.5,
+    moves.rank: 0.3,
+    moves.sample: 1,
     moves.mask: 2,
     moves.align: 1,
     moves.suppress: 0.2,

@@ -28,6 +28,8 @@ class Input(NamedTuple):
     stays_wide: bool = False
     # The storage type of data, or of a weight's gradient. The oracle knows only dense arrays.
     stype: str = DENSE
+    # Whole numbers of the kind "indices" are taken as values, and so have a gradient.
+    as_values: bool = False
 
     @property
     def type(self) -> TensorType:
@@ -35,7 +37,8 @@ class Input(NamedTuple):
 
     @property
     def is_differentiable(self) -> bool:
-        is_fixed = self.role == "statistic" or self.kind == "indices" or self.is_sparse_data
+        is_index = self.kind == "indices" and not self.as_values
+        is_fixed = self.role == "statistic" or is_index or self.is_sparse_data
         return self.dtype in FLOATS and not is_fixed
 
     @property

@@ -91,7 +91,7 @@ def pool(s: Sketch, x: str) -> str:
 def resize(s: Sketch, x: str) -> str:
     operator, attributes = s.one_of(
         ("UpSampling", {"scale": 2, "sample_type": "nearest", "num_args": 1}),
-        ("_contrib_BilinearResize2D", {"height": s.one_of(3, 8), "width": s.one_of(1, 5, 11)}),
+        ("_contrib_BilinearResize2D", {"height": s.one_of(3, 8), "width": s.one_of(1, 5, 11, 19)}),
         ("_contrib_AdaptiveAvgPooling2D", {"output_size": (s.one_of(1, 2, 3),) * 2}),
     )
     return s.apply(operator, x, **attributes)

@@ -33,13 +33,18 @@ def unary(s: Sketch, x: str) -> str:
 def on_a_domain(s: Sketch, x: str) -> str:
     """Functions that need bounded or positive arguments."""
     if s.chance(0.3):
-        return s.apply(s.one_of("exp", "expm1", "sinh", "arctan"), s.apply("softsign", x))
+        operator = s.one_of("exp", "exp", "expm1", "sinh", "cosh", "tan", "arctan", "arcsinh")
+        return s.apply(operator, s.apply("softsign", x))
     positive = s.apply("_plus_scalar", s.apply("abs", x), scalar=0.5)
     if s.chance(0.3):
         return s.apply("broadcast_div", s.alike(x), positive)
     if s.chance(0.15):
         return s.apply("broadcast_mod", s.apply("softsign", s.alike(x)), positive)
-    return s.apply(s.one_of("log", "sqrt", "rsqrt", "log1p", "reciprocal"), positive)
+    if s.chance(0.15):
+        return s.apply("_power_scalar", positive, scalar=s.one_of(-0.75, 1.5))
+    return s.apply(
+        s.one_of("log", "log2", "sqrt", "rsqrt", "cbrt", "log1p", "reciprocal"), positive
+    )
 
 
 def binary(s: Sketch, x: str) -> str:
@@ -143,6 +148,26 @@ def gather(s: Sketch, x: str) -> str:
     axis = s.axis(x)
     indices = s.input((s.one_of(1, 5),), "data", kind="indices", scale=s.shape(x)[axis])
     return s.apply("take", x, indices, axis=axis)
+
+
+def rank(s: Sketch, x: str) -> str:
+    """Of whole numbers, so that no order is in doubt."""
+    shape, axis = s.one_of((3, 7), (2, 210), (33, 4)), s.one_of(0, 1)
+    numbers = s.input(shape, "data", kind="indices", scale=s.one_of(3, 700), as_values=True)
+    if s.chance(0.5):
+        found = s.apply("sort", numbers, axis=axis, is_ascend=s.chance(0.5))
+    else:
+        found = s.apply("topk", numbers, axis=axis, k=2, ret_typ="value")
+    return s.apply("broadcast_mul", found, s.input((1,)))
+
+
+def sample(s: Sketch, x: str) -> str:
+    """At quarters, which every dtype holds exactly."""
+    s.require(len(s.shape(x)) == 4)
+    shape = (s.shape(x)[0], 2, s.one_of(1, 3), s.one_of(2, 9))
+    steps = s.input(shape, "data", kind="indices", scale=13, as_values=True)
+    grid = s.apply("_minus_scalar", s.apply("_mul_scalar", steps, scalar=0.25), scalar=1.5)
+    return s.apply("BilinearSampler", x, grid)
 
 
 def mask(s: Sketch, x: str) -> str:

@@ -31,10 +31,12 @@ from remx.ops.primitives.resampling import Resample
 from remx.ops.primitives.triangular import SolveTriangular
 from remx.ops.tensor.indexing import Embedding, Gather
 from remx.ops.tensor.joining import Concat
+from remx.ops.tensor.ordering import Order, Sort
 from remx.ops.tensor.rearranging import Pad
 from remx.ops.tensor.reduce import Max, Moments, Prod, Sum
 from remx.ops.tensor.slicing import Window
 from remx.ops.tensor.statistics import CumSum, Norm
+from remx.ops.vision.bilinear import Interpolate, PointSlopes, Splat
 
 Operands = Sequence[Bounded]
 # Takes a node, the precision of its first result and its operands, and gives its results.
@@ -232,6 +234,27 @@ def _norm(node: ir.Node, precision: Precision, x: Bounded) -> Bounded:
     return settled(kernel(x.value), error, precision)
 
 
+def _slopes(node: ir.Node, precision: Precision, maps: Bounded, *others: Bounded) -> list[Bounded]:
+    """The points are exact. Each result is a difference of at most the four cells' sums."""
+    y, x, scale, planes, values = others
+    middles = [np.floor(y.value) + 0.5, np.floor(x.value) + 0.5, scale.value, planes.value]
+
+    def sums(of_maps: np.ndarray, of_values: np.ndarray) -> np.ndarray:
+        return 8 * compute(node.op, [of_maps, *middles, of_values])[2]
+
+    sizes = finite_part(maps.value), finite_part(values.value)
+    most = sums(sizes[0] + maps.error, sizes[1] + values.error)
+    error = most * (1 + precision.long_sum) - sums(*sizes)
+    error = np.where(most < precision.largest, error, np.nan)
+    return [settled(z.value, error, precision) for z in _computed(node, None, maps, *others)]
+
+
+def _sorted(node: ir.Node, precision: Precision, x: Bounded) -> Bounded:
+    """Whole numbers, which a narrow dtype may have rounded."""
+    value = _kernel(node.op)(x.value)
+    return Bounded(value, 0.0 if x.is_exact else np.full(value.shape, np.nan))
+
+
 def _prod(node: ir.Node, precision: Precision, x: Bounded) -> Bounded:
     kernel, size = _kernel(node.op), finite_part(x.value)
     value, most = kernel(x.value), kernel(size + x.error)
@@ -269,7 +292,9 @@ _RULES: list[tuple[Any, Rule]] = [
     (Product, _multiplied),
     (MaxPoolGradient, _to_the_winners),
     (Max | MaxPool, _extreme),
-    (Sum | SumPool | CumSum | Resample | Adjoint, _summed),
+    (Sum | SumPool | CumSum | Resample | Interpolate | Splat | Adjoint, _summed),
+    (PointSlopes, _slopes),
+    (Sort | Order, _sorted),
     (Moments, _moments),
     (Norm, _norm),
     (Prod, _prod),

@@ -128,6 +128,21 @@ def test_resizing_and_its_gradient(channels, plans):
     assert "llvm:resampling:pixels" in kernel_names(plans)
 
 
+@pytest.mark.parametrize("size", [(13, 61), (3, 16), (40, 17)])
+@pytest.mark.needs("llvm")
+def test_resizing_few_channels(size, plans):
+    def resized(F, x):
+        grown = F.contrib.BilinearResize2D(x, height=size[0], width=size[1])
+        picture = F.image.resize(x.transpose((0, 2, 3, 1)), size=size[::-1], interp=2)
+        return [grown, picture, F.UpSampling(x, scale=3, sample_type="nearest")]
+
+    (x,) = normal((2, 3, 17, 35))
+    check(resized, [x], ("eager", "hybridized"))
+    assert "llvm:resampling:lines" in kernel_names(plans)
+    x[0, 1, 5, 0] = np.nan
+    check(resized, [x], ["hybridized"], [False])
+
+
 @pytest.mark.parametrize("shape", [(90,), (5, 90), (3, 4, 90)])
 def test_a_filter_over_lines_of_any_rank(shape, plans):
     data, weight = normal(shape, (3,) * len(shape))

@@ -87,6 +87,11 @@ def slice_depth() -> int:
     return min(max(target().l2 * 3 // 16 // (4 * 64), 256), 1024)
 
 
+def column_strip() -> int:
+    """How many columns' totals, in double precision, stay in the first-level cache."""
+    return 1024
+
+
 def attention_slice_depth() -> int:
     """How many keys' weights for 64 queries stay in the first-level cache, beside their values."""
     return min(max(target().l1 * 2 // 3 // (4 * 64), 64), 256)

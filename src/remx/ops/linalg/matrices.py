@@ -11,6 +11,7 @@ from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.arrays import widened
 from remx.ops.common_rules import ShapeOfFirstInput
+from remx.ops.primitives import direct
 from remx.ops.primitives.linear import Adjoint, Linear
 from remx.ops.primitives.masking import has_nan
 from remx.ops.primitives.matmul import MatMul, swap_last
@@ -210,7 +211,7 @@ class _Extraction(Linear, MatrixOp):
         return a[..., rows, columns]
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
-        result, (rows, columns) = np.zeros(shape, grad.dtype), self.cells(shape[-1])
+        result, (rows, columns) = direct.zeros(shape, grad.dtype), self.cells(shape[-1])
         result[..., rows, columns] = grad
         return result
 

@@ -11,6 +11,7 @@ from remx.core.types import UNKNOWN, Implied, Shape, Shapes, normalize_axis
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.primitives import direct
 from remx.ops.primitives.basic import Transpose
 from remx.ops.primitives.linear import Linear
 from remx.ops.primitives.summation import summing_dtype
@@ -144,7 +145,7 @@ class Diag(Linear):
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         if len(shape) == 1:
             return grad.diagonal(self.k)
-        result, steps = np.zeros(shape, grad.dtype), np.arange(grad.shape[-1])
+        result, steps = direct.zeros(shape, grad.dtype), np.arange(grad.shape[-1])
         matrices = np.moveaxis(result, (self.axis1, self.axis2), (-2, -1))
         matrices[..., steps - min(self.k, 0), steps + max(self.k, 0)] = grad
         return result

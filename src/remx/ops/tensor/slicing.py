@@ -11,6 +11,7 @@ from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import ShapeOfData, ShapeOfFirstInput
+from remx.ops.primitives import direct
 from remx.ops.primitives.linear import Linear, ViaPrimitive
 from remx.ops.tensor.reduce import distinct_axes
 from remx.ops.tensor.reshaping import with_dim
@@ -56,7 +57,7 @@ class Window(Linear):
         return data[self.index()]
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
-        result = np.zeros(shape, grad.dtype)
+        result = direct.zeros(shape, grad.dtype)
         result[self.index()] = grad.reshape(self.shape)
         return result
 

@@ -78,7 +78,8 @@ class CumSum(Linear):
 
     def compute(self, a: np.ndarray) -> np.ndarray:
         terms = a if self.dtype is None else a.astype(self.dtype, copy=False)
-        return np.cumsum(terms.astype(accumulator(terms.dtype), copy=False), self.axis)
+        dtype = terms.dtype if terms.dtype.kind in "iu" else accumulator(terms.dtype)
+        return np.cumsum(terms.astype(dtype, copy=False), self.axis, dtype)
 
     def transposed(self, grad: np.ndarray, shape: Shape) -> np.ndarray:
         return np.flip(self.compute(np.flip(grad, self.axis)), self.axis)

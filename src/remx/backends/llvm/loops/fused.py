@@ -20,14 +20,14 @@ from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
 from remx.backends.llvm.loops.nest import Dimension, Nest, arrange, feeds_on_reductions, volume
 from remx.backends.llvm.loops.reducers import Reducer
-from remx.core.layout import Strides
+from remx.core.layout import Strides, has_short_rows
 from remx.core.sizes.symbols import matches, may_be_ragged, typical
 from remx.core.types import TensorType
 from remx.graph.ir import Graph, Node, Value
 from remx.ops.primitives.fused import Loop, stages_of
 from remx.ops.tensor.reduce import Reduction
 
-_STRIP, _FEW_ROWS = 1024, 16
+_FEW_ROWS = 16
 
 _Terms = list[tuple[Reducer, Any]]
 # Writes the work at a column, with a mask or None.
@@ -61,10 +61,11 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     groups = [d for d in outer if op.axes and not d.reduced]
     rows = [d for d in outer if not op.axes or d.reduced]
     by_column, width = bool(op.axes) and not inner.reduced, inner.length
-    in_strips = by_column and typical(volume(rows)) <= _FEW_ROWS and typical(width) > 4 * _STRIP
+    strip = costs.column_strip()
+    in_strips = by_column and typical(volume(rows)) <= _FEW_ROWS and typical(width) > 4 * strip
     if in_strips:
-        steps = tuple(stride * _STRIP for stride in inner.strides)
-        groups, width = [*groups, Dimension(ceil_div(width, _STRIP), False, steps)], _STRIP
+        steps = tuple(stride * strip for stride in inner.strides)
+        groups, width = [*groups, Dimension(ceil_div(width, strip), False, steps)], strip
     threads = jit.threads_for(math.prod(op.space) * (1 + len(op.body.nodes) // 4))
     too_few = typical(volume(groups)) < 4 * threads and may_be_ragged(volume(groups), threads)
     by_row = feeds_on_reductions(op)
@@ -95,6 +96,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
         groups=[(d.length, *d.strides) for d in groups],
         rows=[(d.length, *d.strides) for d in rows],
         length=inner.length,
+        strip=strip if in_strips else None,
         parts=parts,
         total_size=total_size,
         kept_size=kept_size if _kept_terms(op.body) else None,
@@ -122,7 +124,10 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     slots = [Slot(type_, source)], [Slot(type_, target)]
     nest = arrange(op, *slots)
     keeps_layouts = (nest.input_layouts, nest.output_layouts) == ([source], [target])
-    return loop(op, *slots) if keeps_layouts else None
+    lengths, _, steps = zip(*nest.dimensions)
+    # Each element is repeated a few times, which interleaving does sooner.
+    repeats = has_short_rows(lengths) and matches(steps[-2:], ((1, lengths[-1]), (0, 1)))
+    return loop(op, *slots) if keeps_layouts and not repeats else None
 
 
 def _in_place(
@@ -214,7 +219,7 @@ class _LoopWriter(Writer):
         """Also sets the length of the group's rows."""
         indices = unravel(group, [dimension[0] for dimension in self.groups])
         if self.form.in_strips:
-            self.length = (self.whole_length - indices[-1] * _STRIP).min(_STRIP)
+            self.length = (self.whole_length - indices[-1] * self.strip).min(self.strip)
         return self._moved(self.k.operands, indices, self.groups)
 
     def _sweep(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from remx.backends import costs
 from remx.backends.interface import DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
@@ -12,9 +13,6 @@ from remx.core.dtypes import DType
 from remx.core.layout import dense_strides, has_short_rows, row_major
 from remx.ops.primitives.linear import Adjoint
 from remx.ops.tensor.indexing import around
-
-# The columns whose totals a thread keeps at a time.
-_STRIP = 1024
 
 
 def cumsum(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
@@ -32,12 +30,12 @@ def cumsum(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     ):
         across = dense_strides(type_.shape, [len(type_.shape) - 1, *range(len(type_.shape) - 1)])
         outer, inner, layouts = 1, outer, ([across], [across])
-    arguments = Arguments(outer=outer, length=length, inner=inner)
+    arguments = Arguments(outer=outer, length=length, inner=inner, strip=costs.column_strip())
     way, form = "lines" if inner == 1 else "columns", (type_.dtype, backwards)
     write = _write_lines if way == "lines" else _write_columns
     code = jit.compiled(("scan", way, form), lambda: write(arguments, *form))
     threads = jit.threads_for(type_.size)
-    scratch = 8 * _STRIP * threads if way == "columns" else 0
+    scratch = 8 * arguments.strip * threads if way == "columns" else 0
     return jit.kernel(f"scan:{way}", code, *layouts, threads, arguments, scratch=scratch)
 
 
@@ -71,8 +69,9 @@ def _write_lines(arguments: Arguments, dtype: DType, backwards: bool) -> Builder
 
 def _write_columns(arguments: Arguments, dtype: DType, backwards: bool) -> Builder:
     k = Builder([dtype] * 2, arguments)
-    given, totals = k.read(k.arguments), DoublePointer.of(k, k.scratch) + k.thread * _STRIP
-    strip = (ceil_div(given.inner * given.outer, WIDTH * k.threads) * WIDTH).min(_STRIP)
+    given = k.read(k.arguments)
+    totals = DoublePointer.of(k, k.scratch) + k.thread * given.strip
+    strip = (ceil_div(given.inner * given.outer, WIDTH * k.threads) * WIDTH).min(given.strip)
     strips = ceil_div(given.inner, strip)
     for block, number in k.positions([given.outer, strips], *k.share(given.outer * strips)):
         width = (given.inner - number * strip).min(strip)
