@@ -122,7 +122,7 @@ class _LineIter(MXDataIter):
         data, label = self._arrays(
             *(partial(x.parsed, positions, own) for x, own in zip(self._examples, texts))
         )
-        index = np.array(positions, np.uint64) - np.uint64(self._span[0])
+        index = np.fromiter(positions, np.uint64, size) - np.uint64(self._span[0])
         return DataBatch([_as_ndarray(data)], [_as_ndarray(label)], pad, index)
 
 

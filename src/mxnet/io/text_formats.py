@@ -162,7 +162,7 @@ def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarr
         is_index = ~is_value[~is_label]
         (bare,) = (is_index & np.append(is_index[1:], True)).nonzero()
         pairs, starts = np.insert(pairs, bare + 1, 1), starts + bare.searchsorted(starts)
-    indices, indptr = pairs[::2].copy(), (starts // 2).astype(np.int64, copy=False)
+    indices, indptr = pairs[::2], (starts // 2).astype(np.int64, copy=False)
     columns = quietly(indices.astype, np.int64)
     if (is_outside := (columns != indices) | (columns.view(np.uint64) >= width)).any():
         culprit = indices[is_outside][0]

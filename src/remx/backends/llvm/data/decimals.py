@@ -168,15 +168,17 @@ def read_decimals(text: bytes, separator: int) -> tuple[np.ndarray, np.ndarray] 
         (separator, parts), _kernel(separator, parts)
     )
     cuts = [text.index(b"\n", (len(text) - 1) * part // parts) + 1 for part in range(parts + 1)]
-    numbers, before = (empty((len(text) // 2,), dtype) for dtype in (float64, uint8))
+    numbers, before = empty((len(text) // 2,), float64), np.empty(len(text) // 2, uint8)
     ends = np.empty(parts, np.int64)
     kernel.run_once(np.frombuffer(text, np.uint8), np.array(cuts, np.int64), numbers, before, ends)
     spans = [slice(cut // 2, end) for cut, end in zip(cuts, ends.tolist())]
     if any(span.stop < 0 for span in spans):
         return None
-    if parts == 1:
-        return numbers[spans[0]], before[spans[0]]
-    return np.concatenate([numbers[x] for x in spans]), np.concatenate([before[x] for x in spans])
+    count = spans[0].stop
+    for span in spans[1:]:  # each part moves up to the last
+        place = slice(count, count := count + span.stop - span.start)
+        numbers[place], before[place] = numbers[span], before[span]
+    return numbers[:count], before[:count]
 
 
 def _kernel(separator: int, parts: int) -> Kernel:
