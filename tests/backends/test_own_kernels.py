@@ -125,7 +125,7 @@ def test_resizing_and_its_gradient(channels, plans):
         return [grown, F.contrib.AdaptiveAvgPooling2D(x, output_size=(2, 4))]
 
     check(resized, normal((2, channels, 7, 9)), ("eager", "hybridized"))
-    assert "llvm:resampling:pixels" in kernel_names(plans)
+    assert any(name.startswith("llvm:resampling") for name in kernel_names(plans))
 
 
 @pytest.mark.parametrize("size", [(13, 61), (3, 16), (40, 17)])

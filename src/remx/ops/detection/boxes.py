@@ -14,6 +14,7 @@ from remx.graph.op import Op
 from remx.ops.arrays import widened
 from remx.ops.common_rules import TwoOutputs
 from remx.ops.detection import box_geometry as geometry
+from remx.ops.detection.box_fields import decoded
 from remx.ops.detection.box_geometry import Detached
 from remx.ops.detection.suppression import Candidates, Survivors
 
@@ -220,12 +221,7 @@ class BoxDecode(Detached):
             same_dim(data[0], anchors[0], "the batch sizes")
         return (data[0], same_dim(data[1], anchors[1], "the numbers of anchors"), 4)
 
-    def compute(self, data: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        data, anchors = widened(data), widened(anchors)
-        stds = np.array([self.std0, self.std1, self.std2, self.std3], data.dtype)
-        codes = geometry.sides(data) * stds[:, None, None]
-        if self.clip > 0:
-            np.minimum(codes[2:], self.clip, out=codes[2:])
-        centred = anchors if self.format == "center" else geometry.to_centred(anchors)
-        corners = geometry.to_corners(geometry.decode(np.moveaxis(codes, 0, -1), centred))
-        return np.stack(list(geometry.sides(corners)), -1)
+    def expand(self, F: Emitter, data: Operand, anchors: Operand) -> Operand:
+        wide, stds = working_dtype(data.dtype), (self.std0, self.std1, self.std2, self.std3)
+        codes = data.astype(wide) * F.Concat(*[F.constant(x, (1,), wide) for x in stds], dim=0)
+        return decoded(F, codes, anchors.astype(wide), self.format, self.clip).astype(data.dtype)

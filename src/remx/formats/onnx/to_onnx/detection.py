@@ -10,31 +10,12 @@ from remx.formats.onnx import Inexpressible
 from remx.formats.onnx.exporter import Exporter, converts
 from remx.formats.onnx.writer import Size, is_fixed
 from remx.graph.emitter import Operand
+from remx.ops.detection.box_fields import decoded, fields, pairs
 from remx.ops.tensor.ordering import Order, TakeAlong
 
 
-def _fields(F: Exporter, records: Operand, begin: int, count: int) -> Operand:
-    return F.slice_axis(records, axis=-1, begin=begin, end=begin + count)
-
-
 def _field(F: Exporter, records: Operand, index: int) -> Operand:
-    return _fields(F, records, index, 1).reshape(records.shape[:-1])
-
-
-def _pairs(F: Exporter, boxes: Operand, given: str, wanted: str) -> tuple[Operand, Operand]:
-    """Two corners, or a centre and a size."""
-    a, b = _fields(F, boxes, 0, 2), _fields(F, boxes, 2, 2)
-    if given == wanted:
-        return a, b
-    return ((a + b) / 2, b - a) if wanted == "center" else (a - b / 2, a + b / 2)
-
-
-def _decoded(F: Exporter, codes: Operand, anchors: Operand, given: str, limit: float) -> Operand:
-    centre, size = _pairs(F, anchors, given, "center")
-    shift, growth = _fields(F, codes, 0, 2), _fields(F, codes, 2, 2)
-    growth = F._minimum_scalar(growth, scalar=limit) if limit > 0 else growth
-    middle, half = shift * size + centre, F.exp(growth) * size / 2
-    return F.Concat(middle - half, middle + half, dim=-1)
+    return fields(F, records, index, 1).reshape(records.shape[:-1])
 
 
 @converts("_contrib_MultiBoxPrior")
@@ -44,19 +25,13 @@ def _anchors(F: Exporter, op: Any, data: Operand) -> Operand:
     return F.array(op.compute(np.empty((0, 0, *data.shape[2:]), data.dtype)), data.dtype)
 
 
-@converts("_contrib_box_decode")
-def _box_decode(F: Exporter, op: Any, data: Operand, anchors: Operand) -> Operand:
-    codes = data * F.array([op.std0, op.std1, op.std2, op.std3], data.dtype)
-    return _decoded(F, codes, anchors, op.format, op.clip)
-
-
 @converts("_contrib_box_iou")
 def _box_iou(F: Exporter, op: Any, lhs: Operand, rhs: Operand) -> Operand:
     def area(low: Operand, high: Operand) -> Operand:
         return F.prod(F.relu(high - low), axis=-1)
 
     rows = lhs.reshape((*lhs.shape[:-1], *[1] * (rhs.ndim - 1), 4))
-    first, second = (_pairs(F, x, op.format, "corner") for x in (rows, rhs))
+    first, second = (pairs(F, x, op.format, "corner") for x in (rows, rhs))
     common = area(
         F.broadcast_maximum(first[0], second[0]), F.broadcast_minimum(first[1], second[1])
     )
@@ -73,7 +48,7 @@ def _roi_align(F: Exporter, op: Any, data: Operand, rois: Operand) -> Any:
     pooled = F.node(
         "RoiAlign",
         data,
-        _fields(F, rois, 1, 4),
+        fields(F, rois, 1, 4),
         F._maximum_scalar(images, scalar=0),
         coordinate_transformation_mode="half_pixel" if op.aligned else "output_half_pixel",
         output_height=height,
@@ -99,7 +74,7 @@ def _unsuppressed(
     """1 for each valid box, of corners sorted best first, that no better one overlaps by more."""
     if boxes.dtype != float32 or threshold < 0:
         raise Inexpressible("ONNX suppresses float32 boxes, by an overlap that is not negative")
-    low, high = _pairs(F, boxes, "corner", "corner")
+    low, high = pairs(F, boxes, "corner", "corner")
     # ONNX would turn an inverted box around; to us it is empty.
     boxes = F.Concat(low, F.broadcast_maximum(low, high), dim=-1)
     count = valid.shape[1]
@@ -153,13 +128,13 @@ def _box_nms(F: Exporter, op: Any, data: Operand) -> Operand:
     best = _first_rows(F, records, keys, _at_most(F, count, op.topk))
     by_class = op.id_index >= 0 and not op.force_suppress
     classes = _field(F, best, op.id_index).astype(int64) if by_class else None
-    boxes = _fields(F, best, start, 4)
-    corners = F.Concat(*_pairs(F, boxes, op.in_format, "corner"), dim=-1)
+    boxes = fields(F, best, start, 4)
+    corners = F.Concat(*pairs(F, boxes, op.in_format, "corner"), dim=-1)
     kept = _unsuppressed(F, corners, validity(best), classes, op.overlap_thresh)
     if op.in_format != op.out_format:
-        before = [_fields(F, best, 0, start)] if start else []
-        after = [_fields(F, best, start + 4, width - start - 4)] if width > start + 4 else []
-        best = F.Concat(*before, *_pairs(F, boxes, op.in_format, op.out_format), *after, dim=-1)
+        before = [fields(F, best, 0, start)] if start else []
+        after = [fields(F, best, start + 4, width - start - 4)] if width > start + 4 else []
+        best = F.Concat(*before, *pairs(F, boxes, op.in_format, op.out_format), *after, dim=-1)
     rows = _first_rows(F, _or_blank(F, F.expand_dims(kept, axis=2), best), kept, best.shape[1])
     return _filled_up(F, rows, count).reshape(data.shape)
 
@@ -173,7 +148,7 @@ def _detections(
     by_class = F.take(probabilities, F.array(objects, int64), axis=1)
     scores, classes = F.max(by_class, axis=1), F.argmax(by_class, axis=1)
     scaled = codes.reshape((batch, count, 4)) * F.array(op.variances, codes.dtype)
-    boxes = _decoded(F, scaled, anchors, "corner", 0)
+    boxes = decoded(F, scaled, anchors, "corner", 0)
     boxes = F.clip(boxes, a_min=0, a_max=1) if op.clip else boxes
     valid = scores >= op.threshold
     records = F.Concat(F.stack(classes, scores, axis=2), boxes, dim=2)
@@ -190,6 +165,6 @@ def _detections(
     # Here an overlap equal to the threshold suppresses too.
     threshold = float(np.nextafter(np.float32(op.nms_threshold), np.float32(0)))
     rivals = None if op.force_suppress else classes.astype(int64)
-    kept = _unsuppressed(F, _fields(F, records, 2, 4), valid, rivals, threshold)
+    kept = _unsuppressed(F, fields(F, records, 2, 4), valid, rivals, threshold)
     labelled = F.expand_dims(_or_blank(F, kept, classes), axis=2)
-    return F.Concat(labelled, _fields(F, records, 1, 5), dim=2)
+    return F.Concat(labelled, fields(F, records, 1, 5), dim=2)
