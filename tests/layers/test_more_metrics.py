@@ -84,3 +84,9 @@ def test_a_custom_metric_may_write_to_its_arrays():
     array = nd.ones(3)
     metric.np(lambda label, pred: pred.fill(0) or 1).update([array], [array])
     assert array.asnumpy().tolist() == [1, 1, 1]
+
+
+def test_the_error_of_single_numbers():
+    error = metric.RMSE()
+    error.update([np.array(1.0)], [np.array(4.0)])
+    assert error.get()[1] == 3

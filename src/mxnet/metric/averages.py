@@ -168,7 +168,7 @@ class Perplexity(_Average):
 
 def _errors(label: np.ndarray, pred: np.ndarray) -> np.ndarray:
     truth, guess = (each[:, None] if each.ndim == 1 else each for each in (label, pred))
-    return np.subtract(truth, guess, dtype=np.float64)
+    return np.atleast_1d(np.subtract(truth, guess, dtype=np.float64))
 
 
 def _mean_square(errors: np.ndarray) -> np.ndarray:

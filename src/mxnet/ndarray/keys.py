@@ -121,11 +121,7 @@ def select(key: Any, shape: Shape) -> Selection:
 
 
 def _advanced_shape(pattern: list[Any], indices: list[np.ndarray], shape: Shape) -> Shape:
-    if (
-        len(pattern) == len(indices) + 1
-        and pattern[-1] is Ellipsis
-        and len({x.shape for x in indices}) == 1
-    ):
+    if pattern == [*[INDEX] * len(indices), Ellipsis] and len({x.shape for x in indices}) == 1:
         return indices[0].shape + shape[len(indices) :]
     try:  # elements of no size take no memory, however many are selected
         return np.empty(shape, np.dtype([]))[numpy_key(tuple(pattern), indices)].shape

@@ -305,9 +305,9 @@ class _ReadWritten(GatherNd):
 
 
 def _as_items(array: np.ndarray, rows: int, inner: int) -> np.ndarray:
-    """A vector of whole rows, which NumPy indexes several times sooner than a narrow matrix."""
+    """A matrix; or if that is narrow, a vector of whole rows, which NumPy indexes much sooner."""
     matrix = np.ascontiguousarray(array).reshape(rows, inner)
-    return matrix.view(f"V{inner * array.itemsize}")[:, 0] if inner else matrix
+    return matrix.view(f"V{inner * array.itemsize}")[:, 0] if 0 < inner <= 64 else matrix
 
 
 class ScatterSetNd(GivenShape):

@@ -23,12 +23,8 @@ def cumsum(op: Any, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
     is_flat = axis is None or not type_.shape
     outer, length, inner = (1, type_.size, 1) if is_flat else around(type_.shape, axis)
     layouts = [row_major(type_.shape)], [row_major(outputs[0].type.shape)]
-    if (
-        not is_flat
-        and axis % len(type_.shape) == len(type_.shape) - 1
-        and has_short_rows(type_.shape)
-    ):
-        across = dense_strides(type_.shape, [len(type_.shape) - 1, *range(len(type_.shape) - 1)])
+    if axis in (-1, last := len(type_.shape) - 1) and has_short_rows(type_.shape):
+        across = dense_strides(type_.shape, [last, *range(last)])
         outer, inner, layouts = 1, outer, ([across], [across])
     arguments = Arguments(outer=outer, length=length, inner=inner, strip=costs.column_strip())
     way, form = "lines" if inner == 1 else "columns", (type_.dtype, backwards)

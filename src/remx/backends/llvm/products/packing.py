@@ -142,9 +142,8 @@ class Panels:
         places = plain_places(self.winograd, self._sides) if self.winograd else range(taps)
         shape = math.prod(batch), self.count, max(places) + 1, depth, self.columns
         panels: np.ndarray = np.ndarray(shape, np.float32, packed)
-        order = (
-            places[:: -1 if self.flipped else 1] if self.winograd or self.flipped else slice(None)
-        )
+        step = -1 if self.flipped else 1
+        order = places[::step] if self.winograd else slice(None, None, step)
         columns = np.moveaxis(target, self.column_axis, 0)
         for number in range(self.count):
             own = columns[number * self.columns :][: self.columns]
@@ -393,9 +392,8 @@ class _Packer(Writer):
                 results = both_ways(transforms_for(self.winograd, side).filter, square)
                 self.scales.note(own * self.vectors + vector, channel + step, noted)
                 cell = self.gathered + step * columns + vector * WIDTH
-                points = list(itertools.chain(*results))
-                places = zip(taps, plain_places(self.winograd, self.sides))
-                for weights in points + [x for x, place in places if place >= len(points)]:
+                plain = dict(zip(plain_places(self.winograd, self.sides), taps))
+                for weights in (dict(enumerate(itertools.chain(*results))) | plain).values():
                     cell.store(weights)
                     cell += WIDTH * columns + _SKEW
             target = self._transformed(own) + channel * columns
