@@ -6,8 +6,7 @@ import os
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-# First, since they watch modules load.
-from mxnet import _reexports, _standard_library, _thread_limits  # noqa: F401
+from mxnet import _reexports, _thread_limits  # noqa: F401  (first, since they watch modules load)
 from mxnet.base import MXNetError
 from mxnet.context import Context, cpu, cpu_pinned, current_context, gpu
 from remx.core.collector import loading_modules as _loading_modules
@@ -20,6 +19,15 @@ if "DMLC_ROLE" in os.environ or "MPI_LOCALNRANKS" in os.environ:  # a launcher s
     importlib.import_module("remx.cluster.start").at_import()
 if _settings.debug or _settings.verbose:
     importlib.import_module("remx.diagnostics.startup")
+
+# MXNet loads these, so programs name them after importing only the package above them.
+_ASSUMED = """
+    html.entities http.cookiejar http.cookies importlib.abc importlib.metadata importlib.resources
+    multiprocessing.pool multiprocessing.queues urllib.request xml.parsers.expat
+"""
+with _loading_modules():
+    for _submodule in _ASSUMED.split():
+        importlib.import_module(_submodule)
 
 _ALIASES = {
     "img": "image",
