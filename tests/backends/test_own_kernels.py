@@ -120,12 +120,16 @@ def test_one_kernel_updates_all_weights_like_separate_calls(name):
 @pytest.mark.parametrize("channels", [3, 64, 70])
 @pytest.mark.needs("llvm")
 def test_resizing_and_its_gradient(channels, plans):
+    from remx.backends.llvm.language.values import WIDTH
+
     def resized(F, x):
         grown = F.contrib.BilinearResize2D(x, height=13, width=6)
         return [grown, F.contrib.AdaptiveAvgPooling2D(x, output_size=(2, 4))]
 
     check(resized, normal((2, channels, 7, 9)), ("eager", "hybridized"))
-    assert any(name.startswith("llvm:resampling") for name in kernel_names(plans))
+    # A line of 6 fills a vector only on Arm.
+    kernel = "lines" if channels < WIDTH <= 6 else "pixels"
+    assert f"llvm:resampling:{kernel}" in kernel_names(plans)
 
 
 @pytest.mark.parametrize("size", [(13, 61), (3, 16), (40, 17)])
