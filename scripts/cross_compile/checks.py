@@ -1,18 +1,21 @@
 """Plans the samples for another processor, and checks the code that they need."""
 
+import contextlib
 import ctypes
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import llvmlite.binding as llvm
+import numpy as np
 
 from remx.backends import target
+from remx.core import memory
 from scripts.cross_compile.loops import multiplying_loops
 
 # The triple, and the features beyond NEON that remx would find.
@@ -30,6 +33,23 @@ def families() -> set[str]:
     files = (source / "remx/backends/llvm").rglob("*.py")
     callers = [x for x in files if re.search(r"(?<!def )\bcompiled\(", x.read_text("utf-8"))]
     return {".".join(x.relative_to(source).with_suffix("").parts) for x in callers}
+
+
+@contextlib.contextmanager
+def _zeroed_memory() -> Iterator[None]:
+    """No kernel runs here, so its caller reads whatever the result's memory held."""
+    allocate = memory._allocate
+
+    def zeroed(nbytes: int, exact: bool) -> np.ndarray:
+        block = allocate(nbytes, exact)
+        block.fill(0)
+        return block
+
+    with (
+        mock.patch.multiple(np, empty=np.zeros, empty_like=np.zeros_like),
+        mock.patch.object(memory, "_allocate", zeroed),
+    ):
+        yield
 
 
 def check(processor: str, folder: Path | None) -> list[str]:
@@ -63,7 +83,10 @@ def check(processor: str, folder: Path | None) -> list[str]:
         return compilation.object_code(text)
 
     unloaded = SimpleNamespace(address=ctypes.cast(_NOTHING, ctypes.c_void_p).value)
-    with mock.patch.multiple(jit, _code_for=code_for, _Library=lambda code: unloaded):
+    with (
+        mock.patch.multiple(jit, _code_for=code_for, _Library=lambda code: unloaded),
+        _zeroed_memory(),
+    ):
         samples.run_all()
     print(
         f"{processor}: {counts.total()} kernels of {len(counts)} families, with",

@@ -54,8 +54,7 @@ _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: x.astype("int32") + F.contrib.arange_like(x).astype("int32"), (64, 300)),
     (lambda F, x: F.cumsum(x, axis=1), (64, 300)),
     (lambda F, x: F.linalg.trsm(x, x), (64, 8, 8)),
-    # Too few boxes for the sorting kernel, which does not run here and so would give no order.
-    (lambda F, x: F.contrib.box_nms(x), (2, 30, 6)),
+    (lambda F, x: F.contrib.box_nms(x), (2, 300, 6)),
     (lambda F, x: F.sort(x), (64, 300)),
     (lambda F, x: F.pick(x, F.zeros((4096,))), (4096, 30)),
     (lambda F, x: F.BilinearSampler(x, F.zeros((2, 2, 32, 32))), (2, 16, 32, 32)),
