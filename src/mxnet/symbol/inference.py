@@ -13,7 +13,7 @@ from mxnet.symbol.nodes import ordered, split_variables
 from remx.core.dtypes import DType, as_dtype, float32, user_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import DENSE, PartialType, Shape, is_known
-from remx.graph.inference import infer_dtypes, infer_shapes, infer_stypes
+from remx.graph.inference import infer_dtypes, infer_shapes, infer_stypes, with_more_dtypes
 from remx.graph.ir import Value
 from remx.graph.op import Mode
 from remx.runtime.state import state
@@ -63,7 +63,7 @@ class Interface:
             raise MXNetError(f"cannot infer the shapes of {abridged(missing)}; give them by name")
         undecided = {value: float32 for value in inputs if found_dtypes[value] is None}
         if undecided:
-            found_dtypes = self.dtypes({**found_dtypes, **undecided})
+            found_dtypes = with_more_dtypes(self.graph, found_dtypes, undecided)
         stored = {value: stypes.get(value) or value.type.stype or DENSE for value in inputs}
         found_stypes = infer_stypes(self.graph, stored)
         return {

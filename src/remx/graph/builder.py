@@ -1,15 +1,18 @@
 """Builds typed graphs, and replays graphs through any emitter."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from remx.core.sizes.memo import Memo
 from remx.core.types import TensorType
 from remx.graph.emitter import Emitter, Operand, as_list
-from remx.graph.ir import Graph, Node, Value
+from remx.graph.ir import NO_ATTRS, Graph, Node, Value, new_node
 from remx.graph.op import Op
 from remx.graph.rules import output_types
 from remx.graph.scalars import RoundsScalars
+
+_payload, _type = attrgetter("payload"), attrgetter("type")
 
 
 class _Template:
@@ -21,11 +24,11 @@ class _Template:
 
     def stamp(self, F: "GraphBuilder", given: list[Value]) -> list[Operand | None]:
         twins, name = dict(zip(self._given, given)), F.node_name
-        twin = twins.__getitem__
+        twin, add = twins.__getitem__, F.nodes.append
         for op, inputs, outputs, _, _ in self._nodes:
             for value in outputs:
                 twins[value] = Value(value.type)
-            F.nodes.append(Node(op, tuple(map(twin, inputs)), tuple(map(twin, outputs)), name))
+            add(new_node((op, tuple(map(twin, inputs)), tuple(map(twin, outputs)), name, NO_ATTRS)))
         return [None if v is None else Operand(F, twins[v], v.type) for v in self._results]
 
 
@@ -48,7 +51,7 @@ class GraphBuilder(Emitter):
         return Operand(self, value, value.type)
 
     def all(self, op: Op, *inputs: Operand) -> list[Operand]:
-        given = [operand.type for operand in inputs]
+        given = list(map(_type, inputs))
         types = self._types.find((op.key, *given), output_types, op, given, self.node_name)
         if isinstance(op, RoundsScalars):  # a compiled formula does not know its dtype
             op = op.for_dtype(inputs[0].dtype)
@@ -56,15 +59,15 @@ class GraphBuilder(Emitter):
 
     def add_node(self, op: Op, inputs: Sequence[Operand], types: Sequence[Any]) -> list[Operand]:
         """For results whose types are known."""
-        outputs = tuple(map(Value, types))
-        self.nodes.append(Node(op, tuple([x.payload for x in inputs]), outputs, self.node_name))
+        outputs, given = tuple(map(Value, types)), tuple(map(_payload, inputs))
+        self.nodes.append(new_node((op, given, outputs, self.node_name, NO_ATTRS)))
         return [Operand(self, value, value.type) for value in outputs]
 
     def repeating(
         self, key: Any, operands: Sequence[Operand], emit: Callable[..., Any], *arguments: Any
     ) -> Any:
-        given = [operand.payload for operand in operands]
-        templates = self._templates.find((key, *[value.type for value in given]), list)
+        given = list(map(_payload, operands))
+        templates = self._templates.find((key, *map(_type, given)), list)
         if templates:
             return templates[0].stamp(self, given)
         start = len(self.nodes)

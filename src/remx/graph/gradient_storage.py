@@ -34,6 +34,14 @@ def input_gradient_stypes(
     return gradient_stypes(node.op, heads, [stypes[value] for value in node.inputs])
 
 
+def is_all_dense(graph: Graph, stypes: Mapping[Value, str]) -> bool:
+    """Whether every value and every gradient is. It asks each distinct operator just once."""
+    if not set(stypes.values()) <= {DENSE}:
+        return False
+    nodes = {id(node.op): node for node in graph.nodes}.values()
+    return all({*input_gradient_stypes(node, {}, stypes)} <= {DENSE, None} for node in nodes)
+
+
 def infer_gradient_stypes(
     graph: Graph, stypes: Mapping[Value, str], heads: Sequence[str] = ()
 ) -> dict[Value, str]:

@@ -1,7 +1,7 @@
 """Refines the partial types of a whole graph, forwards and backwards, to a fixed point."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from remx.core.dtypes import DType
@@ -15,12 +15,20 @@ from remx.graph.rules import output_stypes, refine_dtypes, refine_shapes
 
 def infer_shapes(graph: Graph, known: Mapping[Value, Shape | None]) -> dict[Value, Shape | None]:
     """Every value's shape, as far as it follows from the known ones."""
-    return _fixed_point(graph, known, refine_shapes)
+    return _fixed_point(graph, known, refine_shapes, graph.nodes)
 
 
 def infer_dtypes(graph: Graph, known: Mapping[Value, DType | None]) -> dict[Value, DType | None]:
     """Every value's dtype, as far as it follows from the known ones."""
-    return _fixed_point(graph, known, refine_dtypes)
+    return _fixed_point(graph, known, refine_dtypes, graph.nodes)
+
+
+def with_more_dtypes(
+    graph: Graph, inferred: Mapping[Value, DType | None], more: Mapping[Value, DType]
+) -> dict[Value, DType | None]:
+    """What `infer_dtypes` has given, once the dtypes of more inputs are known."""
+    readers = {id(node): node for value in more for node in graph.consumers[value]}
+    return _fixed_point(graph, {**inferred, **more}, refine_dtypes, list(readers.values()))
 
 
 def infer_stypes(graph: Graph, known: Mapping[Value, str | None]) -> dict[Value, str]:
@@ -44,9 +52,9 @@ def _named_inputs(node: Node) -> tuple[Value, ...]:
 
 
 def _fixed_point(
-    graph: Graph, known: Mapping[Value, Any], refine: Callable[..., Any]
+    graph: Graph, known: Mapping[Value, Any], refine: Callable[..., Any], first: Sequence[Node]
 ) -> dict[Value, Any]:
-    facts: dict[Value, Any] = {value: known.get(value) for value in graph.consumers}
+    facts: dict[Value, Any] = dict(zip(graph.consumers, map(known.get, graph.consumers)))
     fact_of, producers, consumers = facts.__getitem__, graph.producers, graph.consumers
 
     def news_from(node: Node) -> list[tuple[int, Any]]:
@@ -68,7 +76,7 @@ def _fixed_point(
         return [(i, own[value]) for i, value in enumerate(values) if own[value] is not facts[value]]
 
     memo: Memo[list[tuple[int, Any]]] = Memo()
-    waiting, queued = deque(graph.nodes), set(map(id, graph.nodes))
+    waiting, queued = deque(first), set(map(id, first))
     while waiting:
         node = waiting.popleft()
         op, values = node.op, node.inputs + node.outputs

@@ -1,5 +1,6 @@
 """The immutable graph that the compiler works on."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -44,11 +45,18 @@ class Node(NamedTuple):
         return [value.type.dtype for value in self.inputs + self.outputs]
 
     def reading(self, inputs: Iterable[Value]) -> "Node":
-        return Node(self.op, tuple(inputs), self.outputs, self.name, self.attrs)
+        return new_node((self.op, tuple(inputs), self.outputs, self.name, self.attrs))
+
+
+NO_ATTRS: Mapping[str, str] = Node._field_defaults["attrs"]
+# From all its fields, in half the time of `Node(...)`, which passes call for nearly every node.
+new_node: Callable[[tuple[Any, ...]], Node] = functools.partial(tuple.__new__, Node)
 
 
 class Graph:
     """Pure: each node comes after those that it reads, and nothing is overwritten."""
+
+    _is_pruned = False
 
     def __init__(self, inputs: Iterable[Value], nodes: Iterable[Node], outputs: Iterable[Value]):
         self.inputs = tuple(inputs)
@@ -104,8 +112,12 @@ class Graph:
 
     def pruned(self) -> "Graph":
         """Without the nodes that no output depends on."""
+        if self._is_pruned:
+            return self
         nodes = needed_nodes(self.nodes, self.outputs)
-        return self if len(nodes) == len(self.nodes) else Graph(self.inputs, nodes, self.outputs)
+        graph = self if len(nodes) == len(self.nodes) else Graph(self.inputs, nodes, self.outputs)
+        graph._is_pruned = True
+        return graph
 
     @property
     def wiring(self) -> tuple[Any, ...]:

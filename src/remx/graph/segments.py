@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from remx.core.collector import collector_paused
 from remx.core.types import DENSE
-from remx.graph.gradient_storage import infer_gradient_stypes, input_gradient_stypes
+from remx.graph.gradient_storage import infer_gradient_stypes, input_gradient_stypes, is_all_dense
 from remx.graph.inference import infer_stypes
 from remx.graph.ir import Graph, Node, cut_out
 
@@ -23,6 +23,8 @@ class Segment(NamedTuple):
 def split_at(graph: Graph, input_stypes: Sequence[str]) -> list[Segment] | None:
     """The graph's segments in order, or None if all of it is static."""
     stypes = infer_stypes(graph, dict(zip(graph.inputs, input_stypes)))
+    if is_all_dense(graph, stypes) and not any(node.op.dynamic for node in graph.nodes):
+        return None
     sparse = {value for value, stype in stypes.items() if stype != DENSE}
     gradients = infer_gradient_stypes(graph, stypes)
 

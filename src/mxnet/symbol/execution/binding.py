@@ -17,7 +17,7 @@ from remx.core.collector import collector_paused
 from remx.core.dtypes import as_dtype
 from remx.core.errors import MXNetError, MXNetValueError
 from remx.core.types import DENSE, PartialType, TensorType
-from remx.graph.gradient_storage import infer_gradient_stypes
+from remx.graph.gradient_storage import infer_gradient_stypes, is_all_dense
 from remx.graph.inference import infer_stypes
 from remx.graph.ir import Value
 from remx.runtime.autograd.tape import GradRequest
@@ -94,7 +94,8 @@ def simple_bind(
     allocator = _Allocator(types, contexts, sharing)
     arguments = list(map(allocator.argument, interface.arguments))
     stored = {value: types[value].stype or DENSE for value in interface.variables.values()}
-    reached = infer_gradient_stypes(interface.graph, infer_stypes(interface.graph, stored))
+    graph, found = interface.graph, infer_stypes(interface.graph, stored)
+    reached = {} if is_all_dense(graph, found) else infer_gradient_stypes(graph, found)
     gradient_types = {
         value: types[value]._replace(stype=reached.get(value, stype))
         for value, stype in stored.items()

@@ -12,7 +12,6 @@ from remx.core.settings import settings
 _MOST_BYTES = 256 << 20
 _SMALLEST_FILE = 4 << 10
 _CHECKSUM_BYTES = 32
-_stores = 0
 
 
 def folder() -> Path:
@@ -44,7 +43,6 @@ def load(key: str) -> bytes | None:
 
 
 def store(key: str, code: bytes) -> None:
-    global _stores
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         handle, draft = tempfile.mkstemp(".kernel", dir=folder())
@@ -54,15 +52,16 @@ def store(key: str, code: bytes) -> None:
             os.replace(draft, folder() / f"{key}.kernel")
         finally:
             Path(draft).unlink(missing_ok=True)
-        if _stores % 256 == 0:
+        # Keys are digests, so this is one store in 256. Listing a full cache takes long.
+        if key.endswith("00"):
             trim(_MOST_BYTES)
-        _stores += 1
 
 
 def trim(most_bytes: int) -> None:
     """Removes the oldest kernels beyond the limit."""
-    files = [(path.stat(), path) for path in folder().glob("*.kernel")]
+    with os.scandir(folder()) as entries:
+        files = [(entry.stat(), entry.path) for entry in entries if entry.name.endswith(".kernel")]
     for status, path in sorted(files, key=lambda entry: -entry[0].st_mtime):
         most_bytes -= max(status.st_size, _SMALLEST_FILE)
         if most_bytes < 0:
-            path.unlink(missing_ok=True)
+            Path(path).unlink(missing_ok=True)

@@ -40,12 +40,13 @@ class _Region(NamedTuple):
 
 
 def fuse_attention(graph: Graph, can_loop: CanLoop, fewest_keys: int = 0) -> Graph:
-    if not any(map(_reduces, graph.nodes)) or not has_kernels_for(Attention):
+    products = _before_row_reductions(graph)
+    if not products or not has_kernels_for(Attention):
         return graph
     order = {id(node): position for position, node in enumerate(graph.nodes)}
     nodes, taken = list(graph.nodes), set[int]()
-    for first in graph.nodes:
-        if id(first) in taken or not isinstance(first.op, MatMul):
+    for first in sorted(products, key=lambda node: order[id(node)]):
+        if id(first) in taken:
             continue
         for region in _regions(graph, first):
             region.between.sort(key=lambda node: order[id(node)])
@@ -82,6 +83,30 @@ def _is_pointwise(node: Node) -> bool:
     return node.op.view or isinstance(node.op, Elementwise)
 
 
+def _may_lie_between(node: Node) -> bool:
+    return _is_pointwise(node) or _reduces(node) or isinstance(node.op, Transpose)
+
+
+def _before_row_reductions(graph: Graph) -> list[Node]:
+    """The products whose results may be scores, since each of their rows is later made one number."""
+    unvisited = [
+        node.inputs[0]
+        for node in graph.nodes
+        if _reduces(node)
+        if typical(node.inputs[0].type.shape[:-1]) == typical(node.outputs[0].type.shape[:-1])
+    ]
+    products, seen = [], set()
+    while unvisited:
+        node = graph.producers.get(unvisited.pop())
+        if node is not None and id(node) not in seen:
+            seen.add(id(node))
+            if isinstance(node.op, MatMul):
+                products.append(node)
+            elif _may_lie_between(node):
+                unvisited += node.inputs
+    return products
+
+
 def _regions(graph: Graph, first: Node) -> Iterator[_Region]:
     """First with any other products whose scores meet this one's, as in a gradient, and then alone."""
     if (alone := _up_to_products(graph, [first])) is None:
@@ -109,10 +134,9 @@ def _up_to_products(graph: Graph, scorings: list[Node]) -> _Region | None:
             return None
         is_transposed = isinstance(graph.producers[value].op, Transpose)
         for node in graph.consumers[value]:
-            follows = _is_pointwise(node) or _reduces(node) or isinstance(node.op, Transpose)
             if isinstance(node.op, MatMul) and id(node) not in mixings and node not in scorings:
                 mixings[id(node)] = node
-            elif is_transposed or not follows:
+            elif is_transposed or not _may_lie_between(node):
                 return None
             elif id(node) not in between:
                 between[id(node)] = node

@@ -17,6 +17,7 @@ from remx.ops.tensor.reduce import Reduction
 # The time to compile one formula grows faster than its inputs, so a longer sum is added in pairs.
 _MOST_TERMS = 32
 _Power = find_op("_power_scalar")
+_SIMPLIFIED = Reduction, Constant, _Power, AddN
 
 
 class _Inliner(Rewriter):
@@ -55,6 +56,8 @@ def simplify(graph: Graph) -> Graph:
 
     def rule(F: Rewriter, node: Node) -> Sequence[Operand] | None:
         op, type_ = node.op, node.outputs[0].type
+        if not (op.view or isinstance(op, _SIMPLIFIED)):
+            return None
         if op.view:
             source = viewed[node.outputs[0]] = viewed.get(node.inputs[0], node.inputs[0])
             is_first = isinstance(op, ReshapeTo) and source is node.inputs[0]

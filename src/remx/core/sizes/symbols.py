@@ -352,7 +352,13 @@ def typical(value: Any) -> Any:
 
 def matches(first: Any, second: Any) -> bool:
     """Equality, for where False only misses a shortcut, and so needs no guard."""
-    return first is second or (typical(first) == typical(second) and first == second)
+    if first is second:
+        return True
+    try:
+        hash((first, second))  # far quicker than a search for symbols
+    except TypeError:
+        return typical(first) == typical(second) and first == second
+    return first == second
 
 
 def may_be_ragged(length: Any, step: int) -> bool:
