@@ -78,3 +78,19 @@ def test_the_collector_is_left_as_it_was_found(enabled):
         assert gc.isenabled() == enabled
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("shape", [(5,), (1, 5), (3, 5)])
+def test_a_small_input_that_every_step_reads_gets_the_sum_of_their_gradients(shape):
+    data, bias = mx.sym.var("data"), mx.sym.var("bias")
+    state = data
+    for _ in range(9):
+        state = mx.sym.broadcast_add(state * 0.5, bias)
+    arrays = {"data": mx.nd.zeros((3, 5)), "bias": mx.nd.ones(shape)}
+    gradient, rng = mx.nd.zeros(shape), np.random.RandomState(0)
+    executor = mx.sym.Group([state, bias]).bind(mx.cpu(), arrays, {"bias": gradient})
+    heads = rng.randn(3, 5), rng.randn(*shape)
+    executor.forward(is_train=True)
+    executor.backward(list(map(mx.nd.array, heads)))
+    through_steps = (2 - 0.5**8) * (heads[0] if shape == (3, 5) else heads[0].sum(0))
+    np.testing.assert_allclose(gradient.asnumpy(), through_steps + heads[1], rtol=1e-5, atol=1e-6)

@@ -18,8 +18,10 @@ from remx.core.cache import LRU
 from remx.core.layout import Strides
 from remx.core.memory import allocate
 from remx.core.sizes.guarded import GuardedByKey
+from remx.core.sizes.symbols import typical
 from remx.core.sizes.trace import Sizes
 from remx.core.tensor import Tensor
+from remx.core.types import DENSE
 from remx.graph.builder import GraphBuilder
 from remx.graph.differentiate import backpropagate
 from remx.graph.emitter import Operand
@@ -28,6 +30,7 @@ from remx.graph.rewrite import Rewriter, rewrite
 from remx.ops.primitives.elementwise import Elementwise
 
 _SETS_OF_HEADS = 8
+_MANY_READERS, _SMALL = 4, 1 << 13
 
 
 class Passes(NamedTuple):
@@ -44,7 +47,7 @@ def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> 
     F, graph = GraphBuilder(), share_weight_views(graph)
     heads = [F.input(value.type) for value in graph.outputs[:differentiable]]
     operands = {value: F.operand(value) for value in graph.values}
-    found = backpropagate(F, graph, operands, heads, wanted)
+    found = backpropagate(F, graph, operands, heads, wanted, _small_and_shared(graph))
     gradients = F.finish([gradient for gradient in found if gradient is not None])
     read = [value for node in gradients.nodes for value in node.inputs] + list(gradients.outputs)
     kept = list(dict.fromkeys(value for value in read if value in operands))
@@ -54,6 +57,16 @@ def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> 
         len(graph.outputs),
         [position for position, gradient in enumerate(found) if gradient is not None],
     )
+
+
+def _small_and_shared(graph: Graph) -> list[Value]:
+    """Such as an unrolled network's biases. Chains of additions would need kernels for each length."""
+    return [
+        value
+        for value in graph.inputs
+        if graph.read_counts[value] >= _MANY_READERS and value.type.stype == DENSE
+        if value.type.shape and 0 < typical(value.type.size) <= _SMALL
+    ]
 
 
 def _silenced(backward: Graph, count: int, unused: Sequence[int]) -> set[Value]:
@@ -87,6 +100,10 @@ class _Training:
     def __init__(self, passes: Passes) -> None:
         self.gradient_positions, self._gradients = passes.gradient_positions, passes.backward
         self._unreached: LRU[frozenset[int]] = LRU(_SETS_OF_HEADS)
+
+    def reads_head(self, count: int, position: int) -> bool:
+        """Of `count` heads. A loss's is not read, and may be as large as a language model's scores."""
+        return self._gradients.inputs[position - count] in self._gradients.read_counts
 
     def unreached(self, count: int, unused: tuple[int, ...]) -> frozenset[int]:
         """The inputs that get no gradient at all without these of the `count` heads."""

@@ -153,7 +153,8 @@ class Operand:
             return self
         padded = (1,) * (self.ndim - len(shape)) + shape
         axes = [axis for axis, dim in enumerate(padded) if dim != self.shape[axis]]
-        return self.sum(axes, keepdims=True).reshape(shape)
+        is_leading = axes == list(range(self.ndim - len(shape)))
+        return self.sum(axes, keepdims=not is_leading).reshape(shape)
 
 
 def as_list(results: Any) -> list[Any]:

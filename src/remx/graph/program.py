@@ -79,16 +79,18 @@ def specialize(graph: Graph, types: Sequence[TensorType]) -> Graph:
     graph = resolve_open_dimensions(graph, types)
     F, policy = GraphBuilder(), autocast.current.policy
     operands = {v: F.input(t, v.name) for v, t in zip(graph.inputs, types, strict=True)}
+    pure = {
+        kind
+        for kind in {type(node.op) for node in graph.nodes}
+        if kind.defines("expand") and not (kind.defines("compute") or kind.defines("gradient"))
+    }
     for node in graph.nodes:
         F.node_name = node.name
         op, inputs = node.op, [operands[value] for value in node.inputs]
         if policy is not None:
             dtypes = policy.dtypes_for(op, [operand.type for operand in inputs])
             inputs = [operand.astype(dtype) for operand, dtype in zip(inputs, dtypes)]
-        if op.defines("compute") or op.defines("gradient") or not op.defines("expand"):
-            results = F.all(op, *inputs)
-        else:
-            results = expand_as(F, op, inputs, node.name)
+        results = expand_as(F, op, inputs, node.name) if type(op) in pure else F.all(op, *inputs)
         operands.update(zip(node.outputs, results))
     outputs = [operands[value] for value in graph.outputs]
     if policy is not None and all(type_.dtype != policy.dtype for type_ in types):

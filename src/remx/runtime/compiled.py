@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from remx.compiler.function import Specialization, Specializer, signature
 from remx.compiler.passes.recurrence import separate_parameters
 from remx.compiler.plan.snapshot import SameWeights
@@ -334,7 +336,9 @@ class CompiledNode(TapeNode):
         training, saved, report = self.training, self.saved, self.on_gradient
         given = [
             dense((F.constant(0, *type_[:2]) if head is None else head).payload.tensor)
-            for head, type_ in zip(heads, self.variant.output_types)
+            if training.reads_head(len(heads), position)
+            else Tensor(Storage(np.empty(0, uint8)), _OPAQUE)
+            for position, (head, type_) in enumerate(zip(heads, self.variant.output_types))
         ]
         outputs = [Tensor(Storage(None), inputs[i].type) for i in training.gradient_positions]
         if is_last := self.is_last_pass:

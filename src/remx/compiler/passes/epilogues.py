@@ -42,7 +42,8 @@ def fuse_epilogues(graph: Graph, compiles: Compiles) -> Graph:
     for node in graph.nodes:
         if id(node) in chains:
             _fuse(F, chains[id(node)])
-            F.nodes[-1] = F.nodes[-1]._replace(outputs=node.outputs)
+            op, inputs, _, name, _ = F.nodes[-1]
+            F.nodes[-1] = Node(op, inputs, node.outputs, name)
         elif id(node) not in taken:
             F.nodes.append(node)
     return checked(Graph(graph.inputs, F.nodes, graph.outputs)) if chains else graph
@@ -74,9 +75,11 @@ def _chain_after(
     value, space, length = product.outputs[0], product.outputs[0].type.shape, 0
     own, readers = {value}, list(graph.consumers[value])
     while readers and len(chain) < _LONGEST_CHAIN and value not in graph.output_set:
-        node = min(readers, key=lambda reader: order[id(reader)])
-        readers = [reader for reader in readers if reader is not node]
-        others = [operand for operand in node.inputs if operand not in own]
+        node = readers.pop()
+        if readers:
+            readers.append(node)
+            node = min(readers, key=lambda reader: order[id(reader)])
+            readers = [reader for reader in readers if reader is not node]
         if id(node) in taken or len(node.outputs) > 1:
             break
         if node.op.view:
@@ -86,10 +89,12 @@ def _chain_after(
                 isinstance(node.op, Elementwise)
                 and can_loop(node)
                 and node.outputs[0].type.shape == value.type.shape
-                and not any(_joins_a_loop(graph, other, value, tails) for other in others)
-                and all(_follows_reshape(other, value, space) for other in others)
                 and not _adds_a_stream(graph, chain, node, own)
             )
+            for other in node.inputs:
+                if fits and other not in own:
+                    is_spared = _joins_a_loop(graph, other, value, tails)
+                    fits = not is_spared and _follows_reshape(other, value, space)
         if not fits:
             break
         chain.append(node)
@@ -111,14 +116,14 @@ def _adds_a_stream(graph: Graph, chain: Sequence[Node], node: Node, own: set[Val
     """A product keeps up with one large operand from memory. A second is better read by the loop
     that reduces the result anyway."""
     result = node.outputs[0]
-    nbytes = typical(result.type.nbytes)
+    if not chain or (nbytes := typical(result.type.nbytes)) <= costs.streamed_bytes():
+        return False
 
     def streams(node: Node) -> bool:
         return any(v not in own and typical(v.type.nbytes) == nbytes for v in node.inputs)
 
     is_reduced = any(isinstance(reader.op, Reduction) for reader in graph.consumers[result])
-    is_large = nbytes > costs.streamed_bytes()
-    return is_reduced and is_large and streams(node) and any(map(streams, chain))
+    return is_reduced and streams(node) and any(map(streams, chain))
 
 
 def _tails_of_products(graph: Graph) -> set[Value]:

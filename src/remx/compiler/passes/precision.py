@@ -34,7 +34,8 @@ def is_widening(node: Node) -> bool:
 
 def widen(graph: Graph) -> Graph:
     graph = multiply_codes(graph)
-    if not any(_is_narrow(node) or _has_whole_condition(node) for node in graph.nodes):
+    nodes = [n for n in graph.nodes if n.op.widens or isinstance(n.op, (Product, Select))]
+    if not any(map(_is_narrow, nodes)) and not any(map(_has_whole_condition, nodes)):
         return graph
     # Products' results before they are rounded, for an only reader that would widen them again.
     unrounded: dict[Value, Operand] = {}

@@ -86,9 +86,9 @@ class Plan:
     def _add_words(self, step: Step, regions: list[int], offsets: list[int]) -> slice:
         start = len(offsets)
         if step.kernel is not None:
-            for region, offset in map(self.locate, step.inputs + step.outputs):
-                regions.append(region)
-                offsets.append(offset)
+            for buffer, offset, _, _ in step.inputs + step.outputs:
+                regions.append(self._region_numbers[buffer.region])
+                offsets.append(buffer.offset + offset)
             regions.append(0 if step.scratch is None else self._region_numbers[step.scratch.region])
             regions += [0] * len(step.kernel.constants)
             offsets += 0 if step.scratch is None else step.scratch.offset, *step.kernel.constants

@@ -13,6 +13,8 @@ from remx.graph.op import Op
 class Buffer:
     """A stretch of memory. Unless it is given a region, the memory plan puts it in the arena."""
 
+    __slots__ = ("conversions", "nbytes", "offset", "reads_left", "region")
+
     def __init__(self, nbytes: int, region: Any = None, offset: int = 0) -> None:
         self.nbytes = nbytes
         # ARENA, KEPT, an Input, an Output, a Recipe or a Derived; and where in that it starts.

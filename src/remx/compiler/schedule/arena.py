@@ -15,8 +15,10 @@ def aligned(nbytes: int) -> int:
 
 
 def _buffers(step: Step, region: str | None) -> dict[Buffer, None]:
-    buffers = [place.buffer for place in step.reads + step.outputs]
-    return {b: None for b in (*buffers, step.scratch) if b is not None and b.region == region}
+    buffers = {b: None for b, _, _, _ in step.reads + step.outputs if b.region is region}
+    if step.scratch is not None and step.scratch.region is region:
+        buffers[step.scratch] = None
+    return buffers
 
 
 class _FreeList:

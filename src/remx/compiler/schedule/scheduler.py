@@ -57,7 +57,7 @@ def _is_weight(place: Place) -> bool:
 def _circumstances(place: Place) -> tuple[Any, ...]:
     """All that decides an operand's Slot."""
     buffer = place.buffer
-    if buffer.region in (None, KEPT):
+    if buffer.region is None or buffer.region is KEPT:
         return place.type, place.layout, buffer.nbytes, buffer.reads_left == 1
     return place.type, place.layout, _is_weight(place)
 
@@ -85,12 +85,12 @@ class Scheduler:
         reserved = reserve_places(graph, self._prefers_channels_last)
         for place in reserved.values():
             place.buffer.reads_left += 1  # others' parts lie in it, so it is never expendable
-        reads = graph.read_counts.get
+        reads, place_of = graph.read_counts.get, places.__getitem__
         for value, place in places.items():
             place.buffer.reads_left += reads(value, 0)
         for node in graph.nodes:
             self._node_name = node.name or self._node_name
-            operands = [places[value] for value in node.inputs]
+            operands = list(map(place_of, node.inputs))
             results = self._schedule_node(graph, node, operands, reserved, hints)
             for value, place in zip(node.outputs, results):
                 places[value] = place

@@ -21,6 +21,7 @@ from remx.backends.llvm.products.epilogue import Epilogue, EpilogueWriter
 from remx.backends.llvm.products.strips import Strips, staged
 from remx.backends.llvm.products.tiles import dot_products, span, tile_cycles, tile_shape
 from remx.backends.target import target
+from remx.core.cache import LRU
 from remx.core.dtypes import DType
 from remx.core.layout import Strides, dense_strides, is_gapless
 from remx.core.sizes.symbols import computed, is_symbolic, may_be_ragged, typical
@@ -34,6 +35,8 @@ _WIDEST_BLOCK = 2048
 _STAGED, _UNPACKED, _WITH_GAPS = 1.08, 1.1, 1.25
 # Panels write the result in strips, and the processor foresees no row of one.
 _STRIP_CYCLES = 2.4
+
+_estimates: LRU[tuple[float, "Method"]] = LRU(1024)
 
 
 class Method(NamedTuple):
@@ -87,7 +90,9 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
     is_dense = all(is_gapless(slot.type.shape[-2:], slot.strides[-2:]) for slot in slots[:2])
     options, slowing = [], _UNPACKED if is_dense else _WITH_GAPS
     for dots, transposed in itertools.product((False, True), repeat=2):
-        cycles, method = _estimate(dots, transposed, rows, depth, columns, dtype)
+        asked = dots, transposed, rows, depth, columns, dtype
+        key = asked, target()
+        cycles, method = _estimates.get(key) or _estimates.put(key, _estimate(*asked))
         for way, staging in _ways(method, slots):
             conversions = sum(map(converting, slots, way.adjacent_axes()))
             own = _STAGED if way.stages[1] else slowing
