@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from compiler.ways import check, normal, run
 
+import mxnet as mx
+
 AXES = [axes for n in (1, 2, 3) for axes in itertools.combinations(range(3), n)]
 
 
@@ -66,3 +68,21 @@ def test_a_few_long_rows_are_reduced_in_strips(shape):
         return [x.sum(-2), (x * 2).max(-2), *F.moments(x, axes=(len(shape) - 2,))]
 
     check(function, normal(shape), ["hybridized"], [False])
+
+
+@pytest.mark.parametrize("shape", [(2, 1031, 3), (5, 999, 4), (3, 2048, 2)])
+def test_operands_of_every_kind_beside_short_rows(shape):
+    def mixed(F, whole, row, column, shared):
+        scaled = F.broadcast_mul(F.broadcast_sub(whole, row), column)
+        return F.broadcast_add(F.tanh(scaled), shared)
+
+    check(mixed, normal(shape, shape[-1:], (*shape[:-1], 1), shape[1:]))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32", "float16", "float64"])
+def test_short_rows_in_other_dtypes(dtype):
+    pixels = np.random.default_rng(0).integers(100, size=(400_003, 3)).astype(dtype)
+    offsets, x = np.array([1, 2, 3], dtype), mx.nd.array(pixels, dtype=dtype)
+    found = x + mx.nd.array(offsets, dtype=dtype), mx.nd.tile(x, (1, 2)), mx.nd.reverse(x, 1)
+    for result, expected in zip(found, (pixels + offsets, np.tile(pixels, 2), pixels[:, ::-1])):
+        np.testing.assert_array_equal(result.asnumpy(), expected)

@@ -18,6 +18,7 @@ from remx.backends.llvm.language.builder import TOGETHER, Builder, Writer, ceil_
 from remx.backends.llvm.language.formulas import Formulas
 from remx.backends.llvm.language.narrow import pointer_to
 from remx.backends.llvm.language.values import WIDTH, Int, Mask, Pointer, Vector
+from remx.backends.llvm.loops import short_rows
 from remx.backends.llvm.loops.nest import Dimension, Nest, arrange, feeds_on_reductions, volume
 from remx.backends.llvm.loops.reducers import Reducer
 from remx.core.layout import Strides, has_short_rows
@@ -56,6 +57,8 @@ class _Form(NamedTuple):
 
 
 def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
+    if spanning := short_rows.loop(op, inputs, outputs):
+        return spanning
     nest = arrange(op, inputs, outputs)
     *outer, inner = nest.dimensions
     groups = [d for d in outer if op.axes and not d.reduced]
@@ -118,16 +121,15 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel:
 
 
 def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
-    """Takes copies that need no transposing."""
+    """Takes copies of long rows that need no transposing."""
     value = Value(type_)
     op = Loop(body=Graph([value], [], [value]), space=type_.shape)
     slots = [Slot(type_, source)], [Slot(type_, target)]
     nest = arrange(op, *slots)
     keeps_layouts = (nest.input_layouts, nest.output_layouts) == ([source], [target])
-    lengths, _, steps = zip(*nest.dimensions)
-    # Each element is repeated a few times, which interleaving does sooner.
-    repeats = has_short_rows(lengths) and matches(steps[-2:], ((1, lengths[-1]), (0, 1)))
-    return loop(op, *slots) if keeps_layouts and not repeats else None
+    lengths = tuple(dimension.length for dimension in nest.dimensions)
+    # A masked store for each short row takes longer than moving its elements one by one.
+    return loop(op, *slots) if keeps_layouts and not has_short_rows(lengths) else None
 
 
 def _in_place(

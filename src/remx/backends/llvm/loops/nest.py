@@ -72,6 +72,10 @@ def _dense_in(order: Sequence[int], shape: Shape) -> Strides:
     return dense_strides(shape, [a for a in range(len(shape)) if a not in order] + list(order))
 
 
+def in_own_order(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest:
+    return _in_order(_choose_order(loop, inputs, outputs), loop, inputs, outputs)
+
+
 def arrange(loop: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Nest:
     order = _choose_order(loop, inputs, outputs)
     nest = _in_order(order, loop, inputs, outputs)

@@ -31,6 +31,8 @@ def copy(type_: TensorType, source: Strides, target: Strides) -> Kernel | None:
     across, outer = axes[-1], [axis for axis in axes[:-1] if axis is not along]
     short = across[0] if not symbols_in(across[0]) and across[0] == along[2] <= SHORT_ROW else 0
     few = along[0] if not symbols_in(along[0]) and along[0] == across[1] <= SHORT_ROW else 0
+    if not (short or few) and any(type(n) is int and n <= 2 for n in (along[0], across[0])):
+        return None  # squares would be nearly empty
     is_far = not (short or few) and 2 * typical(type_.nbytes) > costs.resident_bytes()
     form = len(outer), short, few, is_far, type_.dtype
     arguments = Arguments(
