@@ -55,6 +55,7 @@ _FUNCTIONS: list[tuple[Callable[..., Any], Sequence[int]]] = [
     (lambda F, x: F.cumsum(x, axis=1), (64, 300)),
     (lambda F, x: F.linalg.trsm(x, x), (64, 8, 8)),
     (lambda F, x: F.contrib.box_nms(x), (2, 300, 6)),
+    (lambda F, x: F.broadcast_sub(x, F.arange(3)), (4096, 3)),
     (lambda F, x: F.sort(x), (64, 300)),
     (lambda F, x: F.pick(x, F.zeros((4096,))), (4096, 30)),
     (lambda F, x: F.BilinearSampler(x, F.zeros((2, 2, 32, 32))), (2, 16, 32, 32)),
@@ -89,6 +90,7 @@ def _outside_plans() -> None:
     _call(layer, (48, 256), trains=True)
     mx.gluon.Trainer(layer.collect_params(), "adam").step(1)
     mx.nd.sparse.dot(mx.nd.array(np.eye(512)).tostype("csr"), mx.nd.ones((512, 64)))
+    mx.nd.histogram(mx.nd.ones(1 << 16), 10, (0, 2))
     mx.nd.random.multinomial(mx.nd.ones((64, 1024)) / 1024, 16)
     selection.peak_gflops(steps=1, runs=1)
     kernels = selection.data_kernels()

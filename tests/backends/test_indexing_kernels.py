@@ -178,3 +178,66 @@ def test_bilinear_sampling(channels, by_grid, plans):
     assert_as_in_float64(sample, grid if by_grid else maps, 1e-4)
     ways = {"gather", "slopes" if by_grid else "scatter"}
     assert {f"llvm:bilinear:{way}" for way in ways} <= set(kernel_names(plans))
+
+
+@pytest.mark.parametrize("shape", [(70_001,), (301, 257), (150, 130, 5)])
+def test_a_large_mask_selects_and_spreads(shape):
+    data, mask = random.normal(size=shape).astype("f4"), random.random(shape[:2]) < 0.4
+    x = mx.np.array(data)
+    x.attach_grad()
+    with mx.autograd.record():
+        chosen = x[mx.np.array(mask, dtype=bool)]
+    chosen.backward(chosen.detach())
+    np.testing.assert_array_equal(chosen.asnumpy(), data[mask])
+    data[~mask] = 0
+    np.testing.assert_array_equal(x.grad.asnumpy(), data)
+    assert not x[mx.np.zeros(mask.shape, bool)].size
+    data.flat[[0, -1]] = np.nan, -0.0
+    np.testing.assert_array_equal(mx.npx.nonzero(mx.np.array(data)).asnumpy(), np.argwhere(data))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+@pytest.mark.parametrize(
+    ("bins", "ends"), [(1, (0, 1)), (10, (0, 1)), (333, (-7.3, 20.1)), (4, (2, 2))]
+)
+def test_a_histogram_puts_values_at_its_edges_where_numpy_does(bins, ends, dtype):
+    edges = np.histogram_bin_edges([], bins, ends).astype(dtype)
+    values = [edges, random.normal(size=20_001) * 5]
+    if dtype != "i4":
+        values += [np.nextafter(edges, edges + side) for side in (-1, 1)] + [[np.nan, np.inf]]
+    values = np.concatenate(values).astype(dtype)
+    counts, _ = nd.histogram(nd.array(values, dtype=dtype), bins=bins, range=ends)
+    np.testing.assert_array_equal(
+        counts.asnumpy(), np.histogram(values.astype("f8"), bins, ends)[0]
+    )
+
+
+@pytest.mark.parametrize("shares", [(0.3, 0.3), (0.01, 0.9), (1, 0.02)])
+def test_the_difference_of_csr_matrices_stores_what_either_does(shares):
+    a, b = (np.where(random.random((40, 37)) < x, random.normal(size=(40, 37)), 0) for x in shares)
+    a[:3], b[2:5], a[-1], a[7, 0] = 0, 0, 0, np.inf
+    found = nd.array(a).tostype("csr") - nd.array(b).tostype("csr")
+    np.testing.assert_array_equal(found.asnumpy(), a.astype("f4") - b.astype("f4"))
+    np.testing.assert_array_equal(found.indices.asnumpy(), ((a != 0) | (b != 0)).nonzero()[1])
+
+
+@pytest.mark.parametrize("name", ["sgd", "adam", "adagrad"])
+def test_a_lazy_update_of_many_rows_leaves_the_others(name):
+    start, rows = random.normal(size=(900, 37)), np.sort(random.choice(900, 200, replace=False))
+    values = random.normal(size=(200, 37))
+
+    def updated(dtype):
+        weight, optimizer = (
+            nd.array(start, dtype=dtype),
+            mx.optimizer.create(name, learning_rate=0.1),
+        )
+        gradient = nd.sparse.row_sparse_array((values, rows), start.shape, dtype=dtype)
+        updater = mx.optimizer.get_updater(optimizer)
+        for _ in range(2):
+            updater(0, gradient, weight)
+        return weight.asnumpy()
+
+    found = updated("f4")
+    with settings.override(accelerate=False):
+        np.testing.assert_allclose(found, updated("f8"), atol=1e-5)
+    np.testing.assert_array_equal((found != start.astype("f4")).any(1).nonzero()[0], rows)

@@ -4,6 +4,7 @@ import random
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import ndimage
 
 import mxnet as mx
 from mxnet.gluon.data.vision import transforms
@@ -75,6 +76,14 @@ def test_crops_report_where_they_come_from(picture):
         )
         assert region.shape == (2, 3, 3) and 3 <= width == height <= 5
     assert boxes == {(0, 0), (0, 1), (1, 0), (1, 1)}
+
+
+@pytest.mark.parametrize(("shape", "degrees"), [((2, 90, 131), 33), ((1, 1, 9), 10)])
+def test_rotation_by_any_angle_interpolates(shape, degrees):
+    image = np.random.default_rng(0).random(shape, "f4")
+    expected = ndimage.rotate(image, degrees, (1, 2), False, order=1, mode="grid-constant")
+    found = mx.image.imrotate(mx.nd.array(image), degrees)
+    np.testing.assert_allclose(found.asnumpy(), expected, atol=1e-4)
 
 
 def test_rotation():

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mxnet import ndarray
 from mxnet.ndarray import NDArray
-from remx.imaging.geometry import rotated
+from remx.core.tensor import Tensor
+from remx.ops.vision.warping import Turn
+from remx.runtime.array import Array
+from remx.runtime.eager.dispatch import invoke
 
 
 def imrotate(
@@ -26,14 +28,17 @@ def imrotate(
         raise ValueError(f"expected an image of three axes or a batch of four, not {src.shape}")
     if src.ndim == 3 and not isinstance(rotation_degrees, Real):
         raise TypeError("the angle for a single image must be a number")
-    images = src.asnumpy().reshape(-1, *src.shape[-3:])
-    angles = np.asarray(rotation_degrees, np.float64)
+    images = src if src.ndim == 4 else src.reshape((1, *src.shape))
+    angles = np.radians(np.asarray(rotation_degrees, np.float64))
     if angles.shape not in ((), (len(images),)):
         raise ValueError(f"{len(images)} images need as many angles, not {angles.shape}")
-    pairs = zip(images, np.broadcast_to(angles, len(images)))
-    turned = np.stack([rotated(image, angle, zoom_in, zoom_out) for image, angle in pairs])
-    result = ndarray.array(turned.reshape(src.shape), ctx=src.context)
-    return result.as_np_ndarray() if src._placement.numpy else result
+    turns = np.stack([f(np.broadcast_to(angles, len(images))) for f in (np.cos, np.sin)], 1)
+    if zoom_in or zoom_out:
+        sides = src.shape[-2:]
+        overhang = abs(turns) @ [[1], [max(sides) / min(sides)]]  # of the turned bounding box
+        turns = turns * overhang if zoom_out else turns / overhang
+    given = [images, Array(Tensor.adopt(turns.astype(np.float32)))]
+    return invoke(Turn(), given, src._placement.wrap_result)[0].reshape(src.shape)
 
 
 def random_rotate(

@@ -164,8 +164,8 @@ def libsvm_rows(texts: list[str], width: int, dtype: np.dtype) -> tuple[np.ndarr
         pairs, starts = np.insert(pairs, bare + 1, 1), starts + bare.searchsorted(starts)
     indices, indptr = pairs[::2], (starts // 2).astype(np.int64, copy=False)
     columns = quietly(indices.astype, np.int64)
-    if (is_outside := (columns != indices) | (columns.view(np.uint64) >= width)).any():
-        culprit = indices[is_outside][0]
+    if columns.view(np.uint64).max(initial=0) >= width or (columns != indices).any():
+        culprit = indices[(columns != indices) | (columns.view(np.uint64) >= width)][0]
         raise ValueError(f"the index {culprit:.16g} is not among the shape's 0 to {width - 1}")
     columns, values = _sorted_by_row(columns, _narrowed(pairs[1::2], dtype), indptr)
     matrix = Compressed((len(texts), width), values, columns, indptr)

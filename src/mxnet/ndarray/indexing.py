@@ -13,10 +13,12 @@ from remx.core.dtypes import DType
 from remx.core.errors import MXNetValueError
 from remx.core.quiet import quietly
 from remx.core.tensor import Tensor
-from remx.core.types import Shape, TensorType
+from remx.core.types import DENSE, Shape, TensorType
 from remx.ops.primitives.basic import Cast, ReshapeTo
+from remx.ops.primitives.direct import true_positions
+from remx.ops.tensor.indexing import Take
 from remx.ops.tensor.subscript import Overwrite, Subscript, numpy_key
-from remx.runtime.array import Array, dense, modify, store
+from remx.runtime.array import Array, dense, modify, read, store
 from remx.runtime.autograd.aliasing import (
     Assignment,
     check_writable,
@@ -26,6 +28,8 @@ from remx.runtime.autograd.aliasing import (
 from remx.runtime.autograd.tape import live_entry, logged_storages
 from remx.runtime.eager.dispatch import invoke, view
 from remx.runtime.state import state
+
+_TAKE, _LARGE_MASK = Take(), 1 << 14
 
 
 def _visible(shape: Shape, placement: Placement) -> Shape:
@@ -45,6 +49,8 @@ def get_item(array: PlacedArray, key: Any) -> Any:
         return placement.wrap(tensor.view(_visible(shape[1:], placement), offset), entry)
     if shape and type(key) is slice and key.start is key.stop is key.step is None:
         return array
+    if isinstance(key, Array) and _masks_leading_axes(key.tensor.type, tensor.type):
+        return _masked(array, key)
     part = select(key, shape)
     if part.offset is not None and not recorded:
         return placement.wrap(tensor.view(_visible(part.shape, placement), part.offset), entry)
@@ -54,6 +60,19 @@ def get_item(array: PlacedArray, key: Any) -> Any:
     if part.offset is not None:
         return view(op, array, placement.wrap, part.offset)
     return invoke(op, [array, *_index_arrays(part)], placement.wrap_result)[0]
+
+
+def _masks_leading_axes(mask: TensorType, data: TensorType) -> bool:
+    is_mask = mask.dtype.kind == "b" and mask.stype == data.stype == DENSE
+    return is_mask and mask.shape == data.shape[: len(mask.shape)] and mask.size >= _LARGE_MASK
+
+
+def _masked(array: PlacedArray, mask: Array) -> Any:
+    """With the masked axes as one, no coordinates are needed, and a kernel can gather."""
+    shape, count = array.tensor.type.shape, mask.tensor.type.size
+    rows, wrap = (count, *shape[len(mask.tensor.type.shape) :]), array._placement.wrap_result
+    positions = Array(Tensor.adopt(true_positions(read(mask.tensor))))
+    return invoke(_TAKE, [view(ReshapeTo(shape=rows), array, Array, 0), positions], wrap)[0]
 
 
 def _index_arrays(part: Selection) -> Sequence[Array]:

@@ -191,7 +191,7 @@ class Backend(DirectKernels, Protocol):
         return [launch for lane in lanes for launch in lane]
 
     def updates(self, op: Op) -> bool:
-        """Whether `update_many` takes this step of an optimizer."""
+        """Whether `update_many` and `update_rows` take this step of an optimizer."""
         return False
 
     def update_many(
@@ -199,6 +199,10 @@ class Backend(DirectKernels, Protocol):
     ) -> None:
         """Each row holds the row-major inputs of one call. The result replaces the first of them.
         All are of one floating-point dtype."""
+        raise DeclinedError(f"no kernel updates with {op.title()}")
+
+    def update_rows(self, op: Op, inputs: Sequence[np.ndarray], rows: np.ndarray) -> None:
+        """Like one call of `update_many`, in distinct valid rows. The gradient has only those."""
         raise DeclinedError(f"no kernel updates with {op.title()}")
 
     def data_kernels(self) -> DataKernels | None:

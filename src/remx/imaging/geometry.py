@@ -1,6 +1,5 @@
-"""Borders and rotation for any dtype, where a Picture would serve only bytes."""
+"""Borders for any dtype, where a Picture would serve only bytes."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -22,22 +21,3 @@ def bordered(
     framed[1:] = framed[0]
     framed[top : top + height, left : left + width] = pixels
     return framed
-
-
-def rotated(image: np.ndarray, degrees: float, zoom_in: bool, zoom_out: bool) -> np.ndarray:
-    """Anticlockwise, for an image of (channels, height, width)."""
-    from scipy.ndimage import affine_transform
-
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    turn = np.array([[cos, sin], [-sin, cos]])
-    sides = np.array(image.shape[1:])
-    overhang = max(abs(turn) @ sides / sides)  # of the turned image's bounding box
-    to_source = turn * (overhang if zoom_out else 1 / overhang if zoom_in else 1)
-    centre = (sides - 1) / 2
-    offset = centre - to_source @ centre
-    return np.stack(
-        [
-            affine_transform(plane, to_source, offset, order=1, mode="grid-constant")
-            for plane in image
-        ]
-    )

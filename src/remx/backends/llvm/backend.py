@@ -7,6 +7,7 @@ from remx.backends.llvm import compilation, disk_cache, peak, residency, sequenc
 from remx.backends.llvm.indexing import (
     bilinear,
     choosing,
+    counting,
     picking,
     sorting,
     sparse,
@@ -23,7 +24,7 @@ from remx.backends.llvm.layers import (
     resampling,
 )
 from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition
-from remx.backends.llvm.loops.updates import update_many
+from remx.backends.llvm.loops.updates import update_many, update_rows
 from remx.backends.llvm.products import choice, triangular
 from remx.backends.llvm.sequence import joined
 from remx.backends.target import target
@@ -112,9 +113,12 @@ class Llvm(Backend):
     unpacks = True
     fuses_in_loop = fuses_in_epilogue = staticmethod(compiles)
     joined, update_many = staticmethod(joined), staticmethod(update_many)
+    update_rows = staticmethod(update_rows)
     csr_product, to_csr = staticmethod(sparse.csr_product), staticmethod(sparse.to_csr)
     choose, sort = staticmethod(choosing.choose), staticmethod(sorting.sort)
     column_sums, zeros = staticmethod(sparse.column_sums), staticmethod(sparse.zeros)
+    aligned, true_positions = staticmethod(sparse.aligned), staticmethod(sparse.true_positions)
+    bin_counts = staticmethod(counting.bin_counts)
 
     def __init__(self) -> None:
         self._has_released_compiler = False

@@ -17,6 +17,7 @@ from remx.ops.detection import box_geometry as geometry
 from remx.ops.detection.box_fields import decoded
 from remx.ops.detection.box_geometry import Detached
 from remx.ops.detection.suppression import Candidates, Survivors
+from remx.ops.primitives.direct import true_positions
 
 Format = Literal["center", "corner"]
 
@@ -188,14 +189,16 @@ class BoxEncode(TwoOutputs, Detached):
 
     def compute(self, *inputs: np.ndarray) -> list[np.ndarray]:
         samples, matches, anchors, refs, means, stds = map(widened, inputs)
-        chosen = np.unravel_index(np.flatnonzero(samples > 0.5), samples.shape)
-        matched = matches[chosen]
+        chosen = true_positions(samples > 0.5)
+        matched = matches.take(chosen)
         if not np.all((matched >= 0) & (matched < refs.shape[1])):
             raise MXNetError(f"a positive sample must match one of the {refs.shape[1]} refs")
-        pair = (refs[chosen[0], matched.astype(np.intp)], anchors[chosen])
-        targets, mask = (np.zeros(anchors.shape, anchors.dtype) for _ in range(2))
-        targets[chosen] = (geometry.encode(*map(geometry.to_centred, pair)) - means) / stds
-        mask[chosen] = 1
+        rows = chosen // max(samples.shape[1], 1) * refs.shape[1] + matched.astype(np.intp)
+        pair = refs.reshape(-1, 4).take(rows, 0), anchors.reshape(-1, 4).take(chosen, 0)
+        codes = geometry.sides(geometry.encode(*map(geometry.to_centred, pair)))
+        targets, mask = (np.zeros((samples.size, 4), anchors.dtype) for _ in range(2))
+        for side, own in enumerate((codes - means[:, None]) / stds[:, None]):
+            targets[:, side][chosen], mask[:, side][chosen] = own, 1
         return [targets, mask]
 
 

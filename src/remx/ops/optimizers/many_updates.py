@@ -6,10 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from remx.core.dtypes import DType, working_dtype
+from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.errors import MXNetError
 from remx.core.types import Implied, Shape, Shapes, same_shape
 from remx.graph.attributes import Floats, Ints, Scalar
+from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
 from remx.ops.common_rules import AtLeastOneInput, Float32Extras, Float32Result
 from remx.ops.optimizers import scaled_updates, updates
@@ -43,6 +44,13 @@ class MultiSumSq(Float32Result, _OfArrays):
     def compute(self, *inputs: np.ndarray) -> np.ndarray:
         real = (x if x.dtype.kind == "f" else x.astype(np.float64) for x in inputs)
         return np.array([_sum_of_squares(x) for x in real])
+
+    def expand(self, F: Emitter, *inputs: Operand) -> Operand:
+        real = [
+            x.astype(working_dtype(x.dtype) if x.dtype.kind == "f" else float64) for x in inputs
+        ]
+        sums = [F.square(x).sum(range(x.ndim)).astype(float32).reshape((1,)) for x in real]
+        return F.Concat(*sums, dim=0)
 
 
 class ResetArrays(_OfArrays):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,6 +27,21 @@ class DirectKernels(Protocol):
 
     def to_csr(self, matrix: np.ndarray) -> Compressed | None:
         """Of float32."""
+        return None
+
+    def aligned(
+        self, first: Compressed, second: Compressed
+    ) -> tuple[Compressed, np.ndarray] | None:
+        """Of csr matrices of one shape in float32: the first with a value wherever either stores
+        one, and the second's values in the same places."""
+        return None
+
+    def true_positions(self, array: np.ndarray) -> np.ndarray | None:
+        """As `np.flatnonzero`, of booleans or float32."""
+        return None
+
+    def bin_counts(self, values: np.ndarray, edges: np.ndarray) -> np.ndarray | None:
+        """As `np.histogram`, for float32 or float64 and the float64 edges of equal bins."""
         return None
 
     def choose(self, weights: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
@@ -61,6 +76,27 @@ def zeros(shape: Shape, dtype: DType) -> np.ndarray:
     if count >= _MANY and dtype == np.float32 and (found := kernels().zeros(count)) is not None:
         return found.reshape(shape)
     return np.zeros(shape, dtype)
+
+
+def true_positions(array: np.ndarray) -> np.ndarray:
+    """The flat positions of the elements that are not zero."""
+    if array.dtype != np.float32 or array.size < _MANY:
+        array = array.astype(bool, copy=False)  # NumPy is several times slower for the others
+    found = kernels().true_positions(array) if array.size >= _MANY else None
+    return np.flatnonzero(array) if found is None else found
+
+
+def histogram(values: np.ndarray, count: int, ends: Any) -> tuple[np.ndarray, ...]:
+    """`np.histogram` of equal bins, in float64."""
+    values = values if values.dtype == np.float32 else values.astype(np.float64, copy=False)
+    edges, counts = np.histogram_bin_edges(np.empty(0), count, ends), None
+    # Arithmetic is off by at most one bin, unless it overflows or a bin is a few roundings wide.
+    is_regular = 1e-200 < abs(edges).max() * 1e-12 < edges[1] - edges[0] < 1e200
+    if is_regular and max(_MANY // 8, count) <= values.size and count < 2**31:
+        counts = kernels().bin_counts(values, edges)
+    if counts is None:
+        return np.histogram(values.astype(np.float64, copy=False), count, ends)
+    return counts, edges
 
 
 def compressed(source: Stored, stype: str) -> Compressed:

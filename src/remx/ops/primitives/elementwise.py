@@ -9,8 +9,18 @@ import numpy as np
 from remx.core.dtypes import DType, float32, float64, working_dtype
 from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, Stored, densified, merged_keys
-from remx.core.types import DENSE, Implied, Shape, Shapes, TensorType, broadcast_shapes, same_shape
+from remx.core.types import (
+    CSR,
+    DENSE,
+    Implied,
+    Shape,
+    Shapes,
+    TensorType,
+    broadcast_shapes,
+    same_shape,
+)
 from remx.graph.op import Op
+from remx.ops.primitives import direct
 
 # The `m` of a formula, and its arguments: NumPy's functions and arrays, or a backend's vectors.
 Math = Any
@@ -123,6 +133,12 @@ class Elementwise(Op):
             return NotImplemented
         if len(sparse) == 1:
             return first._replace(values=self.compute(first.values))
+        if stypes == (CSR, CSR) and all(
+            x.values.dtype == float32 and x.values.size for x in sparse
+        ):
+            found = direct.kernels().aligned(*sparse) if first.shape == sparse[1].shape else None
+            if found:
+                return found[0]._replace(values=self.compute(found[0].values, found[1]))
         keys, slots = merged_keys(sparse)
         spread = [np.zeros((len(keys), *x.values.shape[1:]), x.values.dtype) for x in sparse]
         for x, own in zip(sparse, spread):

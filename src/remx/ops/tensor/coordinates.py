@@ -9,6 +9,7 @@ from remx.core.types import UNKNOWN, Shape
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import GivenDtype, NoGradient
+from remx.ops.primitives.direct import true_positions
 
 
 class OneHot(GivenDtype, NoGradient):
@@ -84,6 +85,8 @@ class UnravelIndex(_IndexConversion):
 
 def unravelled(positions: np.ndarray, shape: Shape) -> np.ndarray:
     """A row of coordinates for each axis. NumPy divides quickly by one number, but only for `//`."""
+    if len(shape) == 1 and positions.dtype == np.int64:
+        return positions[None]
     coordinates = empty((len(shape), len(positions)), np.dtype(np.int64))
     coordinates[-1] = positions
     for axis in reversed(range(1, len(shape))):
@@ -94,4 +97,4 @@ def unravelled(positions: np.ndarray, shape: Shape) -> np.ndarray:
 
 def true_coordinates(mask: np.ndarray) -> np.ndarray:
     """As `np.nonzero`, which is several times slower for all but a vector of booleans."""
-    return unravelled(np.flatnonzero(mask.astype(bool, copy=False)), mask.shape)
+    return unravelled(true_positions(mask), mask.shape)

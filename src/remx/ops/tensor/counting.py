@@ -10,6 +10,7 @@ from remx.core.errors import MXNetError
 from remx.core.types import Implied, Shape, Shapes, same_shape
 from remx.graph.attributes import Floats, Ints
 from remx.ops.common_rules import Int64Result, NoGradient, TwoOutputs
+from remx.ops.primitives import direct
 from remx.ops.random.sampling import Generator, Random, generator
 from remx.ops.tensor.joining import common_shape
 
@@ -51,7 +52,7 @@ class Histogram(TwoOutputs, NoGradient):
     def compute(self, data: np.ndarray, *bins: np.ndarray) -> Any:
         if not bins:
             ends: Any = self.range
-            return np.histogram(data.astype(float64), self.bin_cnt or 1, ends)
+            return direct.histogram(data, self.bin_cnt or 1, ends)
         edges = bins[0].astype(float64)
         if not np.all(edges[:-1] <= edges[1:]):
             raise MXNetError("the edges must be in ascending order")

@@ -371,7 +371,7 @@ class BooleanMask(Gather):
         return with_dim(data, normalize_axis(self.axis, len(data)), UNKNOWN)
 
     def locate(self, data: Shape, indices: np.ndarray) -> Any:
-        return around(data, self.axis), np.flatnonzero(indices != 0)
+        return around(data, self.axis), direct.true_positions(indices)
 
     def compute(self, data: np.ndarray, index: np.ndarray) -> np.ndarray:
         shape = with_dim(data.shape, self.axis % data.ndim, int(np.count_nonzero(index != 0)))

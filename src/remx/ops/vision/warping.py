@@ -8,6 +8,7 @@ from remx.core.types import UNKNOWN, Implied, Shape, Shapes, same_dim
 from remx.graph.attributes import Ints
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
+from remx.ops.common_rules import ShapeOfFirstInput
 from remx.ops.vision.bilinear import Interpolate, check_maps, component, count_along
 
 
@@ -34,9 +35,28 @@ def _resampled(F: Emitter, data: Operand, grid: Operand) -> Operand:
     x, y = (
         (component(F, grid.astype(dtype), 1, i) + 1) * ((data.shape[3 - i] - 1) / 2) for i in (0, 1)
     )
+    return _sampled(F, data, y, x)
+
+
+def _sampled(F: Emitter, data: Operand, y: Operand, x: Operand) -> Operand:
+    dtype = y.dtype
     maps = data.astype(dtype).transpose((0, 2, 3, 1))
     samples = F(Interpolate(), maps, y, x, F.constant(1, (1,), dtype), count_along(F, 0, x.shape))
     return samples.transpose((0, 3, 1, 2)).astype(data.dtype)
+
+
+class Turn(ShapeOfFirstInput):
+    """Maps turned about their middles. A (batch, 2) row has the cosine and the sine of an angle, both
+    times a zoom."""
+
+    inputs = ("data", "turns")
+
+    def expand(self, F: Emitter, data: Operand, turns: Operand) -> Operand:
+        shape = (data.shape[0], *data.shape[2:])
+        cos, sin = (component(F, turns.reshape((shape[0], 2, 1, 1)), 1, i) for i in (0, 1))
+        middles = [(size - 1) / 2 for size in shape[1:]]
+        y, x = (count_along(F, 1 + i, shape, turns.dtype) - middles[i] for i in (0, 1))
+        return _sampled(F, data, cos * y + sin * x + middles[0], cos * x - sin * y + middles[1])
 
 
 class GridGenerator(Op):

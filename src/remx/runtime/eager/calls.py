@@ -10,7 +10,7 @@ from remx.compiler.single import SingleGradient, SingleOperator, is_worth_planni
 from remx.core.cache import LRU, SelectiveLRU
 from remx.core.dtypes import DType
 from remx.core.errors import located
-from remx.core.memory import SMALLEST_POOLED
+from remx.core.memory import SMALLEST_POOLED, row_major_copy
 from remx.core.observers import observed, observers
 from remx.core.quiet import quiet_context, quietly
 from remx.core.sparse import Compressed, SparseTensor, Stored, densified
@@ -19,7 +19,7 @@ from remx.core.types import CSR, DENSE, TensorType
 from remx.graph.evaluate import compute, owned, owned_results
 from remx.graph.op import Op
 from remx.graph.rules import output_stypes, output_types, place
-from remx.ops.primitives.direct import compressed
+from remx.ops.primitives.direct import compressed, true_positions
 from remx.ops.tensor.indexing import BooleanMask, Embedding, Take
 from remx.runtime.array import AnyTensor, read, read_ordered
 from remx.runtime.eager.pullbacks import NumpyPullback
@@ -218,7 +218,7 @@ class Call:
 def _take_unmasked(_: Call, op: Any, inputs: Sequence[Any]) -> Sequence[AnyTensor]:
     """Once the positions are known, so is the result's shape, and a kernel can do the rest."""
     data, mask = inputs
-    take, inputs = Take(axis=op.axis), [data, Tensor.adopt(np.flatnonzero(read(mask) != 0))]
+    take, inputs = Take(axis=op.axis), [data, Tensor.adopt(true_positions(read(mask)))]
     call = find_call(take, inputs)
     return call.run(call, take, inputs)
 
@@ -255,8 +255,10 @@ def _arrays_in(values: Sequence[Stored]) -> list[np.ndarray]:
 
 def _taken(array: Any, dtype: DType, others: Sequence[np.ndarray] | None) -> np.ndarray:
     """A row-major copy; or the array itself, if it is known to share nothing with `others`."""
-    if others is None or array.nbytes < SMALLEST_POOLED or not array.flags.c_contiguous:
+    if array.nbytes < SMALLEST_POOLED:
         return np.array(array, dtype, order="C")
+    if others is None or not array.flags.c_contiguous:
+        return row_major_copy(array, dtype)
     return owned(array, TensorType(array.shape, dtype), others)
 
 

@@ -1,11 +1,14 @@
 """Lazy updates in place: a step reads and writes only the rows that its gradient stores."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
+from remx.backends import selection
+from remx.backends.threads import use_pool
 from remx.core.observers import observed
 from remx.core.quiet import quietly
 from remx.core.sparse import Compressed, SparseTensor
@@ -14,7 +17,12 @@ from remx.core.types import ROW_SPARSE
 from remx.graph.op import Op
 from remx.ops.optimizers.updates import Update
 from remx.runtime.array import AnyTensor, Array, modify, read_ordered, store
+from remx.runtime.copy_on_write import preserve
+from remx.runtime.engine import engine
 from remx.runtime.events import EagerCall
+
+# NumPy has updated fewer before a kernel has started.
+_MANY_ELEMENTS = 1 << 11
 
 # The rows that the latest lazy update wrote, and the storage's count of writes after it.
 _latest: WeakKeyDictionary[Storage, tuple[np.ndarray, int]] = WeakKeyDictionary()
@@ -36,11 +44,40 @@ def update_rows(op: Op, inputs: Sequence[Array], outputs: Sequence[Array]) -> bo
 def _update_lazily(op: Update, inputs: Sequence[Array], output: Array) -> None:
     contents = [read_ordered(array.tensor) for array in inputs]
     rows = contents[1].indices
-    if rows.size:
-        changed = quietly(op.updated_rows, *contents)
-        output.tensor = _with_every_row(inputs[0])
-        for position, values in zip((0, *op.updates()), changed, strict=True):
-            _write_rows(_table(_with_every_row(inputs[position])), rows, values)
+    if not rows.size:
+        return
+    output.tensor = _with_every_row(inputs[0])
+    tables = [_table(_with_every_row(inputs[position])) for position in (0, *op.updates())]
+    if not _update_in_kernel(op, tables, inputs[1].tensor, contents[1]):
+        for table, values in zip(tables, quietly(op.updated_rows, *contents), strict=True):
+            modify(table, partial(_write_rows, rows, values))
+    for table in filter(_is_whole, tables):
+        _latest[table.storage] = rows, table.storage.writes
+
+
+def _update_in_kernel(op: Op, tables: Sequence[Tensor], source: Any, grad: Compressed) -> bool:
+    """`tables` are the weight and its states, and `grad` is what the sparse `source` holds."""
+    backend, type_ = selection.updater(op), tables[0].type
+    is_alike = grad.values.dtype == type_.dtype and all(x.type == type_ for x in tables)
+    storages = {tensor.storage for tensor in (*tables, source.parts[0])}
+    is_apart = len(storages) > len(tables) and all(map(_is_whole, tables))
+    is_repaid = grad.values.size >= _MANY_ELEMENTS and selection.is_acceleratable(type_)
+    if backend is None or not (is_alike and is_apart and is_repaid):
+        return False
+    if not 0 <= grad.indices[0] <= grad.indices[-1] < type_.shape[0]:
+        return False
+
+    def work() -> None:
+        for table in tables:
+            table.storage.flat()
+        use_pool()
+        weight, *states = (table.modify() for table in tables)
+        backend.update_rows(op, [weight, np.ascontiguousarray(grad.values), *states], grad.indices)
+
+    for table in tables:
+        preserve(table)
+    engine.push(work, [*tables, *source.parts], tables)
+    return True
 
 
 def _with_every_row(array: Array) -> Tensor | SparseTensor:
@@ -53,10 +90,8 @@ def _with_every_row(array: Array) -> Tensor | SparseTensor:
     return array.tensor
 
 
-def _write_rows(target: Tensor, rows: np.ndarray, values: np.ndarray) -> None:
-    modify(target, lambda elements: quietly(elements.__setitem__, rows, values))
-    if _is_whole(target):
-        _latest[target.storage] = rows, target.storage.writes
+def _write_rows(rows: np.ndarray, values: np.ndarray, elements: np.ndarray) -> None:
+    quietly(elements.__setitem__, rows, values)
 
 
 def _is_whole(tensor: AnyTensor) -> bool:
