@@ -94,3 +94,28 @@ def test_a_small_input_that_every_step_reads_gets_the_sum_of_their_gradients(sha
     executor.backward(list(map(mx.nd.array, heads)))
     through_steps = (2 - 0.5**8) * (heads[0] if shape == (3, 5) else heads[0].sum(0))
     np.testing.assert_allclose(gradient.asnumpy(), through_steps + heads[1], rtol=1e-5, atol=1e-6)
+
+
+class Shared(gluon.HybridBlock):
+    def __init__(self, width):
+        super().__init__()
+        self.layer = gluon.nn.Dense(width, in_units=6)
+
+    def hybrid_forward(self, F, *steps):
+        results = list(map(self.layer, steps))
+        return F.stack(*results[::2]), F.stack(*results[1::2])
+
+
+@pytest.mark.parametrize(("count", "rows", "width"), [(9, 3, 5), (21, 100, 1000)])
+def test_a_shared_weight_gets_nothing_from_steps_whose_output_is_unused(count, rows, width):
+    rng, net = np.random.RandomState(0), Shared(width)
+    steps = rng.randn(count, rows, 6)
+    steps[1::2], head = np.inf, rng.randn(len(steps[::2]), rows, width)
+    net.initialize()
+    net.hybridize()
+    with mx.autograd.record():
+        used, _ = net(*map(mx.nd.array, steps))
+    used.backward(mx.nd.array(head))
+    expected = np.einsum("trw,tri->wi", head, steps[::2]), head.sum((0, 1))
+    for parameter, gradient in zip((net.layer.weight, net.layer.bias), expected):
+        np.testing.assert_allclose(parameter.grad().asnumpy(), gradient, atol=2e-4)

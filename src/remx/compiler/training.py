@@ -18,19 +18,17 @@ from remx.core.cache import LRU
 from remx.core.layout import Strides
 from remx.core.memory import allocate
 from remx.core.sizes.guarded import GuardedByKey
-from remx.core.sizes.symbols import typical
 from remx.core.sizes.trace import Sizes
 from remx.core.tensor import Tensor
-from remx.core.types import DENSE
 from remx.graph.builder import GraphBuilder
 from remx.graph.differentiate import backpropagate
 from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.rewrite import Rewriter, rewrite
+from remx.graph.shared_weights import SharedWeights
 from remx.ops.primitives.elementwise import Elementwise
 
 _SETS_OF_HEADS = 8
-_MANY_READERS, _SMALL = 4, 1 << 13
 
 
 class Passes(NamedTuple):
@@ -47,7 +45,7 @@ def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> 
     F, graph = GraphBuilder(), share_weight_views(graph)
     heads = [F.input(value.type) for value in graph.outputs[:differentiable]]
     operands = {value: F.operand(value) for value in graph.values}
-    found = backpropagate(F, graph, operands, heads, wanted, _small_and_shared(graph))
+    found = backpropagate(F, graph, operands, heads, wanted, SharedWeights(F, graph, heads))
     gradients = F.finish([gradient for gradient in found if gradient is not None])
     read = [value for node in gradients.nodes for value in node.inputs] + list(gradients.outputs)
     kept = list(dict.fromkeys(value for value in read if value in operands))
@@ -57,16 +55,6 @@ def differentiate(graph: Graph, wanted: Sequence[bool], differentiable: int) -> 
         len(graph.outputs),
         [position for position, gradient in enumerate(found) if gradient is not None],
     )
-
-
-def _small_and_shared(graph: Graph) -> list[Value]:
-    """Such as an unrolled network's biases. Chains of additions would need kernels for each length."""
-    return [
-        value
-        for value in graph.inputs
-        if graph.read_counts[value] >= _MANY_READERS and value.type.stype == DENSE
-        if value.type.shape and 0 < typical(value.type.size) <= _SMALL
-    ]
 
 
 def _silenced(backward: Graph, count: int, unused: Sequence[int]) -> set[Value]:

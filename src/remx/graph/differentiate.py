@@ -1,7 +1,7 @@
 """Reverse-mode differentiation, through any emitter: the tape and the compiler share it."""
 
 import itertools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from remx.core.cache import LRU
@@ -13,6 +13,7 @@ from remx.graph.emitter import Emitter, Operand, as_list
 from remx.graph.gradient_storage import sparse_gradient
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op
+from remx.graph.shared_weights import SharedWeights
 
 Gradients = list[Operand | None]
 
@@ -109,14 +110,21 @@ def backpropagate(
     operands: Mapping[Value, Operand],
     heads: Sequence[Operand | None],
     wanted: Sequence[bool],
-    stacked: Collection[Value] = (),
+    shared: SharedWeights | None = None,
 ) -> Gradients:
-    """The gradients of a graph's wanted inputs, given what its values are and its outputs' gradients.
-
-    The terms of the `stacked` inputs' gradients are all kept, and added up at once.
-    """
+    """The gradients of a graph's wanted inputs, given what its values are and its outputs' gradients."""
     operand = operands.__getitem__
-    terms: dict[Value, list[Operand]] = {value: [] for value in stacked}
+
+    def in_batches(node: Node, arrived: Gradients, needs: list[bool]) -> Iterable[Any]:
+        assert shared is not None
+        if node.outputs[0] not in shared.batches or not needs[1]:
+            return pullback(node, arrived, needs)
+        found = list(pullback(node, arrived, [needs[0], False]))
+        data, weight, result = map(operand, node.inputs + node.outputs)
+        for rows, results, head in shared.joined(node, data, result, arrived[0]):
+            terms = input_gradients(F, node.op, [rows, weight], [results], [head], [False, True])
+            found.append((1, terms[1]))
+        return found
 
     def pullback(node: Node, arrived: Gradients, needs: list[bool]) -> Iterable[Any]:
         if not is_reached(node, arrived):
@@ -126,21 +134,14 @@ def backpropagate(
         op, inputs, outputs = node.op, [*map(operand, node.inputs)], [*map(operand, node.outputs)]
         key = input_gradients, op.meaning, *needs, *[head is None for head in arrived]
         read = inputs + outputs + [head for head in arrived if head is not None]
-        found = F.repeating(key, read, input_gradients, F, op, inputs, outputs, arrived, needs)
-        if terms.keys().isdisjoint(node.inputs):
-            return enumerate(found)
-        for value, term in zip(node.inputs, found):
-            if value in terms and term is not None:
-                terms[value].append(term)
-        return [pair for pair in enumerate(found) if node.inputs[pair[0]] not in terms]
+        return enumerate(
+            F.repeating(key, read, input_gradients, F, op, inputs, outputs, arrived, needs)
+        )
 
     nodes = [(node, node.inputs, node.outputs) for node in graph.nodes]
     targets = set(itertools.compress(graph.inputs, wanted))
-    found = walk_backward(nodes, zip(graph.outputs, heads), targets, pullback, add_gradients)
-    for value, own in terms.items():
-        own += [found[value]] if value in found else []
-        if own:
-            found[value] = F.Concat(*own, dim=0).reshape((len(own), *value.type.shape)).sum([0])
+    step = in_batches if shared and shared.batches else pullback
+    found = walk_backward(nodes, zip(graph.outputs, heads), targets, step, add_gradients)
     return [found.get(value) for value in graph.inputs]
 
 

@@ -119,6 +119,9 @@ class Elementwise(Op):
     def _keeps_zero(self, count: int, dtype: Any) -> bool:
         return not np.any(quietly(self.compute, *[np.zeros(1, dtype)] * count))
 
+    def keeps_samples_apart(self, rank: int) -> bool:
+        return True
+
     def compute_sparse(self, *inputs: Stored) -> Any:
         stypes = tuple(getattr(x, "stype", DENSE) for x in inputs)
         if self.stypes(*stypes) == DENSE:
