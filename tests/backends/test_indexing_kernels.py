@@ -241,3 +241,34 @@ def test_a_lazy_update_of_many_rows_leaves_the_others(name):
     with settings.override(accelerate=False):
         np.testing.assert_allclose(found, updated("f8"), atol=1e-5)
     np.testing.assert_array_equal((found != start.astype("f4")).any(1).nonzero()[0], rows)
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        np.s_[:, 2:],
+        np.s_[::-1, None, :, 1],
+        np.s_[..., 1::2],
+        np.s_[:, [[-1, 0, 3], [3, 5, -7]]],
+        np.s_[np.arange(-5000, 5000, 7)],
+        np.s_[1:, [1, 1, 2]],
+    ],
+)
+def test_a_large_selection_is_numpys(key):
+    data = random.normal(size=(6000, 7, 5)).astype("f4")
+    found, gradient = both_passes(lambda x: x[key], data, "f4")
+    np.testing.assert_array_equal(found, data[key])
+    expected = np.zeros(data.shape)
+    np.add.at(expected, key, np.cos(np.arange(found.size)).reshape(data[key].shape))
+    np.testing.assert_allclose(gradient, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_large_integers_are_moved_bit_for_bit(dtype):
+    data = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (301, 257), dtype)
+    x = nd.array(data, dtype=dtype)
+    found = x.T, nd.repeat(x, 3, axis=1), nd.tile(x, (2, 1)), x[:, ::-1]
+    for result, expected in zip(
+        found, (data.T, data.repeat(3, 1), np.tile(data, (2, 1)), data[:, ::-1])
+    ):
+        np.testing.assert_array_equal(result.asnumpy(), expected)

@@ -56,7 +56,7 @@ SHORT_ROWS = {
 }
 
 
-@pytest.mark.parametrize("shape", [(1, 9001, 2), (3, 4100, 3), (50, 101, 4)])
+@pytest.mark.parametrize("shape", [(1, 9001, 2), (3, 4100, 3), (50, 101, 6)])
 @pytest.mark.parametrize("name", SHORT_ROWS)
 def test_many_short_rows(name, shape):
     check(SHORT_ROWS[name], normal(shape), ["eager", "hybridized"])
@@ -70,7 +70,7 @@ def test_a_few_long_rows_are_reduced_in_strips(shape):
     check(function, normal(shape), ["hybridized"], [False])
 
 
-@pytest.mark.parametrize("shape", [(2, 1031, 3), (5, 999, 4), (3, 2048, 2)])
+@pytest.mark.parametrize("shape", [(2, 1031, 3), (5, 999, 7), (3, 2048, 2)])
 def test_operands_of_every_kind_beside_short_rows(shape):
     def mixed(F, whole, row, column, shared):
         scaled = F.broadcast_mul(F.broadcast_sub(whole, row), column)

@@ -17,7 +17,7 @@ from remx.core.types import DENSE, Shape, TensorType
 from remx.ops.primitives.basic import Cast, ReshapeTo
 from remx.ops.primitives.direct import true_positions
 from remx.ops.tensor.indexing import Take
-from remx.ops.tensor.subscript import Overwrite, Subscript, numpy_key
+from remx.ops.tensor.subscript import INDEX, Overwrite, Subscript, numpy_key
 from remx.runtime.array import Array, dense, modify, read, store
 from remx.runtime.autograd.aliasing import (
     Assignment,
@@ -29,7 +29,8 @@ from remx.runtime.autograd.tape import live_entry, logged_storages
 from remx.runtime.eager.dispatch import invoke, view
 from remx.runtime.state import state
 
-_TAKE, _LARGE_MASK = Take(), 1 << 14
+# NumPy selects fewer elements before a kernel has started.
+_LARGE = 1 << 15
 
 
 def _visible(shape: Shape, placement: Placement) -> Shape:
@@ -59,12 +60,29 @@ def get_item(array: PlacedArray, key: Any) -> Any:
     op = Subscript(pattern=part.pattern + extra, selected=_visible(part.shape, placement))
     if part.offset is not None:
         return view(op, array, placement.wrap, part.offset)
+    if math.prod(part.shape) >= _LARGE and (found := _by_kernel(op, array, part)) is not None:
+        return found
     return invoke(op, [array, *_index_arrays(part)], placement.wrap_result)[0]
+
+
+def _by_kernel(op: Subscript, array: PlacedArray, part: Selection) -> Any:
+    """Slices, and one array among whole axes, are operators that have kernels. Otherwise None."""
+    shape, wrap = array.tensor.type.shape, array._placement.wrap_result
+    if not part.indices:
+        (result,) = invoke(op.window(shape), [array], wrap)
+        is_whole = result.tensor.type.shape == part.shape
+        return result if is_whole else view(ReshapeTo(shape=part.shape), result, wrap)
+    axis, positions = part.pattern.index(INDEX), part.indices[0]
+    whole = [(0, length, 1) for length in shape[:axis]]
+    if part.pattern != (*whole, INDEX, Ellipsis):
+        return None
+    positions = np.where(positions < 0, positions + shape[axis], positions)
+    return invoke(Take(axis=axis), [array, Array(Tensor.adopt(positions))], wrap)[0]
 
 
 def _masks_leading_axes(mask: TensorType, data: TensorType) -> bool:
     is_mask = mask.dtype.kind == "b" and mask.stype == data.stype == DENSE
-    return is_mask and mask.shape == data.shape[: len(mask.shape)] and mask.size >= _LARGE_MASK
+    return is_mask and mask.shape == data.shape[: len(mask.shape)] and mask.size >= _LARGE
 
 
 def _masked(array: PlacedArray, mask: Array) -> Any:
@@ -72,7 +90,7 @@ def _masked(array: PlacedArray, mask: Array) -> Any:
     shape, count = array.tensor.type.shape, mask.tensor.type.size
     rows, wrap = (count, *shape[len(mask.tensor.type.shape) :]), array._placement.wrap_result
     positions = Array(Tensor.adopt(true_positions(read(mask.tensor))))
-    return invoke(_TAKE, [view(ReshapeTo(shape=rows), array, Array, 0), positions], wrap)[0]
+    return invoke(Take(), [view(ReshapeTo(shape=rows), array, Array, 0), positions], wrap)[0]
 
 
 def _index_arrays(part: Selection) -> Sequence[Array]:

@@ -9,7 +9,7 @@ from remx.backends.selection import fuses_in_loop, is_acceleratable, is_loadable
 from remx.compiler.executable import Interpreted, Planned
 from remx.compiler.function import Specialization, Specializer, signature
 from remx.core.cache import LRU
-from remx.core.dtypes import float32, float64
+from remx.core.dtypes import float32, float64, int32, int64
 from remx.core.quiet import quietly
 from remx.core.settings import settings
 from remx.core.sizes.symbols import symbols_in
@@ -24,6 +24,7 @@ from remx.graph.op import Op
 from remx.ops.primitives.basic import BroadcastTo, Cast
 from remx.ops.primitives.elementwise import Elementwise
 from remx.ops.primitives.fused import ScalarsAsInputs, Subgraph
+from remx.ops.tensor.broadcasting import Repeat, Tile
 from remx.ops.tensor.matmul import FullyConnected
 
 # Below this many elements, NumPy has finished before a Plan has started.
@@ -40,6 +41,8 @@ def is_worth_planning(op: Op, types: Sequence[TensorType]) -> bool:
         return False
     if isinstance(op, Elementwise) and op.is_special and 16 * max(sizes, default=0) >= _LARGE:
         return _is_loop(op, types)
+    if not sizes and (op.strided or isinstance(op, Repeat | Tile)):
+        return types[0].dtype in (int32, int64) and types[-1].size >= 4 * _LARGE
     if not sizes or (isinstance(op, Elementwise) and types[0].dtype == float64):
         # In these NumPy keeps pace with one thread, so there must be enough for several.
         return any(type_.nbytes >= 64 * _LARGE for type_ in types) and _is_loop(op, types)

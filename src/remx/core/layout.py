@@ -10,7 +10,7 @@ from remx.core.types import Shape
 
 Strides = tuple[int, ...]
 # Up to this length, an axis is interleaved or picked apart rather than padded to a vector.
-SHORT_ROW = 4
+SHORT_ROW = 7
 _MANY_ROWS = 1024
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from remx.core.dtypes import DType, float32, working_dtype
 from remx.core.errors import MXNetError
-from remx.core.layout import SHORT_ROW, has_short_rows
+from remx.core.sizes.symbols import typical
 from remx.core.types import Shape, normalize_axis
 from remx.graph.emitter import Emitter, Operand
 from remx.graph.op import Op
@@ -21,6 +21,9 @@ from remx.ops.tensor.reshaping import with_dim
 
 # Selecting before sorting pays when a line is this many times longer than what is wanted of it.
 _WORTH_SELECTING = 64
+
+# NumPy starts a loop for each line, which takes as long as searching so many elements.
+_SHORT_LINE, _MANY = 32, 2048
 
 
 class ArgMax(NoGradient):
@@ -47,8 +50,9 @@ class ArgMax(NoGradient):
     def expand(self, F: Emitter, data: Operand) -> Operand:
         """NumPy is quick along a long last axis. Any other takes two loops."""
         axis = data.ndim - 1 if self.axis is None else self.axis % max(data.ndim, 1)
-        is_inner = axis < data.ndim - 1 and data.shape[-1] >= SHORT_ROW
-        has_loops = is_inner or (self.axis is not None and has_short_rows(data.shape))
+        is_inner = axis < data.ndim - 1 and data.shape[-1] >= 4
+        is_short = typical(data.size) >= _MANY and typical(data.shape[-1]) <= _SHORT_LINE
+        has_loops = is_inner or (self.axis is not None and is_short)
         if not has_loops or data.dtype != float32 or not data.size or data.shape[axis] > 2**24:
             return F(FirstExtreme(search=self), data)
         length, reduce = data.shape[axis], F.max if self.find is np.argmax else F.min

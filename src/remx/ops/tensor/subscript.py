@@ -55,12 +55,12 @@ class Subscript(_Keyed):
 
     def gradient(self, F: Emitter, grad: Operand, output: Operand, *inputs: Operand) -> Any:
         if len(inputs) == 1 and grad.size and inputs[0].ndim:
-            window = self._window(inputs[0].shape)
+            window = self.window(inputs[0].shape)
             return window.gradient(F, grad.reshape(window.shape), output, inputs[0])
         spread = AddAtKey(pattern=self.pattern, selected=self.selected, whole=inputs[0].shape)
         return F(spread, grad, *inputs[1:])
 
-    def _window(self, shape: Shape) -> Window:
+    def window(self, shape: Shape) -> Window:
         """Of a key without arrays."""
         items, parts = [item for item in self.pattern if item is not None], []
         for item in items:

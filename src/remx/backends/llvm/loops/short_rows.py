@@ -29,7 +29,7 @@ def loop(op: Loop, inputs: Sequence[Slot], outputs: Sequence[Slot]) -> Kernel | 
         return None
     nest = in_own_order(op, inputs, outputs)
     lengths = tuple(dimension.length for dimension in nest.dimensions)
-    if not has_short_rows(lengths) or typical(lengths[-2]) < _FEWEST_ROWS:
+    if not has_short_rows(lengths) or lengths[-1] > WIDTH or typical(lengths[-2]) < _FEWEST_ROWS:
         return None
     *outer, down, along = nest.dimensions
     known = {(along.length, 1): _WHOLE} | {x: x for x in (_ONE_ROW, _ONE_COLUMN, _ONE_NUMBER)}
