@@ -8,6 +8,7 @@ from typing import NamedTuple
 # attention pay, weights are packed away, and first plans are symbolic.
 _LOWERED = """\
 import remx.compiler.single, remx.core.tensor, remx.runtime.compiled, remx.runtime.eager.calls
+import remx.backends.llvm.loops.short_rows, remx.ops.tensor.ordering, remx.runtime.eager.sparse_updates
 from remx.backends import costs
 remx.compiler.single._LARGE //= 1 << 13
 remx.compiler.single._TINY //= 1 << 8
@@ -19,6 +20,9 @@ remx.core.layout._MANY_ROWS //= 1 << 7
 remx.ops.primitives.sorting._MANY //= 1 << 7
 remx.ops.primitives.direct._MANY //= 1 << 12
 remx.ops.tensor.indexing._MANY_ROWS //= 1 << 9
+remx.ops.tensor.ordering._MANY //= 1 << 7
+remx.runtime.eager.sparse_updates._MANY_ELEMENTS //= 1 << 10
+remx.backends.llvm.loops.short_rows._FEWEST_ROWS //= 8
 costs.column_strip = lambda: 16
 costs.WORTH_SHARING //= 1 << 8
 costs.WORTH_A_BARRIER //= 1 << 8

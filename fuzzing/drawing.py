@@ -24,6 +24,7 @@ _WEIGHTS = {
     moves.rearrange: 3,
     moves.gather: 0.5,
     moves.rank: 0.3,
+    moves.count: 0.2,
     moves.sample: 1,
     moves.mask: 2,
     moves.align: 1,
@@ -51,6 +52,7 @@ _WEIGHTS = {
     layers.attend: 2.5,
     layers.recur: 5,
     layers.twice: 4,
+    layers.unroll: 2,
 }
 _STEMS = {2: layers.sparse_stem, 4: layers.stem}
 _LONG_SHARE = 0.02

@@ -293,6 +293,20 @@ def twice(s: Sketch, x: str) -> str:
     return s.apply(layer.operator, unary(s, y), *layer.operands[1:], **layer.attributes)
 
 
+def unroll(s: Sketch, x: str) -> str:
+    """One layer for several steps, any of whose results may be read later."""
+    s.require(len(s.shape(x)) == 2)
+    width = s.shape(x)[1]
+    weights = s.input((width, width), scale=round(width**-0.5, 3)), s.input((width,))
+    for _ in range(s.one_of(4, 6)):
+        s.live.append(x)
+        x = s.apply(
+            "softsign",
+            s.apply("FullyConnected", x, *weights, num_hidden=width, flatten=True, no_bias=False),
+        )
+    return x
+
+
 def dense(s: Sketch, x: str) -> str:
     shape, flatten, no_bias = s.shape(x), s.chance(0.4), s.chance(0.3)
     s.require(len(shape) > 1)

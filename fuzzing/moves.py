@@ -161,6 +161,13 @@ def rank(s: Sketch, x: str) -> str:
     return s.apply("broadcast_mul", found, s.input((1,)))
 
 
+def count(s: Sketch, x: str) -> str:
+    """Of whole numbers, many of which lie on an edge."""
+    numbers = s.input((s.one_of(5, 33), 7), "data", kind="indices", scale=13, as_values=True)
+    counts = s.apply("_histogram", numbers, bin_cnt=s.one_of(1, 5), range=(1.0, 11.0))
+    return s.apply("broadcast_mul", s.apply("Cast", counts, dtype="float32"), s.input((1,)))
+
+
 def sample(s: Sketch, x: str) -> str:
     """At quarters, which every dtype holds exactly."""
     s.require(len(s.shape(x)) == 4)

@@ -29,6 +29,7 @@ from remx.ops.primitives.pooling import MaxPool, MaxPoolGradient, SumPool
 from remx.ops.primitives.recurrence import Recur, RecurGradient
 from remx.ops.primitives.resampling import Resample
 from remx.ops.primitives.triangular import SolveTriangular
+from remx.ops.tensor.counting import Histogram
 from remx.ops.tensor.indexing import Embedding, Gather
 from remx.ops.tensor.joining import Concat
 from remx.ops.tensor.ordering import Order, Sort
@@ -300,7 +301,7 @@ _RULES: list[tuple[Any, Rule]] = [
     (Prod, _prod),
     (Align, _aligned),
     (SolveTriangular, _solved),
-    (Candidates | Survivors | States | BinMaxima | RegionBins, _computed),
+    (Candidates | Survivors | States | BinMaxima | RegionBins | Histogram, _computed),
     (Recur, time_loops.forward),
     (RecurGradient, time_loops.backward),
 ]
