@@ -145,3 +145,19 @@ def test_threads_that_sleep_at_every_barrier_are_always_woken(fresh_python):
     assert {calls[0]() for _ in range(3000)} == {2}
     """
     fresh_python(PRELUDE + program, OMP_NUM_THREADS="2", OMP_WAIT_POLICY="passive")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads affinities")
+def test_threads_that_have_slept_keep_the_cpus_that_they_were_given(fresh_python):
+    program = """
+    calls[0]()
+    every, tasks = os.sched_getaffinity(0), list(map(int, os.listdir("/proc/self/task")))
+    for cpus in (every, {min(every)}, every):
+        for task in tasks:
+            os.sched_setaffinity(task, cpus)
+        for _ in range(5):
+            time.sleep(0.02)
+            assert calls[0]() == 3  # with barriers, so that every worker has run
+        assert [os.sched_getaffinity(task) for task in tasks] == [cpus] * len(tasks)
+    """
+    fresh_python(PRELUDE + program, OMP_NUM_THREADS="3", OMP_WAIT_POLICY="")

@@ -17,12 +17,15 @@ _SHORTEST_HOLD, _LONGEST_HOLD = 0.5, 4.0
 _NO_LIMIT = 1 << 30
 
 
-def scheduler_times() -> tuple[int, int] | None:
-    """For how many nanoseconds this thread has run, and waited for a core. Only Linux says."""
+def scheduler_times(task: int = 0) -> tuple[int, int] | None:
+    """For how many nanoseconds a thread, by default this one, has run, and waited for a core.
+    Only Linux says."""
     if sys.platform != "linux":
         return None
     try:
-        with open("/proc/thread-self/schedstat", "rb") as file:
+        with open(
+            f"/proc/{f'self/task/{task}' if task else 'thread-self'}/schedstat", "rb"
+        ) as file:
             running, waiting, _ = map(int, file.read().split())
     except (OSError, ValueError):
         return None
@@ -33,18 +36,24 @@ class Throttle:
     def __init__(self) -> None:
         # Compiled kernels read this cell at every call.
         self.limit = ctypes.c_int64(_NO_LIMIT)
+        # The system's number for the first worker, which may wait for a core while its caller has one.
+        self.worker = ctypes.c_int64(0)
         self.next_look = 0.0
         self._hold, self._held_until = _SHORTEST_HOLD, 0.0
         self._earlier = threading.local()
 
     def look(self, threads: int) -> None:
-        now, times = time.monotonic(), scheduler_times()
+        now, shares = time.monotonic(), []
         self.next_look = now + _INTERVAL
-        earlier, self._earlier.times = getattr(self._earlier, "times", None), times
-        if times is not None and earlier is not None:
-            running, waiting = (new - old for new, old in zip(times, earlier))
-            if running + waiting > 1e9 * _INTERVAL / 4:
-                self.adjust(waiting / (running + waiting), threads, now)
+        earlier = getattr(self._earlier, "times", {})
+        self._earlier.times = {task: scheduler_times(task) for task in {0, self.worker.value}}
+        for task, times in self._earlier.times.items():
+            if times is not None and earlier.get(task) is not None:
+                running, waiting = (new - old for new, old in zip(times, earlier[task]))
+                if running + waiting > 1e9 * _INTERVAL / 4:
+                    shares.append(waiting / (running + waiting))
+        if shares:
+            self.adjust(max(shares), threads, now)
 
     def adjust(self, waiting_share: float, threads: int, now: float) -> None:
         in_use = min(threads, self.limit.value)

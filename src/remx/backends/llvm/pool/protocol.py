@@ -14,6 +14,7 @@ from remx.backends.llvm.language.values import Expression, Flag, Int, Pointer
 from remx.backends.llvm.pool.records import (
     ABSENT,
     CLAIMED,
+    CPU_SET_WORDS,
     FREE,
     IDLE,
     POSTED,
@@ -70,6 +71,19 @@ class _Routine(Function):
         name = function if isinstance(function, str) else function.name
         self.lines.append(f"call {result} {name}({', '.join(map(str, arguments))})")
 
+    def ask(self, pool: Pointer, routine: str, *arguments: Any) -> Int:
+        """Calls one of the system's routines that gives an int."""
+        function, given = self.get(pool, routine, Pointer), ", ".join(map(str, arguments))
+        result = self.emit(Expression, f"call i32 {function.name}({given})")
+        return self.emit(Int, f"sext i32 {result.name} to i64")
+
+    def affinity(self, pool: Pointer, routine: str, seat: Pointer, field: str) -> Flag:
+        """Gets or sets the CPUs of a seat's thread, and says whether that worked."""
+        size = self.integer(8 * CPU_SET_WORDS)
+        return self.ask(
+            pool, routine, self.get(seat, "handle"), size, self.cell(seat, field)
+        ).equals(0)
+
     def worker(self, pool: Pointer, number: Int) -> Pointer:
         return self.cell(pool, "workers").plus_bytes(number * _WORKER_BYTES)
 
@@ -123,6 +137,9 @@ def _wait() -> _Routine:
         spun.value, n = spun.value + 1, misses.value
         is_worth_trying = (n < 4) | (n & (n - 1)).equals(0) | (n & 255).equals(0)
         with k.when(spun.value > is_worth_trying.choose(k.get(pool, "spins"), 0).max(_FEW_SPINS)):
+            with k.when(~k.get(pool, "current_thread").equals(0)):
+                itself = k.get(pool, "current_thread", Pointer)
+                k.set(seat, handle=k.emit(Int, f"call i64 {itself.name}()"))
             k.publish(seat, "asleep", 1)
             must_acquire = k.variable(~k.load(cell).equals(value))
             with k.when(~must_acquire.value):  # unless a waker has already taken the note
@@ -130,6 +147,9 @@ def _wait() -> _Routine:
             with k.when(must_acquire.value):
                 lock = k.get(seat, "lock", Pointer)
                 k.run(k.get(pool, "acquire", Pointer), lock, "i32 1", result="i32")
+                with k.when(k.get(seat, "is_steered") > 0):
+                    k.affinity(pool, "set_cpus", seat, "cpus")
+                    k.set(seat, is_steered=0)
             spun.value, misses.value = 0, n + 1
     was_quick = (spun.value > _FEW_SPINS) & (spun.value < _QUICK_SPINS)
     k.set(seat, misses=was_quick.choose(0, misses.value))
@@ -140,8 +160,24 @@ def _wake() -> _Routine:
     k = _Routine("wake", pool=Pointer, seat=Pointer)
     pool, seat = k.parameters
     with k.when(k.get(seat, "asleep") > 0), k.when(k.update(seat, "asleep", "xchg", 0) > 0):
+        # Threads that must not spin are meant to share their cores.
+        with k.when(~k.get(seat, "handle").equals(0) & (k.get(pool, "spins") > 0)):
+            _steer(k, pool, seat)
         k.run(k.get(pool, "release", Pointer), k.get(seat, "lock", Pointer))
     return k
+
+
+def _steer(k: _Routine, pool: Pointer, seat: Pointer) -> None:
+    """Bars a sleeping thread from this core. It lifts the bar itself, as soon as it runs."""
+    cpu = k.ask(pool, "current_cpu")
+    with k.when((cpu >= 0) & k.affinity(pool, "get_cpus", seat, "cpus")):
+        own = k.emit(Int, f"shl i64 1, {(cpu % 64).name}")
+        for word in k.range(0, CPU_SET_WORDS):
+            allowed = k.cell(seat, "cpus").load_word(word, Int)
+            barred = word.equals(cpu // 64).choose(allowed & own, 0)
+            others = k.emit(Int, f"xor {allowed}, {barred.name}")
+            k.cell(seat, "other_cpus").store_word(word, others)
+        k.set(seat, is_steered=k.affinity(pool, "set_cpus", seat, "other_cpus").to(Int))
 
 
 def _barrier() -> _Routine:
@@ -166,6 +202,8 @@ def _serve() -> _Routine:
     k = _Routine("serve", seat=Pointer)
     (seat,) = k.parameters
     pool, goes_on = k.get(seat, "pool", Pointer), k.variable(k.changes(seat, "is_alive", 0, 1))
+    with k.when(~k.get(pool, "current_task").equals(0)):
+        k.set(seat, task=k.ask(pool, "current_task"))
     for _ in k.while_(lambda: goes_on.value):
         k.wait(pool, seat, k.cell(seat, "job"), POSTED)
         with k.when(k.changes(seat, "job", POSTED, RUNNING)):

@@ -8,6 +8,8 @@ from remx.backends.threads import MOST_THREADS
 # A worker's place is ABSENT until its thread has been started.
 ABSENT, FREE, CLAIMED = range(3)
 IDLE, POSTED, RUNNING = range(3)
+# Of a cpu_set_t. On a machine that needs more, asking for an affinity fails, which does no harm.
+CPU_SET_WORDS = 16
 
 
 def _lines(*groups: str) -> list[tuple[str, Any]]:
@@ -22,15 +24,20 @@ def _lines(*groups: str) -> list[tuple[str, Any]]:
 class Seat(ctypes.Structure):
     """One thread's place in a team. It sleeps by acquiring `lock`, which whoever wakes it releases."""
 
-    _fields_ = _lines(
-        "job body words thread threads leader float_mode",
-        "asleep lock pool is_alive",
-        "claim",
-        "misses",
-        # The team's barrier, in its leader's seat.
-        "arrivals",
-        "generation",
-    )
+    _fields_ = [
+        *_lines(
+            "job body words thread threads leader float_mode",
+            "asleep lock pool is_alive handle is_steered task",
+            "claim",
+            "misses",
+            # The team's barrier, in its leader's seat.
+            "arrivals",
+            "generation",
+        ),
+        # Where the thread may run, and where it may be woken.
+        ("cpus", ctypes.c_int64 * CPU_SET_WORDS),
+        ("other_cpus", ctypes.c_int64 * CPU_SET_WORDS),
+    ]
 
 
 class Worker(ctypes.Structure):
@@ -44,6 +51,7 @@ class Pool(ctypes.Structure):
         *_lines(
             # Kernels know the places of the first two.
             "fork barrier serve dismiss acquire release size throttle spins",
+            "current_cpu current_thread current_task get_cpus set_cpus",
             "callers",
         ),
         ("workers", Worker * (MOST_THREADS - 1)),

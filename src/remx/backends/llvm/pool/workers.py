@@ -8,7 +8,8 @@ from typing import Any
 
 from remx.backends import openmp, threads
 from remx.backends.contention import throttle
-from remx.backends.llvm.pool.records import ABSENT, FREE, Pool
+from remx.backends.llvm.pool import placement
+from remx.backends.llvm.pool.records import ABSENT, FREE, Pool, Seat
 from remx.core import forking
 
 # How often a waiting thread looks before it sleeps, by OMP_WAIT_POLICY. A look takes 15 to 50 ns.
@@ -79,7 +80,10 @@ def _install() -> None:
     _api("Py_IncRef", id(_Crew.code), result=None)  # so that it is never unloaded
     _pool.acquire = _address_of(ctypes.pythonapi.PyThread_acquire_lock)
     _pool.release = _address_of(ctypes.pythonapi.PyThread_release_lock)
+    for field, address in placement.routines().items():
+        setattr(_pool, field, address)
     _pool.throttle = ctypes.addressof(throttle.limit)
+    throttle.worker = ctypes.c_int64.from_buffer(_pool.workers[0].own, Seat.task.offset)
     threads.state.rest_pool = _rest
     _Crew.code.function(ADDRESS)
 
