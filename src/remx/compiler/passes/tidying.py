@@ -10,14 +10,15 @@ from remx.graph.emitter import Operand
 from remx.graph.ir import Graph, Node, Value
 from remx.graph.op import Op, find_op
 from remx.graph.rewrite import Rewriter, rewrite
-from remx.ops.primitives.basic import Constant, ReshapeTo
+from remx.ops.primitives.basic import Constant, ReshapeTo, Transpose
+from remx.ops.primitives.matmul import MatMul, swap_last
 from remx.ops.tensor.pointwise import AddN
 from remx.ops.tensor.reduce import Reduction
 
 # The time to compile one formula grows faster than its inputs, so a longer sum is added in pairs.
 _MOST_TERMS = 32
 _Power = find_op("_power_scalar")
-_SIMPLIFIED = Reduction, Constant, _Power, AddN
+_SIMPLIFIED = Reduction, Constant, _Power, AddN, Transpose
 
 
 class _Inliner(Rewriter):
@@ -66,6 +67,8 @@ def simplify(graph: Graph) -> Graph:
             return [F[source].reshape(type_.shape)]
         if isinstance(op, Reduction) and _has_lone_terms(node):
             return [F[node.inputs[0]].reshape(type_.shape)]
+        if isinstance(op, Transpose) and (factors := _of_turned_product(graph, node)):
+            return [F(MatMul(), swap_last(F[factors[1]]), F[factors[0]])]
         if isinstance(op, Constant) and op.shape:
             return [F.constant(op.value, (), op.dtype).broadcast_to(op.shape)]
         if isinstance(op, _Power) and op.scalars == (2,):
@@ -77,6 +80,22 @@ def simplify(graph: Graph) -> Graph:
         return None
 
     return rewrite(graph, rule)
+
+
+def _of_turned_product(graph: Graph, node: Node) -> tuple[Value, Value] | None:
+    """a and b, if it gives (a.T @ b).T, as for a dense layer's weight. b.T @ a turns one matrix less."""
+    if not _turns_matrix(node) or not graph.only_consumer(node.inputs[0]):
+        return None
+    product = graph.producers.get(node.inputs[0])
+    if product is None or product.op.meaning != MatMul().meaning:
+        return None
+    left = graph.producers.get(product.inputs[0])
+    return (left.inputs[0], product.inputs[1]) if left and _turns_matrix(left) else None
+
+
+def _turns_matrix(node: Node) -> bool:
+    is_matrix = isinstance(node.op, Transpose) and len(node.outputs[0].type.shape) == 2
+    return is_matrix and node.op.order(2) == (1, 0)  # type: ignore[attr-defined]
 
 
 def _has_lone_terms(node: Node) -> bool:
