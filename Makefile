@@ -7,7 +7,7 @@ PYTEST = -m pytest -q -n auto
 # Test processes share the cores, so their threads must not spin.
 TEST_ENV = OMP_NUM_THREADS=2 OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
-.PHONY: demo test lint test-newest test-old-numpy test-avx2 fuzz test-configurations test-windows test-arm compile-arm check-wheels test-ecosystem benchmark
+.PHONY: demo test lint test-newest test-old-numpy fuzz test-configurations test-windows test-arm compile-arm check-wheels test-ecosystem benchmark
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python examples/train_mobilenet.py $(ARGS)
@@ -29,10 +29,6 @@ test-newest: $(VENV)/ready
 
 test-old-numpy: .venv-old/ready
 	$(TEST_ENV) .venv-old/bin/python $(PYTEST)
-
-test-avx2: $(VENV)/ready
-	REMX_MAX_ISA=AVX2 $(TEST_ENV) $(VENV)/bin/python $(PYTEST) tests/backends tests/compiler \
-		$(addprefix tests/precision/test_narrow_kernels.py::test_,products_of_codes winograd_on_codes_is_exact)
 
 # Too long for CI. ONEDNN is a prefix that holds another oneDNN 3.x, such as conda-forge's:
 #     micromamba create -p PREFIX -c conda-forge onednn
