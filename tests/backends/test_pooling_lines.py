@@ -65,9 +65,26 @@ def test_each_result_has_only_its_own_terms(case, kind, plans):
     assert sum(name.endswith("by lines") for name in set(kernel_names(plans))) == 2
 
 
-def test_few_windows_are_searched_across_planes(plans):
-    check_own_terms(((5, 6, 20, 3), False, (3, 2), (4, 1), (1, 0)), "max")
+@pytest.mark.parametrize(
+    "case",
+    [
+        ((5, 6, 20, 3), False, (3, 2), (4, 1), (1, 0)),
+        ((3, 7, 4, 9, 3), False, (3, 3, 3), (2, 2, 2), (0, 1, 0)),
+        ((4, 8, 60, 3), False, (2, 2), (20, 2), (1, 0)),
+    ],
+)
+def test_short_lines_are_searched_across_planes(case, plans):
+    check_own_terms(case, "max")
     assert sum(name.endswith("across planes") for name in set(kernel_names(plans))) == 2
+
+
+@pytest.mark.parametrize("channels", [64, 190])
+def test_threads_divide_the_channels_of_one_image(channels, plans):
+    x, head = normal((1, channels, 27, 25), (1, channels, 13, 12))
+    window = "max", (3, 3), (2, 2), (0, 0)
+    for pair in zip(pooling(x, head, *window, last=True), plain_pooling(x, head, *window)):
+        np.testing.assert_allclose(*pair, atol=1e-6)
+    assert "llvm:pooling:max gradient" in kernel_names(plans)
 
 
 @pytest.mark.parametrize("kind", ["max", "avg"])

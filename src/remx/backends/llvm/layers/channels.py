@@ -24,8 +24,10 @@ def block_for(channels: int) -> tuple[int, bool]:
     return block, may_be_ragged(channels, WIDTH)
 
 
-def channel_blocks(k: Builder, channels: Int, block: int, ragged: bool) -> Iterator[list[Any]]:
+def channel_blocks(
+    k: Builder, channels: Int, block: int, ragged: bool, start: Any = 0
+) -> Iterator[list[Any]]:
     """Steps through the blocks, giving each vector's first channel and its mask."""
-    for first in k.range(0, channels, block * WIDTH):
+    for first in k.range(start, channels, block * WIDTH):
         starts = [first + i * WIDTH for i in range(block)]
-        yield [(start, k.first_lanes(channels - start) if ragged else None) for start in starts]
+        yield [(at, k.first_lanes(channels - at) if ragged else None) for at in starts]

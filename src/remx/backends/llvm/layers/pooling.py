@@ -10,7 +10,7 @@ from remx.backends import costs
 from remx.backends.interface import LONGEST_SUM, DeclinedError, Kernel, Slot
 from remx.backends.llvm import jit
 from remx.backends.llvm.language.arguments import Arguments
-from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot
+from remx.backends.llvm.language.builder import Builder, Writer, ceil_div, dot, part_of
 from remx.backends.llvm.language.lanes import beats, greater
 from remx.backends.llvm.language.values import WIDTH, Doubles, Flag, Int, Vector
 from remx.backends.llvm.layers import pooling_lines, pooling_planes
@@ -171,23 +171,29 @@ def _write_maximum_gradient(
             for lanes in channel_blocks(k, p.channels, block, ragged):
                 _route_to_maximum(p, image, window, bounds, lanes, exists)
         return k
-    # Windows overlap, so each image is one thread's.
-    for image in k.range(*k.share(p.batch)):
+    # Windows overlap, so threads divide the images, and if those are few the channels.
+    parts = ceil_div(k.threads, p.batch.max(1))
+    for image, part in k.positions([p.batch, parts], *k.share(p.batch * parts)):
+        blocks = part_of(ceil_div(p.channels, block * WIDTH), part, parts)
+        first, stop = ((number * (block * WIDTH)).min(p.channels) for number in blocks)
         cleared = k.variable(k.integer(0))
         for window in k.positions(p.counts, 0, math.prod(p.counts)):
             bounds = p.bounds(window, [0] * rank)
             # Cleared just ahead of the windows, so that the sums are made in cache.
             is_last = window[0].equals(p.counts[0] - 1)
-            _clear(p, image, cleared, is_last.choose(p.sizes[0], bounds[0][1]), ragged)
-            for lanes in channel_blocks(k, p.channels, block, ragged):
+            reached = is_last.choose(p.sizes[0], bounds[0][1])
+            _clear(p, image, cleared, reached, (first, stop), ragged)
+            for lanes in channel_blocks(k, stop, block, ragged, first):
                 _route_to_maximum(p, image, window, bounds, lanes)
     return k
 
 
-def _clear(p: _Pooler, image: Int, cleared: Any, stop: Int, ragged: bool) -> None:
+def _clear(
+    p: _Pooler, image: Int, cleared: Any, stop: Int, channels: tuple[Int, Int], ragged: bool
+) -> None:
     k = p.k
     for cell in k.cells([(cleared.value, stop), *((0, size) for size in p.sizes[1:])]):
-        for channel, mask in k.vectors(0, p.channels, ragged):
+        for channel, mask in k.vectors(*channels, ragged):
             (p.at(2, image, cell) + channel).store(k.vector(0), mask)
     cleared.value = stop.max(cleared.value)
 
