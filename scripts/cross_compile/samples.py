@@ -90,7 +90,7 @@ def _outside_plans() -> None:
     _call(layer, (48, 256), trains=True)
     mx.gluon.Trainer(layer.collect_params(), "adam").step(1)
     mx.nd.sparse.dot(mx.nd.array(np.eye(512)).tostype("csr"), mx.nd.ones((512, 64)))
-    mx.nd.histogram(mx.nd.ones(1 << 16), 10, (0, 2))
+    mx.nd.histogram(mx.nd.random.uniform(shape=1 << 16), 10, (0, 2))
     mx.nd.random.multinomial(mx.nd.ones((64, 1024)) / 1024, 16)
     selection.peak_gflops(steps=1, runs=1)
     kernels = selection.data_kernels()

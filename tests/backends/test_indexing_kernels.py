@@ -272,3 +272,14 @@ def test_large_integers_are_moved_bit_for_bit(dtype):
         found, (data.T, data.repeat(3, 1), np.tile(data, (2, 1)), data[:, ::-1])
     ):
         np.testing.assert_array_equal(result.asnumpy(), expected)
+
+
+@pytest.mark.parametrize("bounds", [(0, 1), (-0.07, 0.07), (1e7, 1e7 + 2), (5, 2), (3, 3)])
+def test_many_uniform_draws_go_on_from_numpys_few(bounds):
+    def drawn(count):
+        mx.random.seed(5)
+        return nd.random.uniform(*bounds, shape=count).asnumpy()
+
+    many = drawn(70_001)
+    np.testing.assert_array_equal(many[:60_000], drawn(60_000))
+    np.testing.assert_array_equal(many, drawn(70_016)[:70_001])

@@ -23,7 +23,7 @@ from remx.backends.llvm.layers import (
     recurrence,
     resampling,
 )
-from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition
+from remx.backends.llvm.loops import dropout, fused, iota, scan, strided, transposition, uniform
 from remx.backends.llvm.loops.updates import update_many, update_rows
 from remx.backends.llvm.products import choice, triangular
 from remx.backends.llvm.sequence import joined
@@ -118,7 +118,7 @@ class Llvm(Backend):
     choose, sort = staticmethod(choosing.choose), staticmethod(sorting.sort)
     column_sums, zeros = staticmethod(sparse.column_sums), staticmethod(sparse.zeros)
     aligned, true_positions = staticmethod(sparse.aligned), staticmethod(sparse.true_positions)
-    bin_counts = staticmethod(counting.bin_counts)
+    bin_counts, uniform = staticmethod(counting.bin_counts), staticmethod(uniform.uniform)
 
     def __init__(self) -> None:
         self._has_released_compiler = False

@@ -53,6 +53,10 @@ class DirectKernels(Protocol):
         are float32, or int32 and not negative."""
         return None
 
+    def uniform(self, state: np.ndarray, count: int, low: float, high: float) -> np.ndarray | None:
+        """The float32 vector that `Uniform` draws from a new SFC64 generator in this state."""
+        return None
+
     def zeros(self, count: int) -> np.ndarray | None:
         """A vector of float32."""
         return None
@@ -76,6 +80,15 @@ def zeros(shape: Shape, dtype: DType) -> np.ndarray:
     if count >= _MANY and dtype == np.float32 and (found := kernels().zeros(count)) is not None:
         return found.reshape(shape)
     return np.zeros(shape, dtype)
+
+
+def uniform(generator: Any, shape: Shape, low: Any, high: Any) -> np.ndarray | None:
+    """Many draws in float32 between two numbers. The generator must be new, and is not advanced."""
+    count = math.prod(shape)
+    if count < _MANY or not all(type(x) in (int, float) and abs(x) < 1e38 for x in (low, high)):
+        return None
+    found = kernels().uniform(generator.bit_generator.state["state"]["state"], count, low, high)
+    return None if found is None else found.reshape(shape)
 
 
 def true_positions(array: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from remx.core.types import Implied, Shape, Shapes
 from remx.graph.attributes import Ints, Scalar
 from remx.graph.emitter import Emitter, Operand
 from remx.ops.common_rules import AlwaysRandom, NoGradient, ShapeOfData
+from remx.ops.primitives import direct
 from remx.ops.primitives.choosing import choose
 from remx.ops.tensor.creation import Shaped
 from remx.ops.tensor.joining import common_shape
@@ -101,6 +102,8 @@ class Uniform(Distribution):
 
     @staticmethod
     def draw(rng: Generator, shape: Shape, dtype: DType, low: Any, high: Any) -> np.ndarray:
+        if dtype == float32 and (found := direct.uniform(rng, shape, low, high)) is not None:
+            return found
         values = empty(shape, _precision(dtype))
         values = _scaled(rng.random(dtype=values.dtype, out=values), high - low, low)
         values = values.astype(dtype, copy=False)
