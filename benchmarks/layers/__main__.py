@@ -138,9 +138,7 @@ def _options() -> Any:
     parser.add_argument("--avx2", action="store_true", help="hold both sides to AVX2")
     parser.add_argument("--cpu-time", action="store_true", help="on one thread, for a busy machine")
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument(
-        "--seconds", type=float, default=0.02, help="of a turn, of 2 calls or more"
-    )
+    parser.add_argument("--seconds", type=float, default=0.02, help="of a turn, of 2 calls or more")
     parser.add_argument("--worst", type=int, default=15, help="how many layers to list")
     parser.add_argument("--verbose", action="store_true", help="print each layer as it is timed")
     parser.add_argument("--json", type=Path, help="a file for every figure")

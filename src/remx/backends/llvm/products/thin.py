@@ -89,13 +89,22 @@ def better_than_packing(lhs: Slot, rhs: Slot, output: Slot) -> list[Method]:
         packed += (packing + costs.STEP_CYCLES / math.prod(batch)) / rhs.readers
     is_dense = all(is_gapless(slot.type.shape[-2:], slot.strides[-2:]) for slot in slots[:2])
     options, slowing = [], _UNPACKED if is_dense else _WITH_GAPS
+    # Packing one panel would only copy it. That kernel then gains only by asking ahead for the rows.
+    is_panel = is_dense and columns == tile.columns and slots[1].strides[-1] == 1
+    is_panel = is_panel and slots[0].type.nbytes <= costs.resident_bytes()
     for dots, transposed in itertools.product((False, True), repeat=2):
         asked = dots, transposed, rows, depth, columns, dtype
         key = asked, target()
         cycles, method = _estimates.get(key) or _estimates.put(key, _estimate(*asked))
         for way, staging in _ways(method, slots):
             conversions = sum(map(converting, slots, way.adjacent_axes()))
-            own = _STAGED if way.stages[1] else slowing
+            own = (
+                _STAGED
+                if way.stages[1]
+                else 1
+                if is_panel and not (dots or transposed)
+                else slowing
+            )
             options.append((with_memory(cycles) * own + staging + conversions, way))
     better = [method for cycles, method in sorted(options) if cycles < packed]
     if (
@@ -120,8 +129,8 @@ def _ways(method: Method, slots: Sequence[Slot]) -> Iterator[tuple[Method, float
     (down, step), (pitch, across) = (slot.strides[-2:][::order] for slot in (left, right))
     far = costs.FAR_BYTES // left.type.dtype.itemsize
     is_large = costs.rereading(depth * columns * left.type.dtype.itemsize) > 1
-    is_distant = columns >= 2 * WIDTH and rows * depth * left.type.dtype.itemsize > target().l2
-    is_repaid = columns > method.columns or is_distant
+    is_distant = rows * depth * left.type.dtype.itemsize > costs.resident_bytes()
+    is_repaid = columns > method.columns or (columns >= 2 * WIDTH and is_distant)
     is_crowded = down == 1 and step >= far and depth > _STREAMS and is_repaid
     cycles = is_crowded * rows * depth * costs.STAGING_CYCLES
     is_reread = rows > 2 * method.rows and depth > _STREAMS // 2 and is_large
