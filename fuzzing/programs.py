@@ -212,7 +212,10 @@ def _draw_model(
     rng: random.Random, graph: Graph, count: int, requests: dict[str, str], changes: bool
 ) -> Model:
     """Programs come in runs that share what a plan depends on: layouts and grad_req."""
-    first = Program(graph, 0, requests if oracle_of(graph, True).is_differentiable else {})
+    # In another dtype, some of those that were asked for may be integers.
+    has_gradients = all(x.is_differentiable for x in graph.inputs if x.name in requests)
+    has_gradients = has_gradients and oracle_of(graph, True).is_differentiable
+    first = Program(graph, 0, requests if has_gradients else {})
     first = first._replace(supply=rng.choice(("plain", *_SUPPLIES)))
     runs = [first]
     if changes:
