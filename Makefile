@@ -23,12 +23,14 @@ lint: $(VENV)/ready
 	$(VENV)/bin/lint-imports
 
 # What depends most on the versions of Python and NumPy, and what needs ONNX.
+VERSION_TESTS = tests/cli tests/data tests/docs tests/formats tests/ndarray tests/np_api \
+	tests/onnx_exchange tests/ops
+
 test-newest: $(VENV)/ready
-	$(TEST_ENV) $(VENV)/bin/python $(PYTEST) tests/cli tests/data tests/docs tests/formats tests/ndarray \
-		tests/np_api tests/onnx_exchange tests/ops
+	$(TEST_ENV) $(VENV)/bin/python $(PYTEST) $(VERSION_TESTS)
 
 test-old-numpy: .venv-old/ready
-	$(TEST_ENV) .venv-old/bin/python $(PYTEST)
+	$(TEST_ENV) .venv-old/bin/python $(PYTEST) $(TESTS)
 
 # Too long for CI. ONEDNN is a prefix that holds another oneDNN 3.x, such as conda-forge's:
 #     micromamba create -p PREFIX -c conda-forge onednn
